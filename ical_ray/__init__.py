@@ -1,0 +1,66 @@
+"""Train text and image classifiers on Ray. docs/python.md lists what is public.
+
+Importing this package is instant: each verb imports what it needs when it is called.
+"""
+
+from __future__ import annotations
+
+import importlib
+import os
+from typing import TYPE_CHECKING, Any
+
+from ical_ray.errors import IcalError, JobError, TrainingError
+from ical_ray.version import __version__
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from ical_ray.config.given import JobSource, Overrides
+    from ical_ray.runs.predictor import Predictor
+
+__all__ = ["IcalError", "JobError", "TrainingError", "__version__", "evaluate", "load", "losses", "predict", "train"]
+
+
+def train(job: JobSource = None, overrides: Overrides = None) -> dict[str, Any]:
+    """Train one model, and return what `ical train --json` prints.
+
+    Args:
+        job: a job file's path, or a mapping of its keys, nested or dotted.
+        overrides: such a mapping, or `key=value` texts. They win over the job.
+    """
+    from ical_ray.workflows.train import train
+
+    return train(job, overrides)
+
+
+def evaluate(run_dir: str | os.PathLike[str], overrides: Overrides = None) -> dict[str, Any]:
+    """Score a run on its own test rows or on `data.path`, and return what `ical evaluate --json` prints."""
+    from ical_ray.workflows.evaluate import evaluate
+
+    return evaluate(run_dir, overrides)
+
+
+def predict(
+    run_dir: str | os.PathLike[str],
+    input: str | os.PathLike[str],
+    overrides: Overrides = None,
+    output: str | os.PathLike[str] | None = None,
+) -> pa.Table:
+    """The table at `input` with `prediction` and `confidence` added. It is also written to `output`, if given."""
+    from ical_ray.workflows.predict import predict
+
+    return predict(run_dir, input, overrides, output)
+
+
+def load(run_dir: str | os.PathLike[str]) -> Predictor:
+    """A finished run's model, for inputs that are in memory."""
+    from ical_ray.runs.folder import Run
+    from ical_ray.runs.predictor import Predictor
+
+    return Predictor(Run.open_finished(run_dir))
+
+
+def __getattr__(name: str) -> Any:
+    if name == "losses":
+        return importlib.import_module("ical_ray.losses")
+    raise AttributeError(f"module 'ical_ray' has no attribute {name!r}")

@@ -1,0 +1,32 @@
+"""The failures that reach a user as a message rather than a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class IcalError(Exception):
+    """Base of every failure that ical-ray explains itself."""
+
+
+class JobError(IcalError):
+    """A mistake in the job or its data. The message names the file, row or key, and the remedy."""
+
+
+class TrainingError(IcalError):
+    """A well-formed job that did not reach its end."""
+
+
+class DivergedError(TrainingError):
+    """The loss or the scores are no longer finite."""
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest of the known names, or all of them if none is near."""
+    names = list(known)
+    if near := difflib.get_close_matches(word, names, n=1):
+        return f"Did you mean {near[0]}?"
+    return (
+        f"Choose from: {', '.join(names[:30])}{', …' * (len(names) > 30)}."
+        if names
+        else "There are none to choose from."
+    )
