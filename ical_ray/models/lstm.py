@@ -1,0 +1,52 @@
+"""The sequential LSTM baselines of Tai, Socher and Manning (2015)."""
+
+import torch
+from torch import Tensor, nn
+
+from ical_ray.models.limits import require_positive
+from ical_ray.models.words import TextBackbone, Words, WordTable, by_length, lengths_of
+
+
+class LSTM(TextBackbone):
+    """One layer; the features are its state after the text's last word."""
+
+    directions = 1
+
+    def __init__(self, words: Words, *, dim: int | None = None, hidden: int = 150, dropout: float = 0.5) -> None:
+        super().__init__()
+        require_positive(dim=dim, hidden=hidden)
+        self.words = WordTable(words, dim, default_dim=300, spread=0.05)
+        self.lstm = nn.LSTM(self.words.dim, hidden, batch_first=True)
+        self.dropout = nn.Dropout(dropout)
+        self.width = self.directions * hidden
+
+    def plain(self, tokens: Tensor) -> Tensor:
+        readings = self._readings(tokens)
+        return self._join(self._last_state(self.words(readings), lengths_of(readings)))
+
+    def tuned(self, tokens: Tensor) -> Tensor:
+        readings = self._readings(tokens)
+        return self._join(by_length(self._last_state, self.words, readings))
+
+    def _readings(self, tokens: Tensor) -> Tensor:
+        """The texts, followed by the texts backwards where there are two directions. Padding stays on the right."""
+        if self.directions == 1:
+            return tokens
+        backwards = (
+            lengths_of(tokens)[:, None] - 1 - torch.arange(tokens.shape[1], device=tokens.device)
+        ) % tokens.shape[1]
+        return torch.cat([tokens, tokens.gather(1, backwards)])
+
+    def _last_state(self, vectors: Tensor, lengths: Tensor) -> Tensor:
+        states, _ = self.lstm(vectors)
+        last = states[torch.arange(len(states), device=states.device), lengths - 1]
+        return last * (lengths > 0)[:, None]  # an empty text keeps the initial state
+
+    def _join(self, states: Tensor) -> Tensor:
+        return self.dropout(torch.cat(states.chunk(self.directions), dim=1))
+
+
+class BiLSTM(LSTM):
+    """Reads each text in both directions with the same weights, and joins the two final states."""
+
+    directions = 2

@@ -1,0 +1,50 @@
+"""Batches from rows that are resident on the device."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from ical_ray.training.group import Group
+from ical_ray.training.seeds import derive
+
+
+@dataclass(frozen=True)
+class Batch:
+    """One rank's share of a global batch.
+
+    There may be more inputs than labels. The extra ones count for nothing: they let a rank whose share is empty take
+    the same step as the others.
+    """
+
+    inputs: Tensor
+    labels: Tensor
+    global_rows: int
+
+
+class Feed:
+    """Deals each epoch's rows out to the ranks. The global batches do not depend on how many ranks there are."""
+
+    def __init__(self, inputs: Tensor, labels: Tensor, batch_size: int, seed: int, group: Group) -> None:
+        self.inputs, self.labels = inputs.to(group.device), labels.to(group.device)
+        self.batch_size, self.seed, self.group = batch_size, seed, group
+        self.rows = len(labels)
+        self.steps_per_epoch = -(-self.rows // batch_size)
+
+    def batches(self, epoch: int, skip: int = 0) -> Iterator[Batch]:
+        generator = torch.Generator().manual_seed(derive(self.seed, "order", epoch))
+        order = torch.randperm(self.rows, generator=generator).to(self.group.device)
+        for rows in order.split(self.batch_size)[skip:]:
+            mine = rows[self.group.rank :: self.group.size]
+            yield Batch(self.inputs[mine if len(mine) else rows[:1]], self.labels[mine], len(rows))
+
+
+@torch.no_grad()
+def logits_of(model: nn.Module, inputs: Tensor, classes: int, group: Group, batch_size: int = 256) -> Tensor:
+    """Every row's class scores (N, K), on every rank. Each row is scored by exactly one of them."""
+    model.eval()
+    logits = torch.zeros(len(inputs), classes, device=group.device)
+    for start in range(group.rank * batch_size, len(inputs), group.size * batch_size):
+        logits[start : start + batch_size] = model(inputs[start : start + batch_size].to(group.device))
+    return group.sum(logits).cpu()

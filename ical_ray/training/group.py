@@ -1,0 +1,26 @@
+"""The processes that train one model together."""
+
+from dataclasses import dataclass, field
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Group:
+    """This process's place among them. The default is a process on its own, which needs no process group."""
+
+    rank: int = 0
+    size: int = 1
+    device: torch.device = field(default_factory=lambda: torch.device("cpu"))
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
+
+    def sum(self, tensor: Tensor) -> Tensor:
+        """Replace `tensor` by its sum over the ranks."""
+        if self.size > 1:
+            dist.all_reduce(tensor)
+        return tensor

@@ -1,0 +1,86 @@
+"""The optimisers of one model, and their state as named tensors."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from ical_ray.models.words import WordTable
+from ical_ray.training.adadelta import Adadelta
+from ical_ray.training.group import Group
+from ical_ray.training.rowwise import ACCUMULATORS, ADAGRAD_EPS, RowwiseOptimizer, as_dense
+
+
+@dataclass(frozen=True)
+class Rule:
+    """An update rule: `adadelta`, `adagrad`, `sgd` or `adamw`."""
+
+    name: str
+    learning_rate: float
+    weight_decay: float = 0.0
+    momentum: float = 0.0
+
+    @property
+    def leaves_unused_rows_alone(self) -> bool:
+        return self.name in ACCUMULATORS and not self.weight_decay and not self.momentum
+
+    def dense(self, parameters: list[nn.Parameter]) -> torch.optim.Optimizer:
+        rate, decay = self.learning_rate, self.weight_decay
+        match self.name:
+            case "adadelta":
+                return Adadelta(parameters, rate, decay)
+            case "adagrad":
+                return torch.optim.Adagrad(parameters, rate, eps=ADAGRAD_EPS, weight_decay=decay)
+            case "sgd":
+                return torch.optim.SGD(parameters, rate, self.momentum, weight_decay=decay, nesterov=self.momentum > 0)
+            case "adamw":
+                return torch.optim.AdamW(parameters, rate, weight_decay=decay)
+        raise ValueError(f"no optimiser is called {self.name}")
+
+
+class Optimizers:
+    """`word_rule` for the word vectors, row by row where that is exact, and `rule` for every other parameter."""
+
+    def __init__(self, module: nn.Module, rule: Rule, word_rule: Rule | None, group: Group, fast: bool) -> None:
+        word_rule = word_rule or rule
+        tables = [part for part in module.modules() if isinstance(part, WordTable) and part.weight.requires_grad]
+        others = [p for p in module.parameters() if p.requires_grad and all(p is not t.weight for t in tables)]
+        rowwise = fast and group.device.type == "cpu" and word_rule.leaves_unused_rows_alone
+        self.parts = [rule.dense(others)] + [
+            RowwiseOptimizer(table, word_rule.name, word_rule.learning_rate, group)
+            if rowwise
+            else word_rule.dense([table.weight])
+            for table in tables
+        ]
+        self.names: dict[Tensor, str] = {parameter: name for name, parameter in module.named_parameters()}
+
+    def step(self) -> None:
+        for part in self.parts:
+            part.step()
+            part.zero_grad()
+
+    def tensors(self) -> dict[str, Tensor]:
+        return {
+            f"{self.names[parameter]}/{key}": value
+            for part in self.parts
+            for parameter, state in part.state.items()
+            for key, value in state.items()
+        }
+
+    def restore(self, tensors: Mapping[str, Tensor]) -> None:
+        states: dict[str, dict[str, Tensor]] = {}
+        for path, value in tensors.items():
+            name, key = path.split("/")
+            states.setdefault(name, {})[key] = value
+        for part in self.parts:
+            for parameter in part.param_groups[0]["params"]:
+                state = states.get(self.names[parameter], {})
+                # A run may have moved between a CPU and a GPU, and so between the two forms.
+                if isinstance(part, RowwiseOptimizer):
+                    part.restore(state)
+                elif state:
+                    part.state[parameter] = {
+                        key: value.to("cpu" if key == "step" else parameter.device, copy=True)
+                        for key, value in as_dense(state).items()
+                    }

@@ -1,0 +1,76 @@
+"""Optimises a word table by touching only the rows that a batch uses.
+
+For a row without gradient, Adadelta only decays both its accumulators by ρ, and Adagrad and plain SGD do nothing.
+So the row can be left alone, and ρᵏ applied when it appears again k steps later. The result is the dense optimiser's.
+Momentum, Adam and weight decay move such rows, and have no row-wise form here.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ical_ray.models.words import WordTable
+from ical_ray.training import adadelta
+from ical_ray.training.group import Group
+
+ADAGRAD_EPS = 1e-10
+# Each rule's accumulators, and their starting values.
+ACCUMULATORS = {"adadelta": dict.fromkeys(adadelta.ACCUMULATORS, adadelta.EPS), "adagrad": {"sum": 0.0}, "sgd": {}}
+
+
+class RowwiseOptimizer(torch.optim.Optimizer):
+    """Takes the table from autograd and DDP, and itself averages the rows' gradients over the ranks."""
+
+    def __init__(self, table: WordTable, rule: str, learning_rate: float, group: Group) -> None:
+        super().__init__([table.weight], {"lr": learning_rate})
+        table.hand_over()
+        self.table, self.rule, self.group = table, rule, group
+        self.state[table.weight] = {
+            "step": torch.zeros((), dtype=torch.int64),
+            "last_step": torch.zeros(len(table.weight), dtype=torch.int64),
+            **{name: torch.full_like(table.weight, start) for name, start in ACCUMULATORS[rule].items()},
+        }
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> Any:
+        state = self.state[self.table.weight]
+        words, update = self._global_gradient()
+        missed = state["step"] - state["last_step"][words]
+        state["last_step"][words] = state["step"].add_(1)
+
+        rows = {name: state[name].index_select(0, words) for name in ACCUMULATORS[self.rule]}
+        if self.rule == "adadelta":
+            update = adadelta.update(update, *(adadelta.idle(accumulator, missed) for accumulator in rows.values()))
+        elif self.rule == "adagrad":
+            update = update / rows["sum"].addcmul_(update, update).sqrt().add_(ADAGRAD_EPS)
+        for name, accumulator in rows.items():
+            state[name].index_copy_(0, words, accumulator)
+        self.table.weight.index_add_(0, words, update, alpha=-self.param_groups[0]["lr"])
+
+    def restore(self, saved: dict[str, Tensor]) -> None:
+        """Take up this optimiser's state, or that of its dense twin, in which no row has missed a step."""
+        for key, value in self.state[self.table.weight].items():
+            value.copy_(saved.get(key, saved.get("step", value)))
+
+    def _global_gradient(self) -> tuple[Tensor, Tensor]:
+        """The distinct words of the global batch, and the dense gradient of their rows."""
+        assert self.table.lent is not None, "a step follows a forward and a backward pass"
+        (mine, rows), self.table.lent = self.table.lent, None
+        assert rows.grad is not None
+        if self.group.size == 1:
+            return mine, rows.grad
+        users = self.group.sum(torch.zeros(len(self.table.weight), dtype=torch.int32).index_fill_(0, mine, 1))
+        words = users.nonzero().squeeze(1)
+        gradient = rows.new_zeros(len(words), self.table.dim).index_copy_(0, torch.searchsorted(words, mine), rows.grad)
+        return words, self.group.sum(gradient).div_(self.group.size)
+
+
+def as_dense(state: dict[str, Tensor]) -> dict[str, Tensor]:
+    """An optimiser's state as the dense optimisers hold it, with no decay left pending."""
+    if "last_step" not in state:
+        return state
+    if "sum" in state:
+        return {"sum": state["sum"], "step": state["step"].float()}
+    missed = state["step"] - state["last_step"]
+    return {name: adadelta.idle(state[name].clone(), missed) for name in adadelta.ACCUMULATORS if name in state}
