@@ -1,0 +1,1 @@
+"""Scores and angles, as functions of NumPy arrays."""

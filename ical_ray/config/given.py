@@ -1,0 +1,111 @@
+"""What the user asked for: a job file, then overrides."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ical_ray.config.keys import BRANCHES, Keys, checked, flatten, holds_text, is_free_form, without_none
+from ical_ray.errors import JobError
+
+JobSource = str | os.PathLike[str] | Mapping[str, Any] | None
+Overrides = Mapping[str, Any] | Iterable[str] | None
+
+
+class _Loader(yaml.SafeLoader):
+    """Reads `1e-3` as the number that it is everywhere but in YAML 1.1."""
+
+
+_Loader.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(r"^[-+]?[\d.]+[eE][-+]?\d+$"), list("-+.0123456789")
+)
+
+
+def given_keys(job: JobSource = None, overrides: Overrides = None) -> Keys:
+    """The keys that are set, each checked on its own. A value of None asks for the default."""
+    keys = _read_file(Path(job).expanduser()) if isinstance(job, str | os.PathLike) else _read_mapping(job or {})
+    if isinstance(overrides, Mapping):
+        return keys | _read_mapping(overrides)
+    for override in [overrides] if isinstance(overrides, str) else overrides or []:
+        keys |= _parse_override(override)
+    return keys
+
+
+def only_keys(overrides: Overrides, allowed: Sequence[str], verb: str) -> Keys:
+    """Overrides for a verb that takes the rest of the job from a finished run."""
+    keys = without_none(given_keys(None, overrides))
+    for key in keys:
+        if key not in allowed:
+            raise JobError(f"{key} has no effect on {verb}, which takes only {', '.join(allowed)}.")
+    return keys
+
+
+def _read_mapping(tree: Mapping[str, Any]) -> Keys:
+    return {key: checked(key, value) for key, value in flatten(tree).items()}
+
+
+def _read_file(path: Path) -> Keys:
+    try:
+        return parse_job(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise JobError(f"Cannot read the job file {path}: {error.strerror}. Keys are written key=value.") from None
+    except UnicodeDecodeError:
+        raise JobError(f"The job file {path} is not UTF-8 text. Save it as UTF-8.") from None
+    except JobError as error:
+        raise JobError(f"{path}: {error}") from None
+
+
+def parse_job(text: str) -> Keys:
+    try:
+        root = yaml.compose(text, _Loader)
+        if root is not None and not isinstance(root, yaml.MappingNode):
+            raise JobError("A job file is YAML that maps keys to values. To train on a table, write data.path=FILE.")
+        keys: Keys = {}
+        for key, node in _leaves("", root) if root else []:
+            try:
+                if key in keys:
+                    raise JobError(f"{key} is set twice. Keep one.")
+                keys[key] = checked(key, _value(key, node))
+            except JobError as error:
+                raise JobError(f"line {node.start_mark.line + 1}: {error}") from None
+        return keys
+    except yaml.YAMLError as error:
+        raise JobError(f"Not valid YAML: {_summary(error)}") from None
+
+
+def _parse_override(override: str) -> Keys:
+    key, equals, text = override.partition("=")
+    if not equals:
+        raise JobError(f"Expected key=value, not {override!r}.")
+    if holds_text(key) or not text.strip():
+        return {key: checked(key, text)}
+    try:
+        node = yaml.compose(text, _Loader)
+        return {key: checked(key, _value(key, leaf)) for key, leaf in _leaves(key, node)} if node else {}
+    except yaml.YAMLError as error:
+        checked(key, None)  # an unknown key is the greater mistake
+        raise JobError(f"{key} cannot be {text!r}: {_summary(error)}") from None
+
+
+def _leaves(key: str, node: yaml.Node) -> Iterable[tuple[str, yaml.Node]]:
+    if isinstance(node, yaml.MappingNode) and (key in BRANCHES or "." not in key):
+        for name, child in node.value:
+            yield from _leaves(f"{key}.{name.value}" if key else str(name.value), child)
+    elif not (key in BRANCHES and node.tag.endswith(":null")):
+        yield key, node
+
+
+def _value(key: str, node: yaml.Node) -> Any:
+    """A scalar stays text, for its key's type to interpret: so `007` is a name and `no` a column."""
+    if isinstance(node, yaml.ScalarNode) and not is_free_form(key) and not node.tag.endswith(":null"):
+        return node.value
+    return _Loader("").construct_document(node)
+
+
+def _summary(error: yaml.YAMLError) -> str:
+    if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
+        return f"{error.problem}, on line {error.problem_mark.line + 1}."
+    return str(error)

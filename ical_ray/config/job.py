@@ -1,0 +1,126 @@
+"""Every key of a job. A field without a default here gets one that suits the data, from `defaults.py`."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+)
+
+OptimizerName = Literal["adadelta", "adagrad", "adamw", "sgd"]
+
+
+def _folder_name(name: str) -> str:
+    odd = any(character in "/\\" or not character.isprintable() for character in name)
+    if odd or name.startswith((".", "mlflow.db")) or len(name.encode()) > 200:
+        raise ValueError("should name one folder: no slash, no leading dot, at most 200 bytes, and not mlflow.db")
+    return name
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True, use_attribute_docstrings=True
+    )
+
+
+class Tracking(Section):
+    uri: str | None = None
+    """The MLflow tracker. Default: `$MLFLOW_TRACKING_URI`, else `mlflow.db` in `storage`."""
+    experiment: str = "ical"
+    """The MLflow experiment, created if it is missing."""
+    tags: dict[str, str] = {}
+    """Tags for the MLflow run, as in `tracking.tags.team=search`."""
+
+
+class Data(Section):
+    name: str | None = None
+    """A built-in set. It is read from `data.path` if that is given, else downloaded."""
+    path: str | None = None
+    """Your table, or the folder that holds a built-in set's files."""
+    val_path: str | None = None
+    """A table of validation rows. Default: a stratified tenth of the training rows."""
+    test_path: str | None = None
+    """A table of test rows. Default: the set's own, else a stratified tenth of all rows."""
+    text_column: str | None = None
+    """The column of texts. Inferred where only one reading is sensible."""
+    image_column: str | None = None
+    """The column of image paths, which are relative to the table. Inferred likewise."""
+    label_column: str | None = None
+    """The column of labels. Inferred likewise."""
+    max_tokens: Annotated[int, Field(ge=1, le=4096)] = 40
+    """Texts are cut, or padded, to this many tokens."""
+
+
+class Model(Section):
+    name: str
+    """The backbone. Default: `cnn-rand` for text, `small-cnn` for images."""
+    args: dict[str, Any] = {}
+    """The backbone's own settings, as in `model.args.dropout=0.3`."""
+    vectors: str | None = None
+    """Pretrained word vectors: a word2vec or GloVe file, or a gensim-data name. Without them, words start random."""
+
+
+class Loss(Section):
+    name: str = "softmax"
+    """The loss. `ical` is softmax plus the ICAL term."""
+    args: dict[str, Any] = {}
+    """The loss's own settings."""
+    ical_lambda: NonNegativeFloat = Field(alias="lambda")
+    """Weighs the ICAL term, which can join any loss. Default: for `ical`, 0.1 on text and 1 on images; else 0."""
+
+
+class Train(Section):
+    epochs: PositiveInt
+    """Passes over the training rows. The model of the best validation epoch is kept."""
+    batch_size: PositiveInt
+    """Rows a step, over all workers together."""
+    seed: NonNegativeInt = 0
+    """Sets the starting weights, the batch order and dropout. It never moves a split."""
+    optimizer: OptimizerName
+    """`adadelta`, `adagrad`, `adamw` or `sgd`."""
+    learning_rate: PositiveFloat
+    """Default: the model's, or the optimiser's usual one if you chose another optimiser."""
+    momentum: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    """Nesterov momentum, for `sgd`."""
+    weight_decay: NonNegativeFloat = 0.0
+    """Applies to every parameter but the word vectors."""
+    word_optimizer: OptimizerName | None = None
+    """An optimiser of their own for the word vectors, without momentum. Default: `sgd` for the LSTMs."""
+    word_learning_rate: PositiveFloat | None = None
+    """Another rate for the word vectors."""
+    max_norm: NonNegativeFloat = 0.0
+    """After each step, longer class vectors are scaled down to this length. 0 sets no cap."""
+    fast: bool = True
+    """Use the tuned path, which gives the plain form's result up to rounding."""
+    max_failures: NonNegativeInt = 2
+    """Restarts allowed after a worker fails."""
+    checkpoint_minutes: PositiveFloat = 10.0
+    """The longest stretch without a checkpoint. The end of every epoch has one too."""
+
+
+class Scaling(Section):
+    workers: PositiveInt | None = None
+    """DDP workers. Default: one for each GPU on an embedded Ray, else one."""
+    use_gpu: bool | None = None
+    """Give each worker a GPU. Default: if the cluster has any."""
+    cpus_per_worker: PositiveInt | None = None
+    """Cores, and torch threads, for each worker. Default: an equal share on an embedded Ray, else 1."""
+
+
+class Job(Section):
+    name: Annotated[str, AfterValidator(_folder_name)]
+    """The run's folder under `storage`. Default: a fresh one."""
+    storage: str
+    """A folder or URI (`s3://`, `gs://`) for runs and prepared data. Default: `$ICAL_STORAGE`, else `~/ical_runs`."""
+    tracking: Tracking = Tracking()
+    data: Data
+    model: Model
+    loss: Loss
+    train: Train
+    scaling: Scaling = Scaling()

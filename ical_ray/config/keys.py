@@ -1,0 +1,133 @@
+"""A job as a flat mapping of dotted keys, the form in which layers of settings are merged and compared."""
+
+import difflib
+import os
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Annotated, Any, get_origin
+
+from pydantic import TypeAdapter, ValidationError
+from pydantic.fields import FieldInfo
+
+from ical_ray.config.job import Job, Section
+from ical_ray.errors import JobError
+
+Keys = dict[str, Any]
+
+
+def _fields(section: type[Section], prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
+    for name, field in section.model_fields.items():
+        if isinstance(field.annotation, type) and issubclass(field.annotation, Section):
+            yield from _fields(field.annotation, f"{name}.")
+        else:
+            yield prefix + (field.alias or name), field
+
+
+FIELDS = dict(_fields(Job))
+# Keys such as `model.args`, under which the user chooses the names.
+OPEN = {key for key, field in FIELDS.items() if get_origin(field.annotation) is dict}
+BRANCHES = {key.partition(".")[0] for key in FIELDS if "." in key} | OPEN
+LOCATIONS = ("storage", "data.path", "data.val_path", "data.test_path")
+
+
+def split_open(key: str) -> tuple[str, str | None]:
+    """`model.args.maps` → (`model.args`, `maps`). An ordinary key has no second part."""
+    parent = next((parent for parent in OPEN if key.startswith(f"{parent}.")), None)
+    return (parent, key[len(parent) + 1 :]) if parent else (key, None)
+
+
+def holds_text(key: str) -> bool:
+    field = FIELDS.get(split_open(key)[0])
+    return key not in OPEN and field is not None and field.annotation in (str, str | None, dict[str, str])
+
+
+def is_free_form(key: str) -> bool:
+    return split_open(key)[1] is not None and not holds_text(key)
+
+
+def checked(key: str, value: Any) -> Any:
+    """The value as its key's type. None and the empty text stand for the default."""
+    parent, entry = split_open(key)
+    if key in BRANCHES:
+        raise JobError(f"{key} is a group of keys, so it cannot be {value!r}. Set one of them, as in {key}.KEY=VALUE.")
+    if parent not in FIELDS:
+        raise JobError(f"Unknown key {key}. Did you mean {_nearest(key)}?")
+    if value is None or value == "":
+        return None
+    value = os.fspath(value) if isinstance(value, os.PathLike) else value
+    field = FIELDS[parent]
+    annotation: Any = Annotated[field.annotation, None, *field.metadata]
+    adapter = TypeAdapter(annotation, config=Section.model_config)
+    try:
+        if entry is not None:
+            return adapter.dump_python(adapter.validate_python({entry: value}), mode="json")[entry]
+        value = adapter.validate_python(value)
+    except ValidationError as error:
+        raise JobError(f"{key} cannot be {value!r}: it {complaint(error)}.") from None
+    if key in LOCATIONS or (key == "model.vectors" and Path(value).expanduser().exists()):
+        return absolute(value)
+    return value
+
+
+def complaint(error: ValidationError) -> str:
+    return re.sub(r"^(Input|Value error,|Value|List|String) ", "", error.errors()[0]["msg"])
+
+
+def absolute(location: str) -> str:
+    """Workers and later commands have other working directories, so a path is pinned down when it is given."""
+    return location if "://" in location else os.path.abspath(Path(location).expanduser())  # noqa: PTH100
+
+
+def _nearest(key: str) -> str:
+    def likeness(known: str) -> float:
+        pairs = (key, known), (key.rpartition(".")[2], known.rpartition(".")[2])
+        return sum(difflib.SequenceMatcher(None, *pair).ratio() for pair in pairs)
+
+    return max(FIELDS, key=likeness)
+
+
+def flatten(tree: Mapping[str, Any], prefix: str = "") -> Keys:
+    keys: Keys = {}
+    for name, value in tree.items():
+        key = f"{prefix}{name}"
+        if isinstance(value, Mapping) and key not in set(FIELDS) - OPEN and not is_free_form(key):
+            keys |= flatten(value, f"{key}.")
+        elif value is not None or key not in BRANCHES:
+            keys[key] = value
+    return keys
+
+
+def nest(keys: Keys) -> dict[str, Any]:
+    tree: dict[str, Any] = {}
+    for key, value in keys.items():
+        parent, entry = split_open(key)
+        *path, leaf = parent.split(".") + ([] if entry is None else [entry])
+        branch = tree
+        for name in path:
+            branch = branch.setdefault(name, {})
+        branch[leaf] = value
+    return tree
+
+
+def keys_of(job: Job) -> Keys:
+    return without_none(flatten(job.model_dump(mode="json", by_alias=True)))
+
+
+def without_none(keys: Keys) -> Keys:
+    return {key: value for key, value in keys.items() if value is not None}
+
+
+def without_credentials(keys: Keys) -> Keys:
+    """The keys as they may be stored and shown."""
+    return {key: scrub(value) if isinstance(value, str) else value for key, value in keys.items()}
+
+
+def scrub(text: str) -> str:
+    """`text` without the user name, password and secret query fields of any URI in it."""
+    text = re.sub(r"(?<=://)(?:[^/\s:]*:\S*|[^/\s]*)@", "", text)
+    if "://" not in text:
+        return text
+    return re.sub(
+        r"(?i)(?<=[?&])[\w-]*(?:password|passwd|pwd|secret|token|key|sig|credential)[\w-]*=[^&\s]*&?", "", text
+    )

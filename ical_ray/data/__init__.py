@@ -1,0 +1,1 @@
+"""Readers (file → Arrow), splits, tokens and word vectors."""

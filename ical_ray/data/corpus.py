@@ -1,0 +1,62 @@
+"""Labelled rows as they were read, whatever they were read from."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+
+Modality = Literal["text", "image"]
+SPLITS = ("train", "val", "test")
+# The inputs and label names of one split. An input is a text, or the bytes of an image file.
+Rows = tuple[Sequence[str] | Sequence[bytes], Sequence[str]]
+
+
+@dataclass(frozen=True)
+class Corpus:
+    modality: Modality
+    inputs: pa.Array
+    labels: np.ndarray  # (N,) indices into `classes`
+    classes: list[str]
+    given_split: np.ndarray  # (N,) indices into SPLITS: where the source put each row
+    tokenizer: str = "words"
+    image_shape: tuple[int, int, int] = (32, 32, 3)  # height, width, channels
+    repeats_may_cross_splits: bool = False  # as they do in the papers' experiments
+    inferred_keys: Mapping[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, modality: Modality, splits: Mapping[str, Rows], **settings: Any) -> "Corpus":
+        names = [label for _, labels in splits.values() for label in labels]
+        numbers = {name: number for number, name in enumerate(sorted(set(names)))}
+        inputs = [item for items, _ in splits.values() for item in items]
+        return cls(
+            modality,
+            pa.array(inputs, pa.large_string() if modality == "text" else pa.large_binary()),
+            np.array([numbers[name] for name in names], dtype=np.int64),
+            list(numbers),
+            np.repeat([SPLITS.index(split) for split in splits], [len(labels) for _, labels in splits.values()]),
+            **settings,
+        )
+
+    def rows_in(self, split: str) -> np.ndarray:
+        return np.flatnonzero(self.given_split == SPLITS.index(split))
+
+    @cached_property
+    def hashes(self) -> np.ndarray:
+        """(N,) uint64: names each row by its input, so that predictions can be matched to rows without holding them."""
+        return hash64(self.inputs.cast(pa.large_binary()).to_pylist())
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes with any input, label, order or given split, and with nothing else about the files."""
+        arrays = self.hashes, self.labels, self.given_split
+        content = b"".join(array.astype("<u8").tobytes() for array in arrays) + json.dumps(self.classes).encode()
+        return hashlib.sha256(content).hexdigest()
+
+
+def hash64(items: Sequence[bytes]) -> np.ndarray:
+    return np.frombuffer(b"".join(hashlib.blake2b(item, digest_size=8).digest() for item in items), dtype="<u8")

@@ -1,0 +1,24 @@
+"""Files fetched once, checked against their SHA-256, and kept in this machine's cache."""
+
+import logging
+from pathlib import Path
+
+import pooch
+
+from ical_ray.environment import cache_dir
+from ical_ray.errors import JobError
+
+log = logging.getLogger(__name__)
+
+
+def fetch(url: str, sha256: str, cached_as: str, remedy: str) -> Path:
+    path = cache_dir() / "downloads" / cached_as
+    if not path.exists():
+        log.info("Downloading %s", url)
+    pooch.get_logger().setLevel(logging.WARNING)
+    try:
+        return Path(pooch.retrieve(url, f"sha256:{sha256}", fname=path.name, path=path.parent))
+    except OSError as error:
+        raise JobError(f"Cannot download {url} ({type(error).__name__}). {remedy}") from error
+    except ValueError as error:
+        raise JobError(f"{url} does not have the expected checksum, and was discarded. {remedy}") from error

@@ -1,0 +1,51 @@
+"""Images between their files' bytes and uint8 arrays (N, height, width, channels)."""
+
+import io
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from ical_ray.errors import JobError
+
+ImageSource = bytes | str | os.PathLike[str] | np.ndarray | Image.Image
+
+
+def decode(images: Iterable[ImageSource], shape: tuple[int, int, int]) -> np.ndarray:
+    height, width, channels = shape
+    arrays = [
+        np.asarray(
+            _open(image).convert("L" if channels == 1 else "RGB").resize((width, height), Image.Resampling.BILINEAR)
+        )
+        for image in images
+    ]
+    return np.array(arrays, dtype=np.uint8).reshape(-1, *shape)
+
+
+def _open(image: ImageSource) -> Image.Image:
+    if isinstance(image, Image.Image):
+        return image
+    if isinstance(image, np.ndarray):
+        if image.dtype != np.uint8:
+            raise JobError(f"An image array must be uint8, from 0 to 255, not {image.dtype}.")
+        return Image.fromarray(image.squeeze(2) if image.shape[2:] == (1,) else image)
+    try:
+        with Image.open(io.BytesIO(image) if isinstance(image, bytes) else image) as opened:
+            return ImageOps.exif_transpose(opened)
+    except OSError as error:
+        name = "some bytes" if isinstance(image, bytes) else image
+        raise JobError(
+            f"Cannot read {name} as an image: {error.strerror or 'the format is unknown or damaged'}."
+        ) from None
+
+
+def read_checked(path: Path) -> bytes:
+    _open(path)
+    return path.read_bytes()
+
+
+def encode(pixels: np.ndarray) -> bytes:
+    """One grey (H, W) or RGB (H, W, 3) array as an uncompressed PGM or PPM file."""
+    return b"P%d %d %d 255\n" % (5 if pixels.ndim == 2 else 6, pixels.shape[1], pixels.shape[0]) + pixels.tobytes()

@@ -1,0 +1,90 @@
+"""A job's `data.*` keys → its corpus."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import pyarrow as pa
+
+from ical_ray.config.job import Data
+from ical_ray.data.columns import named_column, only_other_column
+from ical_ray.data.corpus import Corpus, Modality, Rows
+from ical_ray.data.digits import read_digits
+from ical_ray.data.images import read_checked
+from ical_ray.data.sentence_sets import SETS, read_sentence_set
+from ical_ray.data.tables import read_table
+from ical_ray.errors import JobError, suggestion
+
+BUILT_IN: dict[str, Callable[[str, str | None], Corpus]] = {"digits": read_digits} | dict.fromkeys(
+    SETS, read_sentence_set
+)
+
+
+def read_corpus(data: Data, modality: Modality | None = None, trained_on: Data | None = None) -> Corpus:
+    """`modality` and `trained_on` are a finished run's, when the rows are read to score it."""
+    if data.name is not None:
+        if data.name not in BUILT_IN:
+            raise JobError(
+                f"data.name: no built-in set is called {data.name}. {suggestion(data.name, BUILT_IN)} "
+                "Your own file goes in data.path."
+            )
+        for key in "val_path", "test_path", "text_column", "image_column", "label_column":
+            if getattr(data, key) is not None:
+                raise JobError(f"data.{key} is for your own tables, not for data.name={data.name}. Leave one out.")
+        return BUILT_IN[data.name](data.name, data.path)
+    if data.path is None:
+        raise JobError(f"No data. Set data.path to your table, or data.name to one of {', '.join(BUILT_IN)}.")
+    if data.text_column and data.image_column:
+        raise JobError("A model reads texts or images. Set only one of data.text_column and data.image_column.")
+    given = {"train": data.path, "val": data.val_path, "test": data.test_path}
+    paths = {split: Path(path) for split, path in given.items() if path}
+    tables = {split: read_table(path) for split, path in paths.items()}
+    columns = tables["train"].column_names
+    modality = modality or _modality(data, columns, paths["train"])
+    source, label = _columns(modality, columns, paths["train"], data, trained_on or Data())
+    splits = {split: _rows(table, paths[split], modality, source, label) for split, table in tables.items()}
+    return Corpus.of(modality, splits, inferred_keys={f"data.{modality}_column": source, "data.label_column": label})
+
+
+def read_inputs(
+    path: Path, modality: Modality, data: Data, trained_on: Data
+) -> tuple[pa.Table, list[str] | list[Path]]:
+    """A table that needs no labels, and the texts or image paths in it."""
+    table, key = read_table(path), f"{modality}_column"
+    columns = table.column_names
+    column = named_column(modality, columns, path, getattr(data, key), getattr(trained_on, key))
+    if column is None:
+        label = named_column("label", columns, path, data.label_column, trained_on.label_column)
+        column = only_other_column(modality, columns, path, taken=label)
+    cells = table[column].to_pylist()
+    return table, cells if modality == "text" else [path.parent / cell for cell in cells]
+
+
+def _modality(data: Data, columns: list[str], path: Path) -> Modality:
+    if data.image_column:
+        return "image"
+    has_text = named_column("text", columns, path, data.text_column)
+    return "image" if not has_text and named_column("image", columns, path, None) else "text"
+
+
+def _columns(modality: Modality, columns: list[str], path: Path, data: Data, trained_on: Data) -> tuple[str, str]:
+    key = f"{modality}_column"
+    source = named_column(modality, columns, path, getattr(data, key), getattr(trained_on, key))
+    label = named_column(
+        "label", [name for name in columns if name != source], path, data.label_column, trained_on.label_column
+    )
+    if source is None:
+        source = only_other_column(modality, columns, path, taken=label)
+    return source, only_other_column("label", columns, path, taken=source) if label is None else label
+
+
+def _rows(table: pa.Table, path: Path, modality: Modality, source: str, label: str) -> Rows:
+    cells = table[named_column(modality, table.column_names, path, source)].to_pylist()
+    labels = [cell.strip() for cell in table[named_column("label", table.column_names, path, label)].to_pylist()]
+    if not labels:
+        raise JobError(f"{path} has a header and no rows.")
+    if "" in labels:
+        raise JobError(
+            f"{path}: row {labels.index('') + 1} below the header has no label in {label!r} "
+            f"({labels.count('')} of {len(labels)} have none). Label those rows, or remove them."
+        )
+    return cells if modality == "text" else [read_checked(path.parent / cell) for cell in cells], labels

@@ -1,0 +1,71 @@
+"""Training, validation and test rows. They follow from the data alone: no seed moves them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ical_ray.data.corpus import Corpus, hash64
+from ical_ray.errors import JobError
+
+HELD_OUT_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Split:
+    """Row numbers."""
+
+    train: np.ndarray
+    val: np.ndarray
+    test: np.ndarray
+
+
+def split_rows(corpus: Corpus) -> Split:
+    """The splits that the source gives. A missing one is a stratified tenth of the training rows, test first."""
+    train, val, test = corpus.rows_in("train"), corpus.rows_in("val"), corpus.rows_in("test")
+    _check_classes(corpus, train)
+    groups = corpus.hashes
+    if corpus.repeats_may_cross_splits:
+        groups = hash64([b"%d" % row for row in range(len(groups))])
+    if not len(test):
+        train, test = hold_out(train, corpus.labels, groups)
+    if not len(val):
+        train, val = hold_out(train, corpus.labels, groups)
+    if not len(val) or not len(test):
+        raise JobError(
+            f"{len(corpus.rows_in('train'))} rows of {len(corpus.classes)} classes leave none to spare for validation "
+            "and testing. Check data.label_column, add distinct rows, or give data.val_path and data.test_path."
+        )
+    return Split(train, val, test)
+
+
+def _check_classes(corpus: Corpus, train: np.ndarray) -> None:
+    if len(unseen := np.setdiff1d(corpus.labels, corpus.labels[train])):
+        names = ", ".join(repr(corpus.classes[number]) for number in unseen[:5])
+        raise JobError(
+            f"No training row has the label {names}, which validation or test rows have. Check its spelling."
+        )
+    if len(corpus.classes) < 2:
+        raise JobError(
+            f"Every row has the label {corpus.classes[0]!r}, and a classifier needs two. Check data.label_column."
+        )
+
+
+def hold_out(rows: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """(kept, held out). Rows of one group stay together, and every class keeps a row.
+
+    A group's name is a hash, so the order of the names is a shuffle that needs no generator.
+    """
+    names, first, group_of = np.unique(groups[rows], return_index=True, return_inverse=True)
+    row_labels = labels[rows]
+    group_labels = row_labels[first]
+    # Groups queue by how far into their class they lie, so that any head of the queue is stratified. Each class's
+    # last group stays out of it.
+    position = np.full(len(names), np.inf)
+    for label in np.unique(group_labels):
+        members = np.flatnonzero(group_labels == label)
+        position[members] = (np.arange(len(members)) + 0.5) / len(members)
+    for label in np.unique(row_labels):
+        position[group_of[row_labels == label].max()] = np.inf
+    queue = np.argsort(position, kind="stable")[: np.isfinite(position).sum()]
+    held = np.isin(group_of, queue[: max(round(HELD_OUT_SHARE * len(names)), 1)])
+    return rows[~held], rows[held]

@@ -1,0 +1,97 @@
+"""Pretrained word vectors. gensim parses them; this module picks its options and explains its refusals."""
+
+import hashlib
+import logging
+import re
+import sys
+import zlib
+from collections.abc import Mapping, Sequence
+from contextlib import redirect_stdout
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import smart_open
+
+from ical_ray.errors import JobError, suggestion
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Vectors:
+    index: Mapping[str, int]
+    matrix: np.ndarray
+    fingerprint: str
+
+    def rows_of(self, words: Sequence[str]) -> np.ndarray:
+        """Each word's row, else that of its lower-case form, else -1."""
+        return np.array([self.index.get(word, self.index.get(word.lower(), -1)) for word in words], dtype=np.int64)
+
+
+def load_vectors(source: str) -> Vectors:
+    from gensim.models import KeyedVectors  # slow to import, and most jobs have no vectors
+
+    path = Path(source) if Path(source).exists() else _from_gensim_data(source)
+    log.info("Reading word vectors from %s", path)
+    try:
+        loaded = KeyedVectors.load_word2vec_format(str(path), **_layout(path))
+    except UnicodeDecodeError as error:
+        problem = f"holds a word that is not UTF-8, {error.object[:30]!r}. Save the words as UTF-8"
+    except ValueError as error:
+        problem = (
+            f"has a line that is not one word and then its numbers ({error}). Usually a token holds a space, "
+            "which this format cannot express: remove that line, or join the token with _"
+        )
+    except (EOFError, OSError, zlib.error, MemoryError) as error:
+        problem = f"cannot be read to its end ({error}). Check that it is one whole, undamaged file"
+    else:
+        if loaded.vectors.size and np.isfinite(loaded.vectors).all():
+            with path.open("rb") as file:
+                return Vectors(loaded.key_to_index, loaded.vectors, hashlib.file_digest(file, "sha256").hexdigest())
+        problem = "holds NaN or infinite numbers" if loaded.vectors.size else "holds no vectors"
+    raise JobError(f"model.vectors: {path} {problem}.")
+
+
+def _layout(path: Path) -> dict[str, bool | str]:
+    """From the first bytes. File names mislead, and gensim reads text as binary without complaint."""
+    with smart_open.open(str(path), "rb") as file:
+        start = file.read(4096)
+    if re.match(rb"\x80[\x02-\x05]", start):
+        raise JobError(
+            f"model.vectors: {path} is a pickle, as gensim's save() writes, and loading one can run any code. "
+            "If you trust it, load it yourself and export it with save_word2vec_format()."
+        )
+    if start.startswith(b"PK\x03\x04"):
+        raise JobError(f"model.vectors: {path} is a zip archive. Unpack it, and name one file of vectors.")
+    header = re.match(rb"(\xef\xbb\xbf)?\d+ \d+\s*?\n", start)
+    binary = header is not None and re.search(rb"[\x00-\x08\x0e-\x1f]", start) is not None
+    return {"binary": binary, "no_header": header is None, "encoding": "utf-8-sig"}
+
+
+def _from_gensim_data(name: str) -> Path:
+    if not re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)+", name):
+        raise JobError(
+            f"model.vectors: there is no file {name}. Give a path, or a gensim-data name like glove-twitter-25."
+        )
+    from gensim import downloader
+
+    downloader.logger.disabled = True  # it logs a traceback for each request that fails
+    cached = Path(downloader.BASE_DIR, name, f"{name}.gz")
+    if cached.exists():
+        return cached
+    try:
+        if name not in (known := downloader.info()["models"]):
+            raise JobError(
+                f"model.vectors: {name} is neither a file nor a gensim-data model. {suggestion(name, known)}"
+            )
+        with redirect_stdout(sys.stderr):  # its progress bar
+            # Without return_path, gensim imports and runs a Python file that it has downloaded.
+            return Path(downloader.load(name, return_path=True))
+    except JobError:
+        raise
+    except Exception as error:  # a wrong checksum is a bare Exception
+        raise JobError(
+            f"model.vectors: {name} is not a file, and gensim-data cannot supply it ({error}). "
+            "Download it, and give its path."
+        ) from error
