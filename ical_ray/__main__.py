@@ -1,0 +1,3 @@
+from ical_ray.cli.app import main
+
+main()

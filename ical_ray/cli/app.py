@@ -1,0 +1,117 @@
+"""The `ical` command. Each verb imports its workflow when it runs, so that `--help` is instant."""
+
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from ical_ray.cli.display import Display
+from ical_ray.cli.summary import print_summary
+from ical_ray.errors import IcalError, JobError
+from ical_ray.version import __version__
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+RunDir = Annotated[str, typer.Argument(metavar="RUN_DIR", help="The folder that `ical train` printed.")]
+Settings = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Dotted keys of the job.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object on stdout, and nothing else.")]
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Train text and image classifiers on Ray, with every run in MLflow.
+
+    Try: ical train data.name=digits loss.name=ical
+    """
+
+
+@app.command()
+def train(
+    arguments: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[JOB.yaml] [KEY=VALUE]...", help="A job file, then dotted keys that win over it."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Train one model on Ray Train.
+
+    The main keys are data.name or data.path, model.name, loss.name, train.epochs and scaling.workers. The same name
+    and job resume a run, or print its result.
+    """
+    settings = list(arguments or [])
+    job = settings.pop(0) if settings and ("=" not in settings[0] or Path(settings[0]).is_file()) else None
+    with _explained() as display:
+        from ical_ray.config.given import given_keys
+
+        keys = given_keys(job, settings)  # a mistyped key is refused before torch is imported
+        from ical_ray.workflows.train import train
+
+        result = train(None, keys, display.show)
+    _print(result, as_json)
+
+
+@app.command()
+def evaluate(run_dir: RunDir, settings: Settings = None, as_json: Json = False) -> None:
+    """Score a run on its own test rows, or on data.path."""
+    with _explained():
+        from ical_ray.workflows.evaluate import evaluate
+
+        result = evaluate(run_dir, settings)
+    _print(result, as_json)
+
+
+@app.command()
+def predict(
+    run_dir: RunDir,
+    source: Annotated[str, typer.Argument(metavar="INPUT", help="A CSV file of texts or image paths.")],
+    settings: Settings = None,
+    output: Annotated[str | None, typer.Option("--output", "-o", metavar="FILE", help="Write the CSV here.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Label a table, and print it as CSV with prediction and confidence added."""
+    with _explained() as display:
+        from ical_ray.data.export import as_csv
+        from ical_ray.workflows.predict import predict
+
+        table = predict(run_dir, source, settings, output)
+    if as_json:
+        _print({"rows": len(table), "output": output, "predictions": None if output else table.to_pylist()}, as_json)
+    elif output:
+        display.say(f"Wrote {len(table):,} rows to {output}")
+    else:
+        sys.stdout.buffer.write(as_csv(table))
+
+
+@contextmanager
+def _explained() -> Iterator[Display]:
+    """Notices and progress on stderr, and our own errors as messages: 2 for a mistake in the job, else 1."""
+    display = Display()
+    try:
+        with display:
+            yield display
+    except IcalError as error:
+        display.say(f"Error: {error}", style="red")
+        raise typer.Exit(2 if isinstance(error, JobError) else 1) from None
+
+
+def _print(result: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(result, allow_nan=False))
+    else:
+        print_summary(result)
+
+
+def main() -> None:
+    app(prog_name="ical")

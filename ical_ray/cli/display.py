@@ -1,0 +1,78 @@
+"""Notices and progress on stderr: a live bar at a terminal, plain lines in a log."""
+
+import io
+import logging
+import os
+import sys
+import time
+import unicodedata
+from datetime import timedelta
+from typing import TYPE_CHECKING, Self, TextIO
+
+from rich.console import Console
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.spinner import Spinner
+from rich.table import Table
+from rich.text import Text
+
+if TYPE_CHECKING:
+    from ical_ray.runs.progress import Progress
+
+SECONDS_BETWEEN_LINES = 30.0  # within one epoch, without a terminal
+
+
+def plain(text: str, style: str = "") -> Text:
+    """Users' text, with no markup interpreted and no control character passed on to the terminal."""
+    return Text("".join(c if c == "\n" or unicodedata.category(c) != "Cc" else repr(c)[1:-1] for c in text), style)
+
+
+def _own_stderr() -> TextIO:
+    """A stream that stays on stderr while that is turned to Ray's log file."""
+    try:
+        return os.fdopen(os.dup(sys.stderr.fileno()), "w", encoding=sys.stderr.encoding, errors="backslashreplace")
+    except io.UnsupportedOperation:  # stderr is not a file
+        return sys.stderr
+
+
+class Display(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self.console = Console(file=_own_stderr(), soft_wrap=True)
+        self.live = Live(
+            Spinner("dots"), console=self.console, transient=True, redirect_stdout=False, redirect_stderr=False
+        )
+        self.logger = logging.getLogger("ical_ray")
+        self.epoch_said, self.said_at = 0, time.monotonic()
+
+    def __enter__(self) -> Self:
+        self.logger.addHandler(self)
+        self.logger.setLevel(logging.INFO)
+        if self.console.is_terminal:
+            self.live.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.live.stop()
+        self.logger.removeHandler(self)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        warns = record.levelno >= logging.WARNING
+        self.say(f"{'Warning: ' * warns}{record.getMessage()}", style="yellow" if warns else "")
+
+    def say(self, message: str, style: str = "") -> None:
+        self.console.print(plain(message, style))
+
+    def show(self, progress: "Progress") -> None:
+        latest, left = progress.latest, f"{timedelta(seconds=round(progress.seconds_left))} left"
+        epoch = latest["epoch"] if latest else 0
+        status = f"epoch {epoch}/{progress.epochs}"
+        if latest:
+            status += f"  loss {latest['loss']:.3f}  validation {latest['val_accuracy']:.1%}"
+        if self.console.is_terminal:
+            row = Table.grid(padding=(0, 2))
+            row.add_row(ProgressBar(progress.steps, progress.step, width=16), Text(f"{status}  {left}"))
+            self.live.update(row)
+        elif epoch != self.epoch_said or time.monotonic() - self.said_at > SECONDS_BETWEEN_LINES:
+            self.say(f"{progress.step / progress.steps:4.0%}  {status}  {left}")
+            self.epoch_said, self.said_at = epoch, time.monotonic()

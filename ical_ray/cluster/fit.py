@@ -1,0 +1,83 @@
+"""Ray Train starts the DDP workers, and restarts them when one fails.
+
+The workers checkpoint into the run folder and resume from it, so Ray Train's own storage is scratch.
+"""
+
+import signal
+import tempfile
+import threading
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import ray
+import ray.train
+import torch
+from ray.train.torch import TorchTrainer, get_device
+
+from ical_ray.cluster.resources import Placement
+from ical_ray.config.job import Job
+from ical_ray.errors import DivergedError, TrainingError
+from ical_ray.runs.execute import execute
+from ical_ray.runs.folder import Run
+from ical_ray.tasks.examples import Examples
+from ical_ray.training.group import Group
+
+
+def fit(job: Job, examples: Examples, run: Run, placement: Placement) -> None:
+    with tempfile.TemporaryDirectory(prefix="ical-") as scratch, _interruptible():
+        trainer = TorchTrainer(
+            _worker,  # type: ignore[arg-type]  # Ray's annotations describe Train V1
+            train_loop_config={
+                "job": job,
+                "examples": ray.put(examples),
+                "run": run,
+                "threads": placement.cpus_per_worker,
+            },
+            scaling_config=ray.train.ScalingConfig(
+                num_workers=placement.workers,
+                use_gpu=placement.use_gpu,
+                resources_per_worker={"CPU": placement.cpus_per_worker},
+            ),
+            run_config=ray.train.RunConfig(
+                name=f"ical-{uuid.uuid4().hex[:8]}",
+                storage_path=scratch,
+                failure_config=ray.train.FailureConfig(max_failures=job.train.max_failures),
+            ),
+        )
+        try:
+            outcome = trainer.fit().return_value  # type: ignore[attr-defined]
+        except ray.train.TrainingFailedError as error:
+            cause = str(error).strip().rpartition("\n")[2]
+            raise TrainingError(
+                f"The workers failed, after {job.train.max_failures} restarts (train.max_failures): {cause}"
+            ) from error
+    if isinstance(outcome, DivergedError):
+        raise DivergedError(f"{outcome} Lower train.learning_rate or loss.lambda, under a new name.")
+
+
+def _worker(config: dict[str, Any]) -> DivergedError | None:
+    torch.set_num_threads(config["threads"])
+    context = ray.train.get_context()
+    group = Group(context.get_world_rank(), context.get_world_size(), get_device())
+    try:
+        execute(config["job"], ray.get(config["examples"]), config["run"], group)
+    except DivergedError as error:
+        return error  # every rank gets here at the same step, and a restart would only diverge again
+    return None
+
+
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """Ray Train takes over Ctrl-C for good, and answers it by exiting as if all were well."""
+    handler = signal.getsignal(signal.SIGINT)
+    try:
+        yield
+    except SystemExit as exit_:
+        if exit_.code:
+            raise
+        raise KeyboardInterrupt from None
+    finally:
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGINT, handler)

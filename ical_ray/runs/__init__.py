@@ -1,0 +1,1 @@
+"""The run folder: how it is stored, filled and opened again."""

@@ -1,0 +1,27 @@
+"""How far the workers have come. The leading one writes it, and the driver reads it."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from ical_ray.runs.folder import Run
+
+FILE = "progress.json"
+
+
+@dataclass(frozen=True)
+class Progress:
+    step: int
+    steps: int
+    epochs: int
+    latest: dict[str, Any] | None  # the record of the last finished epoch
+    seconds_left: float
+
+    def write(self, run: Run) -> None:
+        run.checkpoints.write_json(FILE, asdict(self))
+
+    @classmethod
+    def read(cls, run: Run) -> "Progress | None":
+        try:
+            return cls(**run.checkpoints.read_json(FILE))
+        except (OSError, ValueError):
+            return None

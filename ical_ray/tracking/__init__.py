@@ -1,0 +1,1 @@
+"""Mirrors a run folder into MLflow. The only MLflow imports."""

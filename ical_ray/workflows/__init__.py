@@ -1,0 +1,1 @@
+"""The verbs: short scripts over the rest."""

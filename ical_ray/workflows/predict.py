@@ -1,0 +1,52 @@
+"""`ical predict`: label a table with a finished run's model."""
+
+import logging
+import os
+from pathlib import Path
+
+import pyarrow as pa
+
+from ical_ray.config.defaults import data_section
+from ical_ray.config.given import Overrides, only_keys
+from ical_ray.data.export import as_csv
+from ical_ray.data.sources import read_inputs
+from ical_ray.errors import JobError
+from ical_ray.runs.folder import Run
+from ical_ray.runs.predictor import Predictor
+from ical_ray.runs.storage import Folder
+
+KEYS = ("data.text_column", "data.image_column")
+log = logging.getLogger(__name__)
+Location = str | os.PathLike[str]
+
+
+def predict(run_dir: Location, source: Location, overrides: Overrides, output: Location | None) -> pa.Table:
+    data, run = data_section(only_keys(overrides, KEYS, "predict")), Run.open_finished(run_dir)
+    path, target = Path(source).expanduser(), Path(output).expanduser().resolve() if output else None
+    if target == path.resolve():
+        raise JobError(f"--output would overwrite the input {path}. Choose another file.")
+    predictor = Predictor(run)
+    table, inputs = read_inputs(path, predictor.modality, data, data_section(run.keys()))
+
+    decisions = predictor.predict(inputs)
+    table = _with_column(table, "prediction", pa.array([row["prediction"] for row in decisions], pa.string()))
+    # float32 scores hold no more digits than these, and the last of them would vary with the batch.
+    table = _with_column(
+        table, "confidence", pa.array([round(row["confidence"], 6) for row in decisions], pa.float64())
+    )
+    if target:
+        try:
+            Folder(str(target.parent)).write(target.name, as_csv(table))
+        except OSError as error:
+            raise JobError(f"--output: cannot write {target}: {error}") from None
+    return table
+
+
+def _with_column(table: pa.Table, name: str, values: pa.Array) -> pa.Table:
+    if name in table.column_names:
+        renamed = name
+        while renamed in table.column_names:
+            renamed = f"input_{renamed}"
+        log.warning("The input's own column %s is kept as %s", name, renamed)
+        table = table.rename_columns({name: renamed})
+    return table.append_column(name, values)

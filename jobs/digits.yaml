@@ -1,0 +1,13 @@
+# ical train jobs/digits.yaml
+#
+# The demo: scikit-learn's 1,797 handwritten digits, so nothing is downloaded.
+# Under a minute on two cores, most of it Ray starting. Test accuracy is about 0.98.
+data:
+  name: digits
+model:
+  name: small-cnn
+loss:
+  name: ical
+scaling:
+  workers: 2
+  use_gpu: false
