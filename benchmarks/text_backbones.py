@@ -1,0 +1,32 @@
+"""A training step of every text backbone on the tuned path, against its plain form (`train.fast=false`).
+
+python -m benchmarks.text_backbones [--data FOLDER]
+"""
+
+import torch
+
+from benchmarks.sentences import data_argument, load, stepper
+from benchmarks.timing import machine, median_seconds
+from ical_ray.tasks.learners import build_learner
+from ical_ray.training.group import Group
+
+STEPS, ROUNDS = 10, 5
+
+
+def main() -> None:
+    data = data_argument(__doc__)
+    torch.set_num_threads(1)
+    print(f"{machine()}, one thread\n")
+    print("| Model | Set | Plain, ms a step | Tuned | Ratio |\n| --- | --- | --- | --- | --- |")
+    for model in "dcnn", "lstm", "bilstm":
+        for name in "mr", "trec":
+            forms = {}
+            for form, fast in ("plain", False), ("tuned", True):
+                job, examples = load(name, data, {"model.name": model, "train.fast": fast})
+                forms[form] = stepper(build_learner(job, examples, Group()).step, job, examples, Group(), STEPS)
+            plain, tuned = (1000 * seconds / STEPS for seconds in median_seconds(forms, ROUNDS).values())
+            print(f"| {model} | {name} | {plain:.1f} | {tuned:.1f} | {plain / tuned:.1f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
