@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from benchmarks.sentences import data_argument, load, stepper
+from benchmarks.local import data_argument, load, stepper
 from benchmarks.timing import machine, median_seconds
 from ical_ray.data.sentence_sets import SETS
 from ical_ray.losses import ical_penalty

@@ -70,12 +70,12 @@ def _worker(config: dict[str, Any]) -> DivergedError | None:
 
 @contextmanager
 def _interruptible() -> Iterator[None]:
-    """Ray Train takes over Ctrl-C for good, and answers it by exiting as if all were well."""
+    """Ray Train takes over Ctrl-C for good, and answers it by exiting without a word."""
     handler = signal.getsignal(signal.SIGINT)
     try:
         yield
     except SystemExit as exit_:
-        if exit_.code:
+        if exit_.code == signal.SIGTERM:
             raise
         raise KeyboardInterrupt from None
     finally:

@@ -119,7 +119,7 @@ class Job(Section):
     storage: str
     """A folder or URI (`s3://`, `gs://`) for runs and prepared data. Default: `$ICAL_STORAGE`, else `~/ical_runs`."""
     tracking: Tracking = Tracking()
-    data: Data
+    data: Data = Data()
     model: Model
     loss: Loss
     train: Train

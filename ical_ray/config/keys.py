@@ -125,7 +125,8 @@ def without_credentials(keys: Keys) -> Keys:
 
 def scrub(text: str) -> str:
     """`text` without the user name, password and secret query fields of any URI in it."""
-    text = re.sub(r"(?<=://)(?:[^/\s:]*:\S*|[^/\s]*)@", "", text)
+    # A password may hold a slash, but host:5000/ opens a path.
+    text = re.sub(r"(?<=://)(?:[^/\s:]*:(?!\d+/)\S*|[^/\s]*)@", "", text)
     if "://" not in text:
         return text
     return re.sub(

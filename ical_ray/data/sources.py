@@ -39,6 +39,10 @@ def read_corpus(data: Data, modality: Modality | None = None, trained_on: Data |
     paths = {split: Path(path) for split, path in given.items() if path}
     tables = {split: read_table(path) for split, path in paths.items()}
     columns = tables["train"].column_names
+    if len(columns) < 2:
+        raise JobError(
+            f"{data.path} has one column, {columns[0][:60]!r}. Expected inputs and labels, separated by commas."
+        )
     modality = modality or _modality(data, columns, paths["train"])
     source, label = _columns(modality, columns, paths["train"], data, trained_on or Data())
     splits = {split: _rows(table, paths[split], modality, source, label) for split, table in tables.items()}

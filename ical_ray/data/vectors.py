@@ -15,6 +15,9 @@ import smart_open
 
 from ical_ray.errors import JobError, suggestion
 
+LARGEST_NUMBER = 1e6
+_SPACE = "a token holds a space, which the format cannot express: remove that token, or join it with _"
+_EMPTY = "holds no vectors, each a word and then its numbers with spaces between"
 log = logging.getLogger(__name__)
 
 
@@ -35,21 +38,22 @@ def load_vectors(source: str) -> Vectors:
     path = Path(source) if Path(source).exists() else _from_gensim_data(source)
     log.info("Reading word vectors from %s", path)
     try:
-        loaded = KeyedVectors.load_word2vec_format(str(path), **_layout(path))
+        layout = _layout(path)
+        loaded = KeyedVectors.load_word2vec_format(str(path), **layout)
     except UnicodeDecodeError as error:
         problem = f"holds a word that is not UTF-8, {error.object[:30]!r}. Save the words as UTF-8"
+        problem += f". In a binary file, the cause may also be that {_SPACE}" if layout["binary"] else ""
     except ValueError as error:
-        problem = (
-            f"has a line that is not one word and then its numbers ({error}). Usually a token holds a space, "
-            "which this format cannot express: remove that line, or join the token with _"
-        )
+        problem = f"has a line that is not one word and then its numbers ({error}). Either it is blank, or {_SPACE}"
     except (EOFError, OSError, zlib.error, MemoryError) as error:
         problem = f"cannot be read to its end ({error}). Check that it is one whole, undamaged file"
     else:
-        if loaded.vectors.size and np.isfinite(loaded.vectors).all():
+        matrix = loaded.vectors
+        # In a binary file, a token with a space shifts the bytes after it, and gensim reads on.
+        if matrix.size and matrix.min() > -LARGEST_NUMBER and matrix.max() < LARGEST_NUMBER:
             with path.open("rb") as file:
-                return Vectors(loaded.key_to_index, loaded.vectors, hashlib.file_digest(file, "sha256").hexdigest())
-        problem = "holds NaN or infinite numbers" if loaded.vectors.size else "holds no vectors"
+                return Vectors(loaded.key_to_index, matrix, hashlib.file_digest(file, "sha256").hexdigest())
+        problem = f"holds NaN or enormous numbers. Either it is damaged, or {_SPACE}" if matrix.size else _EMPTY
     raise JobError(f"model.vectors: {path} {problem}.")
 
 
@@ -64,6 +68,8 @@ def _layout(path: Path) -> dict[str, bool | str]:
         )
     if start.startswith(b"PK\x03\x04"):
         raise JobError(f"model.vectors: {path} is a zip archive. Unpack it, and name one file of vectors.")
+    if b" " not in start:
+        raise JobError(f"model.vectors: {path} {_EMPTY}.")
     header = re.match(rb"(\xef\xbb\xbf)?\d+ \d+\s*?\n", start)
     binary = header is not None and re.search(rb"[\x00-\x08\x0e-\x1f]", start) is not None
     return {"binary": binary, "no_header": header is None, "encoding": "utf-8-sig"}

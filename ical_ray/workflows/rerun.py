@@ -5,7 +5,7 @@ from typing import Any
 from ical_ray.config.defaults import storage_of
 from ical_ray.config.keys import Keys, without_credentials, without_none
 from ical_ray.errors import JobError
-from ical_ray.runs.folder import JOB, LOG, Run
+from ical_ray.runs.folder import LOG, Run
 from ical_ray.runs.storage import Folder
 
 # Where the data lies may change, since its fingerprint is compared instead.
@@ -18,7 +18,7 @@ def earlier_run(given: Keys) -> Run | None:
         return None
     run = Run(Folder(storage_of(given)) / given["name"])
     try:
-        strangers = not run.started and set(run.folder.names()) - {LOG, JOB}
+        strangers = not run.started and set(run.folder.names()) - {LOG}
     except OSError as error:
         raise JobError(
             f"Cannot use {run.folder} as the run's folder: {error}. Choose another name or storage."

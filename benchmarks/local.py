@@ -1,4 +1,4 @@
-"""A built-in sentence set and the product's learner for it, without Ray."""
+"""A job's examples and steps in this process, without Ray."""
 
 import argparse
 import itertools
@@ -9,13 +9,14 @@ from typing import Any
 import pyarrow as pa
 import torch
 
+from ical_ray.config.given import given_keys
 from ical_ray.config.job import Job
-from ical_ray.data import tokens
+from ical_ray.data import images, tokens
 from ical_ray.data.transforms import Prepared
 from ical_ray.tasks.examples import Examples, assemble
 from ical_ray.training.feed import Batch, Feed
 from ical_ray.training.group import Group
-from ical_ray.workflows.plan import make_plan
+from ical_ray.workflows.plan import Plan, make_plan
 
 
 def data_argument(description: str | None) -> Path | None:
@@ -24,12 +25,22 @@ def data_argument(description: str | None) -> Path | None:
     return parser.parse_args().data
 
 
+def prepare_locally(keys: dict[str, Any]) -> tuple[Plan, Examples]:
+    plan = make_plan(given_keys(keys))
+    corpus, max_tokens = plan.corpus, plan.job.data.max_tokens
+    if corpus.modality == "text":
+        texts = tokens.tokenize(corpus.inputs.to_pylist(), corpus.tokenizer, max_tokens)
+        lexicon = sorted(set(texts.flatten().to_pylist()))
+        prepared = Prepared(tokens.number(texts, pa.array(lexicon, pa.string()), max_tokens), lexicon)
+    else:
+        prepared = Prepared(images.decode(corpus.inputs.to_pylist(), corpus.image_shape), [])
+    return plan, assemble(plan.job, corpus, prepared, plan.split, plan.vectors)
+
+
 def load(name: str, data: Path | None, keys: dict[str, Any]) -> tuple[Job, Examples]:
-    plan = make_plan({"data.name": name, "data.path": str(data / name) if data else None, "loss.name": "ical", **keys})
-    texts = tokens.tokenize(plan.corpus.inputs.to_pylist(), plan.corpus.tokenizer, plan.job.data.max_tokens)
-    lexicon = sorted(set(texts.flatten().to_pylist()))
-    prepared = Prepared(tokens.number(texts, pa.array(lexicon), plan.job.data.max_tokens), lexicon)
-    return plan.job, assemble(plan.job, plan.corpus, prepared, plan.split, plan.vectors)
+    """One of the sentence sets, for ICAL."""
+    plan, examples = prepare_locally({"data.name": name, "data.path": data and data / name, "loss.name": "ical"} | keys)
+    return plan.job, examples
 
 
 def stepper(

@@ -1,0 +1,75 @@
+import functools
+import http.server
+import os
+import shutil
+import tempfile
+import threading
+from pathlib import Path
+
+import pytest
+
+from tests import samples
+
+
+def pytest_configure(config):
+    """Keep Ray and MLflow from contacting anything but this machine, and the tests out of the user's own folders."""
+    home = Path(tempfile.mkdtemp(prefix="ical-home-"))
+    config.add_cleanup(lambda: shutil.rmtree(home, ignore_errors=True))
+    # Without this file, Ray's dashboard probes the cloud metadata services.
+    (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+    os.environ.setdefault("XDG_CACHE_HOME", str(Path.home() / ".cache"))
+    os.environ.update(
+        HOME=str(home),
+        ICAL_STORAGE=str(home / "runs"),
+        RAY_USAGE_STATS_ENABLED="0",
+        RAY_USAGE_STATS_REPORT_URL="http://127.0.0.1:9/",  # Ray reports once even that statistics are off
+        RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",  # on Linux too, this makes Ray use 127.0.0.1
+        MLFLOW_DISABLE_TELEMETRY="true",
+        DO_NOT_TRACK="true",
+        AWS_EC2_METADATA_DISABLED="true",
+        HF_HUB_OFFLINE="1",
+    )
+    for name in "RAY_ADDRESS", "MLFLOW_TRACKING_URI", "ICAL_TEXT_MIRROR":
+        os.environ.pop(name, None)
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not os.environ.get("ICAL_TEST_DATA"):
+        pytest.skip("needs the real data sets: set $ICAL_TEST_DATA to their folder")
+    return Path(os.environ["ICAL_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    """The address of the Ray cluster that the tests share. This process is connected to it."""
+    import ray
+
+    yield ray.init(address="local", num_cpus=2, num_gpus=0, include_dashboard=False).address_info["gcs_address"]
+    ray.shutdown()
+
+
+@pytest.fixture(scope="session")
+def tickets(tmp_path_factory):
+    """The keys of a small text job, with 101 training, 21 validation and 30 test rows."""
+    folder = tmp_path_factory.mktemp("tickets")
+    splits = {"path": 101, "val_path": 21, "test_path": 30}
+    keys = {f"data.{key}": str(samples.write_tickets(folder / f"{key}.csv", rows)) for key, rows in splits.items()}
+    return keys | {"loss.name": "ical", "train.epochs": 8, "train.batch_size": 10, "model.args.dim": 16}
+
+
+@pytest.fixture(scope="session")
+def finished_run(tickets, tmp_path_factory):
+    """A run folder that no test may change."""
+    return samples.train_locally(tickets | {"storage": tmp_path_factory.mktemp("runs"), "name": "done"}).folder.local
+
+
+@pytest.fixture
+def web_server(tmp_path):
+    """A folder, and the local address at which it is served."""
+    (root := tmp_path / "served").mkdir()
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=root)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield root, f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()

@@ -1,0 +1,108 @@
+"""The command, as far as it goes without Ray."""
+
+import csv
+import io
+import json
+import subprocess
+import sys
+
+import pytest
+from typer.testing import CliRunner
+
+from ical_ray.cli.app import app
+from ical_ray.cli.summary import print_summary
+from tests.samples import TOPICS, write_csv
+
+
+def ical(*arguments):
+    return CliRunner().invoke(app, [str(argument) for argument in arguments], catch_exceptions=False)
+
+
+def imported_by(*arguments):
+    done = subprocess.run([sys.executable, "-X", "importtime", *map(str, arguments)], capture_output=True, text=True)
+    return done, {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status"), [(["--help"], 0), (["train", "--help"], 0), (["train", "epochs=3"], 2)]
+)
+def test_help_and_a_mistyped_key_import_neither_torch_nor_ray(arguments, status):
+    done, modules = imported_by("-m", "ical_ray", *arguments)
+    assert done.returncode == status
+    assert "typer" in modules
+    assert not modules & {"torch", "ray", "mlflow"}
+
+
+@pytest.mark.slow
+def test_the_penalty_and_a_saved_model_need_neither_ray_nor_mlflow(finished_run):
+    program = (
+        "import sys, ical_ray; ical_ray.losses.ical_penalty; print(ical_ray.load(sys.argv[1]).predict('login locked'))"
+    )
+    done, modules = imported_by("-c", program, finished_run)
+    assert "007" in done.stdout
+    assert not modules & {"ray", "mlflow"}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["train"], "No data. Set data.path"),
+        (["train", "nowhere.yaml"], "Cannot read the job file nowhere.yaml"),
+        (["train", "data.name=trek"], "Did you mean trec?"),
+        (["train", "data.name=trec", "data.path=/nowhere"], "/nowhere is not a folder"),
+        (["train", "data.path=/nowhere.csv"], "Cannot read /nowhere.csv"),
+        (["train", "data.name=digits", "model.name=lstm"], "no image model is called lstm"),
+        (["train", "data.name=digits", "model.args.maps=0"], "maps must be positive"),
+        (["train", "data.name=digits", "model.args.dropout=2"], "dropout"),
+        (["train", "data.name=digits", "storage=/dev/null/runs"], "storage"),
+        (["train", "data.name=digits", "storage=nonsense://x"], "Cannot open nonsense://x"),
+        (["evaluate", "/nowhere"], "is not a run folder"),
+        (["evaluate", "/nowhere", "train.epochs=2"], "train.epochs has no effect on evaluate"),
+    ],
+)
+def test_a_mistake_exits_2_with_a_message_and_an_empty_stdout(arguments, message):
+    result = ical(*arguments, "--json")
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert message in result.stderr
+
+
+def test_evaluate(finished_run):
+    metrics = json.loads(ical("evaluate", finished_run, "--json").stdout)["metrics"]
+    assert metrics["test_rows"] == 30
+    assert f"{metrics['test_accuracy']:.2%} of 30 rows" in ical("evaluate", finished_run).stdout
+
+
+def test_class_names_reach_the_terminal_as_text(capsys):
+    confused = [{"classes": ["[red]a[/]", "b\x1b[2J"], "errors": 3, "angle_degrees": 61.24}]
+    metrics = {"test_accuracy": 0.5, "test_rows": 6, "min_angle_degrees": 60}
+    print_summary({"metrics": metrics, "confused": confused, "run_dir": "/[b]"})
+    assert r"[red]a[/] ↔ b\x1b[2J 3 61.2°" in " ".join(capsys.readouterr().out.split())
+
+
+def test_predict_keeps_every_row_and_column_in_order(finished_run, tmp_path):
+    rows = [
+        ("id", "text", "prediction"),
+        ("01", "refund, payment\ncharge", "x"),
+        ("02", "", "y"),
+        ("03", "login locked", "z"),
+    ]
+    source = write_csv(tmp_path / "new.csv", rows)
+    printed = ical("predict", finished_run, source).stdout_bytes
+    header, *table = csv.reader(io.StringIO(printed.decode(), newline=""))
+    assert header == ["id", "text", "input_prediction", "prediction", "confidence"]
+    assert [tuple(row[:3]) for row in table] == rows[1:]
+    assert [table[0][3], table[2][3]] == list(TOPICS)[:2]
+    assert all(1 / 3 <= float(row[4]) <= 1 for row in table)
+
+    assert ical("predict", finished_run, source, "--output", tmp_path / "out.csv").stdout == ""
+    assert (tmp_path / "out.csv").read_bytes() == printed
+    assert json.loads(ical("predict", finished_run, source, "--json").stdout)["predictions"][2]["prediction"] == "007"
+
+
+def test_predict_loses_nothing_on_bad_input(finished_run, tmp_path):
+    source, output = write_csv(tmp_path / "new.csv", [("a", "b"), ("login", "x")]), tmp_path / "out.csv"
+    output.write_text("earlier")
+    assert "Set data.text_column" in ical("predict", finished_run, source, "--output", output).stderr
+    assert output.read_text() == "earlier"
+    assert "would overwrite" in ical("predict", finished_run, source, "data.text_column=a", "--output", source).stderr
+    assert ical("predict", finished_run, source, "data.text_column=a").exit_code == 0

@@ -1,0 +1,141 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from ical_ray import JobError
+from ical_ray.config.defaults import resolve
+from ical_ray.config.given import given_keys
+from ical_ray.config.keys import FIELDS, keys_of, scrub
+from ical_ray.tasks.checks import checked_job
+
+ROOT = Path(__file__).parents[1]
+
+
+def job(*overrides, modality="text"):
+    return checked_job(resolve(given_keys(None, overrides), modality), modality)
+
+
+def test_overrides_win_over_the_file_and_later_over_earlier(tmp_path):
+    (file := tmp_path / "job.yaml").write_text("train: {epochs: 3, seed: 4}\nmodel.args:\n  maps: 5\nloss:\n")
+    keys = given_keys(file, ["train.epochs=7", "train.epochs=8", "model.args={dropout: 0.1}"])
+    assert keys == {"train.epochs": 8, "train.seed": 4, "model.args.maps": 5, "model.args.dropout": 0.1}
+
+
+@pytest.mark.parametrize("text", ["007", "1e3", "no", "null", "a=b", "[x", "# c", "a: b", "2026-01-01", "|"])
+def test_an_override_of_a_text_key_is_literal(text):
+    for key in "name", "data.label_column", "tracking.tags.a.b":
+        assert given_keys(None, [f"{key}={text}"]) == {key: text}
+
+
+def test_yamls_traps_do_not_reach_a_job_file(tmp_path):
+    text = (
+        "\ufeffname: 007\r\ndata: {label_column: no}\r\ntrain: {learning_rate: 1e-3, epochs: 010}\r\nloss.args.x: 1e-3"
+    )
+    (file := tmp_path / "job.yaml").write_bytes(text.encode())
+    assert list(given_keys(file).values()) == ["007", "no", 0.001, 10, 0.001]
+
+
+def test_python_gives_nested_or_dotted_mappings(tmp_path):
+    keys = given_keys(
+        {"data": {"path": tmp_path}, "train.epochs": 2}, {"train": {"epochs": 3}, "model.args.windows": (2, 3)}
+    )
+    assert keys == {"data.path": str(tmp_path), "train.epochs": 3, "model.args.windows": [2, 3]}
+
+
+def test_an_empty_override_restores_the_default():
+    assert resolve(given_keys({"train.epochs": 2}, ["train.epochs="]), "text").train.epochs == 25
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("train.epoch=3", "Unknown key train.epoch. Did you mean train.epochs?"),
+        ("epochs=3", "Did you mean train.epochs?"),
+        ("train.workers=2", "Did you mean scaling.workers?"),
+        ("los.lamda=1", "Did you mean loss.lambda?"),
+        ("model.args.dropot=0", "Did you mean model.args.dropout?"),
+        ("model.name=cnn-rnd", "Did you mean cnn-rand?"),
+        ("loss.name=icl", "Did you mean ical?"),
+        ("loss.args.x=1", "Unknown key loss.args.x"),
+        ("model=lstm", "model is a group of keys"),
+        ("train.epochs", "Expected key=value"),
+        ("train.epochs=0", "train.epochs cannot be '0': it should be greater than 0"),
+        ("train.epochs=2.5", "should be a valid integer"),
+        ("train.epochs=[", "train.epochs cannot be '['"),
+        ("loss.lambda=nan", "should be a finite number"),
+        ("loss.lambda=-1", "greater than or equal to 0"),
+        ("model.args.maps=many", "model.args.maps cannot be 'many'"),
+        ("train.optimizer=adam", "'adamw'"),
+        ("train.momentum=0.9", "train.momentum is for train.optimizer=sgd"),
+        ("name=../x", "should name one folder"),
+        ("model.name=cnn-static", "Set model.vectors"),
+    ],
+)
+def test_a_mistake_names_the_key_and_the_remedy(override, message):
+    with pytest.raises(JobError, match=re.escape(message)):
+        job(override)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"train:\n  seed: 1\n  epoch: 3", "job.yaml: line 3: Unknown key train.epoch"),
+        (b"train: {seed: 1}\ntrain.seed: 2", "line 2: train.seed is set twice"),
+        (b"train:\n\tseed: 1", "Not valid YAML"),
+        (b"text,label\nhello,a", "data.path=FILE"),
+        (b"model.args.x: !!python/name:os.getcwd", "Not valid YAML"),
+        ("name: é".encode("utf-16"), "not UTF-8"),
+    ],
+)
+def test_a_mistake_in_a_file_names_the_place(tmp_path, content, message):
+    (file := tmp_path / "job.yaml").write_bytes(content)
+    with pytest.raises(JobError, match=message):
+        given_keys(file)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "expected"),
+    [
+        ([], {"train.optimizer": "adadelta", "train.batch_size": 50, "train.epochs": 25, "train.max_norm": 3}),
+        ([], {"model.args.windows": [3, 4, 5], "model.args.maps": 150, "data.max_tokens": 40, "loss.lambda": 0}),
+        (["loss.name=ical"], {"loss.lambda": 0.1}),
+        (["loss.name=ical", "loss.lambda=0"], {"loss.lambda": 0}),
+        (["model.name=lstm"], {"train.optimizer": "adagrad", "train.learning_rate": 0.05, "train.batch_size": 25}),
+        (["model.name=bilstm"], {"train.word_optimizer": "sgd", "train.word_learning_rate": 0.1}),
+        (["model.name=lstm", "train.optimizer=adamw"], {"train.learning_rate": 1e-3, "train.word_optimizer": None}),
+        (["model.name=dcnn"], {"model.args.windows": [7, 5], "model.args.maps": [6, 14], "model.args.k_top": 4}),
+        (["model.name=dcnn", "data.name=trec"], {"model.args.windows": [8], "model.args.dim": 32}),
+    ],
+)
+def test_defaults_are_the_papers(overrides, expected):
+    keys = keys_of(job(*overrides))
+    assert {key: keys.get(key) for key in expected} == expected
+
+
+def test_lambda_for_images():
+    assert job("loss.name=ical", modality="image").loss.ical_lambda == 1
+
+
+@pytest.mark.parametrize(
+    ("uri", "stored"),
+    [
+        ("postgresql://me:p@ss/word@db:5432/mlflow", "postgresql://db:5432/mlflow"),
+        ("https://token@host/path", "https://host/path"),
+        ("s3://bucket/runs?secret_key=abc&region=eu", "s3://bucket/runs?region=eu"),
+        ("sqlite:////home/me@work/mlflow.db", "sqlite:////home/me@work/mlflow.db"),
+        ("http://host:5000/team@x", "http://host:5000/team@x"),
+    ],
+)
+def test_credentials_are_dropped(uri, stored):
+    assert scrub(uri) == stored
+
+
+@pytest.mark.parametrize("file", sorted(ROOT.glob("jobs/*.yaml")), ids=lambda file: file.name)
+def test_shipped_jobs_load_and_open_with_their_command(file):
+    assert given_keys(file)["data.name"]
+    assert file.read_text().startswith(f"# ical train jobs/{file.name}")
+
+
+def test_the_manual_lists_exactly_the_keys():
+    assert re.findall(r"^\| `([\w.]+)` \|", (ROOT / "docs/job.md").read_text(), re.MULTILINE) == list(FIELDS)

@@ -1,0 +1,23 @@
+import pytest
+import torch
+
+from ical_ray.training.feed import logits_of
+from ical_ray.training.group import Group
+from ical_ray.training.rowwise import RowwiseOptimizer
+from tests import learners
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+
+
+@pytest.mark.parametrize("name", learners.TEXT_BACKBONES)
+def test_text_backbone_trains_on_cuda_as_on_the_cpu(name):
+    gpu = Group(device=torch.device("cuda", 0))
+    on_cpu, on_gpu = learners.learner(name), learners.learner(name, group=gpu)
+    learners.take_steps(on_cpu.step, range(10))
+    learners.take_steps(on_gpu.step, range(10), gpu)
+
+    assert not any(isinstance(part, RowwiseOptimizer) for part in on_gpu.optimizers.parts)
+    tokens, _ = learners.texts(21)
+    trained = logits_of(on_gpu.model, tokens, learners.CLASSES, gpu)
+    torch.testing.assert_close(trained, logits_of(on_cpu.model, tokens, learners.CLASSES, Group()))
+    assert not torch.allclose(trained, logits_of(learners.classifier(name), tokens, learners.CLASSES, Group()))

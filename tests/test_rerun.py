@@ -1,0 +1,61 @@
+import shutil
+
+import pytest
+
+import ical_ray
+from ical_ray import JobError
+from ical_ray.config.given import given_keys
+from ical_ray.workflows.rerun import earlier_run, with_stored_keys
+from tests.samples import begin_locally, write_tickets
+
+
+@pytest.fixture(scope="module")
+def again(finished_run, tmp_path_factory):
+    storage = tmp_path_factory.mktemp("moved")
+    shutil.copytree(finished_run, storage / "done")
+    return {"storage": storage, "name": "done"}
+
+
+def test_the_same_job_prints_the_finished_result(again, tickets, tmp_path):
+    first = ical_ray.train(again)
+    assert first["run_dir"] == str(again["storage"] / "done")
+    assert ical_ray.train(tickets, again) == first
+    assert ical_ray.train(again, ["scaling.workers=64", "tracking.tags.x=y", "train.seed=0", "loss.lambda=.1"]) == first
+    assert ical_ray.train(again, {"data.path": shutil.copy(tickets["data.path"], tmp_path)}) == first
+
+
+def test_another_job_is_refused_with_the_keys_that_differ(again):
+    message = "train.epochs is 8 there and 9 here; model.name is cnn-rand there and lstm here"
+    with pytest.raises(JobError, match=message):
+        ical_ray.train(again, ["train.epochs=9", "model.name=lstm", "train.batch_size=10"])
+
+
+def test_other_data_is_another_job(again, tmp_path):
+    with pytest.raises(JobError, match=r"content of the data \(data.path"):
+        ical_ray.train(again, {"data.path": write_tickets(tmp_path / "t.csv", 102)})
+
+
+def test_other_vectors_are_another_job(tickets, tmp_path):
+    (vectors := tmp_path / "v.txt").write_text("my 1 2\n")
+    keys = tickets | {"storage": tmp_path, "name": "v", "model.vectors": vectors, "model.args.dim": 2}
+    begin_locally(keys)
+    vectors.write_text("my 1 3\n")
+    with pytest.raises(JobError, match=r"model\.vectors holds other vectors"):
+        ical_ray.train(keys)
+
+
+def test_a_new_number_of_workers_gets_a_new_share_of_the_cores(tickets, tmp_path):
+    place = {"storage": tmp_path, "name": "x"}
+    begin_locally(tickets | place | {"scaling.workers": 1, "scaling.cpus_per_worker": 2})
+    same, more = given_keys(place), given_keys(place, ["scaling.workers=2"])
+    assert with_stored_keys(same, earlier_run(same))["scaling.cpus_per_worker"] == 2
+    assert "scaling.cpus_per_worker" not in with_stored_keys(more, earlier_run(more))
+
+
+@pytest.mark.parametrize("file", ["thesis.txt", "job.yaml"])
+def test_a_folder_that_is_not_a_run_is_left_alone(tickets, tmp_path, file):
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine" / file).write_text("precious")
+    with pytest.raises(JobError, match="exists and is not a run"):
+        ical_ray.train(tickets, {"storage": tmp_path, "name": "mine"})
+    assert (tmp_path / "mine" / file).read_text() == "precious"

@@ -1,0 +1,103 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+from PIL import Image
+from sklearn.datasets import load_digits
+
+import ical_ray
+from ical_ray import JobError
+from tests.samples import TOPICS, train_locally, write_csv, write_tickets
+
+TEXTS = ["refund my payment", "Login locked!", "courier parcel delivery", "", "never seen before"]
+
+
+@pytest.mark.parametrize("model", ["cnn-rand", "dcnn", "lstm", "bilstm"])
+def test_each_backbone_learns_and_its_saved_model_gives_the_stored_scores(tickets, tmp_path, model):
+    run = train_locally(tickets | {"storage": tmp_path, "model.name": model, "train.epochs": 15})
+    assert run.result()["metrics"]["test_accuracy"] > 0.8
+    texts = [line.partition(",")[0] for line in Path(tickets["data.test_path"]).read_text().splitlines()[1:]]
+    np.testing.assert_allclose(ical_ray.load(run.folder.local).logits(texts), run.predictions("test")[0], atol=1e-5)
+
+
+def test_a_moved_run_folder_predicts_and_evaluates_as_before_without_its_data(tmp_path):
+    (here := tmp_path / "here").mkdir()
+    keys = {"data.path": write_tickets(here / "t.csv", 90), "storage": here, "name": "run", "train.epochs": 2}
+    run = train_locally(keys)
+    before, metrics = ical_ray.load(here / "run").predict(TEXTS), run.result()["metrics"]
+    moved = shutil.move(here / "run", tmp_path / "elsewhere é")
+    shutil.rmtree(here)
+    assert ical_ray.load(moved).predict(TEXTS) == before
+    assert ical_ray.evaluate(moved)["metrics"].items() <= metrics.items()
+
+
+def test_predictions_name_each_held_out_row(finished_run):
+    table = pq.read_table(finished_run / "predictions.parquet")
+    assert table.column_names == ["split", "row", "hash", "label", "scores"]
+    assert table["split"].to_pylist() == ["val"] * 21 + ["test"] * 30
+    assert len(set(table["hash"].to_pylist())) == 51
+
+
+def test_the_predictor(finished_run):
+    model = ical_ray.load(finished_run)
+    decisions, probabilities = model.predict(TEXTS), model.probabilities(TEXTS)
+    assert [row["prediction"] for row in decisions[:3]] == list(TOPICS)
+    assert [row["confidence"] for row in decisions] == probabilities.max(axis=1).tolist()
+    np.testing.assert_allclose(probabilities.sum(axis=1), 1)
+    for text, row in zip(TEXTS, probabilities, strict=True):
+        np.testing.assert_allclose(model.probabilities(text), [row], atol=1e-6)
+    assert model.predict([]) == []
+    with pytest.raises(JobError, match="reads texts"):
+        model.predict([float("nan")])
+
+
+def test_evaluate_maps_labels_by_name(finished_run, tmp_path):
+    rows = [("label", "text"), ("billing [red]?", TEXTS[0]), ("billing [red]?", TEXTS[1])]
+    result = ical_ray.evaluate(finished_run, {"data.path": write_csv(tmp_path / "new.csv", rows)})
+    assert (result["metrics"]["test_rows"], result["metrics"]["test_accuracy"]) == (2, 0.5)
+    assert result["confused"][0]["classes"] == ["007", "billing [red]?"]
+    with pytest.raises(JobError, match="not trained on the label '7', first seen in row 3"):
+        ical_ray.evaluate(finished_run, {"data.path": write_csv(tmp_path / "new.csv", [*rows, ("7", "x")])})
+
+
+def test_evaluate_takes_the_test_split_of_a_built_in_set(tmp_path):
+    (tmp_path / "TREC.train").write_text("".join(f"HUM:a Who {i} ?\nLOC:b Where {i} ?\n" for i in range(20)))
+    (tmp_path / "TREC.test").write_text("HUM:a Who ?\nLOC:b Where ?\nLOC:b Where else ?\n")
+    run = train_locally({"data.name": "trec", "data.path": tmp_path, "storage": tmp_path / "runs", "train.epochs": 1})
+    assert ical_ray.evaluate(run.folder.local, {"data.path": tmp_path})["metrics"]["test_rows"] == 3
+
+
+def test_an_image_run_predicts_from_files(tmp_path):
+    run = train_locally({"data.name": "digits", "storage": tmp_path, "train.epochs": 5})
+    for digit, pixels in enumerate(load_digits().images[:4]):
+        Image.fromarray((pixels * 255 / 16).astype("uint8")).convert("RGB").resize((32, 32), 0).save(
+            tmp_path / f"{digit}.png"
+        )
+    table = write_csv(tmp_path / "images.csv", [("image", "label"), *((f"{digit}.png", digit) for digit in (0, 1, 3))])
+    assert ical_ray.predict(run.folder.local, table)["prediction"].to_pylist() == ["0", "1", "3"]
+    assert ical_ray.evaluate(run.folder.local, {"data.path": table})["metrics"]["test_accuracy"] == 1
+
+
+def newer_format(path):
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 2}))
+
+
+@pytest.mark.parametrize(
+    ("file", "damage", "message"),
+    [
+        ("run.json", lambda path: path.unlink(), "is not a run folder"),
+        ("result.json", lambda path: path.unlink(), "has not finished"),
+        ("model.safetensors", lambda path: path.unlink(), "model.safetensors is missing"),
+        ("model.safetensors", lambda path: path.write_bytes(path.read_bytes()[:999]), "model.safetensors is damaged"),
+        ("model.json", lambda path: path.write_text("{"), "model.json is damaged"),
+        ("model.json", newer_format, "Upgrade ical-ray"),
+        ("run.json", newer_format, "Upgrade ical-ray"),
+    ],
+)
+def test_a_broken_run_folder_names_the_file(finished_run, tmp_path, file, damage, message):
+    damage(shutil.copytree(finished_run, tmp_path / "copy") / file)
+    with pytest.raises(JobError, match=message):
+        ical_ray.load(tmp_path / "copy")

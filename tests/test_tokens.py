@@ -1,0 +1,44 @@
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from ical_ray.data import tokens
+from ical_ray.data.vectors import Vectors
+from ical_ray.data.vocabulary import choose_vocabulary
+
+
+@pytest.mark.parametrize(
+    ("tokenizer", "text", "expected"),
+    [
+        ("kim", "It's (NOT) good, isn't it?! 3.5-star café", "it 's ( not ) good , is n't it ? ! 3 5 star caf"),
+        ("kim-cased", "Who was Galileo's heir ?", "Who was Galileo 's heir ?"),
+        ("words", "Größe: ZWEI, Cafe\u0301!", "größe : zwei , café !"),
+        ("words", "Привет नमस्ते 配送が ok👍🏽", "привет नमस्ते 配 送 が ok 👍🏽"),
+        ("words", " \n", ""),
+    ],
+)
+def test_tokenizers(tokenizer, text, expected):
+    assert tokens.TOKENIZERS[tokenizer](text) == expected.split()
+
+
+def test_rows_are_cut_or_padded():
+    texts = tokens.tokenize(["b a b a b", "", "a zebra"], "words", 4)
+    assert tokens.number(texts, pa.array(["a", "b"]), 4).tolist() == [[3, 2, 3, 2], [0, 0, 0, 0], [2, 1, 0, 0]]
+
+
+LEXICON = ["Held", "both", "out", "trained"]
+TRAINING_ROWS = np.array([[3, 3, 3, 5, 0]])
+
+
+def test_a_word_that_the_training_rows_lack_is_unknown():
+    vocabulary = choose_vocabulary(LEXICON, TRAINING_ROWS, None)
+    assert vocabulary.words == ["both", "trained"]
+    assert vocabulary.renumber.tolist() == [0, 1, 1, 2, 1, 3]
+
+
+def test_or_keeps_its_pretrained_vector_and_no_other_vector_is_kept():
+    vectors = Vectors({"elsewhere": 0, "both": 1, "held": 2}, np.array([[0.0], [10], [20]]), "")
+    vocabulary = choose_vocabulary(LEXICON, TRAINING_ROWS, vectors)
+    assert vocabulary.words == ["both", "trained", "Held"]
+    assert dict(zip(vocabulary.pretrained_rows, vocabulary.pretrained[:, 0], strict=True)) == {2: 10, 4: 20}
+    assert vocabulary.coverage == {"words": 0.5, "tokens": 0.75}

@@ -1,0 +1,59 @@
+"""Real DDP over gloo. One pair of processes trains every case."""
+
+import pytest
+import torch
+import torch.distributed as dist
+
+from ical_ray.training.feed import logits_of
+from ical_ray.training.group import Group
+from ical_ray.training.optimizers import Rule
+from tests import learners
+
+pytestmark = pytest.mark.slow
+CASES = {name: (name, {}) for name in learners.TEXT_BACKBONES} | {
+    "lstm, Tai's optimisers": ("lstm", {"rule": Rule("adagrad", 0.05, 1e-4), "word_rule": learners.SGD}),
+    "cnn, plain form": ("cnn-rand", {"fast": False}),
+    "cnn, dense table": ("cnn-rand", {"rule": Rule("adamw", 0.01)}),
+}
+
+
+def train_all(group):
+    results = {}
+    for case, (name, settings) in CASES.items():
+        learner = learners.learner(name, group=group, **settings)
+        learners.take_steps(learner.step, range(8), group)
+        results[case] = learner.model.state_dict()
+
+    scored = []
+    learner.model.register_forward_hook(lambda module, inputs, output: scored.append(len(output)))
+    results["logits"] = logits_of(learner.model, learners.texts(21)[0], learners.CLASSES, group, batch_size=4)
+    results["scored"] = sum(scored)
+    return results
+
+
+def rank_main(rank, folder):
+    torch.set_num_threads(1)
+    dist.init_process_group("gloo", init_method=f"file://{folder}/group", rank=rank, world_size=2)
+    torch.save(train_all(Group(rank, 2)), folder / f"{rank}.pt")
+    dist.destroy_process_group()
+
+
+@pytest.fixture(scope="module")
+def results(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("ranks")
+    torch.multiprocessing.spawn(rank_main, (folder,), nprocs=2)
+    return train_all(Group()), *(torch.load(folder / f"{rank}.pt") for rank in range(2))
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_one_and_two_workers_agree_at_the_same_global_batch(results, case):
+    alone, first, second = (result[case] for result in results)
+    torch.testing.assert_close(first, second, rtol=0, atol=0)
+    torch.testing.assert_close(first, alone, rtol=0, atol=1e-9)
+
+
+def test_21_rows_on_two_workers_are_each_scored_once(results):
+    alone, first, second = results
+    assert (first["scored"], second["scored"]) == (12, 9)
+    for rank in first, second:
+        torch.testing.assert_close(rank["logits"], alone["logits"])
