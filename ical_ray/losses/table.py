@@ -1,12 +1,27 @@
-"""`loss.name` → the loss. A factory's keyword-only parameters are its `loss.args`."""
+"""`loss.name` → the loss. A factory takes a `Setting`, and its keyword-only parameters are its `loss.args`."""
 
 from collections.abc import Callable
 
-from torch import nn
+from ical_ray.losses.base import Loss
+from ical_ray.losses.centre import Centre
+from ical_ray.losses.cosine_margins import ArcFace, CosFace
+from ical_ray.losses.hinge import Hinge, SquaredHinge
+from ical_ray.losses.lsoftmax import LSoftmax
+from ical_ray.losses.mma import MMA
+from ical_ray.losses.pairs import Contrastive, Triplet
+from ical_ray.losses.softmax import LabelSmoothing, Softmax
 
-from ical_ray.losses.softmax import Softmax
-
-LOSSES: dict[str, Callable[..., nn.Module]] = {
+LOSSES: dict[str, Callable[..., Loss]] = {
     "softmax": Softmax,
     "ical": Softmax,  # the ICAL term can join any loss, so the learner adds it; this name only sets a default λ
+    "lsoftmax": LSoftmax,
+    "hinge": Hinge,
+    "squared-hinge": SquaredHinge,
+    "centre": Centre,
+    "contrastive": Contrastive,
+    "triplet": Triplet,
+    "mma": MMA,
+    "cosface": CosFace,
+    "arcface": ArcFace,
+    "label-smoothing": LabelSmoothing,
 }

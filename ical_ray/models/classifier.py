@@ -1,6 +1,12 @@
 """A backbone under a linear head."""
 
+from typing import Literal
+
+import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
+
+HeadKind = Literal["linear", "bias-free", "normalised", "cosine"]
 
 
 class Backbone(nn.Module):
@@ -9,17 +15,44 @@ class Backbone(nn.Module):
     width: int
 
 
-class Classifier(nn.Module):
-    def __init__(self, backbone: Backbone, classes: int) -> None:
+class CachedFeatures(Backbone):
+    """Stands in for a frozen backbone, whose features are the inputs."""
+
+    def __init__(self, width: int) -> None:
         super().__init__()
-        self.backbone = backbone
-        # Random, where Kim starts at zero: a zero class vector has no direction, so ICAL would be undefined.
-        self.head = nn.Linear(backbone.width, classes)
+        self.width = width
+
+    def forward(self, features: Tensor) -> Tensor:
+        return features
+
+
+class Head(nn.Linear):
+    """Logits Wx + b; or without b; or also with unit rows; or also with features of length `scale`.
+
+    It starts random, where Kim's starts at zero: a zero class vector has no direction, so ICAL would be undefined.
+    """
+
+    def __init__(self, width: int, classes: int, kind: HeadKind = "linear", scale: float = 30.0) -> None:
+        super().__init__(width, classes, bias=kind == "linear")
+        self.kind, self.scale = kind, scale
 
     @property
     def class_vectors(self) -> Tensor:
-        """(K, d): the rows between which ICAL widens the angles."""
-        return self.head.weight
+        """(K, d): the rows as they meet the features."""
+        return F.normalize(self.weight, dim=1) if self.kind in ("normalised", "cosine") else self.weight
+
+    def forward(self, features: Tensor) -> Tensor:
+        with torch.autocast(features.device.type, enabled=False):
+            features = features.to(self.weight.dtype)
+            if self.kind == "cosine":
+                features = self.scale * F.normalize(features, dim=1)
+            return F.linear(features, self.class_vectors, self.bias)
+
+
+class Classifier(nn.Module):
+    def __init__(self, backbone: Backbone, head: Head) -> None:
+        super().__init__()
+        self.backbone, self.head = backbone, head
 
     def forward(self, inputs: Tensor) -> Tensor:
         return self.head(self.backbone(inputs))

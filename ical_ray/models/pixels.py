@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from ical_ray.models.classifier import Backbone
+
 
 @dataclass(frozen=True)
 class Pixels:
@@ -34,3 +36,38 @@ class Standardise(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         return ((images - self.mean) / self.std).permute(0, 3, 1, 2)
+
+
+class LayeredBackbone(Backbone):
+    """Standardises the images, and passes them through a list of layers that ends in `width` features."""
+
+    def __init__(self, pixels: Pixels, layers: Sequence[nn.Module], width: int) -> None:
+        super().__init__()
+        self.width = width
+        self.layers = nn.Sequential(Standardise(pixels), *layers)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.layers(images)
+
+
+def conv(inputs: int, outputs: int, size: int, stride: int = 1, groups: int = 1) -> nn.Conv2d:
+    """Without bias, padded to keep the size, and with He's initialisation."""
+    layer = nn.Conv2d(inputs, outputs, size, stride, padding=size // 2, groups=groups, bias=False)
+    nn.init.kaiming_normal_(layer.weight, mode="fan_out", nonlinearity="relu")
+    return layer
+
+
+def norm_relu(channels: int) -> nn.Sequential:
+    return nn.Sequential(nn.BatchNorm2d(channels), nn.ReLU(inplace=True))
+
+
+def global_mean() -> nn.Sequential:
+    return nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten())
+
+
+def blocks_per_stage(depth: int, outside: int, layers_per_block: int) -> int:
+    """For three equal stages, in a network that has `outside` layers beside them."""
+    blocks, rest = divmod(depth - outside, 3 * layers_per_block)
+    if rest or blocks < 1:
+        raise ValueError(f"depth must be {3 * layers_per_block}n + {outside} for a whole n ≥ 1, not {depth}")
+    return blocks

@@ -1,0 +1,38 @@
+"""Margins on a cosine head, whose logits (B, K) are s · cos θ."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from ical_ray.losses.base import Loss, Outputs, Setting, is_true_class, require_between
+from ical_ray.losses.softmax import cross_entropy
+
+
+class CosFace(Loss):
+    """Wang et al. (2018): the true class gets s (cos θ − m)."""
+
+    def __init__(self, setting: Setting, *, m: float = 0.35) -> None:
+        super().__init__(setting)
+        require_between(0, 1, m=m)
+        self.m = m
+
+    def with_margin(self, cosine: Tensor) -> Tensor:
+        return cosine - self.m
+
+    def forward(self, outputs: Outputs, labels: Tensor) -> Tensor:
+        logits, s = outputs.logits, self.setting.scale
+        true_logit = s * self.with_margin(logits.gather(1, labels[:, None]) / s)
+        return cross_entropy(torch.where(is_true_class(logits, labels), true_logit, logits), labels)
+
+
+class ArcFace(CosFace):
+    """Deng et al. (2019): the true class gets s cos(θ + m), with m in radians."""
+
+    def __init__(self, setting: Setting, *, m: float = 0.5) -> None:
+        super().__init__(setting, m=m)
+
+    def with_margin(self, cosine: Tensor) -> Tensor:
+        theta = cosine.clamp(-1 + 1e-6, 1 - 1e-6).acos()  # arccos has no finite gradient at ±1
+        # Past π the cosine rises again, and would reward a worse angle.
+        return torch.where(theta + self.m <= math.pi, (theta + self.m).cos(), cosine - self.m * math.sin(self.m))

@@ -1,0 +1,112 @@
+"""Any classifier of timm or torchvision, without its last layer and with its own preprocessing.
+
+Building one downloads nothing. `download_weights` does, once, for the caller to hand to every copy.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from ical_ray.models.classifier import Backbone
+from ical_ray.models.limits import require_positive
+from ical_ray.models.pixels import Pixels, Standardise
+
+
+class LibraryBackbone(Backbone):
+    """Resizes images to `resize`, takes their central `crop`, and normalises them as the network was trained."""
+
+    def __init__(
+        self,
+        network: nn.Module,
+        resize: int,
+        crop: int,
+        interpolation: str,
+        mean: Sequence[float],
+        std: Sequence[float],
+    ) -> None:
+        super().__init__()
+        self.network, self.resize, self.crop = network, resize, crop
+        self.interpolation = "bicubic" if interpolation == "bicubic" else "bilinear"
+        self.standardise = Standardise(Pixels(crop, crop, mean, std))  # which also spreads grey over the channels
+        with torch.no_grad():
+            self.width = network.eval()(torch.zeros(1, len(mean), crop, crop)).shape[1]
+        network.train()
+
+    def forward(self, images: Tensor) -> Tensor:
+        # Here rather than when the data is prepared, so that small images are stored small.
+        if images.shape[1:3] != (self.resize, self.resize):
+            planes = images.permute(0, 3, 1, 2).float()
+            planes = F.interpolate(planes, (self.resize, self.resize), mode=self.interpolation, antialias=True)
+            images = planes.clamp(0, 255).permute(0, 2, 3, 1)
+        start = round((self.resize - self.crop) / 2)
+        return self.network(self.standardise(images[:, start : start + self.crop, start : start + self.crop]))
+
+    @staticmethod
+    def names() -> list[str]:
+        raise NotImplementedError
+
+    def download_weights(self) -> dict[str, Tensor]:
+        """The pretrained weights, named as in this module's state."""
+        published = self._published_network().state_dict()
+        return {f"network.{name}": published[name] for name in self.network.state_dict()}
+
+    def _published_network(self) -> nn.Module:
+        raise NotImplementedError
+
+
+class Timm(LibraryBackbone):
+    def __init__(self, name: str, pixels: Pixels, *, pretrained: bool = True, size: int | None = None) -> None:
+        import timm
+
+        require_positive(size=size)
+        network = timm.create_model(name, pretrained=False, num_classes=0)
+        own = timm.data.resolve_model_data_config(network)
+        crop = size or own["input_size"][-1]
+        super().__init__(
+            network, max(int(crop / own["crop_pct"]), crop), crop, own["interpolation"], own["mean"], own["std"]
+        )
+        self.name = name
+
+    @staticmethod
+    def names() -> list[str]:
+        import timm
+
+        return timm.list_models() + timm.list_pretrained()
+
+    def _published_network(self) -> nn.Module:
+        import timm
+
+        return timm.create_model(self.name, pretrained=True, num_classes=0)
+
+
+class Torchvision(LibraryBackbone):
+    def __init__(self, name: str, pixels: Pixels, *, pretrained: bool = True, size: int | None = None) -> None:
+        from torchvision import models
+
+        require_positive(size=size)
+        settings: dict[str, Any] = {}
+        if name in ("googlenet", "inception_v3"):  # their weights expect the second setting
+            settings = {"aux_logits": False, "transform_input": pretrained, "init_weights": True}
+        network = models.get_model(name, weights=None, **settings)
+        # The last layer is linear, but in SqueezeNet a convolution.
+        last = [path for path, layer in network.named_modules() if isinstance(layer, nn.Linear | nn.Conv2d)][-1]
+        network.set_submodule(last, nn.Identity())
+        own = models.get_model_weights(name).DEFAULT.transforms()
+        crop = size or own.crop_size[0]
+        resize = own.resize_size[0] * crop // own.crop_size[0]
+        super().__init__(network, resize, crop, own.interpolation.value, own.mean, own.std)
+        self.name = name
+
+    @staticmethod
+    def names() -> list[str]:
+        from torchvision import models
+
+        return models.list_models(models)
+
+    def _published_network(self) -> nn.Module:
+        from torchvision import models
+
+        return models.get_model(self.name, weights="DEFAULT", progress=False)
