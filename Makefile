@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test lint bench
+.PHONY: install demo test test-models lint bench
 
 install: $(INSTALLED)
 
@@ -18,14 +18,21 @@ demo: install
 test: install
 	$(BIN)/pytest $(ARGS)
 
+# The tests that need pretrained weights skip until these are in the cache.
+test-models: install
+	$(BIN)/python -c 'import timm; timm.create_model("resnet18.a1_in1k", pretrained=True)'
+
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# TEXT_DATA holds mr/, cr/, subj/, mpqa/ and trec/. Without it they are downloaded.
+# TEXT_DATA holds mr/, cr/, subj/, mpqa/ and trec/, and FASHION_MNIST that set's files. Else they are downloaded.
 bench: install
 	for name in text_cnn text_backbones text_scaling; do \
 		$(BIN)/python -m benchmarks.$$name $(if $(TEXT_DATA),--data '$(TEXT_DATA)') || exit; \
+	done
+	for name in images image_scaling; do \
+		$(BIN)/python -m benchmarks.$$name $(if $(FASHION_MNIST),--data '$(FASHION_MNIST)') || exit; \
 	done

@@ -11,9 +11,10 @@ import torch
 
 from ical_ray.config.given import given_keys
 from ical_ray.config.job import Job
-from ical_ray.data import images, tokens
-from ical_ray.data.transforms import Prepared
+from ical_ray.data import tokens
+from ical_ray.data.transforms import Prepared, as_array
 from ical_ray.tasks.examples import Examples, assemble
+from ical_ray.tasks.features import features_batch
 from ical_ray.training.feed import Batch, Feed
 from ical_ray.training.group import Group
 from ical_ray.workflows.plan import Plan, make_plan
@@ -32,9 +33,13 @@ def prepare_locally(keys: dict[str, Any]) -> tuple[Plan, Examples]:
         texts = tokens.tokenize(corpus.inputs.to_pylist(), corpus.tokenizer, max_tokens)
         lexicon = sorted(set(texts.flatten().to_pylist()))
         prepared = Prepared(tokens.number(texts, pa.array(lexicon, pa.string()), max_tokens), lexicon)
+    elif plan.job.model.freeze:
+        rows = pa.table({"row": range(len(corpus.inputs)), "input": corpus.inputs})
+        features = features_batch(rows, plan.draft.blueprint, plan.draft.weights)
+        prepared = Prepared(as_array(features, "float32", (plan.draft.width,)), [])
     else:
-        prepared = Prepared(images.decode(corpus.inputs.to_pylist(), corpus.image_shape), [])
-    return plan, assemble(plan.job, corpus, prepared, plan.split, plan.vectors)
+        prepared = Prepared(plan.draft.blueprint.inputs.encode(corpus.inputs.to_pylist()), [])
+    return plan, assemble(plan.draft, corpus, prepared, plan.split, plan.vectors)
 
 
 def load(name: str, data: Path | None, keys: dict[str, Any]) -> tuple[Job, Examples]:

@@ -45,7 +45,10 @@ def plain_step(model: PlainCNN, ical_lambda: float) -> Callable[[Batch], None]:
 
     def step(batch: Batch) -> None:
         optimizer.zero_grad()
-        (F.cross_entropy(model(batch.inputs), batch.labels) + ical_lambda * ical_penalty(model.head.weight)).backward()
+        (
+            F.cross_entropy(model(batch.inputs)[: len(batch.labels)], batch.labels)
+            + ical_lambda * ical_penalty(model.head.weight)
+        ).backward()
         optimizer.step()
         with torch.no_grad():
             model.head.weight.renorm_(p=2, dim=0, maxnorm=3)

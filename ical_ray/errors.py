@@ -3,9 +3,14 @@
 import difflib
 from collections.abc import Iterable
 
+from ical_ray.credentials import scrub
+
 
 class IcalError(Exception):
     """Base of every failure that ical-ray explains itself."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(scrub(message))
 
 
 class JobError(IcalError):

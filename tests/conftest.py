@@ -73,3 +73,13 @@ def web_server(tmp_path):
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield root, f"http://127.0.0.1:{server.server_port}"
         server.shutdown()
+
+
+@pytest.fixture(scope="session")
+def pretrained_resnet():
+    """The tests never contact a model hub, so the weights must be in its cache."""
+    from huggingface_hub import try_to_load_from_cache
+
+    if not isinstance(try_to_load_from_cache("timm/resnet18.a1_in1k", "model.safetensors"), str):
+        pytest.skip("needs pretrained weights: run `make test-models`")
+    return "timm:resnet18.a1_in1k"

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import os
 import subprocess
 import sys
 
@@ -51,6 +52,7 @@ def test_the_penalty_and_a_saved_model_need_neither_ray_nor_mlflow(finished_run)
         (["train", "data.name=trek"], "Did you mean trec?"),
         (["train", "data.name=trec", "data.path=/nowhere"], "/nowhere is not a folder"),
         (["train", "data.path=/nowhere.csv"], "Cannot read /nowhere.csv"),
+        (["train", "data.path=https://me:secret@host/t.csv"], "not a URI"),
         (["train", "data.name=digits", "model.name=lstm"], "no image model is called lstm"),
         (["train", "data.name=digits", "model.args.maps=0"], "maps must be positive"),
         (["train", "data.name=digits", "model.args.dropout=2"], "dropout"),
@@ -106,3 +108,23 @@ def test_predict_loses_nothing_on_bad_input(finished_run, tmp_path):
     assert output.read_text() == "earlier"
     assert "would overwrite" in ical("predict", finished_run, source, "data.text_column=a", "--output", source).stderr
     assert ical("predict", finished_run, source, "data.text_column=a").exit_code == 0
+
+
+@pytest.mark.parametrize("content", ["id,label\n1,007\n", "id;text\n1;login\n", "my login is locked\nmy parcel\n"])
+def test_predict_does_not_guess_at_a_column_that_may_hold_no_texts(finished_run, tmp_path, content):
+    (tmp_path / "new.csv").write_text(content)
+    result = ical("predict", finished_run, tmp_path / "new.csv")
+    assert result.exit_code == 2
+    assert "data.text_column" in result.stderr
+
+
+def test_a_blank_line_in_a_single_column_is_a_row_and_a_pipe_stays_a_pipe(finished_run, tmp_path):
+    (tmp_path / "new.csv").write_text(f"tweet\ninvoice\n\n{'parcel ' * 20_000}\n\n")
+    rows = json.loads(ical("predict", finished_run, tmp_path / "new.csv", "--json").stdout)["predictions"]
+    assert [row["tweet"][:7] for row in rows] == ["invoice", "", "parcel "]
+
+    os.mkfifo(pipe := tmp_path / "pipe")
+    with subprocess.Popen(["wc", "-l", pipe], stdout=subprocess.PIPE) as reader:
+        ical("predict", finished_run, tmp_path / "new.csv", "--output", pipe)
+        assert reader.communicate(timeout=10)[0].split()[0] == b"4"
+    assert pipe.is_fifo()

@@ -6,7 +6,8 @@ import pytest
 from ical_ray import JobError
 from ical_ray.config.defaults import resolve
 from ical_ray.config.given import given_keys
-from ical_ray.config.keys import FIELDS, keys_of, scrub
+from ical_ray.config.keys import FIELDS, keys_of
+from ical_ray.credentials import scrub
 from ical_ray.tasks.checks import checked_job
 
 ROOT = Path(__file__).parents[1]
@@ -51,6 +52,9 @@ def test_an_empty_override_restores_the_default():
     ("override", "message"),
     [
         ("train.epoch=3", "Unknown key train.epoch. Did you mean train.epochs?"),
+        ("train.lr=1", "Did you mean train.learning_rate?"),
+        ("model.args.windows=3", "should be a list, as in [3]"),
+        ("tracking=http://me:secret@host", "cannot be 'http://host'"),
         ("epochs=3", "Did you mean train.epochs?"),
         ("train.workers=2", "Did you mean scaling.workers?"),
         ("los.lamda=1", "Did you mean loss.lambda?"),
@@ -121,6 +125,10 @@ def test_lambda_for_images():
     ("uri", "stored"),
     [
         ("postgresql://me:p@ss/word@db:5432/mlflow", "postgresql://db:5432/mlflow"),
+        ("postgresql://me:123/abc@db/mlflow", "postgresql://db/mlflow"),
+        ("mssql:///?odbc_connect=PWD%3Dx", "mssql:///?"),
+        ("abfss://container@account/runs", "abfss://container@account/runs"),
+        ("http://host:5000?email=a@b.c", "http://host:5000?email=a@b.c"),
         ("https://token@host/path", "https://host/path"),
         ("s3://bucket/runs?secret_key=abc&region=eu", "s3://bucket/runs?region=eu"),
         ("sqlite:////home/me@work/mlflow.db", "sqlite:////home/me@work/mlflow.db"),

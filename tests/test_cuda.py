@@ -1,8 +1,10 @@
 import pytest
 import torch
 
-from ical_ray.training.feed import logits_of
+from ical_ray.losses.table import LOSSES
+from ical_ray.training.feed import Feed, logits_of
 from ical_ray.training.group import Group
+from ical_ray.training.optimizers import Rule
 from ical_ray.training.rowwise import RowwiseOptimizer
 from tests import learners
 
@@ -21,3 +23,18 @@ def test_text_backbone_trains_on_cuda_as_on_the_cpu(name):
     trained = logits_of(on_gpu.model, tokens, learners.CLASSES, gpu)
     torch.testing.assert_close(trained, logits_of(on_cpu.model, tokens, learners.CLASSES, Group()))
     assert not torch.allclose(trained, logits_of(learners.classifier(name), tokens, learners.CLASSES, Group()))
+
+
+@pytest.mark.parametrize("loss", [name for name in LOSSES if name not in ("contrastive", "triplet")])
+def test_an_image_step_learns_in_bfloat16_and_never_waits_for_the_gpu(loss):
+    gpu = Group(device=torch.device("cuda", 0))
+    learner = learners.image_learner("resnet-20", loss, Rule("adamw", 0.01), gpu, "crop-flip-erase", bfloat16=True)
+    (batch,) = Feed(*learners.images(64), 64, 0, gpu).batches(1)
+    first = learner.step(batch)
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        losses = [learner.step(batch) for _ in range(40)]
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert losses[-1] < first
+    assert learner.model.head.weight.dtype == torch.float32

@@ -84,3 +84,12 @@ def test_adadelta_with_weight_decay_is_torchs():
             parameter.grad = (parameter.detach() * step).sin()
             optimizer.step()
     torch.testing.assert_close(ours, theirs, rtol=0, atol=1e-12)
+
+
+@pytest.mark.parametrize("rule", [learners.MOMENTUM, Rule("adamw", 0.01, 0.1)], ids=lambda rule: rule.name)
+def test_channels_last_and_fused_optimisers_equal_the_plain_form(rule):
+    tuned, plain = (learners.image_learner("resnet-20", "softmax", rule, fast=fast) for fast in (True, False))
+    for each in tuned, plain:
+        take_steps(each.step, range(3), data=learners.images)
+    assert tuned.model.backbone.layers[1].weight.is_contiguous(memory_format=torch.channels_last)
+    assert_same_weights(tuned, plain)

@@ -3,7 +3,6 @@ import torch
 from torch.nn import functional as F
 
 from ical_ray.losses import ical_penalty
-from ical_ray.losses.softmax import Softmax
 from ical_ray.training.learner import Objective
 from tests import learners
 
@@ -50,5 +49,5 @@ def test_refuses_what_is_not_a_matrix():
 def test_objective_is_equation_8(ical_lambda):
     model, (tokens, labels) = learners.classifier("cnn-rand"), learners.texts(10)
     softmax = -model(tokens).softmax(dim=1)[range(10), labels].log().mean()
-    loss = Objective(model, Softmax(), ical_lambda)(tokens, labels, 1 / 10)
+    loss = Objective(model, learners.SOFTMAX, ical_lambda)(tokens, labels, 1 / 10)
     torch.testing.assert_close(loss, softmax + ical_lambda * ical_penalty(model.head.weight))

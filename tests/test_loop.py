@@ -9,6 +9,7 @@ from ical_ray.runs.storage import Folder
 from ical_ray.training.feed import Feed
 from ical_ray.training.group import Group
 from ical_ray.training.loop import Hooks, fit
+from ical_ray.training.optimizers import Rule
 from tests import learners
 
 
@@ -94,3 +95,19 @@ def test_a_non_finite_loss_stops_the_run_before_any_checkpoint(name):
     with pytest.raises(DivergedError, match="The loss is nan by step 20, in epoch 1"):
         run(learner, Hooks(lambda: {"score": 0}, checkpoint=saved.append), checkpoint_seconds=0)
     assert not saved
+
+
+@pytest.mark.parametrize(("loss", "rule"), [("lsoftmax", learners.MOMENTUM), ("centre", Rule("adamw", 0.01))])
+def test_an_image_run_resumes_bit_for_bit_with_its_annealing_centres_and_schedule(tmp_path, loss, rule):
+    folder, feed = Folder(str(tmp_path)), Feed(*learners.images(21), batch_size=10, seed=0, group=Group())
+    settings = {"augment": "crop-flip-erase", "bfloat16": True, "schedule": "one-cycle"}
+    unbroken, resumed = (learners.image_learner("resnet-20", loss, rule, **settings) for _ in range(2))
+
+    def save_once(state):
+        if len(state.history) == 1:
+            checkpoints.save(folder, unbroken, state)
+
+    plan = {"epochs": 3, "seed": 0, "select_by": "score"}
+    fit(unbroken, feed, Hooks(lambda: {"score": 0}, checkpoint=save_once), **plan)
+    fit(resumed, feed, Hooks(lambda: {"score": 0}), state=checkpoints.restore(folder, resumed), **plan)
+    torch.testing.assert_close(resumed.objective.state_dict(), unbroken.objective.state_dict(), rtol=0, atol=0)

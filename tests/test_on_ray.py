@@ -19,9 +19,11 @@ from mlflow import MlflowClient
 import ical_ray
 from benchmarks.local import prepare_locally
 from ical_ray.cluster.prepare import prepare
+from ical_ray.config.defaults import resolve
 from ical_ray.data.corpus import Corpus
 from ical_ray.runs.folder import FILES, Run
 from ical_ray.runs.storage import Folder
+from ical_ray.tasks.draft import draft_model
 from tests.samples import train_locally
 
 pytestmark = pytest.mark.slow
@@ -92,7 +94,7 @@ def test_an_interrupted_run_resumes_by_name_on_other_workers(cluster, tickets, s
     ) as process:
         while not history.exists() and process.poll() is None:
             time.sleep(0.05)
-        process.send_signal(signal.SIGINT)
+        process.send_signal(signal.SIGTERM)  # which is answered as Ctrl-C is
         assert "To resume, repeat the command with name=007" in process.communicate(timeout=120)[1]
     assert process.returncode == 130
     before = json.loads(history.read_text())
@@ -134,13 +136,12 @@ def test_a_job_that_can_never_be_scheduled_is_refused_and_leaves_nothing(cluster
 
 
 def test_ray_data_prepares_many_blocks_in_order_and_only_once(cluster, tmp_path, caplog):
-    corpus = Corpus.of(
-        "text", {"train": ([f"w{row} and" if row < 5000 else "" for row in range(10_000)], ["a"] * 10_000)}
-    )
+    corpus = Corpus.of("text", {"train": ([f"w{row} and" if row < 5000 else "" for row in range(10_000)], "ab" * 5000)})
     caplog.set_level(logging.INFO, "ical_ray")
 
     def times_prepared(max_tokens):
-        prepared = prepare(corpus, max_tokens, Folder(str(tmp_path)))
+        draft = draft_model(resolve({"data.max_tokens": max_tokens}, "text"), corpus, None)
+        prepared = prepare(corpus, draft, Folder(str(tmp_path)))
         words = np.array(["", "?", *prepared.lexicon])[prepared.inputs]
         assert [" ".join(row).strip() for row in words] == corpus.inputs.to_pylist()
         return caplog.text.count("with Ray Data")
@@ -153,4 +154,14 @@ def test_ray_data_prepares_many_blocks_in_order_and_only_once(cluster, tmp_path,
 
 def test_ray_data_decodes_images_as_prediction_does(cluster, tmp_path):
     plan, examples = prepare_locally({"data.name": "digits"})
-    np.testing.assert_array_equal(prepare(plan.corpus, 40, Folder(str(tmp_path))).inputs, examples.inputs)
+    np.testing.assert_array_equal(prepare(plan.corpus, plan.draft, Folder(str(tmp_path))).inputs, examples.inputs)
+
+
+def test_ray_data_computes_a_frozen_backbones_features_once(cluster, pretrained_resnet, tmp_path, caplog):
+    caplog.set_level(logging.INFO, "ical_ray")
+    keys = {"data.name": "digits", "model.name": pretrained_resnet, "model.args.size": 32, "model.freeze": True}
+    for loss in "softmax", "arcface":
+        plan, examples = prepare_locally(keys | {"loss.name": loss})
+        prepared = prepare(plan.corpus, plan.draft, Folder(str(tmp_path)), frozen=True)
+        np.testing.assert_allclose(prepared.inputs, examples.inputs, atol=1e-3)
+    assert caplog.text.count("Computing features with Ray Data") == 1

@@ -3,6 +3,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from PIL import Image
@@ -50,6 +51,9 @@ def test_the_predictor(finished_run):
     for text, row in zip(TEXTS, probabilities, strict=True):
         np.testing.assert_allclose(model.probabilities(text), [row], atol=1e-6)
     assert model.predict([]) == []
+    assert model.predict(pa.array(TEXTS)) == decisions
+    with pytest.raises(JobError, match="Pass one column"):
+        model.predict(pa.table({"text": TEXTS}).to_pandas())
     with pytest.raises(JobError, match="reads texts"):
         model.predict([float("nan")])
 

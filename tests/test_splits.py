@@ -37,6 +37,7 @@ def test_repeats_stay_on_one_side_and_tiny_classes_keep_a_training_row():
     ("splits", "message"),
     [
         ({"train": rows(a=30)}, "Every row has the label 'a'"),
+        ({"train": ([""] * 20, "ab" * 10), "val": rows(a=1), "test": rows(b=1)}, "the same input"),
         ({"train": rows(a=1, b=2)}, "none to spare"),
         ({"train": rows(a=9, b=9), "test": rows(B=1)}, "No training row has the label 'B'"),
     ],
@@ -56,3 +57,8 @@ def test_the_fingerprint_follows_texts_labels_and_splits():
         {"train": (texts[:3], labels[:3]), "test": (texts[3:], labels[3:])},
     ]
     assert len({Corpus.of("text", splits).fingerprint for splits in variants * 2}) == len(variants)
+
+
+def test_given_test_rows_that_are_also_training_rows_are_counted_aloud(caplog):
+    split_rows(Corpus.of("text", {"train": rows(a=9, b=9), "val": rows("other", a=2), "test": rows(a=4)}))
+    assert caplog.messages == ["4 of the 4 test rows are also training rows, which flatters their score"]

@@ -55,3 +55,10 @@ def test_a_tracker_that_is_down_costs_a_warning_and_no_credential_is_kept(ticket
     assert f"MLflow at http://{address} failed" in caplog.text
     assert "hunter2" not in "".join(r.getMessage() for r in caplog.records if r.name.startswith("ical_ray"))
     assert run.keys()["tracking.uri"] == f"http://{address}"
+
+
+def test_the_database_lies_in_storage_whatever_that_is_called(tickets, tmp_path):
+    job, _, run = begin_locally(tickets | {"storage": tmp_path / "a%20b?c"})
+    assert Mirror(job, run).sync("RUNNING")
+    assert [path.name for path in tmp_path.iterdir()] == ["a%20b?c"]
+    assert (tmp_path / "a%20b?c/mlflow.db").exists()

@@ -15,6 +15,7 @@ CASES = {name: (name, {}) for name in learners.TEXT_BACKBONES} | {
     "cnn, plain form": ("cnn-rand", {"fast": False}),
     "cnn, dense table": ("cnn-rand", {"rule": Rule("adamw", 0.01)}),
 }
+ROW_BY_ROW_LOSSES = ["lsoftmax", "hinge", "centre", "mma", "arcface"]
 
 
 def train_all(group):
@@ -23,6 +24,12 @@ def train_all(group):
         learner = learners.learner(name, group=group, **settings)
         learners.take_steps(learner.step, range(8), group)
         results[case] = learner.model.state_dict()
+
+    for name, loss in [*(("small-cnn", loss) for loss in ROW_BY_ROW_LOSSES), ("resnet-20", "centre")]:
+        on_images = learners.image_learner(name, loss, group=group)
+        learners.take_steps(on_images.step, range(3), group, data=learners.images)
+        on_images.share_statistics()
+        results[loss if name == "small-cnn" else name] = on_images.objective.state_dict()
 
     scored = []
     learner.model.register_forward_hook(lambda module, inputs, output: scored.append(len(output)))
@@ -45,7 +52,7 @@ def results(tmp_path_factory):
     return train_all(Group()), *(torch.load(folder / f"{rank}.pt") for rank in range(2))
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", [*CASES, *ROW_BY_ROW_LOSSES])
 def test_one_and_two_workers_agree_at_the_same_global_batch(results, case):
     alone, first, second = (result[case] for result in results)
     torch.testing.assert_close(first, second, rtol=0, atol=0)
@@ -54,6 +61,12 @@ def test_one_and_two_workers_agree_at_the_same_global_batch(results, case):
 
 def test_21_rows_on_two_workers_are_each_scored_once(results):
     alone, first, second = results
-    assert (first["scored"], second["scored"]) == (12, 9)
+    assert (first["scored"], second["scored"]) == (11, 10)
     for rank in first, second:
         torch.testing.assert_close(rank["logits"], alone["logits"])
+
+
+def test_ranks_hold_equal_weights_statistics_and_centres(results):
+    _, first, second = (result["resnet-20"] for result in results)
+    assert first["loss.centres"].any()
+    torch.testing.assert_close(first, second, rtol=0, atol=0)

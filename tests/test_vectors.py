@@ -63,6 +63,17 @@ def test_a_bad_file_is_refused_with_the_cause(tmp_path, content, cause):
         load_vectors(str(tmp_path / "v"))
 
 
+@pytest.mark.parametrize("token", [b"new car", b"new y", b"a 1"])
+@pytest.mark.parametrize("place", [0, 2])
+def test_a_binary_file_with_a_spaced_token_never_loads_shifted(tmp_path, token, place):
+    words = [token if row == place else b"word%d" % row for row in range(3)]
+    for matrix in np.random.default_rng(0).normal(size=(100, 3, 8)).astype(np.float32):
+        rows = (word + b" " + row.tobytes() + b"\n" for word, row in zip(words, matrix, strict=True))
+        (tmp_path / "v.bin").write_bytes(b"3 8\n" + b"".join(rows))
+        with pytest.raises(JobError, match="holds a space"):
+            load_vectors(str(tmp_path / "v.bin"))
+
+
 @pytest.mark.parametrize("name", ["v.kv", "v.bin.gz"])
 def test_a_pickled_gensim_file_is_refused(tmp_path, name):
     keyed().save(str(tmp_path / name))

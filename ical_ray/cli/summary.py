@@ -24,6 +24,8 @@ def print_summary(result: dict[str, Any]) -> None:
     console.print()
     console.print(_confused(result["confused"]) if result["confused"] else "No test row was misclassified.")
     console.print()
+    for warning in result.get("warnings", []):
+        console.print(plain(f"Warning: {warning}\n", "yellow"), soft_wrap=True)
     line("Run folder", result["run_dir"])
     if result.get("run_id"):
         line("MLflow", f"run {result['run_id']} in {result['tracking_uri']}")

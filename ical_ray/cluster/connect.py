@@ -8,7 +8,6 @@ from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdo
 from pathlib import Path
 from typing import TextIO
 
-from ical_ray.config.keys import scrub
 from ical_ray.environment import default_variables
 from ical_ray.errors import JobError
 
@@ -82,5 +81,5 @@ def _join(address: str) -> None:
     except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
         cause = str(error).strip().partition("\n")[0]
         raise JobError(
-            scrub(f"Cannot join the Ray cluster at RAY_ADDRESS={address}: {cause}\nUnset it to use an embedded Ray.")
+            f"Cannot join Ray at RAY_ADDRESS={address}: {cause}\nUnset it to use an embedded Ray."
         ) from error

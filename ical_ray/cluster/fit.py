@@ -70,14 +70,19 @@ def _worker(config: dict[str, Any]) -> DivergedError | None:
 
 @contextmanager
 def _interruptible() -> Iterator[None]:
-    """Ray Train takes over Ctrl-C for good, and answers it by exiting without a word."""
-    handler = signal.getsignal(signal.SIGINT)
+    """Ctrl-C and SIGTERM stop the workers, and raise KeyboardInterrupt.
+
+    Left alone, Ray Train takes over Ctrl-C for good and answers it by exiting without a word, and SIGTERM aborts.
+    """
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    signal.signal(signal.SIGTERM, lambda number, frame: signal.raise_signal(signal.SIGINT))
     try:
         yield
-    except SystemExit as exit_:
-        if exit_.code == signal.SIGTERM:
-            raise
+    except SystemExit:
         raise KeyboardInterrupt from None
     finally:
-        if threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGINT, handler)
+        for number, handler in handlers.items():
+            signal.signal(number, handler)

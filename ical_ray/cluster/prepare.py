@@ -1,75 +1,122 @@
-"""Ray Data tokenises and pads texts, or decodes images, once for each corpus and settings."""
+"""Ray Data tokenises and pads texts, decodes images, or runs a frozen backbone: once for each corpus and settings."""
 
 import hashlib
 import json
 import logging
 import uuid
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import ray
 
 from ical_ray.data import transforms
 from ical_ray.data.corpus import Corpus
 from ical_ray.data.transforms import Prepared
+from ical_ray.errors import JobError
 from ical_ray.runs.storage import Folder
+from ical_ray.tasks.blueprint import Blueprint, ImageInputs, TextInputs
+from ical_ray.tasks.draft import Draft
+from ical_ray.tasks.features import features_batch
 
 if TYPE_CHECKING:
     from ray.data import Dataset
 
 VERSION = 1  # raise it when a transform changes, so that older caches are passed over
-BLOCK_ROWS = 4096
 MANIFEST = "manifest.json"
 log = logging.getLogger(__name__)
 
 
-def prepare(corpus: Corpus, max_tokens: int, storage: Folder) -> Prepared:
-    text = corpus.modality == "text"
-    dtype, shape = ("int32", (max_tokens,)) if text else ("uint8", corpus.image_shape)
-    settings = json.dumps([VERSION, corpus.fingerprint, corpus.tokenizer, shape])
-    cache = storage / ".prepared" / hashlib.sha256(settings.encode()).hexdigest()[:32]
+@dataclass(frozen=True)
+class _Recipe:
+    doing: str
+    settings: Any  # all that the result depends on, beside the corpus
+    dtype: str
+    shape: tuple[int, ...]  # of one row
+    block_rows: int
+    apply: Callable[["Dataset"], tuple["Dataset", list[str]]]  # also gives the lexicon
+
+
+def prepare(corpus: Corpus, draft: Draft, storage: Folder, *, frozen: bool = False, use_gpu: bool = False) -> Prepared:
+    inputs = draft.blueprint.inputs
+    recipe = _features(draft, use_gpu) if frozen else _tokens(inputs) if inputs.modality == "text" else _pixels(inputs)
+    key = json.dumps([VERSION, corpus.fingerprint, recipe.doing, recipe.settings], sort_keys=True)
+    cache = storage / ".prepared" / hashlib.sha256(key.encode()).hexdigest()[:32]
 
     def read() -> Prepared:
         manifest = cache.read_json(MANIFEST)
         table = pq.read_table(cache.path(manifest["parts"]), filesystem=cache.filesystem)
         if len(table) != len(corpus.labels):
             raise OSError(f"{cache} holds {len(table)} of {len(corpus.labels)} rows")
-        return Prepared(transforms.as_array(table, dtype, shape), manifest["lexicon"])
+        return Prepared(transforms.as_array(table, recipe.dtype, recipe.shape), manifest["lexicon"])
 
     try:
         return read()
     except (OSError, ValueError):  # not there yet, or damaged
-        log.info("%s with Ray Data", "Tokenising" if text else "Decoding")
-    rows = _dataset(corpus)
-    dataset, lexicon = (
-        _numbered(rows, corpus.tokenizer, max_tokens)
-        if text
-        else (_map(rows, transforms.decode_batch, shape=shape), [])
-    )
+        log.info("%s with Ray Data", recipe.doing)
+    dataset, lexicon = recipe.apply(_dataset(corpus, recipe.block_rows))
     # Each attempt writes to a folder of its own, and the manifest publishes it once it is complete.
     parts = uuid.uuid4().hex
-    dataset.write_parquet(cache.path(parts), filesystem=cache.filesystem)
+    try:
+        dataset.write_parquet(cache.path(parts), filesystem=cache.filesystem)
+    except ray.exceptions.RayTaskError as error:
+        if isinstance(error.cause, JobError):  # a damaged image
+            raise error.cause from None
+        raise
     cache.write_json(MANIFEST, {"parts": parts, "lexicon": lexicon})
     return read()
 
 
-def _dataset(corpus: Corpus) -> "Dataset":
-    import ray.data
+def _dataset(corpus: Corpus, block_rows: int) -> "Dataset":
+    from ray.data import from_arrow  # slow to import, and not needed when the cache has the rows
 
-    table = pa.table({"row": np.arange(len(corpus.inputs)), "input": corpus.inputs})
+    rows = np.arange(len(corpus.inputs))
+    table = pa.table({"row": rows, "input": corpus.inputs})
     # `take` copies, where a slice would be sent with the whole table behind it.
-    return ray.data.from_arrow(
-        [table.take(rows) for rows in np.array_split(np.arange(len(table)), -(-len(table) // BLOCK_ROWS))]
-    )
+    return from_arrow([table.take(block) for block in np.array_split(rows, -(-len(rows) // block_rows))])
 
 
-def _numbered(texts: "Dataset", tokenizer: str, max_tokens: int) -> tuple["Dataset", list[str]]:
-    tokens = _map(texts, transforms.tokenize_batch, tokenizer=tokenizer, max_tokens=max_tokens).materialize()
-    batches: Any = _map(tokens, transforms.distinct_words).iter_batches(batch_size=None, batch_format="pyarrow")
-    lexicon = sorted({word for batch in batches for word in batch["word"].to_pylist()})
-    return _map(tokens, transforms.number_batch, lexicon=pa.array(lexicon, pa.string()), max_tokens=max_tokens), lexicon
+def _tokens(inputs: TextInputs) -> _Recipe:
+    def apply(texts: "Dataset") -> tuple["Dataset", list[str]]:
+        tokens = _map(texts, transforms.tokenize_batch, tokenizer=inputs.tokenizer, max_tokens=inputs.max_tokens)
+        tokens = tokens.materialize()
+        batches: Any = _map(tokens, transforms.distinct_words).iter_batches(batch_size=None, batch_format="pyarrow")
+        lexicon = sorted({word for batch in batches for word in batch["word"].to_pylist()})
+        words = pa.array(lexicon, pa.string())
+        return _map(tokens, transforms.number_batch, lexicon=words, max_tokens=inputs.max_tokens), lexicon
+
+    return _Recipe("Tokenising", [inputs.tokenizer, inputs.max_tokens], "int32", (inputs.max_tokens,), 4096, apply)
 
 
-def _map(dataset: "Dataset", transform: Any, **settings: Any) -> "Dataset":
-    return dataset.map_batches(transform, batch_size=None, batch_format="pyarrow", fn_kwargs=settings)
+def _pixels(inputs: ImageInputs) -> _Recipe:
+    def apply(images: "Dataset") -> tuple["Dataset", list[str]]:
+        return _map(images, transforms.decode_batch, shape=inputs.shape, interpolation=inputs.interpolation), []
+
+    block_rows = min(4096, 2**26 // int(np.prod(inputs.shape)) + 1)  # at most 64 MB
+    return _Recipe("Decoding", [inputs.shape, inputs.interpolation], "uint8", inputs.shape, block_rows, apply)
+
+
+def _features(draft: Draft, use_gpu: bool) -> _Recipe:
+    def apply(images: "Dataset") -> tuple["Dataset", list[str]]:
+        settings = {
+            "blueprint": draft.blueprint,
+            "weights": ray.put(draft.weights),
+            "device": "cuda" if use_gpu else "cpu",
+        }
+        return _map(images, _features_task, gpus=int(use_gpu), **settings), []
+
+    settings = [draft.blueprint.model_dump(include={"backbone", "args", "inputs"}), draft.weights_fingerprint]
+    return _Recipe("Computing features", settings, "float32", (draft.width,), 512, apply)
+
+
+def _features_task(batch: pa.Table, blueprint: Blueprint, weights: Any, device: str) -> pa.Table:
+    return features_batch(batch, blueprint, ray.get(weights), device)
+
+
+def _map(dataset: "Dataset", transform: Any, gpus: int = 0, **settings: Any) -> "Dataset":
+    # Ray Data insists on a batch size where there is a GPU.
+    size = {"batch_size": 512, "num_gpus": gpus} if gpus else {"batch_size": None}
+    return dataset.map_batches(transform, batch_format="pyarrow", fn_kwargs=settings, **size)

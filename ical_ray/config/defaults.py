@@ -10,21 +10,30 @@ from ical_ray.config.keys import Keys, absolute, nest, without_none
 from ical_ray.environment import default_storage
 from ical_ray.errors import JobError
 
-DEFAULT_MODEL = {"text": "cnn-rand", "image": "small-cnn"}
 PAPER_LAMBDA = {"text": 0.1, "image": 1.0}
 USUAL_RATE = {"adadelta": 1.0, "adagrad": 0.05, "adamw": 1e-3, "sgd": 0.1}
 
 _KIM: Keys = {"epochs": 25, "batch_size": 50, "optimizer": "adadelta"}
 _TAI: Keys = {"epochs": 10, "batch_size": 25, "optimizer": "adagrad", "weight_decay": 1e-4, "word_optimizer": "sgd"}
-# `train.*` for each backbone. One that is not listed gets the recipe of its modality's default model.
+_SCRATCH: Keys = {"epochs": 30, "batch_size": 128, "schedule": "one-cycle", "precision": "auto"}
+_ADAMW: Keys = {"optimizer": "adamw", "weight_decay": 0.01}
+# `train.*` for each backbone. One that is not listed gets the recipe named after its modality.
 RECIPES: dict[str, Keys] = {
+    "text": _KIM,
     "cnn-rand": _KIM | {"max_norm": 3.0},
     "cnn-static": _KIM | {"max_norm": 3.0},
-    "dcnn": _KIM,
     "lstm": _TAI,
     "bilstm": _TAI,
-    "small-cnn": {"epochs": 20, "batch_size": 64, "optimizer": "adamw", "learning_rate": 3e-3, "weight_decay": 0.01},
+    "image": _SCRATCH | {"optimizer": "sgd", "learning_rate": 0.2, "momentum": 0.9, "weight_decay": 5e-4},
+    "small-cnn": _ADAMW | {"epochs": 20, "batch_size": 64, "learning_rate": 3e-3},
+    "rcnn": _SCRATCH | _ADAMW,  # without BatchNorm, SGD at the others' rate diverges
+    "fine-tuned": _SCRATCH | _ADAMW | {"epochs": 5, "batch_size": 32, "learning_rate": 5e-4},
+    "frozen": _ADAMW | {"epochs": 30, "batch_size": 64, "learning_rate": 3e-3, "schedule": "one-cycle"},
 }
+# A mirror image may be another class in users' data, so only these sets are augmented unasked.
+AUGMENT = {"fashion-mnist": "flip", "cifar10": "crop-flip", "cifar100": "crop-flip"}
+# The heads on which a loss's margin is defined, the default first.
+HEADS = {"lsoftmax": ("bias-free", "normalised"), "cosface": ("cosine",), "arcface": ("cosine",)}
 _TIED_TO_THE_OPTIMIZER = ("learning_rate", "momentum", "word_optimizer")
 
 
@@ -39,19 +48,40 @@ def storage_of(keys: Keys) -> str:
 def resolve(given: Keys, modality: str) -> Job:
     """The whole job: `given` over the defaults for text or for images."""
     given = without_none(given)
-    model = given.get("model.name", DEFAULT_MODEL[modality])
+    usual_model = (
+        "cnn-rand" if modality == "text" else "small-cnn" if given.get("data.name") == "digits" else "resnet-20"
+    )
+    model, loss = given.get("model.name", usual_model), given.get("loss.name", "")
     defaults = {
         "name": _fresh_name(given, model),
         "storage": storage_of(given),
         "model.name": model,
-        "loss.lambda": PAPER_LAMBDA[modality] if given.get("loss.name") == "ical" else 0.0,
+        "model.head": HEADS.get(loss, ["linear"])[0],
+        "loss.lambda": PAPER_LAMBDA[modality] if loss == "ical" else 0.0,
+        "loss.margin": 2 if loss == "lsoftmax" else None,
+        "train.augment": "none" if given.get("model.freeze") else AUGMENT.get(given.get("data.name", ""), "none"),
         **_model_args(given, model),
-        **_recipe(given, RECIPES.get(model, RECIPES[DEFAULT_MODEL[modality]])),
+        **_recipe(given, _recipe_of(given, model, modality)),
     }
-    job = Job.model_validate(nest(defaults | given))
+    return _consistent(Job.model_validate(nest(defaults | given)))
+
+
+def _consistent(job: Job) -> Job:
     if job.train.momentum and job.train.optimizer != "sgd":
         raise JobError(f"train.momentum is for train.optimizer=sgd, not {job.train.optimizer}. Leave it out.")
+    if job.loss.margin and job.loss.name != "lsoftmax":
+        raise JobError(f"loss.margin is L-Softmax's m, and loss.name is {job.loss.name}. Other margins are loss.args.")
+    if job.model.head not in (heads := HEADS.get(job.loss.name, [job.model.head])):
+        raise JobError(f"loss.name={job.loss.name} needs model.head={' or '.join(heads)}. Leave model.head out.")
     return job
+
+
+def _recipe_of(given: Keys, model: str, modality: str) -> Keys:
+    if given.get("model.freeze"):
+        return RECIPES["frozen"]
+    if ":" in model and given.get("model.args.pretrained", True):
+        return RECIPES["fine-tuned"]
+    return RECIPES.get(model, RECIPES[modality])
 
 
 def _recipe(given: Keys, recipe: Keys) -> Keys:
@@ -59,6 +89,8 @@ def _recipe(given: Keys, recipe: Keys) -> Keys:
     if optimizer != recipe["optimizer"]:
         recipe = {key: value for key, value in recipe.items() if key not in _TIED_TO_THE_OPTIMIZER}
     recipe = {"learning_rate": USUAL_RATE[optimizer]} | recipe
+    if not given.get("train.fast", True):
+        recipe["precision"] = "float32"
     if word_optimizer := given.get("train.word_optimizer", recipe.get("word_optimizer")):
         recipe["word_learning_rate"] = USUAL_RATE[word_optimizer]
     return {f"train.{key}": value for key, value in recipe.items()}

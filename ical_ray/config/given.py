@@ -26,6 +26,8 @@ _Loader.add_implicit_resolver(
 
 def given_keys(job: JobSource = None, overrides: Overrides = None) -> Keys:
     """The keys that are set, each checked on its own. A value of None asks for the default."""
+    if not isinstance(job, str | os.PathLike | Mapping | None):
+        raise JobError("A job is a file's path or a mapping. Pass key=value texts as overrides.")
     keys = _read_file(Path(job).expanduser()) if isinstance(job, str | os.PathLike) else _read_mapping(job or {})
     if isinstance(overrides, Mapping):
         return keys | _read_mapping(overrides)

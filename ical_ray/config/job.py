@@ -59,11 +59,17 @@ class Data(Section):
 
 class Model(Section):
     name: str
-    """The backbone. Default: `cnn-rand` for text, `small-cnn` for images."""
+    """The backbone. Default: `cnn-rand` for text, `small-cnn` for `digits`, else `resnet-20`."""
     args: dict[str, Any] = {}
     """The backbone's own settings, as in `model.args.dropout=0.3`."""
     vectors: str | None = None
     """Pretrained word vectors: a word2vec or GloVe file, or a gensim-data name. Without them, words start random."""
+    freeze: bool = False
+    """Compute a pretrained backbone's features once, and train only the head on them."""
+    head: Literal["linear", "bias-free", "normalised", "cosine"] = "linear"
+    """`linear`, `bias-free`, `normalised` (unit rows) or `cosine` (unit features too). Some losses need one kind."""
+    head_scale: PositiveFloat = 30.0
+    """The logits of a `cosine` head are this many times the cosines."""
 
 
 class Loss(Section):
@@ -73,6 +79,10 @@ class Loss(Section):
     """The loss's own settings."""
     ical_lambda: NonNegativeFloat = Field(alias="lambda")
     """Weighs the ICAL term, which can join any loss. Default: for `ical`, 0.1 on text and 1 on images; else 0."""
+    margin: Annotated[int, Field(ge=1, le=16)] | None = None
+    """L-Softmax's m, and nothing else. Default: 2 for `lsoftmax`."""
+    class_weights: Literal["equal", "balanced"] = "equal"
+    """`balanced` weighs each row's loss inversely to its class's number of training rows."""
 
 
 class Train(Section):
@@ -86,6 +96,8 @@ class Train(Section):
     """`adadelta`, `adagrad`, `adamw` or `sgd`."""
     learning_rate: PositiveFloat
     """Default: the model's, or the optimiser's usual one if you chose another optimiser."""
+    schedule: Literal["constant", "step", "one-cycle"] = "constant"
+    """`constant`, `step` (÷10 at 50% and 75% of the run) or `one-cycle` (which peaks at the learning rate)."""
     momentum: Annotated[float, Field(ge=0, lt=1)] = 0.0
     """Nesterov momentum, for `sgd`."""
     weight_decay: NonNegativeFloat = 0.0
@@ -96,6 +108,12 @@ class Train(Section):
     """Another rate for the word vectors."""
     max_norm: NonNegativeFloat = 0.0
     """After each step, longer class vectors are scaled down to this length. 0 sets no cap."""
+    augment: Literal["none", "flip", "crop-flip", "crop-flip-erase"] = "none"
+    """For images: `none`, `flip`, `crop-flip` (the paper's "+") or `crop-flip-erase` (with Random Erasing)."""
+    precision: Literal["auto", "float32", "bfloat16"] = "float32"
+    """Of the backbone in training. `auto` is `bfloat16` where the processor has it natively, else `float32`."""
+    compile: bool = False
+    """Run an image backbone through `torch.compile`."""
     fast: bool = True
     """Use the tuned path, which gives the plain form's result up to rounding."""
     max_failures: NonNegativeInt = 2

@@ -11,6 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 
 from ical_ray.config.job import Job, Section
+from ical_ray.credentials import scrub
 from ical_ray.errors import JobError
 
 Keys = dict[str, Any]
@@ -28,6 +29,7 @@ FIELDS = dict(_fields(Job))
 # Keys such as `model.args`, under which the user chooses the names.
 OPEN = {key for key, field in FIELDS.items() if get_origin(field.annotation) is dict}
 BRANCHES = {key.partition(".")[0] for key in FIELDS if "." in key} | OPEN
+_SHORT_FORMS = {"lr": "train.learning_rate", "wd": "train.weight_decay", "bs": "train.batch_size"}
 LOCATIONS = ("storage", "data.path", "data.val_path", "data.test_path")
 
 
@@ -56,6 +58,7 @@ def checked(key: str, value: Any) -> Any:
     if value is None or value == "":
         return None
     value = os.fspath(value) if isinstance(value, os.PathLike) else value
+    value = value.tolist() if hasattr(value, "tolist") else value  # NumPy's numbers
     field = FIELDS[parent]
     annotation: Any = Annotated[field.annotation, None, *field.metadata]
     adapter = TypeAdapter(annotation, config=Section.model_config)
@@ -71,6 +74,8 @@ def checked(key: str, value: Any) -> Any:
 
 
 def complaint(error: ValidationError) -> str:
+    if "Sequence" in error.errors()[0]["msg"]:
+        return "should be a list, as in [3] or [3,4]"
     return re.sub(r"^(Input|Value error,|Value|List|String) ", "", error.errors()[0]["msg"])
 
 
@@ -84,7 +89,7 @@ def _nearest(key: str) -> str:
         pairs = (key, known), (key.rpartition(".")[2], known.rpartition(".")[2])
         return sum(difflib.SequenceMatcher(None, *pair).ratio() for pair in pairs)
 
-    return max(FIELDS, key=likeness)
+    return _SHORT_FORMS.get(key.rpartition(".")[2]) or max(FIELDS, key=likeness)
 
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> Keys:
@@ -121,14 +126,3 @@ def without_none(keys: Keys) -> Keys:
 def without_credentials(keys: Keys) -> Keys:
     """The keys as they may be stored and shown."""
     return {key: scrub(value) if isinstance(value, str) else value for key, value in keys.items()}
-
-
-def scrub(text: str) -> str:
-    """`text` without the user name, password and secret query fields of any URI in it."""
-    # A password may hold a slash, but host:5000/ opens a path.
-    text = re.sub(r"(?<=://)(?:[^/\s:]*:(?!\d+/)\S*|[^/\s]*)@", "", text)
-    if "://" not in text:
-        return text
-    return re.sub(
-        r"(?i)(?<=[?&])[\w-]*(?:password|passwd|pwd|secret|token|key|sig|credential)[\w-]*=[^&\s]*&?", "", text
-    )

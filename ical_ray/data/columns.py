@@ -1,5 +1,6 @@
 """Which column of a table holds what."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,6 +11,7 @@ USUAL_NAMES = {
     "image": ("image", "img", "image_path", "file_name", "filename", "file", "path"),
     "label": ("label", "class", "category", "intent", "target", "sentiment", "topic"),
 }
+_ROW_NUMBERS = re.compile(r"(?i)(.*[ _])?(id|index|idx)|")
 
 
 def named_column(
@@ -28,7 +30,7 @@ def named_column(
 
 def only_other_column(role: str, columns: Sequence[str], path: Path, taken: str | None) -> str:
     others = [name for name in columns if name != taken]
-    if len(others) != 1:
+    if len(others) != 1 or _ROW_NUMBERS.fullmatch(others[0]):
         raise JobError(
             f"Cannot tell which column of {path} holds the {role}s. It has {_listed(columns)}. Set data.{role}_column."
         )

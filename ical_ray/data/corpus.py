@@ -24,7 +24,7 @@ class Corpus:
     classes: list[str]
     given_split: np.ndarray  # (N,) indices into SPLITS: where the source put each row
     tokenizer: str = "words"
-    image_shape: tuple[int, int, int] = (32, 32, 3)  # height, width, channels
+    image_shape: tuple[int, int, int] | None = None  # height, width and channels, where all images have the same
     repeats_may_cross_splits: bool = False  # as they do in the papers' experiments
     inferred_keys: Mapping[str, str] = field(default_factory=dict)
 

@@ -13,15 +13,13 @@ from ical_ray.errors import JobError
 ImageSource = bytes | str | os.PathLike[str] | np.ndarray | Image.Image
 
 
-def decode(images: Iterable[ImageSource], shape: tuple[int, int, int]) -> np.ndarray:
-    height, width, channels = shape
-    arrays = [
-        np.asarray(
-            _open(image).convert("L" if channels == 1 else "RGB").resize((width, height), Image.Resampling.BILINEAR)
-        )
-        for image in images
-    ]
-    return np.array(arrays, dtype=np.uint8).reshape(-1, *shape)
+def decode(images: Iterable[ImageSource], shape: tuple[int, int, int], interpolation: str = "bilinear") -> np.ndarray:
+    """Each image is scaled to cover the shape, and cut to it about its centre."""
+    (height, width, channels), method = shape, Image.Resampling[interpolation.upper()]
+    fitted = (
+        ImageOps.fit(_open(image).convert("L" if channels == 1 else "RGB"), (width, height), method) for image in images
+    )
+    return np.array([np.asarray(image) for image in fitted], dtype=np.uint8).reshape(-1, *shape)
 
 
 def _open(image: ImageSource) -> Image.Image:

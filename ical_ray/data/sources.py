@@ -1,5 +1,6 @@
 """A job's `data.*` keys → its corpus."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -9,18 +10,24 @@ from ical_ray.config.job import Data
 from ical_ray.data.columns import named_column, only_other_column
 from ical_ray.data.corpus import Corpus, Modality, Rows
 from ical_ray.data.digits import read_digits
+from ical_ray.data.image_sets import IMAGE_SETS, read_image_set
 from ical_ray.data.images import read_checked
 from ical_ray.data.sentence_sets import SETS, read_sentence_set
 from ical_ray.data.tables import read_table
 from ical_ray.errors import JobError, suggestion
 
-BUILT_IN: dict[str, Callable[[str, str | None], Corpus]] = {"digits": read_digits} | dict.fromkeys(
-    SETS, read_sentence_set
-)
+BUILT_IN: dict[str, Callable[[str, str | None], Corpus]] = {
+    "digits": read_digits,
+    **dict.fromkeys(SETS, read_sentence_set),
+    **dict.fromkeys(IMAGE_SETS, read_image_set),
+}
 
 
 def read_corpus(data: Data, modality: Modality | None = None, trained_on: Data | None = None) -> Corpus:
     """`modality` and `trained_on` are a finished run's, when the rows are read to score it."""
+    for key in "path", "val_path", "test_path":
+        if "://" in (getattr(data, key) or ""):
+            raise JobError(f"data.{key} must be on this machine's disks, not a URI. Download it first.")
     if data.name is not None:
         if data.name not in BUILT_IN:
             raise JobError(
@@ -59,6 +66,12 @@ def read_inputs(
     if column is None:
         label = named_column("label", columns, path, data.label_column, trained_on.label_column)
         column = only_other_column(modality, columns, path, taken=label)
+        # With no labels to vouch for the header, it may be a first row, or several cells run together.
+        if not re.fullmatch(r"\w+", column):
+            raise JobError(
+                f"{path}: {column[:60]!r} does not look like the name of a column. "
+                f"Expected a header, and commas between cells. If it is one, set data.{key}."
+            )
     cells = table[column].to_pylist()
     return table, cells if modality == "text" else [path.parent / cell for cell in cells]
 
@@ -73,9 +86,10 @@ def _modality(data: Data, columns: list[str], path: Path) -> Modality:
 def _columns(modality: Modality, columns: list[str], path: Path, data: Data, trained_on: Data) -> tuple[str, str]:
     key = f"{modality}_column"
     source = named_column(modality, columns, path, getattr(data, key), getattr(trained_on, key))
-    label = named_column(
-        "label", [name for name in columns if name != source], path, data.label_column, trained_on.label_column
-    )
+    if source is not None and source == data.label_column:
+        raise JobError(f"{source!r} cannot hold both the {modality}s and the labels. Set data.{key} to another column.")
+    others = [name for name in columns if name != source]
+    label = named_column("label", others, path, data.label_column, trained_on.label_column)
     if source is None:
         source = only_other_column(modality, columns, path, taken=label)
     return source, only_other_column("label", columns, path, taken=source) if label is None else label

@@ -1,5 +1,6 @@
 """Training, validation and test rows. They follow from the data alone: no seed moves them."""
 
+import logging
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,7 @@ from ical_ray.data.corpus import Corpus, hash64
 from ical_ray.errors import JobError
 
 HELD_OUT_SHARE = 0.1
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,13 @@ def split_rows(corpus: Corpus) -> Split:
             f"{len(corpus.rows_in('train'))} rows of {len(corpus.classes)} classes leave none to spare for validation "
             "and testing. Check data.label_column, add distinct rows, or give data.val_path and data.test_path."
         )
+    if len(np.unique(corpus.hashes[train])) == 1:
+        raise JobError("Every training row has the same input. Check data.text_column or data.image_column.")
+    for name, rows in ("validation", val), ("test", test):
+        if not corpus.repeats_may_cross_splits and (shared := np.isin(corpus.hashes[rows], corpus.hashes[train]).sum()):
+            log.warning(
+                "%d of the %d %s rows are also training rows, which flatters their score", shared, len(rows), name
+            )
     return Split(train, val, test)
 
 

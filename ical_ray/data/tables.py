@@ -8,6 +8,8 @@ import pyarrow as pa
 
 from ical_ray.errors import JobError
 
+MAX_CELL_CHARACTERS = 10_000_000
+
 
 def read_table(path: Path) -> pa.Table:
     header, *rows = _read_csv(path)
@@ -18,7 +20,8 @@ def read_table(path: Path) -> pa.Table:
 
 def _read_csv(path: Path) -> list[list[str]]:
     rows: list[list[str]] = []
-    line = 1
+    line, blanks = 1, 0
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
             reader = csv.reader(file, strict=True)
@@ -29,7 +32,9 @@ def _read_csv(path: Path) -> list[list[str]]:
                         "Expected the header first, commas between cells, and quotes around texts that hold commas."
                     )
                 if row:
-                    rows.append(row)
+                    # Under a header of one column, a blank line between rows is a row with an empty cell.
+                    rows += [[""]] * blanks + [row] if rows and len(row) == 1 else [row]
+                blanks = 0 if row else blanks + 1
                 line = reader.line_num + 1
     except OSError as error:
         raise JobError(f"Cannot read {path}: {error.strerror}. Expected a CSV file.") from None

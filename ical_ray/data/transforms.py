@@ -13,7 +13,7 @@ from ical_ray.data import images, tokens
 class Prepared:
     """A whole corpus as arrays. It depends on no split, seed or loss."""
 
-    inputs: np.ndarray  # (N, max_tokens) int32 numbers in `lexicon`, or (N, height, width, channels) uint8
+    inputs: np.ndarray  # (N, max_tokens) int32 into `lexicon`; (N, height, width, channels) uint8; or (N, d) float32
     lexicon: list[str]
 
 
@@ -26,14 +26,14 @@ def distinct_words(batch: pa.Table) -> pa.Table:
 
 
 def number_batch(batch: pa.Table, lexicon: pa.Array, max_tokens: int) -> pa.Table:
-    return _with_rows(batch, tokens.number(batch["tokens"].combine_chunks(), lexicon, max_tokens))
+    return with_rows(batch, tokens.number(batch["tokens"].combine_chunks(), lexicon, max_tokens))
 
 
-def decode_batch(batch: pa.Table, shape: tuple[int, int, int]) -> pa.Table:
-    return _with_rows(batch, images.decode(batch["input"].to_pylist(), shape))
+def decode_batch(batch: pa.Table, shape: tuple[int, int, int], interpolation: str) -> pa.Table:
+    return with_rows(batch, images.decode(batch["input"].to_pylist(), shape, interpolation))
 
 
-def _with_rows(batch: pa.Table, array: np.ndarray) -> pa.Table:
+def with_rows(batch: pa.Table, array: np.ndarray) -> pa.Table:
     """Each row's array as one binary cell, which Parquet stores and reads far faster than a list of numbers."""
     cell = pa.binary(array[0].nbytes)
     return pa.table(

@@ -15,7 +15,7 @@ import smart_open
 
 from ical_ray.errors import JobError, suggestion
 
-LARGEST_NUMBER = 1e6
+LARGEST_NUMBER = 1e4
 _SPACE = "a token holds a space, which the format cannot express: remove that token, or join it with _"
 _EMPTY = "holds no vectors, each a word and then its numbers with spaces between"
 log = logging.getLogger(__name__)
@@ -49,12 +49,31 @@ def load_vectors(source: str) -> Vectors:
         problem = f"cannot be read to its end ({error}). Check that it is one whole, undamaged file"
     else:
         matrix = loaded.vectors
-        # In a binary file, a token with a space shifts the bytes after it, and gensim reads on.
-        if matrix.size and matrix.min() > -LARGEST_NUMBER and matrix.max() < LARGEST_NUMBER:
+        if not matrix.size:
+            problem = _EMPTY
+        elif layout["binary"] and not _is_aligned(path, loaded.key_to_index, matrix):
+            problem = f"has bytes out of place. Either it is damaged, or {_SPACE}"
+        elif not np.isfinite(matrix).all():
+            problem = "holds NaN or infinite numbers"
+        else:
             with path.open("rb") as file:
                 return Vectors(loaded.key_to_index, matrix, hashlib.file_digest(file, "sha256").hexdigest())
-        problem = f"holds NaN or enormous numbers. Either it is damaged, or {_SPACE}" if matrix.size else _EMPTY
     raise JobError(f"model.vectors: {path} {problem}.")
+
+
+def _is_aligned(path: Path, index: Mapping[str, int], matrix: np.ndarray) -> bool:
+    """In a binary file, gensim takes the rest of a token with a space for numbers, and reads on.
+
+    Letters make enormous numbers, and the bytes that they displace join the next word or are left over at the end.
+    """
+    if not -LARGEST_NUMBER < matrix.min() <= matrix.max() < LARGEST_NUMBER or re.search("[\0\n]", "".join(index)):
+        return False
+    last, ending = matrix[-1].tobytes(), b""
+    with smart_open.open(str(path), "rb") as file:
+        while chunk := file.read(1 << 24):
+            ending = (ending + chunk)[-len(last) - 1 :]
+    # A file that repeats a word ends in a vector that gensim passed over.
+    return len(index) < len(matrix) or ending.endswith((last, last + b"\n"))
 
 
 def _layout(path: Path) -> dict[str, bool | str]:

@@ -27,7 +27,8 @@ def execute(job: Job, examples: Examples, run: Run, group: Group) -> None:
 
 class _Execution:
     def __init__(self, job: Job, examples: Examples, run: Run, group: Group) -> None:
-        self.train, self.examples, self.run, self.group = job.train, examples, run, group
+        self.job, self.train = job, job.train
+        self.examples, self.run, self.group = examples, run, group
         self.learner = build_learner(job, examples, group)
         rows = examples.split.train
         inputs, labels = torch.from_numpy(examples.inputs[rows]), torch.from_numpy(examples.labels[rows])
@@ -60,11 +61,15 @@ class _Execution:
         return logits
 
     def class_vectors(self) -> np.ndarray:
-        return self.learner.model.class_vectors.detach().cpu().numpy()
+        return self.learner.model.head.class_vectors.detach().cpu().numpy()
 
     def validate(self) -> dict[str, Any]:
         rows = self.examples.split.val
         return single_label.metrics("val", self.logits(rows), self.examples.labels[rows], self.class_vectors())
+
+    def warning(self) -> str | None:
+        labels, history = self.examples.labels[self.examples.split.val], self.state.history
+        return single_label.collapse_warning(history, labels, self.job, finished=len(history) == self.train.epochs)
 
     def checkpoint(self, state: State) -> None:
         checkpoints.save(self.run.checkpoints, self.learner, state)
@@ -75,7 +80,7 @@ class _Execution:
         if now - self.reported_at >= SECONDS_BETWEEN_REPORTS or len(state.history) > self.reported_epochs:
             seconds_left = (now - self.began) / (state.step - self.first_step) * (steps - state.step)
             latest = state.history[-1] if state.history else None
-            Progress(state.step, steps, self.train.epochs, latest, seconds_left).write(self.run)
+            Progress(state.step, steps, self.train.epochs, latest, seconds_left, self.warning()).write(self.run)
             self.reported_at, self.reported_epochs = now, len(state.history)
 
     def publish(self, val_logits: np.ndarray, test_logits: np.ndarray) -> None:
@@ -87,11 +92,16 @@ class _Execution:
         )
         folder.write_json(HISTORY, state.history)
         folder.write_json(BLUEPRINT, {"format": FORMAT} | examples.blueprint.model_dump())
-        folder.write(WEIGHTS, checkpoints.serialise(self.learner.model.state_dict()))
+        # A frozen backbone is not part of the learner, and is stored as it was downloaded.
+        frozen = examples.weights if self.job.model.freeze and examples.weights else {}
+        backbone = {f"backbone.{name}": torch.tensor(array) for name, array in frozen.items()}
+        folder.write(WEIGHTS, checkpoints.serialise(backbone | self.learner.model.state_dict()))
 
         result = single_label.findings(
             test_logits, examples.labels[test], self.class_vectors(), examples.blueprint.classes
         )
         result["metrics"] |= single_label.metrics("val", val_logits, examples.labels[val], self.class_vectors())
+        result["precision"] = "bfloat16" if self.learner.objective.in_bfloat16 else "float32"
+        result["warnings"] = [warning] if (warning := self.warning()) else []
         # Last, since a run with this file counts as finished.
         folder.write_json(RESULT, result | {"best_epoch": state.best_epoch, "epochs": len(state.history)})

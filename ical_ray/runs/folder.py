@@ -30,7 +30,7 @@ JOB, RECORD, HISTORY, PREDICTIONS, RESULT, LOG = (
 )  # fmt: skip
 BLUEPRINT, WEIGHTS = "model.json", "model.safetensors"
 FILES = (JOB, RECORD, HISTORY, BLUEPRINT, WEIGHTS, PREDICTIONS, RESULT, LOG)
-_LIBRARIES = ("torch", "torchvision", "ray", "mlflow", "numpy", "pyarrow", "gensim")
+_LIBRARIES = ("torch", "torchvision", "ray", "mlflow", "numpy", "pyarrow", "gensim", "timm")
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """A finished run's model, ready for raw inputs."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import torch
 from PIL import Image
 
 from ical_ray.data.corpus import Modality
+from ical_ray.errors import JobError
 from ical_ray.runs.folder import BLUEPRINT, WEIGHTS, Run
 from ical_ray.tasks import single_label
 from ical_ray.tasks.blueprint import Blueprint
@@ -43,7 +44,7 @@ class Predictor:
     @property
     def class_vectors(self) -> np.ndarray:
         """(K, d), in the order of `classes`."""
-        return self._model.class_vectors.detach().numpy().copy()
+        return self._model.head.class_vectors.detach().numpy().copy()
 
     def predict(self, inputs: Iterable[Any]) -> list[dict[str, Any]]:
         """For each input, its `prediction` and the `confidence` in it."""
@@ -56,9 +57,17 @@ class Predictor:
     @torch.no_grad()
     def logits(self, inputs: Iterable[Any]) -> np.ndarray:
         """(N, K), in the order of `classes`."""
-        items = [inputs] if isinstance(inputs, str | bytes | os.PathLike | Image.Image) else list(inputs)
+        items = _as_list(inputs)
         logits = np.empty((len(items), len(self._blueprint.classes)), dtype=np.float32)
         for start in range(0, len(items), BATCH_ROWS):
             batch = self._blueprint.inputs.encode(items[start : start + BATCH_ROWS])
             logits[start : start + BATCH_ROWS] = self._model(torch.from_numpy(batch)).numpy()
         return logits
+
+
+def _as_list(inputs: Any) -> list[Any]:
+    if isinstance(inputs, str | bytes | os.PathLike | Image.Image):
+        return [inputs]
+    if isinstance(inputs, Mapping) or hasattr(inputs, "columns"):  # iterating would give the columns' names
+        raise JobError("Expected a list of inputs, not a whole table. Pass one column, as in table['text'].")
+    return inputs.to_pylist() if hasattr(inputs, "to_pylist") else list(inputs)

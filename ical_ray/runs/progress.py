@@ -15,6 +15,7 @@ class Progress:
     epochs: int
     latest: dict[str, Any] | None  # the record of the last finished epoch
     seconds_left: float
+    warning: str | None = None
 
     def write(self, run: Run) -> None:
         run.checkpoints.write_json(FILE, asdict(self))

@@ -12,7 +12,7 @@ from urllib.parse import quote
 import pyarrow as pa
 from pyarrow import fs
 
-from ical_ray.config.keys import scrub
+from ical_ray.credentials import scrub
 from ical_ray.errors import JobError
 
 
@@ -29,7 +29,7 @@ class Folder:
         try:
             return fs.FileSystem.from_uri(self.uri)
         except (pa.ArrowException, OSError) as error:
-            raise JobError(scrub(f"Cannot open {self.uri} as storage: {error}")) from None
+            raise JobError(f"Cannot open {self.uri} as storage: {error}") from None
 
     @property
     def filesystem(self) -> fs.FileSystem:
@@ -53,11 +53,17 @@ class Folder:
         return f"{self._place[1].rstrip('/')}/{name}".rstrip("/")
 
     def has(self, name: str) -> bool:
-        return self.filesystem.get_file_info(self.path(name)).type != fs.FileType.NotFound
+        return self._look(self.path(name)).type != fs.FileType.NotFound
 
     def names(self) -> list[str]:
-        entries = self.filesystem.get_file_info(fs.FileSelector(self.path(), allow_not_found=True))
+        entries = self._look(fs.FileSelector(self.path(), allow_not_found=True))
         return sorted(entry.base_name for entry in entries if not entry.base_name.startswith("."))
+
+    def _look(self, what: str | fs.FileSelector) -> Any:
+        try:
+            return self.filesystem.get_file_info(what)
+        except OSError as error:
+            raise JobError(f"Cannot read the storage at {self}: {error}. Check the location and your access.") from None
 
     def read(self, name: str) -> bytes:
         with self.filesystem.open_input_stream(self.path(name), compression=None) as file:

@@ -13,10 +13,8 @@ from ical_ray.errors import JobError, suggestion
 def completed(factory: Callable[..., Any], args: Mapping[str, Any], key: str) -> dict[str, Any]:
     """`args` with the factory's defaults filled in, so that a stored run does not depend on them."""
     parameters = {p.name: p for p in inspect.signature(factory).parameters.values() if p.kind is p.KEYWORD_ONLY}
-    for name in args.keys() - parameters.keys():
-        raise JobError(
-            f"Unknown key {key}.{name}. {suggestion(f'{key}.{name}', (f'{key}.{known}' for known in parameters))}"
-        )
+    if unknown := [f"{key}.{name}" for name in args if name not in parameters]:
+        raise JobError(f"Unknown key {unknown[0]}. {suggestion(unknown[0], (f'{key}.{name}' for name in parameters))}")
     complete = {}
     for name, parameter in parameters.items():
         adapter = TypeAdapter(parameter.annotation, config=ConfigDict(allow_inf_nan=False))

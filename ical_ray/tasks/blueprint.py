@@ -11,15 +11,17 @@ from pydantic import BaseModel, Field
 
 from ical_ray.data import images, tokens
 from ical_ray.errors import JobError
-from ical_ray.models.classifier import Classifier
+from ical_ray.models.classifier import Classifier, Head, HeadKind
 from ical_ray.models.pixels import Pixels
 from ical_ray.models.reserved import FIRST_WORD
-from ical_ray.models.table import BACKBONES
+from ical_ray.models.table import factory_of
 from ical_ray.models.words import Words
 from ical_ray.training.seeds import derive
 
 # Rows of the word table, and their vectors.
 Pretrained = tuple[np.ndarray, np.ndarray]
+# A pretrained backbone's state.
+Weights = dict[str, np.ndarray]
 
 
 class TextInputs(BaseModel):
@@ -47,11 +49,16 @@ class ImageInputs(BaseModel):
     modality: Literal["image"] = "image"
     height: int
     width: int
+    interpolation: str = "bilinear"
     mean: list[float]
     std: list[float]
 
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.height, self.width, len(self.mean)
+
     def encode(self, sources: Sequence[Any]) -> np.ndarray:
-        return images.decode(sources, (self.height, self.width, len(self.mean)))
+        return images.decode(sources, self.shape, self.interpolation)
 
     def for_backbone(self, pretrained: Pretrained | None) -> Pixels:
         return Pixels(self.height, self.width, self.mean, self.std)
@@ -61,12 +68,18 @@ class Blueprint(BaseModel):
     task: Literal["single-label"] = "single-label"
     backbone: str
     args: dict[str, Any]
+    head: HeadKind
+    head_scale: float
     classes: list[str]
     inputs: Annotated[TextInputs | ImageInputs, Field(discriminator="modality")]
 
-    def build(self, seed: int = 0, pretrained: Pretrained | None = None) -> Classifier:
+    def build(self, seed: int = 0, pretrained: Pretrained | None = None, weights: Weights | None = None) -> Classifier:
         """A model with its starting weights. The caller's random generator is left as it was."""
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(derive(seed, "weights"))
-            factory = BACKBONES[self.inputs.modality][self.backbone]
-            return Classifier(factory(self.inputs.for_backbone(pretrained), **self.args), len(self.classes))
+            factory = factory_of(self.backbone, self.inputs.modality)
+            backbone = factory(self.inputs.for_backbone(pretrained), **self.args)
+            head = Head(backbone.width, len(self.classes), self.head, self.head_scale)
+        if weights:
+            backbone.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
+        return Classifier(backbone, head)

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ical_ray.config.job import Job
-from ical_ray.config.keys import keys_of, scrub, without_credentials
+from ical_ray.config.keys import keys_of, without_credentials
+from ical_ray.credentials import scrub
 from ical_ray.environment import cache_dir, default_variables
 from ical_ray.runs.folder import FILES, Run
 from ical_ray.runs.storage import Folder
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 RUN_TAG = "ical.run"  # the id in run.json, by which a later command finds the same MLflow run
 MAX_VALUE_CHARACTERS = 5000
+SECONDS_AFTER_A_FAILURE = 300
 # MLflow's own defaults send telemetry, and wait four minutes for a server that is down.
 SETTINGS = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
@@ -39,7 +41,7 @@ class Mirror:
         self.job, self.run = job, run
         self.home = Folder(job.storage).local or cache_dir()
         self.uri = job.tracking.uri or os.environ.get("MLFLOW_TRACKING_URI") or self._own_database()
-        self.failing = False
+        self.quiet_until = 0.0
 
     def _own_database(self) -> str:
         if Folder(self.job.storage).local is None:
@@ -48,12 +50,12 @@ class Mirror:
                 scrub(self.job.storage),
                 self.home,
             )
-        return f"sqlite:///{self.home / 'mlflow.db'}"
+        return "sqlite:///" + str(self.home / "mlflow.db").replace("%", "%25").replace("?", "%3F")
 
     def sync(self, status: str) -> str | None:
         """Send what MLflow lacks, and set the run's status. Returns its id, or None if the tracker failed."""
-        if self.failing and status == "RUNNING":
-            return None  # one more try at the end is enough
+        if status == "RUNNING" and time.monotonic() < self.quiet_until:
+            return None
         try:
             with default_variables(**SETTINGS):
                 return self._sync(status)
@@ -62,7 +64,7 @@ class Mirror:
             remedy = f"To deliver the run later, repeat the command with name={self.job.name}"
             outlook = "Training goes on." if status == "RUNNING" else remedy
             log.warning("MLflow at %s failed (%s). %s", scrub(self.uri), cause, outlook)
-            self.failing = True
+            self.quiet_until = time.monotonic() + SECONDS_AFTER_A_FAILURE
             return None
 
     def _sync(self, status: str) -> str:

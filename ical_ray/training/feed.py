@@ -14,8 +14,8 @@ from ical_ray.training.seeds import derive
 class Batch:
     """One rank's share of a global batch.
 
-    There may be more inputs than labels. The extra ones count for nothing: they let a rank whose share is empty take
-    the same step as the others.
+    There may be more inputs than labels. The extra ones count for nothing. They fill a short last batch, so that
+    BatchNorm never sees a single row, shapes never change, and a rank whose share is empty takes the step too.
     """
 
     inputs: Tensor
@@ -35,9 +35,10 @@ class Feed:
     def batches(self, epoch: int, skip: int = 0) -> Iterator[Batch]:
         generator = torch.Generator().manual_seed(derive(self.seed, "order", epoch))
         order = torch.randperm(self.rows, generator=generator).to(self.group.device)
+        share = max(-(-min(self.batch_size, self.rows) // self.group.size), 2)
         for rows in order.split(self.batch_size)[skip:]:
             mine = rows[self.group.rank :: self.group.size]
-            yield Batch(self.inputs[mine if len(mine) else rows[:1]], self.labels[mine], len(rows))
+            yield Batch(self.inputs[torch.cat([mine, order[: share - len(mine)]])], self.labels[mine], len(rows))
 
 
 @torch.no_grad()
@@ -45,6 +46,7 @@ def logits_of(model: nn.Module, inputs: Tensor, classes: int, group: Group, batc
     """Every row's class scores (N, K), on every rank. Each row is scored by exactly one of them."""
     model.eval()
     logits = torch.zeros(len(inputs), classes, device=group.device)
-    for start in range(group.rank * batch_size, len(inputs), group.size * batch_size):
-        logits[start : start + batch_size] = model(inputs[start : start + batch_size].to(group.device))
+    for rows in torch.arange(len(inputs))[group.rank :: group.size].split(batch_size):
+        if len(rows):
+            logits[rows] = model(inputs[rows].to(group.device)).float()
     return group.sum(logits).cpu()

@@ -24,3 +24,8 @@ class Group:
         if self.size > 1:
             dist.all_reduce(tensor)
         return tensor
+
+    def broadcast(self, tensor: Tensor) -> None:
+        """Replace `tensor` by the leader's."""
+        if self.size > 1:
+            dist.broadcast(tensor, src=0)

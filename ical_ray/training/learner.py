@@ -13,23 +13,41 @@ from ical_ray.models.words import TextBackbone
 from ical_ray.training.feed import Batch
 from ical_ray.training.group import Group
 from ical_ray.training.optimizers import Optimizers, Rule
+from ical_ray.training.schedules import SCHEDULES
 
 
 class Objective(nn.Module):
-    """Owns every parameter, the loss's too, so that DDP and checkpoints see them all."""
+    """Owns every parameter and buffer, the loss's too, so that DDP and checkpoints see them all."""
 
-    def __init__(self, model: Classifier, loss: nn.Module, ical_lambda: float = 0.0) -> None:
+    class_weights: Tensor | None
+
+    def __init__(
+        self,
+        model: Classifier,
+        loss: nn.Module,
+        ical_lambda: float = 0.0,
+        *,
+        class_weights: Tensor | None = None,
+        augment: nn.Module | None = None,
+        bfloat16: bool = False,
+    ) -> None:
         super().__init__()
         self.model, self.loss, self.ical_lambda = model, loss, ical_lambda
+        self.augment, self.in_bfloat16 = augment or nn.Identity(), bfloat16
+        self.register_buffer("class_weights", class_weights, persistent=False)
 
     def forward(self, inputs: Tensor, labels: Tensor, row_weight: float) -> Tensor:
         """Eq. 8, with each row's loss weighted by `row_weight`."""
-        features = self.model.backbone(inputs)[: len(labels)]
-        outputs = Outputs(features, self.model.head(features), self.model.class_vectors)
-        loss = row_weight * self.loss(outputs, labels)
-        if self.ical_lambda:
-            loss = loss + self.ical_lambda * ical_penalty(outputs.class_vectors)
-        return loss
+        head, inputs = self.model.head, self.augment(inputs)
+        # Only the backbone may round: the head, the angles and the loss keep the weights' precision.
+        with torch.autocast(inputs.device.type, torch.bfloat16, enabled=self.in_bfloat16):
+            features = self.model.backbone(inputs)
+        features = features[: len(labels)].to(head.weight.dtype)
+        losses = self.loss(Outputs(features, head(features), head.class_vectors), labels)
+        if self.class_weights is not None:
+            losses = losses * self.class_weights[labels]
+        loss = row_weight * losses.sum()
+        return loss + self.ical_lambda * ical_penalty(head.weight) if self.ical_lambda else loss
 
 
 class Learner:
@@ -40,29 +58,45 @@ class Learner:
         group: Group,
         *,
         word_rule: Rule | None = None,
+        schedule: str = "constant",
         max_norm: float = 0.0,
         fast: bool = True,
+        compiled: bool = False,
     ) -> None:
         self.objective, self.model = objective.to(group.device), objective.model
-        self.group, self.max_norm = group, max_norm
+        self.group, self.schedule, self.max_norm = group, SCHEDULES[schedule], max_norm
         if isinstance(self.model.backbone, TextBackbone):
             self.model.backbone.fast = fast
+        elif fast:
+            for layer in self.model.modules():
+                if isinstance(layer, nn.Conv2d):
+                    layer.to(memory_format=torch.channels_last)
+        if compiled:
+            self.model.backbone.compile()
         # Before DDP, which must not see a word table that is updated row by row.
         self.optimizers = Optimizers(objective, rule, word_rule, group, fast)
         self.synchronised: nn.Module = objective
         if group.size > 1:
-            self.synchronised = DistributedDataParallel(objective, gradient_as_bucket_view=True)
+            # BatchNorm's statistics stay on each rank until `share_statistics`, which saves an exchange a step.
+            self.synchronised = DistributedDataParallel(
+                objective, gradient_as_bucket_view=True, forward_sync_buffers=False
+            )
 
-    def step(self, batch: Batch) -> Tensor:
-        """One update. Returns a loss whose mean over the ranks is the global batch's."""
+    def step(self, batch: Batch, done: float = 0.0) -> Tensor:
+        """One update, when the share `done` of the run is over. The ranks' mean result is the global batch's loss."""
         # DDP averages over ranks. So the rows add up to their global mean, and the ICAL term counts once.
         loss = self.synchronised(batch.inputs, batch.labels, self.group.size / batch.global_rows)
         loss.backward()
-        self.optimizers.step()
+        self.optimizers.step(self.schedule(done))
         if self.max_norm:
             with torch.no_grad():
-                self.model.class_vectors.renorm_(p=2, dim=0, maxnorm=self.max_norm)
+                self.model.head.weight.renorm_(p=2, dim=0, maxnorm=self.max_norm)
         return loss.detach()
+
+    def share_statistics(self) -> None:
+        """Give every rank the leader's running statistics, so that all score with the model that it will save."""
+        for buffer in self.model.buffers():
+            self.group.broadcast(buffer)
 
     def tensors(self) -> dict[str, dict[str, Tensor]]:
         return {"weights": self.objective.state_dict(), "optimizers": self.optimizers.tensors()}

@@ -54,9 +54,11 @@ def fit(
     state = state or State()
     for epoch in range(len(state.history) + 1, epochs + 1):
         batches = feed.batches(epoch, skip=state.step % feed.steps_per_epoch)
-        _train_epoch(learner, batches, hooks, state, seed, checkpoint_seconds, last_step=epoch * feed.steps_per_epoch)
+        last_step, steps = epoch * feed.steps_per_epoch, epochs * feed.steps_per_epoch
+        _train_epoch(learner, batches, hooks, state, seed, checkpoint_seconds, last_step, steps)
 
         record = {"epoch": epoch, "loss": state.loss_sum / feed.rows, "rows_per_second": feed.rows / state.seconds}
+        learner.share_statistics()
         state.history.append(record | hooks.validate())
         state.loss_sum = state.seconds = 0.0
         if state.history[-1][select_by] >= max(earlier[select_by] for earlier in state.history):
@@ -76,6 +78,7 @@ def _train_epoch(
     seed: int,
     checkpoint_seconds: float,
     last_step: int,
+    steps: int,
 ) -> None:
     group = learner.group
     learner.objective.train()
@@ -83,7 +86,7 @@ def _train_epoch(
     saved_at = looked_at = time.perf_counter()
     for batch in batches:
         reseed(group.device, derive(seed, "step", state.step, group.rank))
-        loss_sum += learner.step(batch) * batch.global_rows
+        loss_sum += learner.step(batch, state.step / steps) * batch.global_rows
         state.step += 1
         if state.step % STEPS_BETWEEN_LOOKS and state.step != last_step:
             continue

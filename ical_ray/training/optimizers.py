@@ -25,7 +25,7 @@ class Rule:
     def leaves_unused_rows_alone(self) -> bool:
         return self.name in ACCUMULATORS and not self.weight_decay and not self.momentum
 
-    def dense(self, parameters: list[nn.Parameter]) -> torch.optim.Optimizer:
+    def dense(self, parameters: list[nn.Parameter], fused: bool) -> torch.optim.Optimizer:
         rate, decay = self.learning_rate, self.weight_decay
         match self.name:
             case "adadelta":
@@ -33,9 +33,11 @@ class Rule:
             case "adagrad":
                 return torch.optim.Adagrad(parameters, rate, eps=ADAGRAD_EPS, weight_decay=decay)
             case "sgd":
-                return torch.optim.SGD(parameters, rate, self.momentum, weight_decay=decay, nesterov=self.momentum > 0)
+                return torch.optim.SGD(
+                    parameters, rate, self.momentum, weight_decay=decay, nesterov=self.momentum > 0, fused=fused
+                )
             case "adamw":
-                return torch.optim.AdamW(parameters, rate, weight_decay=decay)
+                return torch.optim.AdamW(parameters, rate, weight_decay=decay, fused=fused)
         raise ValueError(f"no optimiser is called {self.name}")
 
 
@@ -47,16 +49,17 @@ class Optimizers:
         tables = [part for part in module.modules() if isinstance(part, WordTable) and part.weight.requires_grad]
         others = [p for p in module.parameters() if p.requires_grad and all(p is not t.weight for t in tables)]
         rowwise = fast and group.device.type == "cpu" and word_rule.leaves_unused_rows_alone
-        self.parts = [rule.dense(others)] + [
+        self.parts = [rule.dense(others, fast)] + [
             RowwiseOptimizer(table, word_rule.name, word_rule.learning_rate, group)
             if rowwise
-            else word_rule.dense([table.weight])
+            else word_rule.dense([table.weight], fast)
             for table in tables
         ]
         self.names: dict[Tensor, str] = {parameter: name for name, parameter in module.named_parameters()}
 
-    def step(self) -> None:
+    def step(self, rate_factor: float) -> None:
         for part in self.parts:
+            part.param_groups[0]["lr"] = rate_factor * part.defaults["lr"]
             part.step()
             part.zero_grad()
 
@@ -80,7 +83,14 @@ class Optimizers:
                 if isinstance(part, RowwiseOptimizer):
                     part.restore(state)
                 elif state:
+                    fused = bool(part.defaults.get("fused"))
                     part.state[parameter] = {
-                        key: value.to("cpu" if key == "step" else parameter.device, copy=True)
-                        for key, value in as_dense(state).items()
+                        key: _placed(key, value, parameter, fused) for key, value in as_dense(state).items()
                     }
+
+
+def _placed(key: str, value: Tensor, parameter: Tensor, fused: bool) -> Tensor:
+    """A fused optimiser walks a parameter and its state as flat memory, so the two must be laid out alike."""
+    if key == "step":
+        return value.to(parameter.device if fused else "cpu", copy=True)
+    return torch.empty_like(parameter).copy_(value)

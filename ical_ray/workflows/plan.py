@@ -10,7 +10,8 @@ from ical_ray.data.corpus import Corpus
 from ical_ray.data.sources import read_corpus
 from ical_ray.data.splits import Split, split_rows
 from ical_ray.data.vectors import Vectors, load_vectors
-from ical_ray.tasks.checks import check_builds, checked_job
+from ical_ray.tasks.checks import checked_job
+from ical_ray.tasks.draft import Draft, draft_model
 
 
 @dataclass(frozen=True)
@@ -19,11 +20,13 @@ class Plan:
     corpus: Corpus
     split: Split
     vectors: Vectors | None
+    draft: Draft
 
     def describe_data(self) -> dict[str, Any]:
         return {
             "fingerprint": self.corpus.fingerprint,
             "vectors_fingerprint": self.vectors.fingerprint if self.vectors else None,
+            "weights_fingerprint": self.draft.weights_fingerprint,
             "rows": {name: len(rows) for name, rows in vars(self.split).items()},
         }
 
@@ -33,5 +36,4 @@ def make_plan(keys: Keys) -> Plan:
     split = split_rows(corpus)
     job = checked_job(resolve({**corpus.inferred_keys, **without_none(keys)}, corpus.modality), corpus.modality)
     vectors = load_vectors(job.model.vectors) if job.model.vectors else None
-    check_builds(job, corpus, vectors)
-    return Plan(job, corpus, split, vectors)
+    return Plan(job, corpus, split, vectors, draft_model(job, corpus, vectors))

@@ -25,6 +25,8 @@ def predict(run_dir: Location, source: Location, overrides: Overrides, output: L
     path, target = Path(source).expanduser(), Path(output).expanduser().resolve() if output else None
     if target == path.resolve():
         raise JobError(f"--output would overwrite the input {path}. Choose another file.")
+    if target and target.suffix.lower() in (".parquet", ".jsonl", ".json", ".xlsx", ".tsv"):
+        raise JobError(f"--output is written as CSV, which {target.name} does not sound like. End its name in .csv.")
     predictor = Predictor(run)
     table, inputs = read_inputs(path, predictor.modality, data, data_section(run.keys()))
 
@@ -36,7 +38,10 @@ def predict(run_dir: Location, source: Location, overrides: Overrides, output: L
     )
     if target:
         try:
-            Folder(str(target.parent)).write(target.name, as_csv(table))
+            if target.exists() and not target.is_file():  # a pipe or a device must not be replaced
+                target.write_bytes(as_csv(table))
+            else:
+                Folder(str(target.parent)).write(target.name, as_csv(table))
         except OSError as error:
             raise JobError(f"--output: cannot write {target}: {error}") from None
     return table

@@ -17,13 +17,7 @@ def earlier_run(given: Keys) -> Run | None:
     if not given.get("name"):
         return None
     run = Run(Folder(storage_of(given)) / given["name"])
-    try:
-        strangers = not run.started and set(run.folder.names()) - {LOG}
-    except OSError as error:
-        raise JobError(
-            f"Cannot use {run.folder} as the run's folder: {error}. Choose another name or storage."
-        ) from None
-    if strangers:
+    if not run.started and set(run.folder.names()) - {LOG}:
         raise JobError(f"{run.folder} exists and is not a run. Choose another name.")
     return run if run.started else None
 
@@ -52,6 +46,8 @@ def check_same_data(run: Run, keys: Keys, fingerprints: dict[str, Any]) -> None:
         differences.append(f"the content of the data ({paths}) has changed")
     if stored["vectors_fingerprint"] != fingerprints["vectors_fingerprint"]:
         differences.append("model.vectors holds other vectors")
+    if stored["weights_fingerprint"] != fingerprints["weights_fingerprint"]:
+        differences.append("the pretrained weights of model.name have changed")
     if differences:
         _refuse(run, differences)
 

@@ -9,7 +9,8 @@ from typing import Any
 
 from ical_ray.config.given import JobSource, Overrides, given_keys
 from ical_ray.config.job import Job, Scaling
-from ical_ray.config.keys import nest, scrub
+from ical_ray.config.keys import nest
+from ical_ray.credentials import scrub
 from ical_ray.environment import cache_dir
 from ical_ray.errors import JobError, TrainingError
 from ical_ray.runs.folder import LOG, Run
@@ -53,9 +54,8 @@ def _run_on_ray(plan: Plan, show: Callable[[Progress], None]) -> Mirror:
     with _log_file(run) as log_file, connected(log_file):
         placement = place(job.scaling, live_nodes(), embedded)
         job = job.model_copy(update={"scaling": Scaling(**asdict(placement))})
-        examples = assemble(
-            job, plan.corpus, prepare(plan.corpus, job.data.max_tokens, storage), plan.split, plan.vectors
-        )
+        prepared = prepare(plan.corpus, plan.draft, storage, frozen=job.model.freeze, use_gpu=placement.use_gpu)
+        examples = assemble(plan.draft, plan.corpus, prepared, plan.split, plan.vectors)
         _report_coverage(examples)
         run.begin(job, plan.describe_data() | {"vector_coverage": examples.vector_coverage})
         log.info("Training on %s", placement)

@@ -1,5 +1,6 @@
 """Follows a run from the driver while Ray Train has the main thread."""
 
+import logging
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,6 +11,7 @@ from ical_ray.tracking.mirror import Mirror
 
 SECONDS_BETWEEN_LOOKS = 0.25
 SECONDS_BETWEEN_SYNCS = 5.0
+log = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -18,11 +20,14 @@ def watching(run: Run, mirror: Mirror, show: Callable[[Progress], None]) -> Iter
     done = threading.Event()
 
     def follow() -> None:
-        shown, last_look = Progress.read(run), False
+        shown, last_look, warned = Progress.read(run), False, False
         while not last_look:
             last_look = done.wait(SECONDS_BETWEEN_LOOKS)
             if (progress := Progress.read(run)) and progress != shown:
                 show(shown := progress)
+                if progress.warning and not warned:
+                    log.warning(progress.warning)
+                    warned = True
 
     def track() -> None:
         mirror.sync("RUNNING")

@@ -1,0 +1,11 @@
+# ical train jobs/cifar10-frozen.yaml
+#
+# A head on a frozen, pretrained ResNet-18. Ray Data computes the features once, and later runs reuse them.
+# For fine-tuning instead, add model.freeze=false.
+data:
+  name: cifar10
+model:
+  name: timm:resnet18.a1_in1k
+  freeze: true
+loss:
+  name: ical
