@@ -14,7 +14,7 @@ from ical_ray.config.job import Job
 from ical_ray.data import tokens
 from ical_ray.data.transforms import Prepared, as_array
 from ical_ray.tasks.examples import Examples, assemble
-from ical_ray.tasks.features import features_batch
+from ical_ray.tasks.features import Features
 from ical_ray.training.feed import Batch, Feed
 from ical_ray.training.group import Group
 from ical_ray.workflows.plan import Plan, make_plan
@@ -35,7 +35,7 @@ def prepare_locally(keys: dict[str, Any]) -> tuple[Plan, Examples]:
         prepared = Prepared(tokens.number(texts, pa.array(lexicon, pa.string()), max_tokens), lexicon)
     elif plan.job.model.freeze:
         rows = pa.table({"row": range(len(corpus.inputs)), "input": corpus.inputs})
-        features = features_batch(rows, plan.draft.blueprint, plan.draft.weights)
+        features = Features(plan.draft.blueprint, plan.draft.weights)(rows)
         prepared = Prepared(as_array(features, "float32", (plan.draft.width,)), [])
     else:
         prepared = Prepared(plan.draft.blueprint.inputs.encode(corpus.inputs.to_pylist()), [])

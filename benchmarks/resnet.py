@@ -34,7 +34,10 @@ Rows = tuple[Tensor, Tensor]
 def fashion_mnist(folder: Path | None) -> Rows:
     """The training file's images (N, 28, 28, 1) and labels."""
     folder = folder or Path(datasets.FashionMNIST(cache_dir() / "downloads/fashion-mnist", download=True).raw_folder)
-    images, labels = (read_idx(next(folder.glob(f"train-{kind}-idx*"))) for kind in ("images", "labels"))
+    files = [next(folder.glob(f"train-{kind}-idx*"), None) for kind in ("images", "labels")]
+    if None in files:
+        raise SystemExit(f"{folder} lacks Fashion-MNIST's train-images-idx3-ubyte.gz or train-labels-idx1-ubyte.gz")
+    images, labels = map(read_idx, files)
     return torch.tensor(images)[..., None], torch.tensor(labels).long()
 
 

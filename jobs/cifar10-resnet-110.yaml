@@ -4,14 +4,14 @@
 # hours, and has been run here only shrunk. The paper's figure may be that of the 164-layer network: see docs/models.md.
 #
 # The same file serves the other cells. Override model.name, data.name (with loss.lambda=1.5 for fashion-mnist), and
-# train.augment=none for the columns without "+". DenseNet usually takes train.batch_size=64.
+# train.augment=none for the columns without "+". DenseNet takes train.batch_size=64, and model.args.dropout=0.2 when
+# unaugmented. rcnn diverges under this recipe: leave it its own.
 data:
   name: cifar10
 model:
   name: resnet-110
 loss:
   name: ical
-  lambda: 1.0
 train:
   epochs: 300
   batch_size: 128

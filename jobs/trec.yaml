@@ -8,6 +8,5 @@ model:
   name: cnn-rand
 loss:
   name: ical
-  lambda: 0.1
 scaling:
   workers: 2

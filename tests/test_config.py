@@ -117,6 +117,14 @@ def test_defaults_are_the_papers(overrides, expected):
     assert {key: keys.get(key) for key in expected} == expected
 
 
+@pytest.mark.parametrize(
+    ("model", "optimizer", "expected"), [("resnet-20", "adamw", (0, 0.01)), ("small-cnn", "sgd", (0.9, 5e-4))]
+)
+def test_momentum_and_decay_follow_the_optimiser(model, optimizer, expected):
+    train = job(f"model.name={model}", f"train.optimizer={optimizer}", modality="image").train
+    assert (train.momentum, train.weight_decay) == expected
+
+
 def test_lambda_for_images():
     assert job("loss.name=ical", modality="image").loss.ical_lambda == 1
 

@@ -1,5 +1,10 @@
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
+import safetensors.torch
 import timm
 import torch
 from PIL import Image
@@ -12,6 +17,7 @@ from ical_ray.data.images import decode
 from ical_ray.models.classifier import Classifier, Head
 from ical_ray.models.pixels import Pixels
 from ical_ray.models.table import factory_of
+from ical_ray.runs.checkpoints import serialise
 
 CIFAR = Pixels(32, 32, [0.5] * 3, [0.25] * 3)
 
@@ -83,6 +89,19 @@ def test_torchvision_networks_lose_their_last_layer_and_read_grey_images(name):
     assert backbone(torch.zeros(2, 8, 8, 1, dtype=torch.uint8)).shape == (2, backbone.width)
 
 
+@pytest.mark.parametrize("name", ["timm:vit_tiny_patch16_224", "torchvision:vit_b_32", "timm:coat_lite_tiny"])
+def test_a_transformer_takes_another_size_and_its_tied_weights_are_saved(name):
+    backbone = factory_of(name, "image")(CIFAR, pretrained=False, size=64)
+    assert backbone(torch.zeros(2, 32, 32, 3, dtype=torch.uint8)).shape == (2, backbone.width)
+    assert safetensors.torch.load(serialise(backbone.state_dict())).keys() == backbone.state_dict().keys()
+
+
+def test_an_oblong_image_is_cut_or_squashed():
+    stripes = np.repeat(np.array([[0, 255, 255, 0]], dtype=np.uint8), 2, axis=0)
+    assert decode([stripes], (2, 2, 1), "nearest").ravel().tolist() == [255] * 4
+    assert decode([stripes], (2, 2, 1), "box", squash=True).ravel().tolist() == [128] * 4
+
+
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
@@ -91,7 +110,11 @@ def test_torchvision_networks_lose_their_last_layer_and_read_grey_images(name):
         ({"model.name": "timm:resnet10t"}, "Cannot fetch the pretrained weights.*model.args.pretrained=false"),
         ({"model.name": "resnet-20", "model.args.depth": 21}, r"depth must be 6n \+ 2"),
         ({"model.name": "resnet-20", "model.freeze": True}, "needs a pretrained backbone"),
-        ({"model.name": "timm:resnet18", "model.freeze": True, "train.augment": "flip"}, "train.augment must be none"),
+        ({"model.name": "timm:resnet18", "model.freeze": True, "train.augment": "flip"}, "nothing to act on"),
+        ({"model.name": "timm:resnet18", "model.freeze": True, "train.precision": "bfloat16"}, "nothing to act on"),
+        ({"model.name": "timm:resnet18", "model.freeze": True, "loss.name": "triplet"}, "shapes the features"),
+        ({"model.name": "torchvision:vit_b_32", "model.args.size": 64}, "weights are for a size of 224"),
+        ({"model.head_scale": 10}, "is for model.head=cosine"),
         ({"loss.margin": 3}, "loss.margin is L-Softmax's m"),
         ({"loss.name": "lsoftmax", "loss.margin": 2.5}, "valid integer"),
         ({"loss.name": "arcface", "model.head": "linear"}, "needs model.head=cosine"),
@@ -101,3 +124,10 @@ def test_torchvision_networks_lose_their_last_layer_and_read_grey_images(name):
 def test_settings_that_do_not_fit_are_refused_before_ray_starts(keys, message):
     with pytest.raises(JobError, match=message):
         prepare_locally({"data.name": "digits"} | keys)
+
+
+@pytest.mark.slow
+def test_the_image_benchmark_needs_only_torch_and_torchvision():
+    code = "import sys, benchmarks.images; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], cwd=Path(__file__).parents[1], text=True).split()
+    assert not {"ray", "mlflow", "pyarrow", "pydantic", "safetensors", "timm", "sklearn", "yaml"} & set(loaded)

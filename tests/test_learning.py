@@ -53,11 +53,9 @@ def test_no_backbone_is_left_out():
 
 @pytest.mark.parametrize("name", SHRUNK)
 def test_backbone(name, tmp_path):
-    rate = {"rcnn": 3e-3}.get(name, 0.05)
+    rate = 3e-3 if name in ("rcnn", "small-cnn") else 0.05
     keys = {"model.name": name, "model.args": SHRUNK[name], "loss.name": "ical", "train.learning_rate": rate}
-    assert_learnt_and_reloads(
-        train_digits(tmp_path, keys | ({"train.learning_rate": 3e-3} if name == "small-cnn" else {}))
-    )
+    assert_learnt_and_reloads(train_digits(tmp_path, keys))
 
 
 @pytest.mark.parametrize("name", LOSSES)
@@ -69,6 +67,8 @@ def test_loss_on_images(name, tmp_path):
 def test_loss_on_text(name, tickets, tmp_path):
     run = train_locally(tickets | {"storage": tmp_path, "loss.name": name, "loss.lambda": 0.1})
     assert run.result()["metrics"]["test_accuracy"] > 0.8
+    again = ical_ray.evaluate(run.folder.local, {"data.path": tickets["data.test_path"]})
+    assert again["classes"] == run.result()["classes"]
 
 
 @pytest.mark.parametrize(
@@ -120,6 +120,7 @@ def test_a_collapse_with_a_finite_loss_is_reported(tmp_path):
     ("accuracies", "finished", "warns"),
     [
         ([0.9, 0.5], False, True),
+        ([0.9, 0.51], False, True),
         ([0.5, 0.52, 0.5], False, False),
         ([0.5, 0.5], True, True),
         ([0.9, 0.5, 0.9], True, False),

@@ -20,7 +20,7 @@ from ical_ray.errors import JobError
 from ical_ray.runs.storage import Folder
 from ical_ray.tasks.blueprint import Blueprint, ImageInputs, TextInputs
 from ical_ray.tasks.draft import Draft
-from ical_ray.tasks.features import features_batch
+from ical_ray.tasks.features import Features
 
 if TYPE_CHECKING:
     from ray.data import Dataset
@@ -57,10 +57,10 @@ def prepare(corpus: Corpus, draft: Draft, storage: Folder, *, frozen: bool = Fal
         return read()
     except (OSError, ValueError):  # not there yet, or damaged
         log.info("%s with Ray Data", recipe.doing)
-    dataset, lexicon = recipe.apply(_dataset(corpus, recipe.block_rows))
     # Each attempt writes to a folder of its own, and the manifest publishes it once it is complete.
     parts = uuid.uuid4().hex
     try:
+        dataset, lexicon = recipe.apply(_dataset(corpus, recipe.block_rows))
         dataset.write_parquet(cache.path(parts), filesystem=cache.filesystem)
     except ray.exceptions.RayTaskError as error:
         if isinstance(error.cause, JobError):  # a damaged image
@@ -92,31 +92,40 @@ def _tokens(inputs: TextInputs) -> _Recipe:
 
 
 def _pixels(inputs: ImageInputs) -> _Recipe:
+    settings = {"shape": inputs.shape, "interpolation": inputs.interpolation, "squash": inputs.squash}
+
     def apply(images: "Dataset") -> tuple["Dataset", list[str]]:
-        return _map(images, transforms.decode_batch, shape=inputs.shape, interpolation=inputs.interpolation), []
+        return _map(images, transforms.decode_batch, **settings), []
 
     block_rows = min(4096, 2**26 // int(np.prod(inputs.shape)) + 1)  # at most 64 MB
-    return _Recipe("Decoding", [inputs.shape, inputs.interpolation], "uint8", inputs.shape, block_rows, apply)
+    return _Recipe("Decoding", settings, "uint8", inputs.shape, block_rows, apply)
 
 
 def _features(draft: Draft, use_gpu: bool) -> _Recipe:
     def apply(images: "Dataset") -> tuple["Dataset", list[str]]:
-        settings = {
-            "blueprint": draft.blueprint,
-            "weights": ray.put(draft.weights),
-            "device": "cuda" if use_gpu else "cpu",
-        }
-        return _map(images, _features_task, gpus=int(use_gpu), **settings), []
+        from ray.data import ActorPoolStrategy
+
+        # Actors, so that the network is built once for each processor, not once for each block.
+        processors = int(ray.cluster_resources()["GPU" if use_gpu else "CPU"])
+        features = images.map_batches(
+            _FeaturesActor,
+            batch_format="pyarrow",
+            batch_size=512,
+            compute=ActorPoolStrategy(min_size=1, max_size=processors),
+            fn_constructor_args=(draft.blueprint, [ray.put(draft.weights)], "cuda" if use_gpu else "cpu"),
+            num_cpus=1,
+            num_gpus=int(use_gpu),
+        )
+        return features.materialize(), []  # so that the writing need not find a core beside the actors
 
     settings = [draft.blueprint.model_dump(include={"backbone", "args", "inputs"}), draft.weights_fingerprint]
     return _Recipe("Computing features", settings, "float32", (draft.width,), 512, apply)
 
 
-def _features_task(batch: pa.Table, blueprint: Blueprint, weights: Any, device: str) -> pa.Table:
-    return features_batch(batch, blueprint, ray.get(weights), device)
+class _FeaturesActor(Features):
+    def __init__(self, blueprint: Blueprint, weights: list[Any], device: str) -> None:
+        super().__init__(blueprint, ray.get(weights[0]), device)
 
 
-def _map(dataset: "Dataset", transform: Any, gpus: int = 0, **settings: Any) -> "Dataset":
-    # Ray Data insists on a batch size where there is a GPU.
-    size = {"batch_size": 512, "num_gpus": gpus} if gpus else {"batch_size": None}
-    return dataset.map_batches(transform, batch_format="pyarrow", fn_kwargs=settings, **size)
+def _map(dataset: "Dataset", transform: Any, **settings: Any) -> "Dataset":
+    return dataset.map_batches(transform, batch_format="pyarrow", batch_size=None, fn_kwargs=settings)

@@ -6,7 +6,7 @@ import time
 from pathlib import PurePath
 
 from ical_ray.config.job import Data, Job
-from ical_ray.config.keys import Keys, absolute, nest, without_none
+from ical_ray.config.keys import FIELDS, Keys, absolute, nest, without_none
 from ical_ray.environment import default_storage
 from ical_ray.errors import JobError
 
@@ -17,6 +17,7 @@ _KIM: Keys = {"epochs": 25, "batch_size": 50, "optimizer": "adadelta"}
 _TAI: Keys = {"epochs": 10, "batch_size": 25, "optimizer": "adagrad", "weight_decay": 1e-4, "word_optimizer": "sgd"}
 _SCRATCH: Keys = {"epochs": 30, "batch_size": 128, "schedule": "one-cycle", "precision": "auto"}
 _ADAMW: Keys = {"optimizer": "adamw", "weight_decay": 0.01}
+_NESTEROV: Keys = {"optimizer": "sgd", "momentum": 0.9, "weight_decay": 5e-4}
 # `train.*` for each backbone. One that is not listed gets the recipe named after its modality.
 RECIPES: dict[str, Keys] = {
     "text": _KIM,
@@ -24,7 +25,7 @@ RECIPES: dict[str, Keys] = {
     "cnn-static": _KIM | {"max_norm": 3.0},
     "lstm": _TAI,
     "bilstm": _TAI,
-    "image": _SCRATCH | {"optimizer": "sgd", "learning_rate": 0.2, "momentum": 0.9, "weight_decay": 5e-4},
+    "image": _SCRATCH | _NESTEROV | {"learning_rate": 0.2},
     "small-cnn": _ADAMW | {"epochs": 20, "batch_size": 64, "learning_rate": 3e-3},
     "rcnn": _SCRATCH | _ADAMW,  # without BatchNorm, SGD at the others' rate diverges
     "fine-tuned": _SCRATCH | _ADAMW | {"epochs": 5, "batch_size": 32, "learning_rate": 5e-4},
@@ -34,7 +35,7 @@ RECIPES: dict[str, Keys] = {
 AUGMENT = {"fashion-mnist": "flip", "cifar10": "crop-flip", "cifar100": "crop-flip"}
 # The heads on which a loss's margin is defined, the default first.
 HEADS = {"lsoftmax": ("bias-free", "normalised"), "cosface": ("cosine",), "arcface": ("cosine",)}
-_TIED_TO_THE_OPTIMIZER = ("learning_rate", "momentum", "word_optimizer")
+_TIED_TO_THE_OPTIMIZER = ("learning_rate", "momentum", "weight_decay", "word_optimizer")
 
 
 def data_section(keys: Keys) -> Data:
@@ -61,7 +62,7 @@ def resolve(given: Keys, modality: str) -> Job:
         "loss.margin": 2 if loss == "lsoftmax" else None,
         "train.augment": "none" if given.get("model.freeze") else AUGMENT.get(given.get("data.name", ""), "none"),
         **_model_args(given, model),
-        **_recipe(given, _recipe_of(given, model, modality)),
+        **_recipe(given, _recipe_of(given, model, modality), modality),
     }
     return _consistent(Job.model_validate(nest(defaults | given)))
 
@@ -73,6 +74,8 @@ def _consistent(job: Job) -> Job:
         raise JobError(f"loss.margin is L-Softmax's m, and loss.name is {job.loss.name}. Other margins are loss.args.")
     if job.model.head not in (heads := HEADS.get(job.loss.name, [job.model.head])):
         raise JobError(f"loss.name={job.loss.name} needs model.head={' or '.join(heads)}. Leave model.head out.")
+    if job.model.head != "cosine" and job.model.head_scale != FIELDS["model.head_scale"].default:
+        raise JobError(f"model.head_scale is for model.head=cosine, not {job.model.head}. Leave it out.")
     return job
 
 
@@ -84,10 +87,11 @@ def _recipe_of(given: Keys, model: str, modality: str) -> Keys:
     return RECIPES.get(model, RECIPES[modality])
 
 
-def _recipe(given: Keys, recipe: Keys) -> Keys:
+def _recipe(given: Keys, recipe: Keys, modality: str) -> Keys:
     optimizer = given.get("train.optimizer") or recipe["optimizer"]
     if optimizer != recipe["optimizer"]:
         recipe = {key: value for key, value in recipe.items() if key not in _TIED_TO_THE_OPTIMIZER}
+        recipe |= {"adamw": _ADAMW, "sgd": _NESTEROV if modality == "image" else {}}.get(optimizer, {})
     recipe = {"learning_rate": USUAL_RATE[optimizer]} | recipe
     if not given.get("train.fast", True):
         recipe["precision"] = "float32"

@@ -13,12 +13,13 @@ from ical_ray.errors import JobError
 ImageSource = bytes | str | os.PathLike[str] | np.ndarray | Image.Image
 
 
-def decode(images: Iterable[ImageSource], shape: tuple[int, int, int], interpolation: str = "bilinear") -> np.ndarray:
-    """Each image is scaled to cover the shape, and cut to it about its centre."""
+def decode(
+    images: Iterable[ImageSource], shape: tuple[int, int, int], interpolation: str = "bilinear", squash: bool = False
+) -> np.ndarray:
+    """Each image is scaled to cover the shape and cut to it about its centre, or else squashed into it."""
     (height, width, channels), method = shape, Image.Resampling[interpolation.upper()]
-    fitted = (
-        ImageOps.fit(_open(image).convert("L" if channels == 1 else "RGB"), (width, height), method) for image in images
-    )
+    fit = Image.Image.resize if squash else ImageOps.fit
+    fitted = (fit(_open(image).convert("L" if channels == 1 else "RGB"), (width, height), method) for image in images)
     return np.array([np.asarray(image) for image in fitted], dtype=np.uint8).reshape(-1, *shape)
 
 

@@ -29,8 +29,8 @@ def number_batch(batch: pa.Table, lexicon: pa.Array, max_tokens: int) -> pa.Tabl
     return with_rows(batch, tokens.number(batch["tokens"].combine_chunks(), lexicon, max_tokens))
 
 
-def decode_batch(batch: pa.Table, shape: tuple[int, int, int], interpolation: str) -> pa.Table:
-    return with_rows(batch, images.decode(batch["input"].to_pylist(), shape, interpolation))
+def decode_batch(batch: pa.Table, shape: tuple[int, int, int], interpolation: str, squash: bool) -> pa.Table:
+    return with_rows(batch, images.decode(batch["input"].to_pylist(), shape, interpolation, squash))
 
 
 def with_rows(batch: pa.Table, array: np.ndarray) -> pa.Table:

@@ -25,3 +25,5 @@ LOSSES: dict[str, Callable[..., Loss]] = {
     "arcface": ArcFace,
     "label-smoothing": LabelSmoothing,
 }
+# Those whose own term has no gradient for the head.
+ON_FEATURES = ("centre", "contrastive", "triplet")

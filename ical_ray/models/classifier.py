@@ -13,6 +13,7 @@ class Backbone(nn.Module):
     """Maps a batch of B prepared inputs to features (B, width)."""
 
     width: int
+    scoring_rows = 256  # a batch that fits in memory when there is no gradient to keep
 
 
 class CachedFeatures(Backbone):

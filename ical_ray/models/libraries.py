@@ -18,6 +18,8 @@ from ical_ray.models.pixels import Pixels, Standardise
 class LibraryBackbone(Backbone):
     """Resizes images to `resize`, takes their central `crop`, and normalises them as the network was trained."""
 
+    squashes = False  # whether an oblong image is squeezed into the square, rather than cut to it
+
     def __init__(
         self,
         network: nn.Module,
@@ -29,6 +31,7 @@ class LibraryBackbone(Backbone):
     ) -> None:
         super().__init__()
         self.network, self.resize, self.crop = network, resize, crop
+        self.scoring_rows = min(max(2**21 // crop**2, 1), self.scoring_rows)  # 41 at 224 pixels
         self.interpolation = "bicubic" if interpolation == "bicubic" else "bilinear"
         self.standardise = Standardise(Pixels(crop, crop, mean, std))  # which also spreads grey over the channels
         with torch.no_grad():
@@ -62,13 +65,16 @@ class Timm(LibraryBackbone):
         import timm
 
         require_positive(size=size)
-        network = timm.create_model(name, pretrained=False, num_classes=0)
+        # A network with a fixed input size, such as a ViT, is built for the size, and its weights are resampled.
+        fixed = size and timm.get_pretrained_cfg(name).fixed_input_size
+        settings = {"num_classes": 0} | ({"img_size": size} if fixed else {})
+        network = timm.create_model(name, pretrained=False, **settings)
         own = timm.data.resolve_model_data_config(network)
         crop = size or own["input_size"][-1]
         super().__init__(
             network, max(int(crop / own["crop_pct"]), crop), crop, own["interpolation"], own["mean"], own["std"]
         )
-        self.name = name
+        self.name, self.settings, self.squashes = name, settings, own["crop_mode"] == "squash"
 
     @staticmethod
     def names() -> list[str]:
@@ -79,7 +85,7 @@ class Timm(LibraryBackbone):
     def _published_network(self) -> nn.Module:
         import timm
 
-        return timm.create_model(self.name, pretrained=True, num_classes=0)
+        return timm.create_model(self.name, pretrained=True, **self.settings)
 
 
 class Torchvision(LibraryBackbone):
@@ -90,12 +96,16 @@ class Torchvision(LibraryBackbone):
         settings: dict[str, Any] = {}
         if name in ("googlenet", "inception_v3"):  # their weights expect the second setting
             settings = {"aux_logits": False, "transform_input": pretrained, "init_weights": True}
+        own = models.get_model_weights(name).DEFAULT.transforms()
+        crop = size or own.crop_size[0]
+        if name.startswith("vit_"):  # its position embeddings are for one size
+            if pretrained and crop != own.crop_size[0]:
+                raise ValueError(f"its pretrained weights are for a size of {own.crop_size[0]}")
+            settings = {"image_size": crop}
         network = models.get_model(name, weights=None, **settings)
         # The last layer is linear, but in SqueezeNet a convolution.
         last = [path for path, layer in network.named_modules() if isinstance(layer, nn.Linear | nn.Conv2d)][-1]
         network.set_submodule(last, nn.Identity())
-        own = models.get_model_weights(name).DEFAULT.transforms()
-        crop = size or own.crop_size[0]
         resize = own.resize_size[0] * crop // own.crop_size[0]
         super().__init__(network, resize, crop, own.interpolation.value, own.mean, own.std)
         self.name = name

@@ -19,7 +19,11 @@ log = logging.getLogger(__name__)
 
 
 def serialise(tensors: Mapping[str, Tensor]) -> bytes:
-    return safetensors.torch.save({name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()})
+    """Each tensor is copied, since safetensors refuses two names for one memory, as tied weights have."""
+    layout = torch.contiguous_format
+    return safetensors.torch.save(
+        {name: tensor.detach().to("cpu", memory_format=layout, copy=True) for name, tensor in tensors.items()}
+    )
 
 
 def save(folder: Folder, learner: Learner, state: State) -> None:

@@ -55,7 +55,8 @@ class _Execution:
 
     def logits(self, rows: np.ndarray) -> np.ndarray:
         inputs = torch.from_numpy(self.examples.inputs[rows])
-        logits = logits_of(self.learner.model, inputs, len(self.examples.blueprint.classes), self.group).numpy()
+        model, classes = self.learner.model, len(self.examples.blueprint.classes)
+        logits = logits_of(model, inputs, classes, self.group).numpy()
         if not np.isfinite(logits).all():
             raise DivergedError(f"The model's scores are not finite after step {self.state.step}.")
         return logits

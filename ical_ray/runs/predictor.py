@@ -15,8 +15,6 @@ from ical_ray.runs.folder import BLUEPRINT, WEIGHTS, Run
 from ical_ray.tasks import single_label
 from ical_ray.tasks.blueprint import Blueprint
 
-BATCH_ROWS = 256
-
 
 class Predictor:
     """Runs on the CPU, with neither Ray nor MLflow.
@@ -59,9 +57,10 @@ class Predictor:
         """(N, K), in the order of `classes`."""
         items = _as_list(inputs)
         logits = np.empty((len(items), len(self._blueprint.classes)), dtype=np.float32)
-        for start in range(0, len(items), BATCH_ROWS):
-            batch = self._blueprint.inputs.encode(items[start : start + BATCH_ROWS])
-            logits[start : start + BATCH_ROWS] = self._model(torch.from_numpy(batch)).numpy()
+        rows = self._model.backbone.scoring_rows
+        for start in range(0, len(items), rows):
+            batch = self._blueprint.inputs.encode(items[start : start + rows])
+            logits[start : start + rows] = self._model(torch.from_numpy(batch)).numpy()
         return logits
 
 

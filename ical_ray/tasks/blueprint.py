@@ -50,6 +50,7 @@ class ImageInputs(BaseModel):
     height: int
     width: int
     interpolation: str = "bilinear"
+    squash: bool = False
     mean: list[float]
     std: list[float]
 
@@ -58,7 +59,7 @@ class ImageInputs(BaseModel):
         return self.height, self.width, len(self.mean)
 
     def encode(self, sources: Sequence[Any]) -> np.ndarray:
-        return images.decode(sources, self.shape, self.interpolation)
+        return images.decode(sources, self.shape, self.interpolation, self.squash)
 
     def for_backbone(self, pretrained: Pretrained | None) -> Pixels:
         return Pixels(self.height, self.width, self.mean, self.std)
@@ -68,8 +69,8 @@ class Blueprint(BaseModel):
     task: Literal["single-label"] = "single-label"
     backbone: str
     args: dict[str, Any]
-    head: HeadKind
-    head_scale: float
+    head: HeadKind = "linear"
+    head_scale: float = 30.0
     classes: list[str]
     inputs: Annotated[TextInputs | ImageInputs, Field(discriminator="modality")]
 

@@ -2,7 +2,7 @@
 
 from ical_ray.config.job import Job
 from ical_ray.errors import JobError, suggestion
-from ical_ray.losses.table import LOSSES
+from ical_ray.losses.table import LOSSES, ON_FEATURES
 from ical_ray.models.table import factory_of, known_names
 from ical_ray.tasks.arguments import completed
 
@@ -25,6 +25,11 @@ def checked_job(job: Job, modality: str) -> Job:
         raise JobError("train.augment, train.compile and train.precision=bfloat16 are for images. Leave them out.")
     if model.freeze and not model.args.get("pretrained"):
         raise JobError("model.freeze needs a pretrained backbone, such as model.name=timm:resnet18.a1_in1k.")
-    if model.freeze and job.train.augment != "none":
-        raise JobError("model.freeze computes each image's features once, so train.augment must be none.")
+    if model.freeze and (job.train.augment != "none" or job.train.compile or job.train.precision == "bfloat16"):
+        raise JobError(
+            "model.freeze computes each image's features once, in float32, so train.augment, train.compile and "
+            "train.precision have nothing to act on. Leave them out."
+        )
+    if model.freeze and loss.name in ON_FEATURES:
+        raise JobError(f"loss.name={loss.name} shapes the features, which model.freeze fixes. Set model.freeze=false.")
     return job.model_copy(update={"model": model, "loss": loss})

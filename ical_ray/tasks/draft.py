@@ -50,7 +50,8 @@ def draft_model(job: Job, corpus: Corpus, vectors: Vectors | None) -> Draft:
         return Draft(blueprint, backbone.width, None, None)
     if corpus.image_shape is None:
         own = {"height": backbone.resize, "width": backbone.resize, "interpolation": backbone.interpolation}
-        blueprint = blueprint.model_copy(update={"inputs": blueprint.inputs.model_copy(update=own)})
+        inputs = blueprint.inputs.model_copy(update=own | {"squash": backbone.squashes})
+        blueprint = blueprint.model_copy(update={"inputs": inputs})
     weights = _download(backbone, model.name) if model.args["pretrained"] else None
     return Draft(blueprint, backbone.width, weights, _fingerprint(weights) if weights else None)
 

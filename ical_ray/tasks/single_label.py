@@ -53,13 +53,14 @@ def findings(
 def collapse_warning(history: Sequence[dict[str, Any]], labels: np.ndarray, job: Job, finished: bool) -> str | None:
     """A model can fall to predicting one class while its loss stays finite. A slow start is no such fall."""
     chance = np.bincount(labels).max() / len(labels)
-    above = [record[SELECT_BY] > chance for record in history]
     clearly_above = chance + 2 * np.sqrt(chance * (1 - chance) / len(labels))
     has_learnt = any(record[SELECT_BY] > clearly_above for record in history)
-    if not history or above[-1] or not (has_learnt or finished):
+    if not history or history[-1][SELECT_BY] > (clearly_above if has_learnt else chance):
+        return None
+    if not (has_learnt or finished):
         return None
     remedy = "Lower loss.margin, or raise loss.args.beta_min" if job.loss.margin else "Try another train.learning_rate"
     return (
-        f"Validation accuracy {'fell to' if any(above) else 'is still'} {history[-1][SELECT_BY]:.1%} in epoch "
-        f"{len(history)}, no better than always naming the commonest class ({chance:.1%}). {remedy}."
+        f"Validation accuracy {'fell to' if has_learnt else 'is still'} {history[-1][SELECT_BY]:.1%} in epoch "
+        f"{len(history)}, hardly better than always naming the commonest class ({chance:.1%}). {remedy}."
     )

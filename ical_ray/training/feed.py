@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
+from ical_ray.models.classifier import Classifier
 from ical_ray.training.group import Group
 from ical_ray.training.seeds import derive
 
@@ -42,11 +43,11 @@ class Feed:
 
 
 @torch.no_grad()
-def logits_of(model: nn.Module, inputs: Tensor, classes: int, group: Group, batch_size: int = 256) -> Tensor:
+def logits_of(model: Classifier, inputs: Tensor, classes: int, group: Group) -> Tensor:
     """Every row's class scores (N, K), on every rank. Each row is scored by exactly one of them."""
     model.eval()
     logits = torch.zeros(len(inputs), classes, device=group.device)
-    for rows in torch.arange(len(inputs))[group.rank :: group.size].split(batch_size):
+    for rows in torch.arange(len(inputs))[group.rank :: group.size].split(model.backbone.scoring_rows):
         if len(rows):
             logits[rows] = model(inputs[rows].to(group.device)).float()
     return group.sum(logits).cpu()

@@ -46,7 +46,7 @@ def check_same_data(run: Run, keys: Keys, fingerprints: dict[str, Any]) -> None:
         differences.append(f"the content of the data ({paths}) has changed")
     if stored["vectors_fingerprint"] != fingerprints["vectors_fingerprint"]:
         differences.append("model.vectors holds other vectors")
-    if stored["weights_fingerprint"] != fingerprints["weights_fingerprint"]:
+    if stored.get("weights_fingerprint") != fingerprints["weights_fingerprint"]:
         differences.append("the pretrained weights of model.name have changed")
     if differences:
         _refuse(run, differences)
