@@ -13,6 +13,7 @@ $(INSTALLED): pyproject.toml constraints.txt
 
 demo: install
 	$(BIN)/ical train jobs/digits.yaml
+	$(BIN)/ical compare data.name=digits 'compare.losses=[softmax,ical]'
 
 # ARGS reaches pytest: make test ARGS='-m "not slow"'
 test: install
@@ -36,3 +37,4 @@ bench: install
 	for name in images image_scaling; do \
 		$(BIN)/python -m benchmarks.$$name $(if $(FASHION_MNIST),--data '$(FASHION_MNIST)') || exit; \
 	done
+	$(BIN)/python -m benchmarks.trials

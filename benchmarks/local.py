@@ -15,9 +15,9 @@ from ical_ray.data import tokens
 from ical_ray.data.transforms import Prepared, as_array
 from ical_ray.tasks.examples import Examples, assemble
 from ical_ray.tasks.features import Features
+from ical_ray.tasks.plan import Plan, make_plan
 from ical_ray.training.feed import Batch, Feed
 from ical_ray.training.group import Group
-from ical_ray.workflows.plan import Plan, make_plan
 
 
 def data_argument(description: str | None) -> Path | None:

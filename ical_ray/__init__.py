@@ -16,9 +16,22 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from ical_ray.config.given import JobSource, Overrides
+    from ical_ray.config.space import SpaceSource
     from ical_ray.runs.predictor import Predictor
 
-__all__ = ["IcalError", "JobError", "TrainingError", "__version__", "evaluate", "load", "losses", "predict", "train"]
+__all__ = [
+    "IcalError",
+    "JobError",
+    "TrainingError",
+    "__version__",
+    "compare",
+    "evaluate",
+    "load",
+    "losses",
+    "predict",
+    "train",
+    "tune",
+]
 
 
 def train(job: JobSource = None, overrides: Overrides = None) -> dict[str, Any]:
@@ -31,6 +44,20 @@ def train(job: JobSource = None, overrides: Overrides = None) -> dict[str, Any]:
     from ical_ray.workflows.train import train
 
     return train(job, overrides)
+
+
+def compare(job: JobSource = None, overrides: Overrides = None) -> dict[str, Any]:
+    """Train the job's arms on shared rows and seeds, and return what `ical compare --json` prints."""
+    from ical_ray.workflows.compare import compare
+
+    return compare(job, overrides)
+
+
+def tune(space: SpaceSource, overrides: Overrides = None) -> dict[str, Any]:
+    """Search a space, given as a file's path or a mapping of its parts, and return what `ical tune --json` prints."""
+    from ical_ray.workflows.tune import tune
+
+    return tune(space, overrides)
 
 
 def evaluate(run_dir: str | os.PathLike[str], overrides: Overrides = None) -> dict[str, Any]:

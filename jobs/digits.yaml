@@ -1,11 +1,9 @@
 # ical train jobs/digits.yaml
 #
-# The demo: scikit-learn's 1,797 handwritten digits, so nothing is downloaded.
+# The demo: scikit-learn's 1,797 handwritten digits under a small CNN, so nothing is downloaded.
 # Under a minute on two cores, most of it Ray starting. Test accuracy is 0.97 or more.
 data:
   name: digits
-model:
-  name: small-cnn
 loss:
   name: ical
 scaling:

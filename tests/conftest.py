@@ -83,3 +83,17 @@ def pretrained_resnet():
     if not isinstance(try_to_load_from_cache("timm/resnet18.a1_in1k", "model.safetensors"), str):
         pytest.skip("needs pretrained weights: run `make test-models`")
     return "timm:resnet18.a1_in1k"
+
+
+@pytest.fixture
+def page():
+    """A tab of a real browser, which resolves no host name."""
+    from playwright.sync_api import sync_playwright
+
+    program = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+    if not program:
+        pytest.skip("needs Chromium or Chrome on the PATH")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program, args=["--host-resolver-rules=MAP * ~NOTFOUND"])
+        yield browser.new_page()
+        browser.close()

@@ -149,8 +149,10 @@ def test_credentials_are_dropped(uri, stored):
 
 @pytest.mark.parametrize("file", sorted(ROOT.glob("jobs/*.yaml")), ids=lambda file: file.name)
 def test_shipped_jobs_load_and_open_with_their_command(file):
-    assert given_keys(file)["data.name"]
-    assert file.read_text().startswith(f"# ical train jobs/{file.name}")
+    keys = given_keys(file)
+    verb = "compare" if any(key.startswith("compare.") for key in keys) else "train"
+    assert keys.get("data.name") or keys["compare.data"]
+    assert file.read_text().startswith(f"# ical {verb} jobs/{file.name}")
 
 
 def test_the_manual_lists_exactly_the_keys():

@@ -77,7 +77,7 @@ def test_two_ray_workers_give_the_result_of_one_process(cluster, tickets, storag
     result, alone = ical_ray.train(keys, ["scaling.workers=2"]), train_locally(keys)
 
     assert (result["metrics"]["val_rows"], result["metrics"]["test_rows"]) == (21, 30)
-    assert (result["report"], result["model_uri"]) == (None, None)
+    assert (result["report"], result["model_uri"]) == (f"{result['run_dir']}/report.html", None)
     assert 0 < result["vector_coverage"]["tokens"] < 0.5
     run = Run.open_finished(result["run_dir"])
     np.testing.assert_allclose(run.predictions("val")[0], alone.predictions("val")[0], atol=1e-4)

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from ical_ray.cli.display import Display
-from ical_ray.cli.summary import print_summary
+from ical_ray.cli.summary import print_comparison, print_run, print_search
 from ical_ray.errors import IcalError, JobError
 from ical_ray.version import __version__
 
@@ -18,6 +18,10 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 
 RunDir = Annotated[str, typer.Argument(metavar="RUN_DIR", help="The folder that `ical train` printed.")]
 Settings = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Dotted keys of the job.")]
+JobAndSettings = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[JOB.yaml] [KEY=VALUE]...", help="A job file, then dotted keys that win over it."),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object on stdout, and nothing else.")]
 
 
@@ -38,28 +42,56 @@ def _options(
 
 
 @app.command()
-def train(
-    arguments: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="[JOB.yaml] [KEY=VALUE]...", help="A job file, then dotted keys that win over it."),
-    ] = None,
-    as_json: Json = False,
-) -> None:
+def train(arguments: JobAndSettings = None, as_json: Json = False) -> None:
     """Train one model on Ray Train.
 
     The main keys are data.name or data.path, model.name, loss.name, train.epochs and scaling.workers. The same name
     and job resume a run, or print its result.
     """
-    settings = list(arguments or [])
-    job = settings.pop(0) if settings and ("=" not in settings[0] or Path(settings[0]).is_file()) else None
     with _explained() as display:
-        from ical_ray.config.given import given_keys
-
-        keys = given_keys(job, settings)  # a mistyped key is refused before torch is imported
+        keys = _given(arguments)
         from ical_ray.workflows.train import train
 
         result = train(None, keys, display.show)
     _print(result, as_json)
+
+
+@app.command()
+def compare(arguments: JobAndSettings = None, as_json: Json = False) -> None:
+    """Train arms on shared folds and seeds, and give a verdict.
+
+    The main keys are those of train, and 'compare.losses=[softmax,ical]' or compare.arms.NAME.KEY=VALUE,
+    compare.folds and compare.seeds. The first arm is the baseline. The same name and job resume.
+    """
+    with _explained() as display:
+        keys = _given(arguments)
+        from ical_ray.workflows.compare import compare
+
+        result = compare(None, keys, display.show_trials)
+    _print(result, as_json, print_comparison)
+
+
+@app.command()
+def tune(
+    space: Annotated[str, typer.Argument(metavar="SPACE.yaml", help="A job, and the values to try for its keys.")],
+    settings: Settings = None,
+    as_json: Json = False,
+) -> None:
+    """Search with Ray Tune, and leave the winner as a run.
+
+    The keys reach the space's job, and tune.trials sets how many are tried. The same name resumes, and may ask for
+    more trials.
+    """
+    with _explained() as display:
+        from ical_ray.config.given import given_keys
+        from ical_ray.config.space import read_space
+
+        read_space(space)  # a mistake in the space or the keys is refused before torch is imported
+        keys = given_keys(None, settings)
+        from ical_ray.workflows.tune import tune
+
+        result = tune(space, keys, display.show_trials)
+    _print(result, as_json, print_search)
 
 
 @app.command()
@@ -94,6 +126,15 @@ def predict(
         sys.stdout.buffer.write(as_csv(table))
 
 
+def _given(arguments: list[str] | None) -> dict[str, Any]:
+    """Called before the workflow is imported, so that a mistyped key is refused without waiting for torch."""
+    from ical_ray.config.given import given_keys
+
+    settings = list(arguments or [])
+    job = settings.pop(0) if settings and ("=" not in settings[0] or Path(settings[0]).is_file()) else None
+    return given_keys(job, settings)
+
+
 @contextmanager
 def _explained() -> Iterator[Display]:
     """Notices and progress on stderr, and our own errors as messages: 2 for a mistake in the job, else 1."""
@@ -106,11 +147,11 @@ def _explained() -> Iterator[Display]:
         raise typer.Exit(2 if isinstance(error, JobError) else 1) from None
 
 
-def _print(result: dict[str, Any], as_json: bool) -> None:
+def _print(result: dict[str, Any], as_json: bool, for_people: Callable[[dict[str, Any]], None] = print_run) -> None:
     if as_json:
         print(json.dumps(result, allow_nan=False))
     else:
-        print_summary(result)
+        for_people(result)
 
 
 def main() -> None:

@@ -17,7 +17,7 @@ from rich.table import Table
 from rich.text import Text
 
 if TYPE_CHECKING:
-    from ical_ray.runs.progress import Progress
+    from ical_ray.runs.progress import Progress, StudyProgress
 
 SECONDS_BETWEEN_LINES = 30.0  # within one epoch, without a terminal
 
@@ -33,6 +33,10 @@ def _own_stderr() -> TextIO:
         return os.fdopen(os.dup(sys.stderr.fileno()), "w", encoding=sys.stderr.encoding, errors="backslashreplace")
     except io.UnsupportedOperation:  # stderr is not a file
         return sys.stderr
+
+
+def _time_left(seconds: float | None) -> str:
+    return "" if seconds is None else f"{timedelta(seconds=round(seconds))} left"
 
 
 class Display(logging.Handler):
@@ -64,15 +68,27 @@ class Display(logging.Handler):
         self.console.print(plain(message, style))
 
     def show(self, progress: "Progress") -> None:
-        latest, left = progress.latest, f"{timedelta(seconds=round(progress.seconds_left))} left"
+        latest, left = progress.latest, _time_left(progress.seconds_left)
         epoch = latest["epoch"] if latest else 0
         status = f"epoch {epoch}/{progress.epochs}"
         if latest:
             status += f"  loss {latest['loss']:.3f}  validation {latest['val_accuracy']:.1%}"
         if self.console.is_terminal:
-            row = Table.grid(padding=(0, 2))
-            row.add_row(ProgressBar(progress.steps, progress.step, width=16), Text(f"{status}  {left}"))
-            self.live.update(row)
+            self._draw(progress.step / progress.steps, f"{status}  {left}")
         elif epoch != self.epoch_said or time.monotonic() - self.said_at > SECONDS_BETWEEN_LINES:
             self.say(f"{progress.step / progress.steps:4.0%}  {status}  {left}")
             self.epoch_said, self.said_at = epoch, time.monotonic()
+
+    def show_trials(self, progress: "StudyProgress") -> None:
+        """Each trial's end is a notice of its own."""
+        status = f"{progress.ended}/{progress.trials} trials  {_time_left(progress.seconds_left)}"
+        if self.console.is_terminal:
+            self._draw(progress.share, status)
+        elif progress.seconds_left and time.monotonic() - self.said_at > SECONDS_BETWEEN_LINES:
+            self.say(f"{progress.share:4.0%}  {status}")
+            self.said_at = time.monotonic()
+
+    def _draw(self, share: float, status: str) -> None:
+        row = Table.grid(padding=(0, 2))
+        row.add_row(ProgressBar(1, share, width=16), Text(status))
+        self.live.update(row)

@@ -1,4 +1,4 @@
-"""What `train` and `evaluate` found, for a person."""
+"""What a command found, for a person."""
 
 from typing import Any
 
@@ -7,37 +7,108 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from ical_ray.cli.display import plain
+from ical_ray.report import sentences
+from ical_ray.report.sentences import degrees, interval, percent, points
+
+BEST_TRIALS = 10
+_VERDICT_STYLES = {"better": "bold green", "worse": "bold red", "failed": "red"}
 
 
-def print_summary(result: dict[str, Any]) -> None:
-    console, metrics = Console(), result["metrics"]
+def print_run(result: dict[str, Any]) -> None:
+    console = Console()
+    _scores(console, result)
+    _places(console, result)
 
-    def line(label: str, value: str, style: str = "") -> None:
-        console.print(plain(f"{label:<21}{value}", style), soft_wrap=True)
 
+def print_comparison(result: dict[str, Any]) -> None:
+    console = Console()
+    for arms in sentences.cells(result["arms"]):
+        _paragraph(
+            console,
+            f"{arms[0]['data']}, {arms[0]['model']}: test accuracy on {sentences.design_of_arm(arms[0])}",
+            "bold",
+        )
+        console.print()
+        console.print(_arms(arms))
+        for note in sentences.notes(arms):
+            _paragraph(console, note, "yellow")
     console.print()
-    line("Test accuracy", f"{metrics['test_accuracy']:.2%} of {metrics['test_rows']:,} rows", "bold")
+    console.print(plain(result["finding"], "bold"))
+    console.print()
+    _places(console, result)
+
+
+def print_search(result: dict[str, Any]) -> None:
+    console, trials = Console(), sentences.by_score(result["trials"])
+    table = _table("Trial", "Keys", ">Validation", ">Angle", "Status")
+    for place, trial in enumerate(trials):
+        if place < BEST_TRIALS or trial is result["trials"][0]:
+            figures = percent(trial[result["metric"]]), degrees(trial["min_angle_degrees"])
+            cells = trial["name"], trial["label"], *figures, sentences.trial_status(trial, result["best_trial"])
+            table.add_row(*map(plain, cells), style="bold" if trial["name"] == result["best_trial"] else "")
+    console.print()
+    console.print(table)
+    if table.row_count < len(trials):
+        console.print(f"The report has the other {len(trials) - table.row_count}.", highlight=False)
+    _scores(console, result)
+    console.print(plain(result["finding"], "bold"))
+    if result["compare_command"]:
+        _paragraph(console, f"For a verdict:\n{result['compare_command']}")
+    console.print()
+    _places(console, result)
+
+
+def _arms(arms: list[dict[str, Any]]) -> Table:
+    published = any(arm["published"] is not None for arm in arms)
+    table = _table("Arm", *[">Published"] * published, ">Mean", ">Difference", ">95% interval", ">Angle", "Verdict")
+    for arm in arms:
+        figures = percent(arm["mean"]), points(arm["difference"]), interval(arm["interval"])
+        cells = arm["name"], *[percent(arm["published"])] * published, *figures, degrees(arm["min_angle_degrees"])
+        word = sentences.verdict_word(arm)
+        table.add_row(*map(plain, cells), plain(word, _VERDICT_STYLES.get(word, "")))
+    return table
+
+
+def _scores(console: Console, result: dict[str, Any]) -> None:
+    metrics = result["metrics"]
+    console.print()
+    _line(console, "Test accuracy", f"{metrics['test_accuracy']:.2%} of {metrics['test_rows']:,} rows", "bold")
     if "best_epoch" in result:
         chosen = f"at epoch {result['best_epoch']} of {result['epochs']}, which was kept"
-        line("Validation accuracy", f"{metrics['val_accuracy']:.2%} of {metrics['val_rows']:,} rows, {chosen}")
-    line("Smallest angle", f"{metrics['min_angle_degrees']:.1f}° between two class vectors")
+        _line(
+            console, "Validation accuracy", f"{metrics['val_accuracy']:.2%} of {metrics['val_rows']:,} rows, {chosen}"
+        )
+    _line(console, "Smallest angle", f"{metrics['min_angle_degrees']:.1f}° between two class vectors")
+    table = _table("Most confused", ">Errors", ">Angle")
+    for pair in result["confused"]:
+        table.add_row(plain(" ↔ ".join(pair["classes"])), f"{pair['errors']:,}", degrees(pair["angle_degrees"]))
     console.print()
-    console.print(_confused(result["confused"]) if result["confused"] else "No test row was misclassified.")
-    console.print()
+    console.print(table if result["confused"] else "No test row was misclassified.")
     for warning in result.get("warnings", []):
-        console.print(plain(f"Warning: {warning}\n", "yellow"), soft_wrap=True)
-    line("Run folder", result["run_dir"])
+        _paragraph(console, f"Warning: {warning}", "yellow")
+    console.print()
+
+
+def _places(console: Console, result: dict[str, Any]) -> None:
+    _line(console, "Run folder", result["run_dir"])
+    if result.get("report"):
+        _line(console, "Report", result["report"])
     if result.get("run_id"):
-        line("MLflow", f"run {result['run_id']} in {result['tracking_uri']}")
+        _line(console, "MLflow", f"run {result['run_id']} in {result['tracking_uri']}")
 
 
-def _confused(pairs: list[dict[str, Any]]) -> Table:
+def _table(*headers: str) -> Table:
+    """A header that starts with > heads a column of numbers."""
     columns = (
-        Column("Most confused", overflow="fold"),
-        Column("Errors", justify="right"),
-        Column("Angle", justify="right"),
+        Column(header[1:], justify="right", no_wrap=True) if header[0] == ">" else Column(header, overflow="fold")
+        for header in headers
     )
-    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for pair in pairs:
-        table.add_row(plain(" ↔ ".join(pair["classes"])), f"{pair['errors']:,}", f"{pair['angle_degrees']:.1f}°")
-    return table
+    return Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+
+
+def _line(console: Console, label: str, value: str, style: str = "") -> None:
+    console.print(plain(f"{label:<21}{value}", style), soft_wrap=True)
+
+
+def _paragraph(console: Console, text: str, style: str = "") -> None:
+    console.print(plain(f"\n{text}", style), soft_wrap=True)

@@ -3,12 +3,8 @@
 The workers checkpoint into the run folder and resume from it, so Ray Train's own storage is scratch.
 """
 
-import signal
 import tempfile
-import threading
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import ray
@@ -16,6 +12,7 @@ import ray.train
 import torch
 from ray.train.torch import TorchTrainer, get_device
 
+from ical_ray.cluster.interrupts import interruptible
 from ical_ray.cluster.resources import Placement
 from ical_ray.config.job import Job
 from ical_ray.errors import DivergedError, TrainingError
@@ -26,7 +23,7 @@ from ical_ray.training.group import Group
 
 
 def fit(job: Job, examples: Examples, run: Run, placement: Placement) -> None:
-    with tempfile.TemporaryDirectory(prefix="ical-") as scratch, _interruptible():
+    with tempfile.TemporaryDirectory(prefix="ical-") as scratch, interruptible():
         trainer = TorchTrainer(
             _worker,  # type: ignore[arg-type]  # Ray's annotations describe Train V1
             train_loop_config={
@@ -54,7 +51,7 @@ def fit(job: Job, examples: Examples, run: Run, placement: Placement) -> None:
                 f"The workers failed, after {job.train.max_failures} restarts (train.max_failures): {cause}"
             ) from error
     if isinstance(outcome, DivergedError):
-        raise DivergedError(f"{outcome} Lower train.learning_rate or loss.lambda, under a new name.")
+        raise outcome
 
 
 def _worker(config: dict[str, Any]) -> DivergedError | None:
@@ -66,23 +63,3 @@ def _worker(config: dict[str, Any]) -> DivergedError | None:
     except DivergedError as error:
         return error  # every rank gets here at the same step, and a restart would only diverge again
     return None
-
-
-@contextmanager
-def _interruptible() -> Iterator[None]:
-    """Ctrl-C and SIGTERM stop the workers, and raise KeyboardInterrupt.
-
-    Left alone, Ray Train takes over Ctrl-C for good and answers it by exiting without a word, and SIGTERM aborts.
-    """
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
-    signal.signal(signal.SIGTERM, lambda number, frame: signal.raise_signal(signal.SIGINT))
-    try:
-        yield
-    except SystemExit:
-        raise KeyboardInterrupt from None
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)

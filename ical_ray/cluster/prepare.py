@@ -5,6 +5,7 @@ import json
 import logging
 import uuid
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 
 VERSION = 1  # raise it when a transform changes, so that older caches are passed over
 MANIFEST = "manifest.json"
+_ABSENT_OR_DAMAGED = (OSError, ValueError)
 log = logging.getLogger(__name__)
 
 
@@ -41,22 +43,11 @@ class _Recipe:
 
 
 def prepare(corpus: Corpus, draft: Draft, storage: Folder, *, frozen: bool = False, use_gpu: bool = False) -> Prepared:
-    inputs = draft.blueprint.inputs
-    recipe = _features(draft, use_gpu) if frozen else _tokens(inputs) if inputs.modality == "text" else _pixels(inputs)
-    key = json.dumps([VERSION, corpus.fingerprint, recipe.doing, recipe.settings], sort_keys=True)
-    cache = storage / ".prepared" / hashlib.sha256(key.encode()).hexdigest()[:32]
-
-    def read() -> Prepared:
-        manifest = cache.read_json(MANIFEST)
-        table = pq.read_table(cache.path(manifest["parts"]), filesystem=cache.filesystem)
-        if len(table) != len(corpus.labels):
-            raise OSError(f"{cache} holds {len(table)} of {len(corpus.labels)} rows")
-        return Prepared(transforms.as_array(table, recipe.dtype, recipe.shape), manifest["lexicon"])
-
-    try:
-        return read()
-    except (OSError, ValueError):  # not there yet, or damaged
-        log.info("%s with Ray Data", recipe.doing)
+    recipe = _recipe(draft, frozen, use_gpu)
+    cache = _cache(corpus, recipe, storage)
+    with suppress(*_ABSENT_OR_DAMAGED):
+        return _read(corpus, recipe, cache)
+    log.info("%s with Ray Data", recipe.doing)
     # Each attempt writes to a folder of its own, and the manifest publishes it once it is complete.
     parts = uuid.uuid4().hex
     try:
@@ -67,7 +58,41 @@ def prepare(corpus: Corpus, draft: Draft, storage: Folder, *, frozen: bool = Fal
             raise error.cause from None
         raise
     cache.write_json(MANIFEST, {"parts": parts, "lexicon": lexicon})
-    return read()
+    return _read(corpus, recipe, cache)
+
+
+def cached(corpus: Corpus, draft: Draft, storage: Folder, *, frozen: bool = False) -> Prepared | None:
+    """What `prepare` gives, if that needs no Ray Data."""
+    recipe = _recipe(draft, frozen, use_gpu=False)
+    with suppress(*_ABSENT_OR_DAMAGED):
+        return _read(corpus, recipe, _cache(corpus, recipe, storage))
+    return None
+
+
+def cache_name(corpus: Corpus, draft: Draft, *, frozen: bool = False) -> str:
+    return _name(corpus, _recipe(draft, frozen, use_gpu=False))
+
+
+def _recipe(draft: Draft, frozen: bool, use_gpu: bool) -> _Recipe:
+    inputs = draft.blueprint.inputs
+    return _features(draft, use_gpu) if frozen else _tokens(inputs) if inputs.modality == "text" else _pixels(inputs)
+
+
+def _name(corpus: Corpus, recipe: _Recipe) -> str:
+    key = json.dumps([VERSION, corpus.fingerprint, recipe.doing, recipe.settings], sort_keys=True)
+    return hashlib.sha256(key.encode()).hexdigest()[:32]
+
+
+def _cache(corpus: Corpus, recipe: _Recipe, storage: Folder) -> Folder:
+    return storage / ".prepared" / _name(corpus, recipe)
+
+
+def _read(corpus: Corpus, recipe: _Recipe, cache: Folder) -> Prepared:
+    manifest = cache.read_json(MANIFEST)
+    table = pq.read_table(cache.path(manifest["parts"]), filesystem=cache.filesystem)
+    if len(table) != len(corpus.labels):
+        raise OSError(f"{cache} holds {len(table)} of {len(corpus.labels)} rows")
+    return Prepared(transforms.as_array(table, recipe.dtype, recipe.shape), manifest["lexicon"])
 
 
 def _dataset(corpus: Corpus, block_rows: int) -> "Dataset":

@@ -1,11 +1,11 @@
 """How many workers of what size, and whether the cluster can ever hold them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 import ray
 
-from ical_ray.config.job import Scaling
+from ical_ray.config.job import Job, Scaling
 from ical_ray.errors import JobError
 
 
@@ -14,6 +14,17 @@ class Placement:
     workers: int
     use_gpu: bool
     cpus_per_worker: int
+
+    @property
+    def per_worker(self) -> dict[str, float]:
+        return {"CPU": self.cpus_per_worker} | ({"GPU": 1} if self.use_gpu else {})
+
+    def room(self, nodes: Sequence[Mapping[str, float]]) -> int:
+        """How many such workers the nodes hold."""
+        return sum(min(int(node.get(kind, 0) // need) for kind, need in self.per_worker.items()) for node in nodes)
+
+    def applied_to(self, job: Job) -> Job:
+        return job.model_copy(update={"scaling": Scaling(**asdict(self))})
 
     def __str__(self) -> str:
         share = _count(self.cpus_per_worker, "CPU") + (" and 1 GPU" if self.use_gpu else "")
@@ -24,16 +35,18 @@ def live_nodes() -> list[Mapping[str, float]]:
     return [node["Resources"] for node in ray.nodes() if node["Alive"]]
 
 
-def place(scaling: Scaling, nodes: Sequence[Mapping[str, float]], embedded: bool) -> Placement:
-    """Fill in what the job leaves open. Ray Train would wait for ever for workers that do not fit."""
+def place(scaling: Scaling, nodes: Sequence[Mapping[str, float]], embedded: bool, alone: bool = True) -> Placement:
+    """Fill in what the job leaves open. Ray Train would wait for ever for workers that do not fit.
+
+    A run that is alone on an embedded Ray takes all of it. A trial is not alone.
+    """
+    takes_all = embedded and alone
     cpus, gpus = (int(sum(node.get(kind, 0) for node in nodes)) for kind in ("CPU", "GPU"))
     use_gpu = gpus > 0 if scaling.use_gpu is None else scaling.use_gpu
-    workers = scaling.workers or (max(gpus, 1) if embedded and use_gpu else 1)
-    placement = Placement(workers, use_gpu, scaling.cpus_per_worker or (max(cpus // workers, 1) if embedded else 1))
+    workers = scaling.workers or (max(gpus, 1) if takes_all and use_gpu else 1)
+    placement = Placement(workers, use_gpu, scaling.cpus_per_worker or (max(cpus // workers, 1) if takes_all else 1))
 
-    needs = {"CPU": placement.cpus_per_worker} | ({"GPU": 1} if use_gpu else {})
-    room = sum(min(int(node.get(kind, 0) // amount) for kind, amount in needs.items()) for node in nodes)
-    if room < workers:
+    if (room := placement.room(nodes)) < workers:
         where = "this machine has" if embedded else f"the cluster has, on {_count(len(nodes), 'node')},"
         remedy = (
             "Set scaling.use_gpu=false" if use_gpu and not gpus else "Lower scaling.workers or scaling.cpus_per_worker"

@@ -54,7 +54,7 @@ def resolve(given: Keys, modality: str) -> Job:
     )
     model, loss = given.get("model.name", usual_model), given.get("loss.name", "")
     defaults = {
-        "name": _fresh_name(given, model),
+        "name": fresh_name(given, model),
         "storage": storage_of(given),
         "model.name": model,
         "model.head": HEADS.get(loss, ["linear"])[0],
@@ -108,7 +108,7 @@ def _model_args(given: Keys, model: str) -> Keys:
     return {"model.args.windows": [8], "model.args.maps": [5], **dim}
 
 
-def _fresh_name(given: Keys, model: str) -> str:
+def fresh_name(given: Keys, what: str) -> str:
     data = given.get("data.name") or PurePath(given.get("data.path", "run")).stem
-    subject = re.sub(r"\W+", "-", f"{data[:24]}-{model[:20]}").strip("-")
+    subject = re.sub(r"\W+", "-", f"{data[:24]}-{what[:20]}").strip("-")
     return f"{subject}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"

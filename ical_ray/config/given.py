@@ -1,18 +1,34 @@
 """What the user asked for: a job file, then overrides."""
 
+import logging
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import yaml
 
-from ical_ray.config.keys import BRANCHES, Keys, checked, flatten, holds_text, is_free_form, without_none
+from ical_ray.config.keys import (
+    BRANCHES,
+    STUDY,
+    VARIANTS,
+    Keys,
+    checked,
+    flatten,
+    holds_text,
+    is_free_form,
+    merged,
+    own_key,
+    without_none,
+)
 from ical_ray.errors import JobError
 
 JobSource = str | os.PathLike[str] | Mapping[str, Any] | None
 Overrides = Mapping[str, Any] | Iterable[str] | None
+Parsed = TypeVar("Parsed")
+log = logging.getLogger(__name__)
 
 
 class _Loader(yaml.SafeLoader):
@@ -28,12 +44,19 @@ def given_keys(job: JobSource = None, overrides: Overrides = None) -> Keys:
     """The keys that are set, each checked on its own. A value of None asks for the default."""
     if not isinstance(job, str | os.PathLike | Mapping | None):
         raise JobError("A job is a file's path or a mapping. Pass key=value texts as overrides.")
-    keys = _read_file(Path(job).expanduser()) if isinstance(job, str | os.PathLike) else _read_mapping(job or {})
+    keys = read_file(job, parse_job) if isinstance(job, str | os.PathLike) else _read_mapping(job or {})
     if isinstance(overrides, Mapping):
-        return keys | _read_mapping(overrides)
-    for override in [overrides] if isinstance(overrides, str) else overrides or []:
-        keys |= _parse_override(override)
-    return keys
+        return merged(merged({}, keys), _read_mapping(overrides))
+    texts = [overrides] if isinstance(overrides, str) else overrides or []
+    return merged(merged({}, keys), {key: value for text in texts for key, value in _parse_override(text).items()})
+
+
+def keys_for(verb: str, keys: Keys) -> Keys:
+    """Without the keys of the other verbs, so that one job file serves them all."""
+    others = [key for key in without_none(keys) if key.startswith(STUDY) and not key.startswith(f"{verb}.")]
+    if others:
+        log.warning("`ical %s` takes no notice of %s", verb, ", ".join(others))
+    return {key: value for key, value in keys.items() if key not in others}
 
 
 def only_keys(overrides: Overrides, allowed: Sequence[str], verb: str) -> Keys:
@@ -49,9 +72,10 @@ def _read_mapping(tree: Mapping[str, Any]) -> Keys:
     return {key: checked(key, value) for key, value in flatten(tree).items()}
 
 
-def _read_file(path: Path) -> Keys:
+def read_file(location: str | os.PathLike[str], parse: Callable[[str], Parsed]) -> Parsed:
+    path = Path(location).expanduser()
     try:
-        return parse_job(path.read_text(encoding="utf-8-sig"))
+        return parse(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise JobError(f"Cannot read the job file {path}: {error.strerror}. Keys are written key=value.") from None
     except UnicodeDecodeError:
@@ -61,32 +85,42 @@ def _read_file(path: Path) -> Keys:
 
 
 def parse_job(text: str) -> Keys:
-    try:
-        root = yaml.compose(text, _Loader)
+    with parsed_yaml(text) as root:
         if root is not None and not isinstance(root, yaml.MappingNode):
             raise JobError("A job file is YAML that maps keys to values. To train on a table, write data.path=FILE.")
-        keys: Keys = {}
-        for key, node in _leaves("", root) if root else []:
-            try:
-                if key in keys:
-                    raise JobError(f"{key} is set twice. Keep one.")
-                keys[key] = checked(key, _value(key, node))
-            except JobError as error:
-                raise JobError(f"line {node.start_mark.line + 1}: {error}") from None
-        return keys
+        return keys_in(root) if root else {}
+
+
+@contextmanager
+def parsed_yaml(text: str) -> Iterator[yaml.Node | None]:
+    """Some faults of the YAML show only as its values are read, so they are explained for the length of the block."""
+    try:
+        yield yaml.compose(text, _Loader)
     except yaml.YAMLError as error:
         raise JobError(f"Not valid YAML: {_summary(error)}") from None
+
+
+def keys_in(root: yaml.Node) -> Keys:
+    keys: Keys = {}
+    for key, node in _leaves("", root):
+        try:
+            if key in keys:
+                raise JobError(f"{key} is set twice. Keep one.")
+            keys[key] = checked(key, value_of(key, node))
+        except JobError as error:
+            raise JobError(f"line {node.start_mark.line + 1}: {error}") from None
+    return keys
 
 
 def _parse_override(override: str) -> Keys:
     key, equals, text = override.partition("=")
     if not equals:
         raise JobError(f"Expected key=value, not {override!r}.")
-    if holds_text(key) or not text.strip():
+    if holds_text(own_key(key)) or not text.strip():
         return {key: checked(key, text)}
     try:
         node = yaml.compose(text, _Loader)
-        return {key: checked(key, _value(key, leaf)) for key, leaf in _leaves(key, node)} if node else {}
+        return {key: checked(key, value_of(key, leaf)) for key, leaf in _leaves(key, node)} if node else {}
     except yaml.YAMLError as error:
         checked(key, None)  # an unknown key is the greater mistake
         raise JobError(f"{key} cannot be {text!r}: {_summary(error)}") from None
@@ -100,11 +134,32 @@ def _leaves(key: str, node: yaml.Node) -> Iterable[tuple[str, yaml.Node]]:
         yield key, node
 
 
-def _value(key: str, node: yaml.Node) -> Any:
+def value_of(key: str, node: yaml.Node) -> Any:
     """A scalar stays text, for its key's type to interpret: so `007` is a name and `no` a column."""
-    if isinstance(node, yaml.ScalarNode) and not is_free_form(key) and not node.tag.endswith(":null"):
+    if isinstance(node, yaml.ScalarNode) and not is_free_form(own_key(key)) and not node.tag.endswith(":null"):
         return node.value
+    if key in VARIANTS and isinstance(node, yaml.MappingNode):
+        return {
+            name: {own: value_of(own, leaf) for own, leaf in _leaves("", child)}
+            if isinstance(child, yaml.MappingNode)
+            else plain_value(child)
+            for name, child in entries(node, key).items()
+        }
+    return plain_value(node)
+
+
+def plain_value(node: yaml.Node) -> Any:
     return _Loader("").construct_document(node)
+
+
+def entries(node: yaml.Node, place: str) -> dict[str, yaml.Node]:
+    """A mapping's values by their names as written. YAML would let a repeated name hide the first."""
+    if not isinstance(node, yaml.MappingNode):
+        raise JobError(f"line {node.start_mark.line + 1}: {place} should map names to values.")
+    names = [str(name.value) for name, _ in node.value]
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise JobError(f"{place} has {repeated[0]} twice. Keep one.")
+    return {name: child for name, (_, child) in zip(names, node.value, strict=True)}
 
 
 def _summary(error: yaml.YAMLError) -> str:

@@ -14,6 +14,8 @@ from pydantic import (
 )
 
 OptimizerName = Literal["adadelta", "adagrad", "adamw", "sgd"]
+# Names, each with the dotted keys that it stands for.
+Variants = dict[str, dict[str, Any]]
 
 
 def _folder_name(name: str) -> str:
@@ -128,7 +130,35 @@ class Scaling(Section):
     use_gpu: bool | None = None
     """Give each worker a GPU. Default: if the cluster has any."""
     cpus_per_worker: PositiveInt | None = None
-    """Cores, and torch threads, for each worker. Default: an equal share on an embedded Ray, else 1."""
+    """Cores, and torch threads, for each worker. Default: for `train` on an embedded Ray, a share; else 1."""
+    trials_at_once: PositiveInt | None = None
+    """The most trials that `compare` and `tune` run at a time. Default: as many as the cluster holds."""
+
+
+class Compare(Section):
+    arms: Variants | None = None
+    """Each arm's name and its dotted keys. The first arm is the baseline."""
+    losses: list[str] | None = None
+    """Short for arms that differ in `loss.name`. Default: `softmax`, and `loss.name` or else `ical`."""
+    folds: PositiveInt | None = None
+    """Stratified folds; 1 is the fixed split of `ical train`. Default: 1 if the data has test rows, else 5."""
+    seeds: PositiveInt | None = None
+    """Seeds for each fold. Default: 5 on a fixed split, else 1."""
+    data: list[str] | Variants | None = None
+    """Repeat the comparison on each of these built-in sets, or for each of these names and its keys."""
+    models: list[str] | Variants | None = None
+    """Likewise for backbones."""
+    published: dict[str, dict[str, dict[str, Annotated[float, Field(ge=0, le=1)]]]] | None = None
+    """Figures to print beside ours, as fractions: by data set, then model, then arm."""
+
+
+class Tune(Section):
+    trials: PositiveInt | None = None
+    """Trials in all. It may grow under one name. Default: a whole grid, else 20."""
+    early_stopping: bool = True
+    """Let ASHA stop the trials that lag."""
+    grace: Annotated[float, Field(ge=0.01, le=1)] = 0.33
+    """The share of its epochs before which no trial is stopped. L-Softmax anneals for the first fifth."""
 
 
 class Job(Section):
@@ -142,3 +172,10 @@ class Job(Section):
     loss: Loss
     train: Train
     scaling: Scaling = Scaling()
+
+
+class StudyJob(Job):
+    """A job with the keys that turn it into many."""
+
+    compare: Compare = Compare()
+    tune: Tune = Tune()

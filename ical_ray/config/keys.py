@@ -1,16 +1,17 @@
 """A job as a flat mapping of dotted keys, the form in which layers of settings are merged and compared."""
 
 import difflib
+import json
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, get_origin
 
 from pydantic import TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 
-from ical_ray.config.job import Job, Section
+from ical_ray.config.job import Job, Section, StudyJob
 from ical_ray.credentials import scrub
 from ical_ray.errors import JobError
 
@@ -25,18 +26,44 @@ def _fields(section: type[Section], prefix: str = "") -> Iterator[tuple[str, Fie
             yield prefix + (field.alias or name), field
 
 
-FIELDS = dict(_fields(Job))
+FIELDS = dict(_fields(StudyJob))
 # Keys such as `model.args`, under which the user chooses the names.
 OPEN = {key for key, field in FIELDS.items() if get_origin(field.annotation) is dict}
 BRANCHES = {key.partition(".")[0] for key in FIELDS if "." in key} | OPEN
 _SHORT_FORMS = {"lr": "train.learning_rate", "wd": "train.weight_decay", "bs": "train.batch_size"}
 LOCATIONS = ("storage", "data.path", "data.val_path", "data.test_path")
+STUDY = ("compare.", "tune.")
+# Keys that hold `Variants`, and the form in which one of their keys is set: `compare.arms.NAME.KEY`.
+VARIANTS = ("compare.arms", "compare.data", "compare.models")
+_IN_VARIANT = re.compile(rf"({'|'.join(map(re.escape, VARIANTS))})\.([^.]+)(?:\.(.+))?")
 
 
 def split_open(key: str) -> tuple[str, str | None]:
     """`model.args.maps` → (`model.args`, `maps`). An ordinary key has no second part."""
     parent = next((parent for parent in OPEN if key.startswith(f"{parent}.")), None)
     return (parent, key[len(parent) + 1 :]) if parent else (key, None)
+
+
+def own_key(key: str) -> str:
+    """`compare.arms.wide.loss.lambda` → `loss.lambda`. Any other key is its own."""
+    return (match[3] if (match := _IN_VARIANT.fullmatch(key)) else None) or key
+
+
+def merged(earlier: Keys, later: Keys) -> Keys:
+    """`later` wins. Its keys of the form `compare.arms.NAME.KEY` join the variants that are there."""
+    keys = dict(earlier)
+    if later.get("compare.arms") or later.get("compare.losses"):  # two ways to say one thing
+        keys = {key: value for key, value in keys.items() if key not in ("compare.arms", "compare.losses")}
+    if later.get("data.path") and keys.get("data.name") == "digits":  # which has no files, so the path is other data
+        del keys["data.name"]
+    for key, value in later.items():
+        if match := _IN_VARIANT.fullmatch(key):
+            table, name, own = match.groups()
+            variants = keys[table] if isinstance(keys.get(table), dict) else {}
+            keys[table] = variants | {name: variants.get(name, {}) | ({own: value} if own else value)}
+        else:
+            keys[key] = value
+    return keys
 
 
 def holds_text(key: str) -> bool:
@@ -50,6 +77,11 @@ def is_free_form(key: str) -> bool:
 
 def checked(key: str, value: Any) -> Any:
     """The value as its key's type. None and the empty text stand for the default."""
+    if key in VARIANTS and isinstance(value, Mapping):
+        return {str(name): _variant(f"{key}.{name}", keys) for name, keys in value.items()}
+    if key.rpartition(".")[0] in VARIANTS:
+        return _variant(key, value or None)
+    key = own_key(key)
     parent, entry = split_open(key)
     if key in BRANCHES:
         raise JobError(f"{key} is a group of keys, so it cannot be {value!r}. Set one of them, as in {key}.KEY=VALUE.")
@@ -73,8 +105,17 @@ def checked(key: str, value: Any) -> Any:
     return value
 
 
+def _variant(place: str, keys: Any) -> Keys:
+    if not isinstance(keys, Mapping | None):
+        raise JobError(f"{place} cannot be {keys!r}: it should map keys to values, as in {{loss.name: ical}}.")
+    try:
+        return {key: checked(key, value) for key, value in flatten(keys or {}).items()}
+    except JobError as error:
+        raise JobError(f"{place}: {error}") from None
+
+
 def complaint(error: ValidationError) -> str:
-    if "Sequence" in error.errors()[0]["msg"]:
+    if re.search("Sequence|valid list", error.errors()[0]["msg"]):
         return "should be a list, as in [3] or [3,4]"
     return re.sub(r"^(Input|Value error,|Value|List|String) ", "", error.errors()[0]["msg"])
 
@@ -96,7 +137,12 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> Keys:
     keys: Keys = {}
     for name, value in tree.items():
         key = f"{prefix}{name}"
-        if isinstance(value, Mapping) and key not in set(FIELDS) - OPEN and not is_free_form(key):
+        if (
+            isinstance(value, Mapping)
+            and key not in set(FIELDS) - OPEN
+            and not is_free_form(key)
+            and key.rpartition(".")[0] not in VARIANTS
+        ):
             keys |= flatten(value, f"{key}.")
         elif value is not None or key not in BRANCHES:
             keys[key] = value
@@ -125,4 +171,33 @@ def without_none(keys: Keys) -> Keys:
 
 def without_credentials(keys: Keys) -> Keys:
     """The keys as they may be stored and shown."""
-    return {key: scrub(value) if isinstance(value, str) else value for key, value in keys.items()}
+    return {
+        key: scrub(value)
+        if isinstance(value, str)
+        else without_credentials(value)
+        if isinstance(value, dict)
+        else value
+        for key, value in keys.items()
+    }
+
+
+def as_overrides(keys: Keys) -> list[str]:
+    """`key=value` texts that give these keys back."""
+
+    def text(key: str, value: Any) -> str:
+        bare = isinstance(value, str) and (holds_text(own_key(key)) or not is_free_form(own_key(key)))
+        return "" if value is None else value if bare else json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+    return [f"{key}={text(key, value)}" for key, value in keys.items()]
+
+
+def one_job(keys: Keys) -> Keys:
+    """Without the keys of `compare` and `tune`."""
+    return {key: value for key, value in keys.items() if not key.startswith(STUDY)}
+
+
+def check_variable(keys: Iterable[str], place: str, but: Container[str] = ()) -> None:
+    """For keys that would differ from one trial to another."""
+    for key in keys:
+        if key.startswith(("name", "storage", "tracking.", "scaling.trials_at_once", *STUDY)) and key not in but:
+            raise JobError(f"{place} sets {key}, which all trials share. Set it in the job.")

@@ -45,6 +45,14 @@ def read_checked(path: Path) -> bytes:
     return path.read_bytes()
 
 
+def thumbnail(image: ImageSource, pixels: int) -> bytes:
+    """A PNG file, no larger than a square of this side."""
+    small = _open(image).convert("RGB")
+    small.thumbnail((pixels, pixels))
+    small.save(file := io.BytesIO(), "PNG")
+    return file.getvalue()
+
+
 def encode(pixels: np.ndarray) -> bytes:
     """One grey (H, W) or RGB (H, W, 3) array as an uncompressed PGM or PPM file."""
     return b"P%d %d %d 255\n" % (5 if pixels.ndim == 2 else 6, pixels.shape[1], pixels.shape[0]) + pixels.tobytes()

@@ -25,9 +25,7 @@ def split_rows(corpus: Corpus) -> Split:
     """The splits that the source gives. A missing one is a stratified tenth of the training rows, test first."""
     train, val, test = corpus.rows_in("train"), corpus.rows_in("val"), corpus.rows_in("test")
     _check_classes(corpus, train)
-    groups = corpus.hashes
-    if corpus.repeats_may_cross_splits:
-        groups = hash64([b"%d" % row for row in range(len(groups))])
+    groups = _groups(corpus)
     if not len(test):
         train, test = hold_out(train, corpus.labels, groups)
     if not len(val):
@@ -45,6 +43,29 @@ def split_rows(corpus: Corpus) -> Split:
                 "%d of the %d %s rows are also training rows, which flatters their score", shared, len(rows), name
             )
     return Split(train, val, test)
+
+
+def fold_rows(corpus: Corpus, folds: int) -> list[Split]:
+    """Each training row is a test row in one fold. The source's own test rows are in none."""
+    rows, val, groups = corpus.rows_in("train"), corpus.rows_in("val"), _groups(corpus)
+    _, first, group_of = np.unique(groups[rows], return_index=True, return_inverse=True)
+    # The groups are dealt out class by class, like cards.
+    fold_of = np.argsort(np.argsort(corpus.labels[rows][first], kind="stable"))[group_of] % folds
+    splits = []
+    for fold in range(folds):
+        train, test = rows[fold_of != fold], rows[fold_of == fold]
+        split = Split(train, val, test) if len(val) else Split(*hold_out(train, corpus.labels, groups), test)
+        if not len(split.val) or not len(test):
+            raise JobError(f"{len(first)} distinct rows are too few for compare.folds={folds}. Choose another number.")
+        splits.append(split)
+    return splits
+
+
+def _groups(corpus: Corpus) -> np.ndarray:
+    """A name for each row. Rows of one name stay on one side of a split."""
+    if corpus.repeats_may_cross_splits:
+        return hash64([b"%d" % row for row in range(len(corpus.labels))])
+    return corpus.hashes
 
 
 def _check_classes(corpus: Corpus, train: np.ndarray) -> None:

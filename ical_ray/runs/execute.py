@@ -1,16 +1,19 @@
 """One rank's part in a run: resume, train, score, and fill the run folder. It knows nothing of Ray."""
 
 import time
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
 
+from ical_ray.analysis.angles import closest_pairs
 from ical_ray.config.job import Job
 from ical_ray.errors import DivergedError
 from ical_ray.runs import checkpoints
-from ical_ray.runs.folder import BLUEPRINT, FORMAT, HISTORY, RESULT, WEIGHTS, Run
+from ical_ray.runs.folder import BLUEPRINT, HISTORY, RESULT, WEIGHTS, Run
 from ical_ray.runs.progress import Progress
+from ical_ray.runs.stored import FORMAT
 from ical_ray.tasks import single_label
 from ical_ray.tasks.examples import Examples
 from ical_ray.tasks.learners import build_learner
@@ -19,15 +22,26 @@ from ical_ray.training.group import Group
 from ical_ray.training.loop import Hooks, State, fit
 
 SECONDS_BETWEEN_REPORTS = 0.5
+SECONDS_BETWEEN_CHECKPOINTS_OF_A_TRIAL = 30.0  # with short epochs, one for each would cost more than it saves
+CLOSEST_PAIRS = 3
+History = list[dict[str, Any]]
 
 
-def execute(job: Job, examples: Examples, run: Run, group: Group) -> None:
-    _Execution(job, examples, run, group).run_to_the_end()
+def execute(
+    job: Job, examples: Examples, run: Run, group: Group, on_epoch: Callable[[History], None] = lambda history: None
+) -> None:
+    """`on_epoch` is called between two epochs, and may lead to the run being told to stop."""
+    try:
+        _Execution(job, examples, run, group, on_epoch).run_to_the_end()
+    except DivergedError as error:
+        raise DivergedError(f"{error} Lower train.learning_rate or loss.lambda, under a new name.") from None
 
 
 class _Execution:
-    def __init__(self, job: Job, examples: Examples, run: Run, group: Group) -> None:
-        self.job, self.train = job, job.train
+    def __init__(
+        self, job: Job, examples: Examples, run: Run, group: Group, on_epoch: Callable[[History], None]
+    ) -> None:
+        self.job, self.train, self.on_epoch = job, job.train, on_epoch
         self.examples, self.run, self.group = examples, run, group
         self.learner = build_learner(job, examples, group)
         rows = examples.split.train
@@ -35,14 +49,14 @@ class _Execution:
         self.feed = Feed(inputs, labels, job.train.batch_size, job.train.seed, group)
         self.state = checkpoints.restore(run.checkpoints, self.learner)
         self.first_step, self.reported_epochs = self.state.step, len(self.state.history)
-        self.began = self.reported_at = time.monotonic()
+        self.began = self.reported_at = self.saved_at = time.monotonic()
 
     def run_to_the_end(self) -> None:
-        hooks = Hooks(self.validate, self.report, self.checkpoint) if self.group.leads else Hooks(self.validate)
+        leaders = {"report": self.report, "checkpoint": self.checkpoint} if self.group.leads else {}
         fit(
             self.learner,
             self.feed,
-            hooks,
+            Hooks(self.validate, goes_on=self.goes_on, **leaders),
             epochs=self.train.epochs,
             seed=self.train.seed,
             select_by=single_label.SELECT_BY,
@@ -65,15 +79,29 @@ class _Execution:
         return self.learner.model.head.class_vectors.detach().cpu().numpy()
 
     def validate(self) -> dict[str, Any]:
-        rows = self.examples.split.val
-        return single_label.metrics("val", self.logits(rows), self.examples.labels[rows], self.class_vectors())
+        rows, epoch, epochs = self.examples.split.val, len(self.state.history) + 1, self.train.epochs
+        logits, vectors = self.logits(rows), self.class_vectors()
+        if self.group.leads and epoch in (1, (epochs + 1) // 2, epochs):
+            self.run.add_snapshot(f"epoch-{epoch}", class_vectors=vectors, predicted=single_label.predicted(logits))
+        metrics = single_label.metrics("val", logits, self.examples.labels[rows], vectors)
+        return metrics | {"closest_pairs": [list(pair) for pair in closest_pairs(vectors, CLOSEST_PAIRS)]}
+
+    def goes_on(self, state: State) -> bool:
+        self.on_epoch(state.history)
+        stops = self.group.leads and self.run.told_to_stop
+        return not self.group.sum(torch.tensor(float(stops), device=self.group.device))
 
     def warning(self) -> str | None:
         labels, history = self.examples.labels[self.examples.split.val], self.state.history
         return single_label.collapse_warning(history, labels, self.job, finished=len(history) == self.train.epochs)
 
     def checkpoint(self, state: State) -> None:
-        checkpoints.save(self.run.checkpoints, self.learner, state)
+        wait = min(SECONDS_BETWEEN_CHECKPOINTS_OF_A_TRIAL, 60 * self.train.checkpoint_minutes)
+        # If this trial wins its search, the winner's run is made from its last checkpoint.
+        may_win = len(state.history) == self.train.epochs and not len(self.examples.split.test)
+        if self.run.keeps_model or may_win or time.monotonic() - self.saved_at >= wait:
+            checkpoints.save(self.run.checkpoints, self.learner, state)
+            self.saved_at = time.monotonic()
         self.run.folder.write_json(HISTORY, state.history)
 
     def report(self, state: State) -> None:
@@ -92,17 +120,25 @@ class _Execution:
             split, rows, examples.hashes[rows], examples.labels[rows], np.concatenate([val_logits, test_logits])
         )
         folder.write_json(HISTORY, state.history)
+        self.run.add_snapshot("kept", class_vectors=(vectors := self.class_vectors()))
+        if self.run.keeps_model:
+            self.publish_model()
+
+        result: dict[str, Any] = {"metrics": {}}
+        if len(test):  # a search's trials are given no test rows
+            result = single_label.findings(test_logits, examples.labels[test], vectors, examples.blueprint.classes)
+        result["metrics"] |= single_label.metrics("val", val_logits, examples.labels[val], vectors)
+        result["precision"] = "bfloat16" if self.learner.objective.in_bfloat16 else "float32"
+        result["warnings"] = [warning] if (warning := self.warning()) else []
+        if not self.run.keeps_model:
+            result["stopped_early"] = len(state.history) < self.train.epochs
+        # Last, since a run with this file counts as finished.
+        folder.write_json(RESULT, result | {"best_epoch": state.best_epoch, "epochs": len(state.history)})
+
+    def publish_model(self) -> None:
+        examples, folder = self.examples, self.run.folder
         folder.write_json(BLUEPRINT, {"format": FORMAT} | examples.blueprint.model_dump())
         # A frozen backbone is not part of the learner, and is stored as it was downloaded.
         frozen = examples.weights if self.job.model.freeze and examples.weights else {}
         backbone = {f"backbone.{name}": torch.tensor(array) for name, array in frozen.items()}
         folder.write(WEIGHTS, checkpoints.serialise(backbone | self.learner.model.state_dict()))
-
-        result = single_label.findings(
-            test_logits, examples.labels[test], self.class_vectors(), examples.blueprint.classes
-        )
-        result["metrics"] |= single_label.metrics("val", val_logits, examples.labels[val], self.class_vectors())
-        result["precision"] = "bfloat16" if self.learner.objective.in_bfloat16 else "float32"
-        result["warnings"] = [warning] if (warning := self.warning()) else []
-        # Last, since a run with this file counts as finished.
-        folder.write_json(RESULT, result | {"best_epoch": state.best_epoch, "epochs": len(state.history)})

@@ -1,52 +1,47 @@
 """The files of a run, as docs/runs.md describes them. None is a pickle."""
 
 import io
-import json
 import os
-import platform
-import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from datetime import UTC, datetime
-from importlib.metadata import version
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-import yaml
+import safetensors.numpy
 
 from ical_ray.config.given import parse_job
 from ical_ray.config.job import Job
-from ical_ray.config.keys import Keys, absolute, keys_of, nest, without_credentials
+from ical_ray.config.keys import Keys, absolute, keys_of
 from ical_ray.errors import JobError
 from ical_ray.runs.storage import Folder
-from ical_ray.version import __version__
+from ical_ray.runs.stored import JOB, LOG, REPORT, Stored, new_record
 
-FORMAT = 1
-JOB, RECORD, HISTORY, PREDICTIONS, RESULT, LOG = (
-    "job.yaml", "run.json", "history.json", "predictions.parquet", "result.json", "ray.log",
-)  # fmt: skip
-BLUEPRINT, WEIGHTS = "model.json", "model.safetensors"
-FILES = (JOB, RECORD, HISTORY, BLUEPRINT, WEIGHTS, PREDICTIONS, RESULT, LOG)
-_LIBRARIES = ("torch", "torchvision", "ray", "mlflow", "numpy", "pyarrow", "gensim", "timm")
+RECORD, HISTORY, PREDICTIONS, RESULT = "run.json", "history.json", "predictions.parquet", "result.json"
+BLUEPRINT, WEIGHTS, SNAPSHOTS = "model.json", "model.safetensors", "snapshots.safetensors"
+FILES = (JOB, RECORD, HISTORY, BLUEPRINT, WEIGHTS, SNAPSHOTS, PREDICTIONS, RESULT, REPORT, LOG)
+STUDY_RECORD = "study.json"
+# By `epoch-N` or `kept`: the `class_vectors`, and the classes `predicted` for the validation rows.
+Snapshots = dict[str, dict[str, np.ndarray]]
 
 
-@dataclass(frozen=True)
-class Run:
-    folder: Folder
+class Run(Stored):
+    keeps_model: ClassVar[bool] = True
 
     @classmethod
     def open_finished(cls, location: str | os.PathLike[str]) -> "Run":
         run = cls(Folder(absolute(os.fspath(location))))
-        if not run.started:
+        verb = run.versioned(STUDY_RECORD)["verb"] if run.folder.has(STUDY_RECORD) else "train"
+        if verb == "compare":
+            raise JobError(f"{run.folder} holds a comparison, which keeps no model. Train an arm with `ical train`.")
+        if not run.started and verb == "train":
             raise JobError(
                 f"{run.folder} is not a run folder: it has no {RECORD}. Give the folder that `ical train` printed."
             )
-        run.record()
+        record = run.record() if run.started else {}
         if not run.finished:
-            raise JobError(f"The run in {run.folder} has not finished. Repeat its `ical train` command to resume it.")
+            raise JobError(f"The run in {run.folder} has not finished. Repeat its `ical {verb}` command to resume it.")
+        if "trial" in record and verb == "train" and not run.folder.has(BLUEPRINT):
+            raise JobError(f"{run.folder} holds a trial, which keeps no model. `ical train` on its {JOB} gives one.")
         return run
 
     @property
@@ -61,33 +56,22 @@ class Run:
     def checkpoints(self) -> Folder:
         return self.folder / "checkpoints"
 
-    @contextmanager
-    def reading(self, name: str) -> Iterator[bytes]:
-        """A file's bytes. Whatever goes wrong while they are interpreted is laid to that file."""
-        try:
-            yield self.folder.read(name)
-        except JobError as error:
-            raise JobError(f"{self.folder}/{name}: {error}") from None
-        except Exception as error:
-            cause = "missing" if isinstance(error, FileNotFoundError) else f"damaged ({str(error).splitlines()[0]})"
-            raise JobError(
-                f"{self.folder}/{name} is {cause}. Copy the whole run folder again, or train anew."
-            ) from error
+    @property
+    def told_to_stop(self) -> bool:
+        return self.checkpoints.has("stop")
 
-    def begin(self, job: Job, data: dict[str, Any]) -> None:
-        """Claim the folder, or note a resumed job's new `scaling.*` and `tracking.*`."""
-        text = yaml.safe_dump(nest(without_credentials(keys_of(job))), allow_unicode=True, sort_keys=False)
-        self.folder.write(JOB, text.encode())
+    def tell_to_stop(self) -> None:
+        """The workers then end after the epoch under way, as if it were the last."""
+        self.checkpoints.write("stop", b"")
+
+    def begin(self, job: Job, data: dict[str, Any], trial: dict[str, Any] | None = None) -> None:
+        """Claim the folder, or note a resumed job's new `scaling.*` and `tracking.*`.
+
+        A trial's job file has no name, so that training it makes a run of its own.
+        """
+        self.write_job({key: value for key, value in keys_of(job).items() if not (trial and key == "name")})
         if not self.started:
-            versions = {"ical-ray": __version__, "python": platform.python_version()}
-            record = {
-                "format": FORMAT,
-                "id": uuid.uuid4().hex,
-                "started": datetime.now(UTC).isoformat(timespec="seconds"),
-                "versions": versions | {name: version(name) for name in _LIBRARIES},
-                "data": data,
-            }
-            self.folder.write_json(RECORD, record)
+            self.folder.write_json(RECORD, new_record() | {"data": data} | ({"trial": trial} if trial else {}))
 
     def keys(self) -> Keys:
         with self.reading(JOB) as content:
@@ -96,24 +80,25 @@ class Run:
     def record(self) -> dict[str, Any]:
         return self.versioned(RECORD)
 
-    def versioned(self, name: str) -> dict[str, Any]:
-        with self.reading(name) as content:
-            document = json.loads(content)
-            if document["format"] > FORMAT:
-                raise JobError(
-                    f"It has format {document['format']}, and this version reads up to {FORMAT}. Upgrade ical-ray."
-                )
-            return document
-
     def history(self) -> list[dict[str, Any]]:
-        return self._json(HISTORY) if self.folder.has(HISTORY) else []
+        return self.json(HISTORY) if self.folder.has(HISTORY) else []
 
     def result(self) -> dict[str, Any]:
-        return self._json(RESULT)
+        return self.json(RESULT)
 
-    def _json(self, name: str) -> Any:
-        with self.reading(name) as content:
-            return json.loads(content)
+    def snapshots(self) -> Snapshots:
+        snapshots: Snapshots = {}
+        if self.folder.has(SNAPSHOTS):
+            with self.reading(SNAPSHOTS) as content:
+                for name, array in safetensors.numpy.load(content).items():
+                    moment, _, part = name.partition("/")
+                    snapshots.setdefault(moment, {})[part] = array
+        return snapshots
+
+    def add_snapshot(self, moment: str, **parts: np.ndarray) -> None:
+        snapshots = self.snapshots() | {moment: parts}
+        arrays = {f"{moment}/{part}": array for moment, named in snapshots.items() for part, array in named.items()}
+        self.folder.write(SNAPSHOTS, safetensors.numpy.save(arrays))
 
     def write_predictions(
         self, split: np.ndarray, rows: np.ndarray, hashes: np.ndarray, labels: np.ndarray, logits: np.ndarray
@@ -125,7 +110,14 @@ class Run:
 
     def predictions(self, split: str) -> tuple[np.ndarray, np.ndarray]:
         """The logits (N, K) and true classes (N,) of the `val` or `test` rows."""
+        table = self._predictions(split)
+        return np.stack(table["scores"].to_numpy()), table["label"].to_numpy()
+
+    def rows(self, split: str) -> np.ndarray:
+        """Those rows' numbers in the corpus."""
+        return self._predictions(split)["row"].to_numpy()
+
+    def _predictions(self, split: str) -> pa.Table:
         with self.reading(PREDICTIONS) as content:
             table = pq.ParquetFile(pa.BufferReader(content)).read()
-            table = table.filter(table["split"].to_numpy() == split)
-            return np.stack(table["scores"].to_numpy()), table["label"].to_numpy()
+            return table.filter(table["split"].to_numpy() == split)

@@ -26,3 +26,11 @@ class Progress:
             return cls(**run.checkpoints.read_json(FILE))
         except (OSError, ValueError):
             return None
+
+
+@dataclass(frozen=True)
+class StudyProgress:
+    ended: int
+    trials: int
+    share: float  # of all the work, with that of the running trials
+    seconds_left: float | None

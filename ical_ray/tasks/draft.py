@@ -41,11 +41,6 @@ def draft_model(job: Job, corpus: Corpus, vectors: Vectors | None) -> Draft:
         backbone = blueprint.build().backbone
     except (ValueError, RuntimeError, AssertionError) as error:  # timm asserts its input sizes
         raise JobError(f"model.args do not suit {model.name}: {error}") from None
-    try:
-        LOSSES[job.loss.name](Setting(len(corpus.classes), backbone.width, 1, job.loss.margin), **job.loss.args)
-    except ValueError as error:
-        raise JobError(f"loss.args do not suit {job.loss.name}: {error}.") from None
-
     if not isinstance(backbone, LibraryBackbone):
         return Draft(blueprint, backbone.width, None, None)
     if corpus.image_shape is None:
@@ -54,6 +49,13 @@ def draft_model(job: Job, corpus: Corpus, vectors: Vectors | None) -> Draft:
         blueprint = blueprint.model_copy(update={"inputs": inputs})
     weights = _download(backbone, model.name) if model.args["pretrained"] else None
     return Draft(blueprint, backbone.width, weights, _fingerprint(weights) if weights else None)
+
+
+def check_loss(job: Job, draft: Draft) -> None:
+    try:
+        LOSSES[job.loss.name](Setting(len(draft.blueprint.classes), draft.width, 1, job.loss.margin), **job.loss.args)
+    except ValueError as error:
+        raise JobError(f"loss.args do not suit {job.loss.name}: {error}.") from None
 
 
 def _blank_inputs(job: Job, corpus: Corpus, vectors: Vectors | None) -> TextInputs | ImageInputs:

@@ -1,5 +1,6 @@
 """Prepared data and a split → what the workers are sent. Whatever is learnt here sees the training rows alone."""
 
+import logging
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,10 +11,12 @@ from ical_ray.data.splits import Split
 from ical_ray.data.transforms import Prepared
 from ical_ray.data.vectors import Vectors
 from ical_ray.data.vocabulary import choose_vocabulary
+from ical_ray.errors import JobError
 from ical_ray.tasks.blueprint import Blueprint, Pretrained, Weights
 from ical_ray.tasks.draft import Draft
 
 STATISTICS_VALUES = 10_000_000
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,21 @@ def assemble(draft: Draft, corpus: Corpus, prepared: Prepared, split: Split, vec
         pretrained=None if vocabulary.pretrained is None else (vocabulary.pretrained_rows, vocabulary.pretrained),
         vector_coverage=vocabulary.coverage,
     )
+
+
+def report_coverage(examples: Examples) -> None:
+    if coverage := examples.vector_coverage:
+        if not coverage["words"]:
+            raise JobError(
+                "model.vectors holds none of the training rows' words. Check the vectors' language and case."
+            )
+        level = logging.WARNING if coverage["tokens"] < 0.5 else logging.INFO
+        log.log(
+            level,
+            "The vectors cover %.1f%% of the training words and %.1f%% of their occurrences",
+            100 * coverage["words"],
+            100 * coverage["tokens"],
+        )
 
 
 def _statistics(images: np.ndarray, rows: np.ndarray) -> dict[str, Any]:

@@ -9,12 +9,16 @@ from ical_ray.analysis.angles import angle_degrees, min_angle_degrees
 from ical_ray.analysis.scores import most_confused, precision_and_recall, softmax
 from ical_ray.config.job import Job
 
-SELECT_BY = "val_accuracy"
+SELECT_BY, JUDGE_BY = "val_accuracy", "test_accuracy"
 CONFUSED_PAIRS = 5
 
 
 def probabilities(logits: np.ndarray) -> np.ndarray:
     return softmax(logits.astype(np.float64))
+
+
+def predicted(logits: np.ndarray) -> np.ndarray:
+    return logits.argmax(axis=1)
 
 
 def decide(logits: np.ndarray, classes: Sequence[str]) -> list[dict[str, Any]]:
@@ -23,7 +27,7 @@ def decide(logits: np.ndarray, classes: Sequence[str]) -> list[dict[str, Any]]:
 
 def metrics(split: str, logits: np.ndarray, labels: np.ndarray, class_vectors: np.ndarray) -> dict[str, Any]:
     return {
-        f"{split}_accuracy": float((logits.argmax(axis=1) == labels).mean()),
+        f"{split}_accuracy": float((predicted(logits) == labels).mean()),
         f"{split}_rows": len(labels),
         "min_angle_degrees": min_angle_degrees(class_vectors),
     }
@@ -33,18 +37,18 @@ def findings(
     logits: np.ndarray, labels: np.ndarray, class_vectors: np.ndarray, classes: Sequence[str]
 ) -> dict[str, Any]:
     """What `train` and `evaluate` say about the test rows."""
-    predicted = logits.argmax(axis=1)
+    called = predicted(logits)
     rows = np.bincount(labels, minlength=len(classes)).tolist()
     return {
         "metrics": metrics("test", logits, labels, class_vectors),
         "confused": [
             {"classes": [classes[a], classes[b]], "errors": errors, "angle_degrees": angle_degrees(class_vectors, a, b)}
-            for a, b, errors in most_confused(labels, predicted, CONFUSED_PAIRS)
+            for a, b, errors in most_confused(labels, called, CONFUSED_PAIRS)
         ],
         "classes": {
             name: {"rows": count, "precision": precision, "recall": recall}
             for name, count, (precision, recall) in zip(
-                classes, rows, precision_and_recall(labels, predicted, len(classes)), strict=True
+                classes, rows, precision_and_recall(labels, called, len(classes)), strict=True
             )
         },
     }

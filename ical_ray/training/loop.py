@@ -37,6 +37,7 @@ class Hooks:
     validate: Callable[[], dict[str, Any]]  # the model's scores, the same on every rank
     report: Callable[[State], None] = lambda state: None
     checkpoint: Callable[[State], None] = lambda state: None
+    goes_on: Callable[[State], bool] = lambda state: True  # asked between epochs; the same on every rank
 
 
 def fit(
@@ -66,6 +67,8 @@ def fit(
             state.best_weights = {name: value.clone() for name, value in learner.model.state_dict().items()}
         hooks.checkpoint(state)
         hooks.report(state)
+        if epoch < epochs and not hooks.goes_on(state):
+            break
     learner.model.load_state_dict(state.best_weights)
     return state
 

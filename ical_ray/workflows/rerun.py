@@ -1,58 +1,100 @@
 """Running again: a name stands for one job on one body of data."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NoReturn
 
 from ical_ray.config.defaults import storage_of
 from ical_ray.config.keys import Keys, without_credentials, without_none
 from ical_ray.errors import JobError
-from ical_ray.runs.folder import LOG, Run
+from ical_ray.runs.folder import Run
 from ical_ray.runs.storage import Folder
+from ical_ray.runs.stored import LOG, Stored
+from ical_ray.runs.study import Study
 
 # Where the data lies may change, since its fingerprint is compared instead.
 _DATA_PATHS = ("data.path", "data.val_path", "data.test_path")
-_MAY_DIFFER = ("name", "storage", "scaling.", "tracking.", "model.vectors", *_DATA_PATHS)
+MAY_DIFFER = ("name", "storage", "scaling.", "tracking.", "model.vectors", *_DATA_PATHS)
 
 
 def earlier_run(given: Keys) -> Run | None:
+    folder = _earlier_folder(given, "train")
+    return Run(folder) if folder else None
+
+
+def earlier_study(given: Keys, verb: str) -> Study | None:
+    folder = _earlier_folder(given, verb)
+    return Study(folder) if folder else None
+
+
+def _earlier_folder(given: Keys, verb: str) -> Folder | None:
     if not given.get("name"):
         return None
-    run = Run(Folder(storage_of(given)) / given["name"])
-    if not run.started and set(run.folder.names()) - {LOG}:
-        raise JobError(f"{run.folder} exists and is not a run. Choose another name.")
-    return run if run.started else None
+    folder = Folder(storage_of(given)) / given["name"]
+    made_by = Study(folder).record()["verb"] if Study(folder).started else "train" if Run(folder).started else None
+    if not made_by and set(folder.names()) - {LOG}:
+        raise JobError(f"{folder} exists and is not a run. Choose another name.")
+    if made_by and made_by != verb:
+        raise JobError(f"{folder} was made by `ical {made_by}`, not `ical {verb}`. Choose another name.")
+    return folder if made_by else None
+
+
+def names_data(given: Keys) -> bool:
+    """Finished work that is asked for without any such key needs no data: that may be on another machine."""
+    return any(key.startswith(("data.", "model.vectors", "compare.data")) for key in given)
 
 
 def with_stored_keys(given: Keys, run: Run) -> Keys:
     """The stored job under the given keys, which may differ from it only in where and on what it runs."""
-    run.record()
     stored, given = run.keys(), without_none(given)
-    shown = without_credentials(given)
-    differences = [
-        f"{key} is {stored.get(key, 'unset')} there and {value} here"
-        for key, value in shown.items()
-        if not key.startswith(_MAY_DIFFER) and value != stored.get(key)
-    ]
-    if differences:
-        _refuse(run, differences)
+    run.record()
+    _check_same_keys(run, given, stored)
     if any(key.startswith("scaling.") and value != stored.get(key) for key, value in given.items()):
         stored.pop("scaling.cpus_per_worker", None)  # it was a share for the old number of workers
     return stored | {"storage": storage_of(given)} | given
 
 
-def check_same_data(run: Run, keys: Keys, fingerprints: dict[str, Any]) -> None:
-    stored, differences = run.record()["data"], []
-    if stored["fingerprint"] != fingerprints["fingerprint"]:
-        paths = ", ".join(key for key in _DATA_PATHS if key in keys) or "data.name"
-        differences.append(f"the content of the data ({paths}) has changed")
-    if stored["vectors_fingerprint"] != fingerprints["vectors_fingerprint"]:
-        differences.append("model.vectors holds other vectors")
-    if stored.get("weights_fingerprint") != fingerprints["weights_fingerprint"]:
-        differences.append("the pretrained weights of model.name have changed")
+def with_stored_study_keys(given: Keys, study: Study) -> Keys:
+    """A study stores the keys that it was given, since defaults differ between trials. One may spell out a default."""
+    record, given = study.record(), without_none(given)
+    stored = record["shared"] | record["keys"]
+    if (trials := given.get("tune.trials")) and trials < stored["tune.trials"]:
+        refuse(study, [f"tune.trials is {stored['tune.trials']} there and {trials} here, and it may only grow"])
+    _check_same_keys(study, {key: value for key, value in given.items() if key != "tune.trials"}, stored)
+    changed = {key: value for key, value in given.items() if key.startswith((*MAY_DIFFER, "tune.trials"))}
+    return record["keys"] | {"storage": storage_of(given)} | changed
+
+
+def _check_same_keys(earlier: Stored, given: Keys, stored: Keys) -> None:
+    def ordered(value: Any) -> Any:  # the first arm is the baseline, and a trial's number follows from the order
+        return list(value.items()) if isinstance(value, dict) else value
+
+    differences = [
+        f"{key} is {stored.get(key, 'unset')} there and {value} here"
+        for key, value in without_credentials(given).items()
+        if not key.startswith(MAY_DIFFER) and ordered(value) != ordered(stored.get(key))
+    ]
     if differences:
-        _refuse(run, differences)
+        refuse(earlier, differences)
 
 
-def _refuse(run: Run, differences: list[str]) -> None:
+def check_same_data(
+    earlier: Stored, keys: Keys, stored: Sequence[dict[str, Any]], now: Sequence[dict[str, Any]]
+) -> None:
+    """Both hold `Plan.describe_data` for each job."""
+    paths = ", ".join(key for key in _DATA_PATHS if key in keys) or "data.name"
+    changes = {
+        "fingerprint": f"the content of the data ({paths}) has changed",
+        "vectors_fingerprint": "model.vectors holds other vectors",
+        "weights_fingerprint": "the pretrained weights of model.name have changed",
+    }
+    differences = [
+        change for name, change in changes.items() if [data[name] for data in stored] != [data[name] for data in now]
+    ]
+    if differences:
+        refuse(earlier, differences)
+
+
+def refuse(earlier: Stored, differences: list[str]) -> NoReturn:
     raise JobError(
-        f"{run.folder} holds another job: {'; '.join(differences)}.\nChoose another name, or restore what differs."
+        f"{earlier.folder} holds another job: {'; '.join(differences)}.\nChoose another name, or restore what differs."
     )

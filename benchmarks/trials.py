@@ -1,0 +1,62 @@
+"""What a trial costs beyond its training: python -m benchmarks.trials
+
+A short and a long comparison run one trial at a time, on one Ray. The difference of their times, for each further
+trial, is set against the same trial's time in this process, where there is no Ray, Tune or MLflow.
+"""
+
+import tempfile
+import time
+
+import ray
+import torch
+
+import ical_ray
+from benchmarks.local import prepare_locally
+from benchmarks.timing import machine, median_seconds
+from ical_ray.cluster.connect import SETTINGS
+from ical_ray.environment import default_variables
+from ical_ray.tasks.learners import build_learner
+from ical_ray.training.feed import Feed
+from ical_ray.training.group import Group
+from ical_ray.training.loop import Hooks, fit
+
+JOB = {"data.name": "digits", "train.epochs": 2}
+FEW, MANY = 2, 32  # seeds, for each of two arms
+TARGET_SECONDS = 1.0
+
+
+def bare_training_seconds() -> float:
+    torch.set_num_threads(1)
+    plan, examples = prepare_locally(JOB)
+    rows, train = examples.split.train, plan.job.train
+    feed = Feed(torch.tensor(examples.inputs[rows]), torch.tensor(examples.labels[rows]), train.batch_size, 0, Group())
+
+    def call() -> None:
+        learner = build_learner(plan.job, examples, Group())
+        fit(learner, feed, Hooks(dict), epochs=train.epochs, seed=0, select_by="epoch")
+
+    return median_seconds({"bare": call}, rounds=9)["bare"]
+
+
+def comparison_seconds(storage: str, seeds: int) -> float:
+    start = time.perf_counter()
+    ical_ray.compare(JOB, {"storage": storage, "compare.folds": 1, "compare.seeds": seeds, "scaling.trials_at_once": 1})
+    return time.perf_counter() - start
+
+
+def main() -> None:
+    print(machine())
+    bare = bare_training_seconds()
+    with default_variables(**SETTINGS), tempfile.TemporaryDirectory() as storage:
+        ray.init(address="local", include_dashboard=False, logging_level="ERROR")
+        _, few, many = (comparison_seconds(storage, seeds) for seeds in (FEW, FEW, MANY))  # the first prepares the data
+        ray.shutdown()
+    each = (many - few) / (2 * (MANY - FEW))
+    print(f"{2 * FEW} trials take {few:.1f} s, and {2 * MANY} take {many:.1f} s: {each:.2f} s for each further one.")
+    print(f"Its training steps alone take {bare:.2f} s, so a trial takes {each / bare:.1f} times as long.")
+    met = "met" if each - bare <= TARGET_SECONDS else "MISSED"
+    print(f"Overhead {each - bare:.2f} s, target {TARGET_SECONDS:g} s: {met}")
+
+
+if __name__ == "__main__":
+    main()

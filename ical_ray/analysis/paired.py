@@ -1,0 +1,59 @@
+"""Confidence intervals for the difference between two arms that were trained and scored on the same rows."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+Verdict = Literal["better", "worse", "inconclusive"]
+CONFIDENCE = 0.95
+
+
+@dataclass(frozen=True)
+class Difference:
+    """An arm's mean score minus the baseline's. Without a `variance`, nothing is known of its noise."""
+
+    mean: float
+    variance: float | None = None
+    degrees_of_freedom: float = 1.0
+
+    def interval(self, comparisons: int = 1) -> tuple[float, float] | None:
+        """Student's interval, widened so that all of `comparisons` such intervals hold together (Bonferroni)."""
+        from scipy.special import stdtrit
+
+        if self.variance is None:
+            return None
+        quantile = stdtrit(self.degrees_of_freedom, 1 - (1 - CONFIDENCE) / (2 * comparisons))
+        half = float(quantile * np.sqrt(self.variance))
+        # Rounded, so that the residue of summing equal scores in another order is no difference.
+        return round(self.mean - half, 12), round(self.mean + half, 12)
+
+
+def verdict(interval: tuple[float, float] | None) -> Verdict:
+    if interval is None or interval[0] <= 0 <= interval[1]:
+        return "inconclusive"
+    return "better" if interval[0] > 0 else "worse"
+
+
+def over_folds(differences: np.ndarray) -> Difference:
+    """From the differences (k folds, n seeds), with Nadeau and Bengio's variance (1/k + 1/(k − 1)) · s².
+
+    The second term is there because the folds' training sets overlap, so that their differences vary too little.
+    """
+    by_fold, k = differences.mean(axis=1), len(differences)
+    return Difference(float(by_fold.mean()), float((1 / k + 1 / (k - 1)) * by_fold.var(ddof=1)), k - 1)
+
+
+def over_seeds(differences: np.ndarray) -> Difference:
+    """From each row's difference (n seeds, N test rows) on one split: the noise of the seeds plus that of the rows.
+
+    The first is s²/n. The second is the variance of a paired bootstrap over rows, which for a mean is known exactly,
+    so nothing is drawn. The degrees of freedom are Satterthwaite's.
+    """
+    (seeds, rows), mean = differences.shape, float(differences.mean())
+    if seeds < 2 or rows < 2:
+        return Difference(mean)
+    of_seeds, of_rows = differences.mean(axis=1).var(ddof=1) / seeds, differences.mean(axis=0).var() / rows
+    if not (variance := float(of_seeds + of_rows)):
+        return Difference(mean, 0.0)
+    return Difference(mean, variance, variance**2 / (of_seeds**2 / (seeds - 1) + of_rows**2 / (rows - 1)))

@@ -1,0 +1,138 @@
+"""Ray Tune runs the trials of a comparison or a search.
+
+What has been tried is known from the trials' folders alone, so Tune's own state is scratch and is never restored.
+"""
+
+import logging
+import tempfile
+import uuid
+from typing import Any
+
+from ray import tune
+from ray.tune.search import Searcher
+
+from ical_ray.cluster.halving import Halving
+from ical_ray.cluster.interrupts import interruptible
+from ical_ray.cluster.resources import Placement, live_nodes, place
+from ical_ray.cluster.supply import Supply
+from ical_ray.cluster.trial import Order, resources_of, run_trial
+from ical_ray.environment import default_variables
+from ical_ray.errors import DivergedError, TrainingError
+from ical_ray.runs.schedule import Schedule, Trial
+
+SETTINGS = {
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",  # a trial's last result has no score
+    "TUNE_GLOBAL_CHECKPOINT_S": "1000000",
+}
+log = logging.getLogger(__name__)
+
+
+def run_trials(schedule: Schedule, embedded: bool) -> None:
+    """Run trials until the schedule has no more. It takes one Tune run, but for two cases that each end one.
+
+    A trial needs data that Ray Data has yet to prepare, for which it needs the cores. Or it needs other workers.
+    """
+    supply, waiting, announced = Supply(), schedule.next(), None
+    while waiting:
+        wave = _Wave(schedule, supply, embedded, waiting)
+        supply.get(waiting.plan, wave.placement.use_gpu)
+        if wave.placement != announced:
+            log.info("Each trial trains on %s, %d at a time", announced := wave.placement, wave.at_once)
+        waiting = wave.run() or schedule.next()
+
+
+class _Wave:
+    def __init__(self, schedule: Schedule, supply: Supply, embedded: bool, first: Trial) -> None:
+        self.schedule, self.supply, self.embedded, self.nodes = schedule, supply, embedded, live_nodes()
+        self.placement, self.max_failures = self.place(first), first.plan.job.train.max_failures
+        room = self.placement.room(self.nodes) // self.placement.workers
+        self.at_once = min(room, first.plan.job.scaling.trials_at_once or room)
+        self.waiting: Trial | None = first
+        self.live: dict[str, Trial] = {}
+        self.closed = False
+
+    def place(self, trial: Trial) -> Placement:
+        return place(trial.plan.job.scaling, self.nodes, self.embedded, alone=False)
+
+    def run(self) -> Trial | None:
+        """Returns the trial that did not fit in, if there is one."""
+        grace, nested = self.schedule.grace, self.placement.workers > 1
+        with tempfile.TemporaryDirectory(prefix="ical-") as scratch, default_variables(**SETTINGS), interruptible():
+            tune.Tuner(
+                tune.with_resources(run_trial, resources_of(self.placement)),
+                tune_config=tune.TuneConfig(
+                    search_alg=_Feeder(self),
+                    scheduler=Halving(grace, self.schedule.scored()) if grace else None,
+                    num_samples=-1,
+                    max_concurrent_trials=self.at_once,
+                    reuse_actors=True,
+                    trial_dirname_creator=lambda trial: trial.trial_id,
+                ),
+                run_config=tune.RunConfig(
+                    name=f"ical-{uuid.uuid4().hex[:8]}",
+                    storage_path=scratch,
+                    verbose=0,
+                    callbacks=[_Listener(self)],
+                    # Ray Train restarts the workers of a nested trial itself.
+                    failure_config=tune.FailureConfig(max_failures=0 if nested else self.max_failures),
+                ),
+            ).fit()
+        if self.live or not self.closed:  # Tune answers Ctrl-C by returning
+            raise KeyboardInterrupt
+        return self.waiting
+
+    def suggest(self, trial_id: str) -> Any:
+        self.waiting = trial = self.waiting or self.schedule.next()
+        if trial is None and self.live:
+            return None  # what comes next may depend on those
+        if trial is None or self.place(trial) != self.placement or not self.supply.has(trial.plan):
+            self.closed = True
+            return Searcher.FINISHED
+        self.waiting, self.live[trial_id] = None, trial
+        job, rows = self.placement.applied_to(trial.plan.job), self.supply.get(trial.plan, self.placement.use_gpu)
+        trial.run.begin(job, trial.plan.describe_data() | {"vector_coverage": rows.vector_coverage}, trial.about)
+        reports = bool(self.schedule.grace) and not trial.with_test_rows
+        return {"order": Order(job, trial.run, rows, self.placement, trial.with_test_rows, reports, trial.may_stop)}
+
+    def ended(self, trial_id: str, error: TrainingError | None) -> None:
+        self.schedule.ended(self.live.pop(trial_id), error)
+
+
+class _Unsaved:
+    """Tune pickles its searcher and callbacks, and the wave holds all the data."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {}
+
+
+class _Feeder(_Unsaved, Searcher):
+    def __init__(self, wave: _Wave) -> None:
+        super().__init__()
+        self.wave = wave
+
+    def suggest(self, trial_id: str) -> Any:
+        return self.wave.suggest(trial_id)
+
+    def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
+        """The listener hears of it, with the error's text."""
+
+    def save(self, checkpoint_path: str) -> None:
+        """There is no state but the trials' folders."""
+
+
+class _Listener(_Unsaved, tune.Callback):
+    def __init__(self, wave: _Wave) -> None:
+        self.wave = wave
+
+    def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
+        failure, kind = (
+            trial.last_result["failure"],
+            DivergedError if trial.last_result.get("diverged") else TrainingError,
+        )
+        self.wave.ended(trial.trial_id, kind(failure) if failure else None)
+
+    def on_trial_error(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
+        cause = str(trial.get_error()).strip().rpartition("\n")[2]
+        restarts = f"after {self.wave.max_failures} restarts (train.max_failures)"
+        self.wave.ended(trial.trial_id, TrainingError(f"The worker failed, {restarts}: {cause}"))

@@ -1,0 +1,22 @@
+"""Fills a template, and stores the page. Every value is escaped, and the page's policy lets no script run."""
+
+from typing import Any
+
+import jinja2
+
+from ical_ray.report import charts, sentences
+from ical_ray.runs.stored import REPORT, Stored
+
+
+def write_page(owner: Stored, template: str, **values: Any) -> None:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("ical_ray.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals |= {"words": sentences, "colour": charts.colour}
+    environment.filters |= {name: getattr(sentences, name) for name in ("percent", "degrees", "points", "interval")}
+    name = owner.folder.path().rpartition("/")[2]
+    owner.folder.write(REPORT, environment.get_template(template).render(name=name, **values).encode(errors="replace"))

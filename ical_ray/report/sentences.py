@@ -1,0 +1,153 @@
+"""Findings and figures in words, for the report and the terminal alike."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+Row = dict[str, Any]  # an arm or a trial, as in the JSON
+
+
+def percent(share: float | None) -> str:
+    return "" if share is None else f"{share:.2%}"
+
+
+def degrees(angle: float | None) -> str:
+    return "" if angle is None else f"{angle:.1f}°"
+
+
+def points(difference: float | None) -> str:
+    """In percentage points. One that is not zero never reads as zero, since its sign may decide a verdict."""
+    if difference is None:
+        return ""
+    value = round(100 * difference, 9)
+    return "0.00" if not value else f"{value:+.2f}" if abs(value) >= 0.005 else f"{value:+.1g}"
+
+
+def interval(ends: Sequence[float] | None) -> str:
+    return f"{points(ends[0])} to {points(ends[1])}" if ends else ""
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _listed(items: Sequence[str]) -> str:
+    return f"{', '.join(items[:-1])} and {items[-1]}" if len(items) > 1 else items[0]
+
+
+def _quoted(name: str) -> str:
+    return f"“{name}”"
+
+
+def run_finding(result: dict[str, Any]) -> str:
+    metrics = result["metrics"]
+    score = f"The model labels {metrics['test_accuracy']:.1%} of {counted(metrics['test_rows'], 'test row')} correctly."
+    if not result["confused"]:
+        return score
+    pair, errors = result["confused"][0], round((1 - metrics["test_accuracy"]) * metrics["test_rows"])
+    share = (
+        "Its one error is"
+        if errors == 1
+        else f"Of its {errors:,} errors, {pair['errors']:,} fall{'s' * (pair['errors'] == 1)}"
+    )
+    return (
+        f"{score} {share} between {_listed([_quoted(name) for name in pair['classes']])}, "
+        f"whose class vectors stand {degrees(pair['angle_degrees'])} apart."
+    )
+
+
+def correlation_finding(correlation: float) -> str:
+    if abs(correlation) < 0.2:
+        return "In this run, the angle says little about which classes are confused."
+    if correlation > 0:
+        return "In this run, classes at a wider angle are confused more often, against the premise of ICAL."
+    return f"In this run, classes at a smaller angle are confused {'somewhat ' * (correlation > -0.5)}more often."
+
+
+def design_of(folds: int, seeds: int) -> str:
+    if folds == 1:
+        return f"one split with {counted(seeds, 'seed')}"
+    return f"{folds} folds" + (f" with {seeds} seeds each" if seeds > 1 else "")
+
+
+def design_of_arm(arm: Row) -> str:
+    return design_of(arm["folds"], arm["seeds"])
+
+
+def cells(arms: Sequence[Row]) -> list[list[Row]]:
+    """The arms, by data set and model. Each list starts with its baseline."""
+    starts = [place for place, arm in enumerate(arms) if arm["baseline"] is None]
+    return [list(arms[start:end]) for start, end in itertools.pairwise([*starts, len(arms)])]
+
+
+def verdict_word(arm: Row) -> str:
+    return "failed" if arm["status"] == "failed" else arm["verdict"] or "baseline"
+
+
+def notes(arms: Sequence[Row]) -> list[str]:
+    """What one cell's table leaves unsaid."""
+    failures = [f"{arm['name']} failed. {arm['error']}" for arm in arms if arm["error"]]
+    return failures + [
+        f"{arm['name']}, in {len(arm['warnings'])} of {counted(len(arm['trials']), 'trial')}: {arm['warnings'][0]}"
+        for arm in arms
+        if arm["warnings"]
+    ]
+
+
+def comparison_finding(arms: Sequence[Row]) -> str:
+    if len(grouped := cells(arms)) == 1:
+        return _cell_finding(arms)
+    words = [verdict_word(arm) for arm in arms if arm["baseline"] is not None]
+    counts = [f"{words.count(word)} {word}" for word in ("better", "worse", "inconclusive", "failed") if word in words]
+    return (
+        f"Of {len(words)} comparisons with a baseline: {_listed(counts)}. Each of the {len(grouped)} tables holds at "
+        "95% on its own, so about one in twenty may show a verdict by chance."
+    )
+
+
+def _cell_finding(arms: Sequence[Row]) -> str:
+    baseline, *others = arms
+    if baseline["status"] == "failed":
+        return f"The baseline, {baseline['name']}, failed, so there is no verdict."
+    said = []
+    for word in "better", "worse":
+        if own := [arm for arm in others if arm["verdict"] == word]:
+            said.append(f"{_with_gaps(own)} {'is' if len(own) == 1 else 'are'} {word} than {baseline['name']}.")
+    if own := [arm for arm in others if arm["verdict"] == "inconclusive"]:
+        if own[0]["interval"]:
+            said.append(f"{_with_gaps(own)} cannot be told apart from {baseline['name']} on this data.")
+        else:
+            said.append(f"One seed gives no interval, so there is no verdict on {_with_gaps(own)}.")
+    if own := [arm for arm in others if arm["status"] == "failed"]:
+        said.append(f"{_listed([arm['name'] for arm in own])} failed.")
+    return " ".join(said)
+
+
+def _with_gaps(arms: Sequence[Row]) -> str:
+    def gap(arm: Row) -> str:
+        ends = f", 95% interval {interval(arm['interval'])}" if arm["interval"] and len(arms) == 1 else ""
+        return f"{arm['name']} ({points(arm['difference'])} points{ends})"
+
+    return _listed([gap(arm) for arm in arms])
+
+
+def by_score(trials: Sequence[Row]) -> list[Row]:
+    return sorted(trials, key=lambda trial: 1 if trial["val_accuracy"] is None else -trial["val_accuracy"])
+
+
+def trial_status(trial: Row, best: str) -> str:
+    if trial["name"] == best:
+        return "winner"
+    return f"stopped at epoch {trial['epochs']}" if trial["status"] == "stopped" else trial["status"]
+
+
+def search_finding(findings: dict[str, Any], result: dict[str, Any]) -> str:
+    trials, metrics = findings["trials"], result["metrics"]
+    best = next(trial for trial in trials if trial["name"] == findings["best_trial"])
+    ties = sum(trial["val_accuracy"] == best["val_accuracy"] for trial in trials) - 1
+    tied = f" (as {'does' if ties == 1 else 'do'} {counted(ties, 'other')})" if ties else ""
+    return (
+        f"The best of {counted(len(trials), 'trial')} is {best['label']}, which scores {best['val_accuracy']:.1%} on "
+        f"{counted(metrics['val_rows'], 'validation row')}{tied}, and {metrics['test_accuracy']:.1%} on the test rows. "
+        "That is no verdict, since the winner was selected for its score."
+    )

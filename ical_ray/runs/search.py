@@ -1,0 +1,72 @@
+"""A search's schedule: what an earlier command left unfinished, then new points, then the winner's own run."""
+
+import logging
+
+from ical_ray.config.keys import Keys, keys_of
+from ical_ray.errors import TrainingError
+from ical_ray.runs.schedule import Schedule, Trial
+from ical_ray.runs.study import Study, TrialRun
+from ical_ray.tasks.plan import Plan
+from ical_ray.tasks.search import Search, label
+from ical_ray.tasks.single_label import SELECT_BY
+
+log = logging.getLogger(__name__)
+
+
+def ranked(study: Study) -> list[TrialRun]:
+    """The trials that have a score, best first. Of equals the earliest leads, so that a tie goes to the control."""
+    return sorted((run for run in study.trials() if run.finished), key=lambda run: -_score(run))
+
+
+def _score(run: TrialRun) -> float:
+    return run.result()["metrics"][SELECT_BY] if run.finished else 0.0
+
+
+class Searching(Schedule):
+    def __init__(self, study: Study, search: Search) -> None:
+        super().__init__(study, search.trials)
+        self.search, self.crowned = search, False
+        self.grace = search.tune.grace if search.tune.early_stopping else None
+        earlier = study.trials()
+        self.left_over = [run for run in earlier if not run.settled]
+        # Planned anew, since a stored job may hold other paths and workers than today's.
+        self.jobs = {run.name: keys_of(search.plan(run.record()["trial"]["keys"]).job) for run in earlier}
+        self.scores = {run.name: _score(run) for run in earlier if run.settled}
+        self.firsts = [keys_of(search.plan(point).job) for point in search.space.first]
+
+    def choose(self) -> Trial | None:
+        if self.left_over:
+            point = (run := self.left_over.pop(0)).record()["trial"]["keys"]
+            return self._trial(run, point, self.search.plan(point))
+        if len(self.jobs) < self.trials:
+            scored = [(self.jobs[name], score) for name, score in sorted(self.scores.items())]
+            for point, plan in self.search.candidates(scored, len(self.jobs)):
+                if keys_of(plan.job) not in self.jobs.values():
+                    return self._trial(self.study.trial(max(map(int, self.jobs), default=0) + 1), point, plan)
+            log.info("The space has no other point to try")
+            self.trials = len(self.jobs)
+        return None if self.running or self.crowned else self._winner()
+
+    def _trial(self, run: TrialRun, point: Keys, plan: Plan) -> Trial:
+        self.jobs[run.name], keys = keys_of(plan.job), self.search.keys_of(point, plan)
+        about = {"name": run.name, "label": label(keys), "keys": keys}
+        return Trial(plan, run, about, with_test_rows=False, may_stop=self.jobs[run.name] not in self.firsts)
+
+    def _winner(self) -> Trial | None:
+        self.crowned = True
+        if not (ranking := ranked(self.study)):
+            failure = next(failure for run in self.study.trials() if (failure := run.failure))
+            raise TrainingError(f"Every trial failed. The first: {failure['error']}")
+        self.study.crown(ranking[0])
+        if self.study.winner.finished:
+            return None
+        about = ranking[0].record()["trial"]
+        log.info("Scoring the winner on the test rows: %s", about["label"])
+        return Trial(self.search.plan(about["keys"]), self.study.winner, about)
+
+    def tidy(self, run: TrialRun) -> None:
+        """Only the leader keeps its checkpoint."""
+        if run.settled:
+            self.scores[run.name] = _score(run)
+        for name in sorted(self.scores, key=lambda name: (-self.scores[name], int(name)))[1:]:
+            self.study.trial(name).checkpoints.remove_all()

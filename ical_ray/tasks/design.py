@@ -1,0 +1,170 @@
+"""A comparison's keys → its cells, each with arms that share their rows and seeds."""
+
+import inspect
+import itertools
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from ical_ray.config.job import Compare, Variants
+from ical_ray.config.keys import Keys, check_variable, keys_of, merged, nest, one_job, without_none
+from ical_ray.data.splits import Split, fold_rows
+from ical_ray.errors import JobError, suggestion
+from ical_ray.losses.table import LOSSES
+from ical_ray.tasks.plan import Plan, Planner
+
+FOLDS, SEEDS = 5, 5
+_OF_ONE_LOSS = {"loss.lambda": "ical", "loss.margin": "lsoftmax"}
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Arm:
+    name: str
+    plan: Plan
+    splits: list[Split]  # one for each fold
+    published: float | None
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One data set and one model. The first arm is the baseline."""
+
+    data: str
+    model: str
+    arms: list[Arm]
+    folds: int  # 1 is a fixed split
+    seeds: int
+
+    def plan_of(self, arm: Arm, fold: int, repeat: int) -> Plan:
+        """Each fold has seeds of its own, or the luck of one seed would pass for an effect in all of them."""
+        seed = arm.plan.job.train.seed + fold * self.seeds + repeat
+        return replace(arm.plan.with_keys("train", seed=seed), split=arm.splits[fold])
+
+
+def design(keys: Keys, planner: Planner) -> list[Cell]:
+    compare = _section(keys)
+    sweeps = _sweep(compare.data, "data", "data.name"), _sweep(compare.models, "models", "model.name")
+    cells = []
+    for (data, data_keys), (model, model_keys) in itertools.product(*(sweep.items() for sweep in sweeps)):
+        with _within(", ".join(filter(None, [data, model]))):
+            own = merged(merged(keys, _with_folder(data_keys, keys)), model_keys)
+            cells.append(_cell(data, model, without_none(own), planner))
+    _check_published(compare, cells)
+    return cells
+
+
+def _section(keys: Keys) -> Compare:
+    return Compare.model_validate(nest(without_none(keys)).get("compare", {}))
+
+
+@contextmanager
+def _within(place: str) -> Iterator[None]:
+    try:
+        yield
+    except JobError as error:
+        raise JobError(f"{place}: {error}" if place else str(error)) from None
+
+
+def _sweep(given: list[str] | Variants | None, kind: str, key: str) -> Variants:
+    variants: Variants | None = {name: {key: name} for name in given} if isinstance(given, list) else given
+    for name, keys in (variants or {}).items():
+        check_variable(keys, f"compare.{kind}.{name}", but=("compare.folds", "compare.seeds"))
+    return variants or {"": {}}
+
+
+def _with_folder(swept: Keys, keys: Keys) -> Keys:
+    """When built-in sets are swept, the job's `data.path` may hold a folder for each."""
+    if not swept.get("data.name") or "data.path" in swept or not keys.get("data.path"):
+        return swept
+    if swept["data.name"] == "digits":
+        return swept | {"data.path": None}
+    folder = Path(keys["data.path"], swept["data.name"])
+    return swept | {"data.path": str(folder)} if folder.is_dir() else swept
+
+
+def _cell(data: str, model: str, keys: Keys, planner: Planner) -> Cell:
+    compare, plans = _section(keys), dict[str, Plan]()
+    for name, own in _arms(compare, keys).items():
+        check_variable(own, f"compare.arms.{name}")
+        try:
+            plan = planner.plan(merged(one_job(keys), own))
+        except JobError as error:
+            raise JobError(f"Arm {name}: {error}" if plans else str(error)) from None
+        if twin := next((other for other in plans if _essence(plans[other]) == _essence(plan)), None):
+            raise JobError(f"The arms {twin} and {name} are the same job, so they cannot differ. Change one.")
+        plans[name] = plan
+
+    baseline = next(iter(plans.values()))
+    folds = compare.folds or (1 if len(baseline.corpus.rows_in("test")) else FOLDS)
+    splits = fold_rows(baseline.corpus, folds) if folds > 1 else [baseline.split]
+    data = data or baseline.job.data.name or Path(baseline.job.data.path or "").name
+    published = (compare.published or {}).get(data, {}).get(model or baseline.job.model.name, {})
+    arms = [
+        Arm(name, plan, _splits_for(name, plan, baseline, splits), published.get(name)) for name, plan in plans.items()
+    ]
+    return Cell(data, model or baseline.job.model.name, arms, folds, compare.seeds or (SEEDS if folds == 1 else 1))
+
+
+def _essence(plan: Plan) -> Keys:
+    """A job but for the name of its loss: `ical` with λ = 0 is `softmax`."""
+    return keys_of(plan.job) | {"loss.name": LOSSES[plan.job.loss.name]}
+
+
+def _arms(compare: Compare, keys: Keys) -> Variants:
+    if compare.arms is not None and compare.losses is not None:
+        raise JobError("compare.losses is short for compare.arms. Set one of the two.")
+    if compare.arms is not None:
+        arms = compare.arms
+    else:
+        rival = "ical" if keys.get("loss.name", "softmax") == "softmax" else keys["loss.name"]
+        arms = _arms_of_losses(["softmax", rival] if compare.losses is None else compare.losses, keys)
+    if len(arms) < 2:
+        raise JobError("A comparison needs a baseline and another arm, as in 'compare.losses=[softmax,ical]'.")
+    return arms
+
+
+def _arms_of_losses(losses: list[str], keys: Keys) -> Variants:
+    """A setting of the job reaches only the losses that it is a setting of."""
+
+    def reaches(key: str, loss: str) -> bool:
+        if key in _OF_ONE_LOSS:
+            return loss == _OF_ONE_LOSS[key]
+        return key.removeprefix("loss.args.") in inspect.signature(LOSSES[loss]).parameters
+
+    for loss in losses:
+        if loss not in LOSSES:
+            raise JobError(f"compare.losses: no loss is called {loss}. {suggestion(loss, LOSSES)}")
+        if losses.count(loss) > 1:
+            raise JobError(f"compare.losses has {loss} twice, and identical arms cannot differ. Keep one.")
+    settings = [key for key in keys if key in _OF_ONE_LOSS or key.startswith("loss.args.")]
+    for key in settings:
+        if not any(reaches(key, loss) for loss in losses):
+            log.warning("%s reaches none of the losses %s. compare.arms can set it for any.", key, ", ".join(losses))
+    return {loss: {"loss.name": loss} | {key: None for key in settings if not reaches(key, loss)} for loss in losses}
+
+
+def _splits_for(name: str, plan: Plan, baseline: Plan, splits: list[Split]) -> list[Split]:
+    """An arm may read other inputs for the same rows, or train on other rows for the same fixed test rows."""
+    ours, theirs = plan.corpus, baseline.corpus
+    if ours.classes == theirs.classes:
+        if np.array_equal(ours.labels, theirs.labels) and np.array_equal(ours.given_split, theirs.given_split):
+            return splits
+        if len(splits) == 1 and plan.has_rows_of(baseline, "test"):
+            return [plan.split]
+    raise JobError(
+        f"Arm {name} has other classes or test rows than the baseline, so the two cannot be paired. "
+        "Give both one data.test_path, or list the data sets under compare.data."
+    )
+
+
+def _check_published(compare: Compare, cells: list[Cell]) -> None:
+    """A command may narrow a sweep, so figures can be left over. Then at least say so."""
+    used = sum(arm.published is not None for cell in cells for arm in cell.arms)
+    given = sum(len(arms) for models in (compare.published or {}).values() for arms in models.values())
+    if used < given:
+        log.warning("%d of the %d figures in compare.published match no data set, model and arm", given - used, given)

@@ -1,0 +1,74 @@
+"""Everything about a job that can be read and checked before Ray starts."""
+
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from ical_ray.config.defaults import data_section, resolve
+from ical_ray.config.job import Job
+from ical_ray.config.keys import Keys, without_none
+from ical_ray.data.corpus import Corpus
+from ical_ray.data.sources import read_corpus
+from ical_ray.data.splits import Split, split_rows
+from ical_ray.data.vectors import Vectors, load_vectors
+from ical_ray.tasks.checks import checked_job
+from ical_ray.tasks.draft import Draft, check_loss, draft_model
+
+
+@dataclass(frozen=True)
+class Plan:
+    job: Job
+    corpus: Corpus
+    split: Split
+    vectors: Vectors | None
+    draft: Draft
+
+    def with_keys(self, section: str, **values: Any) -> "Plan":
+        """For keys on which nothing else in the plan depends."""
+        changed = getattr(self.job, section).model_copy(update=values)
+        return replace(self, job=self.job.model_copy(update={section: changed}))
+
+    def has_rows_of(self, other: "Plan", split: str) -> bool:
+        """Whether the `val` or `test` rows of both have the same inputs and labels."""
+        ours, theirs = getattr(self.split, split), getattr(other.split, split)
+        return (
+            self.corpus.classes == other.corpus.classes
+            and np.array_equal(self.corpus.hashes[ours], other.corpus.hashes[theirs])
+            and np.array_equal(self.corpus.labels[ours], other.corpus.labels[theirs])
+        )
+
+    def describe_data(self) -> dict[str, Any]:
+        return {
+            "fingerprint": self.corpus.fingerprint,
+            "vectors_fingerprint": self.vectors.fingerprint if self.vectors else None,
+            "weights_fingerprint": self.draft.weights_fingerprint,
+            "rows": {name: len(rows) for name, rows in vars(self.split).items()},
+        }
+
+
+class Planner:
+    """Plans many jobs, and reads each corpus, vectors file and network once."""
+
+    def __init__(self) -> None:
+        self.corpora: dict[str, tuple[Corpus, Split]] = {}
+        self.vectors = cache(load_vectors)
+        self.drafts: dict[str, Draft] = {}
+
+    def plan(self, keys: Keys) -> Plan:
+        data = data_section(keys)
+        if (source := data.model_dump_json(exclude={"max_tokens"})) not in self.corpora:
+            corpus = read_corpus(data)
+            self.corpora[source] = corpus, split_rows(corpus)
+        corpus, split = self.corpora[source]
+        job = checked_job(resolve({**corpus.inferred_keys, **without_none(keys)}, corpus.modality), corpus.modality)
+        vectors = self.vectors(job.model.vectors) if job.model.vectors else None
+        if (network := job.model_dump_json(include={"data", "model"})) not in self.drafts:
+            self.drafts[network] = draft_model(job, corpus, vectors)
+        check_loss(job, self.drafts[network])
+        return Plan(job, corpus, split, vectors, self.drafts[network])
+
+
+def make_plan(keys: Keys) -> Plan:
+    return Planner().plan(keys)

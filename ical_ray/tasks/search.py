@@ -1,0 +1,63 @@
+"""A space and a job → the plan of any point in the space."""
+
+import itertools
+import logging
+from collections.abc import Iterator, Sequence
+
+from ical_ray.analysis.sampler import proposals, searched_keys
+from ical_ray.config.job import Tune
+from ical_ray.config.keys import Keys, as_overrides, keys_of, merged, nest, one_job, without_none
+from ical_ray.config.space import Space
+from ical_ray.errors import JobError
+from ical_ray.tasks.plan import Plan, Planner
+
+TRIALS = 20
+log = logging.getLogger(__name__)
+
+
+class Search:
+    """Building one checks what can be checked: every choice, the ends of every range, and a grid in full."""
+
+    def __init__(self, keys: Keys, space: Space) -> None:
+        self.space, self.planner = space, Planner()
+        self.tune = Tune.model_validate(nest(without_none(keys)).get("tune", {}))
+        # The job's own λ, say, must not reach the branches that the space gives none.
+        self.base = {key: value for key, value in one_job(keys).items() if key not in space.conditional_keys()}
+        self.seed = self.base.get("train.seed", 0)
+
+        grid = list(itertools.islice(proposals(space, [], 0, 0), len(space.grid()))) if space.is_all_grid() else []
+        self.plans: list[Plan] = []
+        for point in [*space.first, *(grid or space.corners())]:
+            self.plans.append(self.plan(point))
+        whole_grid = len({plan.job.model_dump_json() for plan in self.plans})
+        self.trials = self.tune.trials or (whole_grid if grid else max(TRIALS, len(space.first) + len(space.grid())))
+
+    def plan(self, point: Keys) -> Plan:
+        try:
+            plan = self.planner.plan(merged(self.base, point))
+        except JobError as error:
+            blames_the_point = self.plans or any(key in str(error) for key in point)
+            raise JobError(f"With {label(point)}: {error}" if blames_the_point else str(error)) from None
+        if self.plans and not plan.has_rows_of(self.plans[0], "val"):
+            raise JobError(
+                f"With {label(point)}, the validation rows are others, so the trials' scores cannot be ranked. "
+                "Set data.val_path."
+            )
+        return plan
+
+    def keys_of(self, point: Keys, plan: Plan) -> Keys:
+        """The point, with the defaults that it takes for searched keys."""
+        return point | searched_keys(self.space, keys_of(plan.job))
+
+    def candidates(self, scored: Sequence[tuple[Keys, float]], number: int) -> Iterator[tuple[Keys, Plan]]:
+        """Points for trial `number`, best first. Some may have been tried."""
+        yield from ((point, self.plan(point)) for point in self.space.first)
+        for point in proposals(self.space, scored, number, self.seed):
+            try:
+                yield point, self.plan(point)
+            except JobError as error:
+                log.warning("Passing over a point. %s", error)
+
+
+def label(point: Keys) -> str:
+    return " ".join(as_overrides(point)) or "the job as it is"

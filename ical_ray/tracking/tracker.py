@@ -1,0 +1,152 @@
+"""The conversation with MLflow: finding a folder's run there, and sending what that lacks."""
+
+import logging
+import os
+import re
+import tempfile
+import time
+from abc import ABC, abstractmethod
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ical_ray.config.job import Tracking
+from ical_ray.config.keys import Keys, nest, without_credentials, without_none
+from ical_ray.credentials import scrub
+from ical_ray.environment import cache_dir, default_variables
+from ical_ray.runs.storage import Folder
+from ical_ray.tracking.entries import Entry
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+    from mlflow.entities import Run as TrackedRun
+
+RUN_TAG = "ical.run"  # the id in the folder's record, by which a later command finds the same MLflow run
+MAX_VALUE_CHARACTERS = 5000
+SECONDS_AFTER_A_FAILURE = 300
+# MLflow's own defaults send telemetry, and wait four minutes for a server that is down.
+SETTINGS = {
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
+    "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "0",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "10",
+    "MLFLOW_LOGGING_LEVEL": "ERROR",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+}
+log = logging.getLogger(__name__)
+
+
+class Tracker(ABC):
+    def __init__(self, keys: Keys) -> None:
+        self.keys = without_none(keys)
+        self.settings, self.storage = Tracking.model_validate(nest(self.keys).get("tracking", {})), keys["storage"]
+        self.home = Folder(self.storage).local or cache_dir()
+        self.uri = self.settings.uri or os.environ.get("MLFLOW_TRACKING_URI") or self._own_database()
+        self.quiet_until = 0.0
+
+    def _own_database(self) -> str:
+        if Folder(self.storage).local is None:
+            log.warning(
+                "SQLite cannot live on %s, so MLflow's records stay in %s. Set tracking.uri to share them.",
+                scrub(self.storage),
+                self.home,
+            )
+        return "sqlite:///" + str(self.home / "mlflow.db").replace("%", "%25").replace("?", "%3F")
+
+    @abstractmethod
+    def update(self, status: str) -> str:
+        """Send each entry, and return the first one's id."""
+
+    def sync(self, status: str) -> str | None:
+        """Send what MLflow lacks, and set the run's status. Returns its id, or None if the tracker failed."""
+        if status == "RUNNING" and time.monotonic() < self.quiet_until:
+            return None
+        try:
+            with default_variables(**SETTINGS):
+                return self.update(status)
+        except Exception as error:
+            cause = scrub(str(error).strip().partition("\n")[0])[:200]
+            remedy = f"To deliver the run later, repeat the command with name={self.keys['name']}"
+            outlook = "Training goes on." if status == "RUNNING" else remedy
+            log.warning("MLflow at %s failed (%s). %s", scrub(self.uri), cause, outlook)
+            self.quiet_until = time.monotonic() + SECONDS_AFTER_A_FAILURE
+            return None
+
+    @cached_property
+    def client(self) -> "MlflowClient":
+        from mlflow import MlflowClient
+
+        return MlflowClient(self.uri)
+
+    @cached_property
+    def experiment_id(self) -> str:
+        if experiment := self.client.get_experiment_by_name(self.settings.experiment):
+            return experiment.experiment_id
+        # Without a server, MLflow would put files under the current directory.
+        files = None if self.uri.startswith(("http", "databricks")) else (self.home / ".mlflow-files").as_uri()
+        return self.client.create_experiment(self.settings.experiment, files)
+
+    def find_or_create(self, entry: Entry) -> "TrackedRun":
+        identity = entry.record["id"]
+        if found := self.client.search_runs([self.experiment_id], f"tags.`{RUN_TAG}` = '{identity}'", max_results=1):
+            return found[0]
+        return self.client.create_run(self.experiment_id, tags={RUN_TAG: identity}, run_name=entry.name[:250])
+
+    def send(self, entry: Entry, status: str) -> str:
+        from mlflow.entities import Metric, Param, RunTag
+
+        tracked = self.find_or_create(entry)
+        run_id, known = tracked.info.run_id, tracked.data
+        params = {_name(key): _value(value) for key, value in without_credentials(entry.params).items()}
+        params = {key: value for key, value in params.items() if not key.startswith("tracking.")}
+        tags = self.settings.tags | entry.tags | {"ical.run_dir": str(entry.folder)}
+        tags |= {f"version.{name}": number for name, number in entry.record["versions"].items()}
+        # A parameter cannot change. What a resumed run may change is also kept as a tag, which can.
+        tags |= {
+            f"latest.{key}": value
+            for key, value in params.items()
+            if key in known.params and (known.params[key] != value or f"latest.{key}" in known.tags)
+        }
+
+        logged = {metric.step for metric in self.client.get_metric_history(run_id, "loss")}
+        metrics = [
+            (name, value, epoch["epoch"])
+            for epoch in entry.epochs
+            for name, value in epoch.items()
+            if name != "epoch" and epoch["epoch"] not in logged
+        ]
+        metrics += [
+            (_name(name), value, 0)
+            for name, value in entry.metrics.items()
+            if value is not None and value != known.metrics.get(_name(name))
+        ]
+        now = int(time.time() * 1000)
+        self.client.log_batch(
+            run_id,
+            metrics=[Metric(name, value, now, step) for name, value, step in metrics],
+            params=[Param(key, value) for key, value in params.items() if key not in known.params],
+            tags=[RunTag(_name(key), _value(value)) for key, value in tags.items()],
+            synchronous=True,
+        )
+        if status == "RUNNING":
+            self.client.update_run(run_id, status)
+        elif status != tracked.info.status or metrics:
+            self._send_files(entry, run_id)
+            self.client.set_terminated(run_id, status)
+        return run_id
+
+    def _send_files(self, entry: Entry, run_id: str) -> None:
+        with tempfile.TemporaryDirectory() as staging:
+            for name in set(entry.folder.names()) & set(entry.files):
+                Path(staging, name).write_bytes(entry.folder.read(name))
+            self.client.log_artifacts(run_id, staging)
+
+
+def _name(text: str) -> str:
+    """MLflow takes only some characters in a name, and none that could be read as a path out of its folder."""
+    return re.sub(r"[^\w./ -]|^[./]|(?<=[./])[./]|[./]$", "_", text[:200])
+
+
+def _value(value: Any) -> str:
+    return str(value)[:MAX_VALUE_CHARACTERS]

@@ -1,0 +1,105 @@
+"""`ical compare`: arms on shared rows and seeds, with a verdict."""
+
+import itertools
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+from ical_ray.config.given import JobSource, Overrides, given_keys, keys_for
+from ical_ray.config.keys import Keys
+from ical_ray.errors import TrainingError
+from ical_ray.report.of_comparison import write_comparison_report
+from ical_ray.report.sentences import comparison_finding, design_of
+from ical_ray.runs.schedule import Schedule, Trial
+from ical_ray.runs.study import Study, TrialRun
+from ical_ray.runs.verdicts import judge
+from ical_ray.tasks.design import Cell, design
+from ical_ray.tasks.plan import Planner
+from ical_ray.tasks.single_label import JUDGE_BY
+from ical_ray.tracking.mirror import StudyMirror
+from ical_ray.workflows.rerun import names_data
+from ical_ray.workflows.study import Show, facts_of, open_study, outcome, run_study
+
+log = logging.getLogger(__name__)
+
+
+def compare(job: JobSource, overrides: Overrides, show: Show = lambda progress: None) -> dict[str, Any]:
+    given = keys_for("compare", given_keys(job, overrides))
+    study, keys = open_study(given, "compare")
+    if not study.finished or names_data(given):
+        cells = design(keys, Planner())
+        plans = [arm.plan for cell in cells for arm in cell.arms]
+        facts = facts_of(study, keys, plans, _settings(cells))
+    mirror = StudyMirror(keys, study)
+    if study.finished:
+        log.info("%s has already finished", keys["name"])
+        return outcome(mirror)
+
+    def begin() -> None:
+        study.begin("compare", keys, **facts)
+        study.write_job({key: value for key, value in keys.items() if key != "name"})
+
+    schedule = _Arms(study, cells)
+    _announce(study, keys, cells, schedule)
+    run_study(mirror, schedule, plans, begin, lambda: _conclude(study, cells, schedule), show)
+    return outcome(mirror)
+
+
+def _settings(cells: Sequence[Cell]) -> Keys:
+    values = {
+        "compare.folds": [cell.folds for cell in cells],
+        "compare.seeds": [cell.seeds for cell in cells],
+    }
+    return {key: own[0] for key, own in values.items() if len(set(own)) == 1}
+
+
+def _announce(study: Study, keys: Keys, cells: Sequence[Cell], schedule: Schedule) -> None:
+    left = f", of which {schedule.done} are done" if study.started else ""
+    log.info("%s %s: %d trials%s", "Resuming" if study.started else "Comparison", keys["name"], schedule.trials, left)
+    for cell in cells:
+        arms = ", ".join(arm.name for arm in cell.arms)
+        log.info("%s, %s: %s, on %s", cell.data, cell.model, arms, design_of(cell.folds, cell.seeds))
+        if cell.folds == cell.seeds == 1:
+            log.warning("One seed on one split gives no interval, and so no verdict. Raise compare.seeds.")
+
+
+class _Arms(Schedule):
+    """Within a cell the arms take turns, so that one that diverges is found early and costs no more."""
+
+    def __init__(self, study: Study, cells: Sequence[Cell]) -> None:
+        self.runs: list[list[list[TrialRun]]] = [[[] for _ in cell.arms] for cell in cells]  # by cell, then arm
+        self.queue: list[tuple[Trial, list[TrialRun]]] = []
+        for cell, runs in zip(cells, self.runs, strict=True):
+            queue: list[tuple[Trial, list[TrialRun]]] = []
+            for fold, repeat in itertools.product(range(cell.folds), range(cell.seeds)):
+                for arm, own in zip(cell.arms, runs, strict=True):
+                    own.append(run := study.trial(len(self.queue) + len(queue) + 1))
+                    plan = cell.plan_of(arm, fold, repeat)
+                    parts = [cell.data, cell.model] * (len(cells) > 1) + [arm.name]
+                    parts += [f"fold {fold + 1}"] * (cell.folds > 1) + [f"seed {plan.job.train.seed}"]
+                    about = {"name": run.name, "label": ", ".join(parts), "arm": arm.name, "fold": fold + 1}
+                    queue.append((Trial(plan, run, about), own))
+            self.queue += sorted(queue, key=lambda item: item[0].plan.job.scaling.model_dump_json())
+        super().__init__(study, len(self.queue))
+
+    def choose(self) -> Trial | None:
+        while self.queue:
+            trial, of_its_arm = self.queue.pop(0)
+            if self.study.trial(trial.about["name"]).settled:
+                continue
+            if not any(run.diverged for run in of_its_arm):
+                return trial
+            self.trials -= 1
+        return None
+
+
+def _conclude(study: Study, cells: Sequence[Cell], schedule: _Arms) -> None:
+    arms = [arm for cell, runs in zip(cells, schedule.runs, strict=True) for arm in judge(cell, runs)]
+    if all(arm["status"] == "failed" for arm in arms):
+        raise TrainingError(f"Every arm failed. The first: {arms[0]['error']}")
+    settled = (
+        all(run.finished for run in own) or any(run.diverged for run in own) for runs in schedule.runs for own in runs
+    )
+    findings = {"finding": comparison_finding(arms), "metric": JUDGE_BY, "arms": arms, "complete": all(settled)}
+    write_comparison_report(study, findings)
+    study.conclude(findings)

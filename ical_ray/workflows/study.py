@@ -1,0 +1,97 @@
+"""The steps that `compare` and `tune` share: opening the folder, running the trials, and handing over the findings."""
+
+import logging
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ical_ray.config.defaults import fresh_name, storage_of
+from ical_ray.config.keys import Keys, keys_of, without_credentials, without_none
+from ical_ray.credentials import scrub
+from ical_ray.runs.progress import Progress, StudyProgress
+from ical_ray.runs.schedule import Schedule
+from ical_ray.runs.storage import Folder
+from ical_ray.runs.study import Study
+from ical_ray.tasks.plan import Plan
+from ical_ray.tracking.mirror import StudyMirror
+from ical_ray.workflows.rerun import MAY_DIFFER, check_same_data, earlier_study, refuse, with_stored_study_keys
+from ical_ray.workflows.watch import on_ray, watching
+
+Show = Callable[[StudyProgress], None]
+log = logging.getLogger(__name__)
+
+
+def open_study(given: Keys, verb: str) -> tuple[Study, Keys]:
+    if study := earlier_study(given, verb):
+        return study, with_stored_study_keys(given, study)
+    keys = {"name": fresh_name(without_none(given), verb), "storage": storage_of(given)} | without_none(given)
+    return Study(Folder(keys["storage"]) / keys["name"]), keys
+
+
+def facts_of(study: Study, keys: Keys, plans: Sequence[Plan], settings: Keys) -> dict[str, Any]:
+    """For the record: the data of these plans, and the keys that all share. A study that goes on must keep both."""
+    jobs = [without_credentials(keys_of(plan.job)) for plan in plans]
+    shared = {key: value for key, value in jobs[0].items() if all(job.get(key) == value for job in jobs)} | settings
+    data = [plan.describe_data() for plan in plans]
+    if study.started:
+        check_same_data(study, keys, study.record()["data"], data)
+        changed = [
+            f"the default of {key} was {value} and is now {shared.get(key)}"
+            for key, value in study.record()["shared"].items()
+            if not key.startswith(MAY_DIFFER) and shared.get(key) != value
+        ]
+        if changed and not study.finished:
+            refuse(study, changed)
+    return {"data": data, "shared": shared}
+
+
+def run_study(
+    mirror: StudyMirror,
+    schedule: Schedule,
+    plans: Sequence[Plan],
+    begin: Callable[[], None],
+    conclude: Callable[[], None],
+    show: Show,
+) -> None:
+    """`begin` claims the folder once the cluster is known to hold every one of `plans`."""
+    with on_ray(schedule.study) as embedded:
+        from ical_ray.cluster.resources import live_nodes, place
+
+        nodes = live_nodes()
+        for plan in plans:
+            place(plan.job.scaling, nodes, embedded, alone=False)
+        begin()
+        with watching(mirror, _follower(schedule, show)):
+            from ical_ray.cluster.trials import run_trials
+
+            run_trials(schedule, embedded)
+            conclude()
+
+
+def outcome(mirror: StudyMirror) -> dict[str, Any]:
+    study = mirror.study
+    return study.findings() | {
+        "name": mirror.keys["name"],
+        "run_dir": str(study.folder),
+        "report": study.report,
+        "run_id": mirror.sync("FINISHED"),
+        "tracking_uri": scrub(mirror.uri),
+    }
+
+
+def _follower(schedule: Schedule, show: Show) -> Callable[[], object]:
+    began: tuple[float, float] | None = None  # when the first step was seen, and the work done by then
+
+    def look() -> object:
+        nonlocal began
+        running = [progress for trial in schedule.running if (progress := Progress.read(trial.run))]
+        work, now = (
+            min(schedule.done + sum(each.step / each.steps for each in running), schedule.trials),
+            time.monotonic(),
+        )
+        began = began or ((now, work) if running else None)
+        left = (now - began[0]) / (work - began[1]) * (schedule.trials - work) if began and work > began[1] else None
+        show(StudyProgress(schedule.done, schedule.trials, work / schedule.trials, left))
+        return schedule.done, [each.latest for each in running]
+
+    return look

@@ -1,0 +1,109 @@
+"""`ical tune`: search a space on the validation rows, and leave the winner as a run."""
+
+import logging
+import shlex
+from contextlib import suppress
+from typing import Any
+
+from ical_ray.config.given import Overrides, given_keys, keys_for
+from ical_ray.config.keys import Keys, as_overrides, keys_of, merged, without_credentials
+from ical_ray.config.space import Space, SpaceSource, read_space
+from ical_ray.errors import JobError
+from ical_ray.report.of_search import write_search_report
+from ical_ray.report.sentences import search_finding
+from ical_ray.runs.search import Searching, ranked
+from ical_ray.runs.study import Study, TrialRun
+from ical_ray.tasks.search import Search
+from ical_ray.tasks.single_label import SELECT_BY
+from ical_ray.tracking.mirror import StudyMirror
+from ical_ray.workflows.rerun import names_data, refuse
+from ical_ray.workflows.study import Show, facts_of, open_study, outcome, run_study
+
+SEEDS_AHEAD = 1000
+log = logging.getLogger(__name__)
+
+
+def tune(source: SpaceSource, overrides: Overrides, show: Show = lambda progress: None) -> dict[str, Any]:
+    file, own = read_space(source), given_keys(None, overrides)
+    given, space = keys_for("tune", merged(file.job, own)), file.space
+    for key in sorted(set(own) & {*space.dimensions, *space.conditional_keys()}):
+        log.warning("%s is searched, so the trials' values win over the one given", key)
+    study, keys = open_study(given, "tune")
+    if study.started and Space.model_validate(study.record()["space"]) != space:
+        refuse(study, ["the space differs"])
+    finished = study.finished and keys["tune.trials"] == study.record()["keys"]["tune.trials"]
+    if not finished or names_data(given):
+        search = Search(keys, space)
+        keys["tune.trials"] = search.trials
+        settings = {f"tune.{key}": value for key, value in search.tune.model_dump(exclude={"trials"}).items()}
+        facts = facts_of(study, keys, search.plans, settings) | {"space": space.model_dump()}
+    mirror = StudyMirror(keys, study)
+    if finished:
+        log.info("%s has already finished", keys["name"])
+    else:
+        schedule = Searching(study, search)
+        _announce(study, keys, search, schedule)
+        begin, conclude = lambda: study.begin("tune", keys, **facts), lambda: _conclude(study, search)
+        run_study(mirror, schedule, search.plans, begin, conclude, show)
+    return study.winner.result() | outcome(mirror) | {"model_uri": None}
+
+
+def _announce(study: Study, keys: Keys, search: Search, schedule: Searching) -> None:
+    left = f", of which {schedule.done} are done" if study.started else ""
+    log.info("%s %s: %d trials%s", "Resuming" if study.started else "Search", keys["name"], search.trials, left)
+    plan = search.plans[0]
+    sizes = (f"{len(rows):,}" for rows in (plan.corpus.classes, plan.split.train, plan.split.val))
+    log.info("%s classes; %s training and %s validation rows. Only the winner meets the test rows", *sizes)
+    if search.trials < len(search.space.first):
+        log.warning("tune.trials is too few for the %d trials that the space asks for first", len(search.space.first))
+
+
+def _conclude(study: Study, search: Search) -> None:
+    best = study.winner.record()["trial"]
+    findings = {
+        "best": best["keys"],
+        "best_trial": best["name"],
+        "metric": SELECT_BY,
+        "trials": [_summary(run) for run in study.trials()],
+        "compare_command": _compare_command(study, search),
+        "complete": all(run.settled for run in study.trials()),
+    }
+    findings = {"finding": search_finding(findings, study.winner.result())} | findings
+    write_search_report(study, findings, search.plan(best["keys"]).corpus)
+    study.conclude(findings)
+    for run in study.winner, *(trial for trial in study.trials() if trial.settled):
+        run.checkpoints.remove_all()
+
+
+def _summary(run: TrialRun) -> dict[str, Any]:
+    about, metrics = run.record()["trial"], run.result()["metrics"] if run.finished else {}
+    return {
+        **{key: about[key] for key in ("name", "label", "keys")},
+        "status": run.status,
+        **{key: metrics.get(key) for key in (SELECT_BY, "min_angle_degrees")},
+        "epochs": len(run.history()),
+        "error": (run.failure or {}).get("error"),
+    }
+
+
+def _compare_command(study: Study, search: Search) -> str | None:
+    """The control against the best trial that is not the control, on rows and seeds that the search never chose by.
+
+    Folds would turn the validation rows into test rows, so the command keeps the fixed split.
+    """
+    points = [run.record()["trial"]["keys"] for run in ranked(study)]
+    control = search.space.first[0] if search.space.first else points[-1]
+    if not search.space.first:
+        with suppress(JobError):  # the job may be whole only with the space's keys
+            search.plan({})
+            control = {}
+    rival = next(
+        (point for point in points if keys_of(search.plan(point).job) != keys_of(search.plan(control).job)), None
+    )
+    if rival is None:
+        return None
+    keys = {key: value for key, value in without_credentials(search.base).items() if key != "name"}
+    keys |= {"train.seed": search.seed + SEEDS_AHEAD, "compare.folds": 1}
+    for name, point in ("control", control), ("winner" if rival is points[0] else "runner-up", rival):
+        keys |= {f"compare.arms.{name}.{key}": value for key, value in point.items()} or {f"compare.arms.{name}": None}
+    return shlex.join(["ical", "compare", *as_overrides(keys)])

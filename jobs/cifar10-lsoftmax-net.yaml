@@ -1,0 +1,21 @@
+# ical train jobs/cifar10-lsoftmax-net.yaml
+#
+# The network of the ICAL paper's Table 5 and Figure 2, with its best λ, for which the paper reports 0.9306. The run
+# has L-Softmax's length, about 18,000 steps, with the ICAL paper's schedule. It needs a GPU, and has been run here
+# only shrunk.
+data:
+  name: cifar10
+model:
+  name: lsoftmax-cifar10
+loss:
+  name: ical
+  lambda: 1.6
+train:
+  epochs: 100
+  batch_size: 256
+  optimizer: sgd
+  learning_rate: 0.1
+  momentum: 0.9
+  weight_decay: 5e-4
+  schedule: step
+  augment: none

@@ -1,0 +1,94 @@
+"""What a comparison will train, as far as that is known before Ray starts."""
+
+import numpy as np
+import pytest
+import torch
+
+from ical_ray import JobError
+from ical_ray.config.given import given_keys
+from ical_ray.tasks.design import design
+from ical_ray.tasks.plan import Planner
+from tests.samples import write_csv, write_tickets
+
+
+def cells(job, *overrides):
+    return design(given_keys(job, ["name=x", *overrides]), Planner())
+
+
+def test_arms_share_stratified_folds_seeds_and_starting_weights():
+    (cell,) = cells({"data.name": "digits"}, "compare.losses=[softmax,ical,lsoftmax,centre]", "compare.seeds=2")
+    assert (cell.folds, cell.seeds) == (5, 2)
+    labels, seeds, tested = cell.arms[0].plan.corpus.labels, set(), []
+    for fold in range(5):
+        for repeat in range(2):
+            first, *others = (cell.plan_of(arm, fold, repeat) for arm in cell.arms)
+            seeds.add(seed := first.job.train.seed)
+            for plan in others:
+                assert (plan.split, plan.job.train) == (first.split, first.job.train)
+                ours, theirs = (own.draft.blueprint.build(seed).backbone.state_dict() for own in (plan, first))
+                torch.testing.assert_close(ours, theirs, rtol=0, atol=0)
+        assert sorted(np.concatenate(list(vars(first.split).values()))) == list(range(len(labels)))
+        assert np.abs(np.bincount(labels[first.split.test]) - np.bincount(labels) / 5).max() < 1
+        tested += first.split.test.tolist()
+    assert len(seeds) == 10
+    assert sorted(tested) == list(range(len(labels)))
+
+
+def test_data_with_test_rows_gets_five_seeds_on_them_and_folds_leave_them_out(tickets):
+    (cell,) = cells(tickets)
+    assert ([arm.name for arm in cell.arms], cell.folds, cell.seeds) == (["softmax", "ical"], 1, 5)
+    (folded,) = cells(tickets, "compare.folds=3")
+    used = np.concatenate([rows for split in folded.arms[0].splits for rows in vars(split).values()])
+    assert not np.isin(cell.arms[0].splits[0].test, used).any()
+
+
+def test_a_repeated_text_stays_in_one_fold(tmp_path):
+    table = write_csv(tmp_path / "t.csv", [("text", "label"), *((f"t{row % 40}", row % 2) for row in range(120))])
+    (cell,) = cells({"data.path": table})
+    hashes = cell.arms[0].plan.corpus.hashes
+    assert not any(np.isin(hashes[split.test], hashes[split.train]).any() for split in cell.arms[0].splits)
+
+
+def test_lambda_reaches_only_ical_and_the_margin_only_lsoftmax(tickets):
+    (cell,) = cells(tickets, "compare.losses=[softmax,ical,lsoftmax]", "loss.lambda=2", "loss.margin=4")
+    losses = [arm.plan.job.loss for arm in cell.arms]
+    assert [(loss.ical_lambda, loss.margin) for loss in losses] == [(0, None), (2, None), (0, 4)]
+
+
+def test_an_arms_keys_win_over_the_command_line_which_can_also_change_an_arm(tickets, tmp_path):
+    (tmp_path / "job.yaml").write_text(
+        "compare:\n  arms:\n    007:\n    λ 0.5: {loss: {lambda: 0.5}}\n    c: {train.epochs: 2}"
+    )
+    overrides = [f"{key}={value}" for key, value in tickets.items()]
+    (cell,) = cells(tmp_path / "job.yaml", *overrides, "loss.lambda=3", "compare.arms.c.train.epochs=4")
+    found = [(arm.name, arm.plan.job.loss.ical_lambda, arm.plan.job.train.epochs) for arm in cell.arms]
+    assert found == [("007", 3, 8), ("λ 0.5", 0.5, 8), ("c", 3, 4)]
+
+
+def test_a_sweep_has_a_cell_for_each_data_set_and_model_with_its_published_figures(tickets, tmp_path):
+    sets = {"mine": {"data.path": tickets["data.path"]}, "yours": {"data.path": write_tickets(tmp_path / "t.csv", 90)}}
+    sweep = {"data": sets, "models": ["cnn-rand", "lstm"], "published": {"yours": {"lstm": {"ical": 0.92}}}}
+    found = cells({"compare": sweep})
+    assert [(cell.data, cell.model) for cell in found] == [(d, m) for d in sets for m in ("cnn-rand", "lstm")]
+    assert [arm.published for cell in found for arm in cell.arms] == [None] * 7 + [0.92]
+    assert [cell.arms[1].plan.job.train.optimizer for cell in found] == ["adadelta", "adagrad"] * 2
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        (["compare.losses=[ical]"], "needs a baseline and another arm"),
+        (["compare.losses=[ical,ical]"], "has ical twice"),
+        (["compare.losses=[softmax,icl]"], "Did you mean ical"),
+        (["compare.arms={a: {}, b: {loss.lambda: 0.1}}"], "a and b are the same job"),
+        (["compare.losses=[softmax,ical]", "loss.lambda=0"], "softmax and ical are the same job"),
+        (["compare.arms={a: {}, b: {loss.lamda: 1}}"], "compare.arms.b: Unknown key loss.lamda"),
+        (["compare.arms={a: {}, b: {model.name: resnet-20}}"], "Arm b: model.name"),
+        (["compare.arms={a: {}, b: {storage: /tmp}}"], "all trials share"),
+        (["compare.arms={a: {}, b: {data.test_path: }}"], "cannot be paired"),
+        (["compare.folds=500"], "too few for compare.folds=500"),
+    ],
+)
+def test_a_comparison_that_makes_no_sense_is_refused(tickets, overrides, message):
+    with pytest.raises(JobError, match=message):
+        cells(tickets, *overrides)

@@ -1,0 +1,110 @@
+import itertools
+import math
+import shlex
+from pathlib import Path
+
+import pytest
+
+from ical_ray import JobError
+from ical_ray.analysis.sampler import proposals
+from ical_ray.config.given import given_keys
+from ical_ray.config.keys import as_overrides, merged
+from ical_ray.config.space import read_space
+from ical_ray.tasks.search import Search
+
+SPACES = Path(__file__).parents[1] / "tune_spaces"
+
+
+def search(source, *overrides):
+    file = read_space(source)
+    return Search(merged(file.job, given_keys(None, ["name=x", *overrides])), file.space)
+
+
+@pytest.mark.parametrize("file", sorted(SPACES.glob("*.yaml")), ids=lambda file: file.name)
+def test_shipped_spaces_open_with_their_command_and_every_corner_is_a_job(file, tickets):
+    assert file.read_text().startswith(f"# ical tune tune_spaces/{file.name}")
+    data = ["data.name=", f"data.path={tickets['data.path']}"] if "text" in file.name else ["data.name=digits"]
+    assert search(file, *data).plans[0].job.loss.ical_lambda == 0  # the control comes first
+
+
+def test_the_control_the_default_lambda_and_each_margin_come_before_the_sampler():
+    found = search(SPACES / "lambda_vs_margin.yaml", "loss.lambda=7", "train.epochs=3")
+    jobs = [plan.job for _, plan in itertools.islice(found.candidates([], 0), 60)]
+    losses = [(job.loss.name, job.loss.ical_lambda, job.loss.margin) for job in jobs]
+    assert losses[:5] == [("softmax", 0, None), ("ical", 1, None), *(("lsoftmax", 0, m) for m in (2, 3, 4))]
+    assert {margin for name, weight, margin in losses[5:] if name == "lsoftmax" and weight == 0} == {2, 3, 4}
+    weights = [weight for name, weight, margin in losses[5:] if name == "ical" and margin is None]
+    assert len(set(weights)) > 15
+    assert 0.01 <= min(weights) < 0.05 < 2 < max(weights) <= 10
+    assert {job.train.epochs for job in jobs} == {3}
+
+
+def test_figure_2_is_its_whole_grid_and_nothing_is_stopped():
+    found = search(SPACES / "figure_2.yaml", "data.name=digits")
+    assert (found.trials, found.tune.early_stopping) == (8, False)
+    points = [point for point, _ in itertools.islice(found.candidates([], 0), 8)]
+    assert [point.get("loss.margin") or point.get("loss.lambda") for point in points] == [
+        None,
+        2,
+        3,
+        4,
+        1.4,
+        1.6,
+        1.8,
+        2,
+    ]
+
+
+def test_the_sampler_learns_from_the_scores_and_keeps_no_state():
+    space = read_space({"space": {"loss.lambda": {"log_uniform": [0.01, 10]}}}).space
+    scored = []
+    for number in range(40):
+        point = next(proposals(space, scored, number, seed=0))
+        assert point == next(proposals(space, scored, number, seed=0))
+        scored.append((point, -abs(math.log10(point["loss.lambda"] / 2))))
+    assert sum(1 < point["loss.lambda"] < 4 for point, _ in scored[20:]) >= 8  # twice as many as by chance
+
+
+def test_a_space_files_job_is_found_beside_it_and_text_values_stay_text(tmp_path):
+    (tmp_path / "job.yaml").write_text("data: {name: digits}\ntune: {trials: 3}")
+    (tmp_path / "space.yaml").write_bytes(
+        "job: job.yaml\r\ntune.trials: 5\r\nspace:\r\n  data.label_column: [no, 007]\r\n".encode("utf-8-sig")
+    )
+    file = read_space(tmp_path / "space.yaml")
+    assert file.job == {"data.name": "digits", "tune.trials": 5}
+    assert file.space.dimensions["data.label_column"].values == ["no", "007"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("data: {name: digits}", "needs `space:`"),
+        ("space: {loss.lambda: [1]}\nfrist: []", "Did you mean first"),
+        ("space: {loss.lamda: [1, 2]}", "Did you mean loss.lambda"),
+        ("space: {loss.lambda: {loguniform: [1, 2]}}", "takes one of uniform, log_uniform"),
+        ("space: {loss.lambda: {log_uniform: [0, 2]}}", "cannot reach 0"),
+        ("space: {loss.lambda: {uniform: [2, 1]}}", "two numbers in order"),
+        ("space: {train.epochs: {uniform: [1, 3]}}", "train.epochs takes whole numbers"),
+        ("space: {loss.lambda: [1, 1.0]}", "lists a value twice"),
+        ("space: {name: [a, b]}", "all trials share"),
+        ("space: {loss.name: [ical, sofmax]}", "With loss.name=sofmax.*Did you mean softmax"),
+        ("space: {loss.margin: [2, 3]}", "With loss.margin=2.*L-Softmax's m"),
+        ("space: [", "Not valid YAML"),
+    ],
+)
+def test_a_mistake_in_a_space_is_named_before_ray_starts(tmp_path, text, message):
+    (tmp_path / "space.yaml").write_text(text)
+    with pytest.raises(JobError, match=message):
+        search(tmp_path / "space.yaml", "data.name=digits")
+
+
+def test_keys_survive_being_printed_as_a_command():
+    own = {
+        "data.label_column": "it's 007, $x",
+        "model.args.windows": [1, 2],
+        "model.args.a": "007",
+        "train.fast": False,
+    }
+    own |= {"train.learning_rate": 1e-5, "train.optimizer": "sgd", "model.args.rate": 1e-5}
+    printed = shlex.join(as_overrides(own | {f"compare.arms.b.{key}": value for key, value in own.items()}))
+    assert given_keys(None, ["compare.arms.a=", *shlex.split(printed)]) == own | {"compare.arms": {"a": {}, "b": own}}

@@ -1,0 +1,21 @@
+# ical tune tune_spaces/text.yaml
+#
+# The text CNN's size and regularisation together with ICAL's λ, on TREC. 20 trials take about five minutes on two
+# cores. For your own texts, add data.name= data.path=tickets.csv.
+job:
+  data:
+    name: trec
+  model:
+    name: cnn-rand
+  loss:
+    name: ical
+
+first:
+  - {loss.name: softmax}  # the control: Kim's settings
+  - {loss.name: ical}
+
+space:
+  loss.lambda: {log_uniform: [0.01, 10]}
+  model.args.dropout: {uniform: [0.2, 0.7]}
+  model.args.maps: {choice: [100, 150, 200]}
+  model.args.windows: {choice: [[3, 4, 5], [2, 3, 4], [1, 2, 3]]}
