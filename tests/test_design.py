@@ -74,6 +74,40 @@ def test_a_sweep_has_a_cell_for_each_data_set_and_model_with_its_published_figur
     assert [cell.arms[1].plan.job.train.optimizer for cell in found] == ["adadelta", "adagrad"] * 2
 
 
+@pytest.mark.parametrize("models", [["cnn-rand", "lstm"], {"cnn-rand": {}, "lstm": {}}])
+def test_a_swept_name_is_the_model_that_is_trained_and_an_override_changes_one(tickets, models):
+    found = cells(tickets | {"compare.models": models}, "compare.models.lstm.train.epochs=3")
+    jobs = [(cell.model, cell.arms[0].plan.job) for cell in found]
+    assert [(name, job.model.name, job.train.epochs) for name, job in jobs] == [
+        ("cnn-rand", "cnn-rand", 8),
+        ("lstm", "lstm", 3),
+    ]
+
+
+def test_a_swept_name_is_the_data_set_that_is_read(tickets):
+    sets = {"digits": {"compare.seeds": 2}, "mine": {"data.path": tickets["data.path"]}}
+    found = cells({"data.name": "trec", "compare.data": sets})
+    assert [(cell.arms[0].plan.job.data.name, cell.seeds) for cell in found] == [("digits", 2), (None, 1)]
+
+
+def test_an_arm_with_a_model_of_its_own_is_filed_under_it(tickets):
+    published = {"path.csv": {"lstm": {"b": 0.9}}}
+    (cell,) = cells(tickets | {"compare.published": published}, "compare.arms={a: {}, b: {model.name: lstm}}")
+    assert [(arm.model, arm.published) for arm in cell.arms] == [("cnn-rand", None), ("lstm", 0.9)]
+
+
+def test_rows_pair_across_columns_of_one_table_but_not_across_files_with_the_same_labels(tmp_path):
+    def table(name):
+        rows = ((f"{name} {row}", f"clean {name} {row}", row % 2) for row in range(60))
+        return write_csv(tmp_path / f"{name}.csv", [("text", "clean", "label"), *rows])
+
+    job = {"data.path": table("a"), "data.test_path": table("b"), "data.text_column": "text"}
+    (cell,) = cells(job, "compare.arms={a: {}, b: {data.text_column: clean}}")
+    assert cell.arms[0].splits is cell.arms[1].splits
+    with pytest.raises(JobError, match="cannot be paired"):
+        cells(job, "compare.arms.a=", f"compare.arms.b.data.test_path={table('c')}")
+
+
 @pytest.mark.parametrize(
     ("overrides", "message"),
     [
@@ -86,6 +120,7 @@ def test_a_sweep_has_a_cell_for_each_data_set_and_model_with_its_published_figur
         (["compare.arms={a: {}, b: {model.name: resnet-20}}"], "Arm b: model.name"),
         (["compare.arms={a: {}, b: {storage: /tmp}}"], "all trials share"),
         (["compare.arms={a: {}, b: {data.test_path: }}"], "cannot be paired"),
+        (["compare.models={cnn-rand: {}, lsmt: {train.epochs: 2}}"], "lsmt: .*Did you mean lstm"),
         (["compare.folds=500"], "too few for compare.folds=500"),
     ],
 )

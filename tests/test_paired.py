@@ -8,7 +8,7 @@ from ical_ray.analysis.paired import Difference, over_folds, over_seeds, verdict
 def test_folds_average_their_seeds_and_take_nadeau_and_bengios_variance():
     differences = np.array([[0.0, 0.02], [0.02, 0.02], [0.01, 0.05], [0.04, 0.04], [0.1, 0.0]])  # means 0.01 to 0.05
     half = stats.t.ppf(0.975, 4) * np.sqrt((1 / 5 + 1 / 4) * 0.00025)
-    assert over_folds(differences).interval() == pytest.approx((0.03 - half, 0.03 + half))
+    assert over_folds(differences, 100).interval() == pytest.approx((0.03 - half, 0.03 + half))
 
 
 def test_a_fixed_split_adds_the_seeds_variance_to_a_paired_bootstraps():
@@ -29,8 +29,19 @@ def test_one_seed_gives_no_interval_however_large_the_gap():
 
 
 def test_arms_that_agree_on_every_row_are_inconclusive():
-    for found in over_seeds(np.zeros((3, 50))), over_folds(np.zeros((5, 1))):
+    for found in over_seeds(np.zeros((3, 50))), over_folds(np.zeros((5, 1)), 50):
         assert (found.interval(), verdict(found.interval())) == ((0, 0), "inconclusive")
+
+
+@pytest.mark.parametrize(("rows", "disagreeing"), [(30, 0.05), (300, 0.01), (900, 0.01)])
+def test_two_folds_that_tie_by_chance_give_no_false_verdict(rows, disagreeing):
+    shares = [disagreeing / 2, 1 - disagreeing, disagreeing / 2]
+    differences = np.random.default_rng(0).multinomial(rows, shares, size=(4000, 2, 1)) @ [-1, 0, 1] / rows
+    assert np.mean([verdict(over_folds(own, rows).interval()) != "inconclusive" for own in differences]) < 0.05
+
+
+def test_folds_that_tie_on_a_wide_gap_give_a_verdict():
+    assert verdict(over_folds(np.full((5, 1), -0.5), 20).interval()) == "worse"
 
 
 def test_intervals_are_joint():
@@ -64,7 +75,7 @@ def verdicts(rng, design, signals):
     if design == "folds":
         splits = [(rows[rows % 5 != fold], rows[rows % 5 == fold]) for fold in range(5)]
         scores = np.array([[[hits(rng, arm, labels, *split).mean()] for split in splits] for arm in arms])
-        found = [over_folds(own - scores[0]) for own in scores[1:]]
+        found = [over_folds(own - scores[0], 80) for own in scores[1:]]
     else:
         scores = np.array([[hits(rng, arm, labels, rows[:250], rows[250:]) for _ in range(5)] for arm in arms])
         found = [over_seeds(own - scores[0]) for own in scores[1:]]

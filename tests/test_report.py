@@ -10,6 +10,7 @@ from scipy.stats import spearmanr
 import ical_ray
 from ical_ray.analysis.confusion import angle_and_confusion
 from ical_ray.report.of_run import write_run_report
+from ical_ray.report.sentences import comparison_finding
 from ical_ray.tasks.plan import make_plan
 from tests.browser import check_readable
 from tests.samples import train_locally, write_csv
@@ -82,3 +83,12 @@ def test_the_rank_correlation_of_angle_and_confusion():
     assert angle_and_confusion(truth, predicted, vectors).correlation == pytest.approx(spearmanr(degrees, errors)[0])
     assert angle_and_confusion(truth, truth, vectors) is None
     assert angle_and_confusion(truth[:40], predicted[:40], vectors) is None
+
+
+def test_a_sweeps_finding_says_where_the_baseline_failed():
+    baseline = {"name": "a", "baseline": None, "status": "finished", "verdict": None}
+    rival = baseline | {"name": "b", "baseline": "a", "verdict": "inconclusive"}
+    assert "failed" not in comparison_finding([baseline, rival] * 2)
+    assert "In 1 table the baseline failed" in comparison_finding(
+        [baseline | {"status": "failed"}, rival, baseline, rival]
+    )

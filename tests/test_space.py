@@ -28,7 +28,7 @@ def test_shipped_spaces_open_with_their_command_and_every_corner_is_a_job(file, 
 
 
 def test_the_control_the_default_lambda_and_each_margin_come_before_the_sampler():
-    found = search(SPACES / "lambda_vs_margin.yaml", "loss.lambda=7", "train.epochs=3")
+    found = search(SPACES / "lambda_vs_margin.yaml", "train.epochs=3")
     jobs = [plan.job for _, plan in itertools.islice(found.candidates([], 0), 60)]
     losses = [(job.loss.name, job.loss.ical_lambda, job.loss.margin) for job in jobs]
     assert losses[:5] == [("softmax", 0, None), ("ical", 1, None), *(("lsoftmax", 0, m) for m in (2, 3, 4))]
@@ -37,6 +37,28 @@ def test_the_control_the_default_lambda_and_each_margin_come_before_the_sampler(
     assert len(set(weights)) > 15
     assert 0.01 <= min(weights) < 0.05 < 2 < max(weights) <= 10
     assert {job.train.epochs for job in jobs} == {3}
+
+
+@pytest.mark.parametrize("file", ["lambda_vs_margin.yaml", "text.yaml"])
+def test_the_jobs_lambda_does_not_reach_the_control(file, tickets):
+    found = search(SPACES / file, "data.name=", f"data.path={tickets['data.path']}", "loss.lambda=7")
+    assert [plan.job.loss.ical_lambda for plan in found.plans[:2]] == [0, 7]
+    assert not any(plan.job.loss.ical_lambda for plan in found.plans if plan.job.loss.name != "ical")
+
+
+def test_a_key_that_one_branch_searches_keeps_the_jobs_value_in_the_others():
+    space = {"space": {"loss.name": {"grid": {"softmax": None, "ical": {"train.epochs": {"grid": [3, 4]}}}}}}
+    assert [plan.job.train.epochs for plan in search(space, "data.name=digits", "train.epochs=2").plans] == [2, 3, 4]
+
+
+def test_ical_without_its_term_is_the_control_and_no_further_trial():
+    space = {"first": [{"loss.name": "softmax"}], "space": {"loss.lambda": {"grid": [0, 0.1]}}}
+    assert search(space, "data.name=digits", "loss.name=ical").trials == 2
+
+
+def test_fractions_for_a_models_whole_number_are_refused_before_ray_starts(tickets):
+    with pytest.raises(JobError, match=r"With model.args.maps=38\.6"):
+        search({"job": tickets, "space": {"model.args.maps": {"uniform": [10, 100]}}})
 
 
 def test_figure_2_is_its_whole_grid_and_nothing_is_stopped():
@@ -89,6 +111,7 @@ def test_a_space_files_job_is_found_beside_it_and_text_values_stay_text(tmp_path
         ("space: {name: [a, b]}", "all trials share"),
         ("space: {loss.name: [ical, sofmax]}", "With loss.name=sofmax.*Did you mean softmax"),
         ("space: {loss.margin: [2, 3]}", "With loss.margin=2.*L-Softmax's m"),
+        ("space: {loss: {lambda: [1, 2]}}", "line 1: a space takes its keys whole"),
         ("space: [", "Not valid YAML"),
     ],
 )

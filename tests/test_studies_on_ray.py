@@ -158,7 +158,7 @@ def test_an_interrupted_comparison_on_folds_resumes(cluster, storage):
     assert [child.info.status for child in children(result)] == ["FINISHED"] * 16
     softmax, ical = result["arms"]
     differences = np.subtract(ical["scores"], softmax["scores"]).reshape(4, 2)
-    assert ical["interval"] == pytest.approx(over_folds(differences).interval())
+    assert ical["interval"] == pytest.approx(over_folds(differences, rows=450).interval())
 
 
 @pytest.fixture(scope="module")

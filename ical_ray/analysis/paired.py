@@ -35,13 +35,17 @@ def verdict(interval: tuple[float, float] | None) -> Verdict:
     return "better" if interval[0] > 0 else "worse"
 
 
-def over_folds(differences: np.ndarray) -> Difference:
+def over_folds(differences: np.ndarray, rows: int) -> Difference:
     """From the differences (k folds, n seeds), with Nadeau and Bengio's variance (1/k + 1/(k − 1)) · s².
 
     The second term is there because the folds' training sets overlap, so that their differences vary too little.
+    Scores on a fold's `rows` move in steps, so folds can tie by chance. Lest a tie pass for certainty, s² is at least
+    that of folds of which one is half a step off.
     """
     by_fold, k = differences.mean(axis=1), len(differences)
-    return Difference(float(by_fold.mean()), float((1 / k + 1 / (k - 1)) * by_fold.var(ddof=1)), k - 1)
+    half_step = 0.5 / (rows * differences.shape[1]) if by_fold.any() else 0.0
+    spread = max(float(by_fold.var(ddof=1)), half_step**2 / k)
+    return Difference(float(by_fold.mean()), (1 / k + 1 / (k - 1)) * spread, k - 1)
 
 
 def over_seeds(differences: np.ndarray) -> Difference:

@@ -11,7 +11,7 @@ from typing import Annotated, Any, get_origin
 from pydantic import TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 
-from ical_ray.config.job import Job, Section, StudyJob
+from ical_ray.config.job import Job, Section, StudyJob, Variants
 from ical_ray.credentials import scrub
 from ical_ray.errors import JobError
 
@@ -49,6 +49,10 @@ def own_key(key: str) -> str:
     return (match[3] if (match := _IN_VARIANT.fullmatch(key)) else None) or key
 
 
+def as_variants(given: list[str] | Variants | None) -> Variants:
+    return {name: {} for name in given} if isinstance(given, list) else given or {}
+
+
 def merged(earlier: Keys, later: Keys) -> Keys:
     """`later` wins. Its keys of the form `compare.arms.NAME.KEY` join the variants that are there."""
     keys = dict(earlier)
@@ -59,7 +63,7 @@ def merged(earlier: Keys, later: Keys) -> Keys:
     for key, value in later.items():
         if match := _IN_VARIANT.fullmatch(key):
             table, name, own = match.groups()
-            variants = keys[table] if isinstance(keys.get(table), dict) else {}
+            variants = as_variants(keys.get(table))
             keys[table] = variants | {name: variants.get(name, {}) | ({own: value} if own else value)}
         else:
             keys[key] = value

@@ -11,7 +11,7 @@ import yaml
 from pydantic import BaseModel, Field
 
 from ical_ray.config.given import entries, given_keys, keys_in, parse_job, parsed_yaml, plain_value, read_file, value_of
-from ical_ray.config.keys import Keys, check_variable, checked, flatten
+from ical_ray.config.keys import BRANCHES, Keys, check_variable, checked, flatten
 from ical_ray.errors import JobError, suggestion
 
 SpaceSource = str | os.PathLike[str] | Mapping[str, Any]
@@ -39,11 +39,11 @@ class Space(BaseModel):
     dimensions: Dimensions
     first: list[Keys]
 
-    def conditional_keys(self) -> set[str]:
-        return {key for point in self.corners() for key in point} - set(self.dimensions)
+    def searched(self) -> set[str]:
+        return {key for key, _ in _kinds(self.dimensions)}
 
     def corners(self) -> list[Keys]:
-        """Points that together hold every choice, and both ends of every range."""
+        """Points that together hold every choice, both ends of every range, and a fraction where it may be drawn."""
         return list(_corners(self.dimensions))
 
     def grid(self) -> list[dict[str, int]]:
@@ -126,8 +126,10 @@ def _dimensions(node: yaml.Node, place: str, above: tuple[str, ...] = ()) -> Dim
 
 
 def _dimension(key: str, node: yaml.Node, above: tuple[str, ...]) -> Range | Choice:
-    checked(key, None)
     kinds, line = get_args(RangeKind) + get_args(ChoiceKind), f"line {node.start_mark.line + 1}"
+    if key in BRANCHES:
+        raise JobError(f"{line}: a space takes its keys whole, as in `loss.lambda:`, and not nested under {key}.")
+    checked(key, None)
     given = entries(node, key) if isinstance(node, yaml.MappingNode) else {"choice": node}
     if len(given) != 1 or not set(given) <= set(kinds):
         raise JobError(f"{line}: {key} takes one of {', '.join(kinds)}, as in {{log_uniform: [0.01, 10]}}.")
@@ -157,10 +159,15 @@ def _range(key: str, kind: str, ends: list[Any], line: str) -> Range:
     if not all(isinstance(checked(key, end), int | float) for end in ends):
         raise JobError(f"{line}: {key} holds no number, so it takes a choice or a grid.")
     try:
-        checked(key, ends[0] if kind == "integer" else ends[0] + (ends[1] - ends[0]) / math.pi)
+        checked(key, ends[0] if kind == "integer" else _within(*ends))
     except JobError:
         raise JobError(f"{line}: {key} takes whole numbers, so its range is {{integer: [low, high]}}.") from None
     return Range.model_validate({"kind": kind, "low": ends[0], "high": ends[1]})
+
+
+def _within(low: float, high: float) -> float:
+    """A value of the range that is no whole number."""
+    return low + (high - low) / math.pi
 
 
 def _kinds(dimensions: Dimensions) -> Iterator[tuple[str, str]]:
@@ -184,6 +191,8 @@ def _corners(dimensions: Dimensions) -> Iterator[Keys]:
 def _options(key: str, dimension: Range | Choice) -> Iterator[Keys]:
     if isinstance(dimension, Range):
         yield from ({key: dimension.low}, {key: dimension.high})
+        if dimension.kind != "integer":
+            yield {key: _within(dimension.low, dimension.high)}
     else:
         for value, branch in zip(dimension.values, dimension.branches, strict=True):
             yield from ({key: value} | corner for corner in _corners(branch))

@@ -99,9 +99,11 @@ def comparison_finding(arms: Sequence[Row]) -> str:
         return _cell_finding(arms)
     words = [verdict_word(arm) for arm in arms if arm["baseline"] is not None]
     counts = [f"{words.count(word)} {word}" for word in ("better", "worse", "inconclusive", "failed") if word in words]
+    lost = sum(own[0]["status"] == "failed" for own in grouped)
+    failures = f" In {counted(lost, 'table')} the baseline failed, which leaves no verdict." if lost else ""
     return (
-        f"Of {len(words)} comparisons with a baseline: {_listed(counts)}. Each of the {len(grouped)} tables holds at "
-        "95% on its own, so about one in twenty may show a verdict by chance."
+        f"Of {len(words)} comparisons with a baseline: {_listed(counts)}.{failures} Each of the {len(grouped)} tables "
+        "holds at 95% on its own, so about one in twenty may show a verdict by chance."
     )
 
 

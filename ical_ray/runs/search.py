@@ -30,27 +30,28 @@ class Searching(Schedule):
         earlier = study.trials()
         self.left_over = [run for run in earlier if not run.settled]
         # Planned anew, since a stored job may hold other paths and workers than today's.
-        self.jobs = {run.name: keys_of(search.plan(run.record()["trial"]["keys"]).job) for run in earlier}
+        self.plans = {run.name: search.plan(run.record()["trial"]["keys"]) for run in earlier}
         self.scores = {run.name: _score(run) for run in earlier if run.settled}
-        self.firsts = [keys_of(search.plan(point).job) for point in search.space.first]
+        self.firsts = [search.plan(point).essence for point in search.space.first]
 
     def choose(self) -> Trial | None:
         if self.left_over:
             point = (run := self.left_over.pop(0)).record()["trial"]["keys"]
             return self._trial(run, point, self.search.plan(point))
-        if len(self.jobs) < self.trials:
-            scored = [(self.jobs[name], score) for name, score in sorted(self.scores.items())]
-            for point, plan in self.search.candidates(scored, len(self.jobs)):
-                if keys_of(plan.job) not in self.jobs.values():
-                    return self._trial(self.study.trial(max(map(int, self.jobs), default=0) + 1), point, plan)
+        if len(self.plans) < self.trials:
+            scored = [(keys_of(self.plans[name].job), score) for name, score in sorted(self.scores.items())]
+            tried = [plan.essence for plan in self.plans.values()]
+            for point, plan in self.search.candidates(scored, len(self.plans)):
+                if plan.essence not in tried:
+                    return self._trial(self.study.trial(max(map(int, self.plans), default=0) + 1), point, plan)
             log.info("The space has no other point to try")
-            self.trials = len(self.jobs)
+            self.trials = len(self.plans)
         return None if self.running or self.crowned else self._winner()
 
     def _trial(self, run: TrialRun, point: Keys, plan: Plan) -> Trial:
-        self.jobs[run.name], keys = keys_of(plan.job), self.search.keys_of(point, plan)
+        self.plans[run.name], keys = plan, self.search.keys_of(point, plan)
         about = {"name": run.name, "label": label(keys), "keys": keys}
-        return Trial(plan, run, about, with_test_rows=False, may_stop=self.jobs[run.name] not in self.firsts)
+        return Trial(plan, run, about, with_test_rows=False, may_stop=plan.essence not in self.firsts)
 
     def _winner(self) -> Trial | None:
         self.crowned = True

@@ -51,7 +51,7 @@ def judge(cell: Cell, runs: Sequence[Sequence[TrialRun]]) -> list[dict[str, Any]
         row: dict[str, Any] = {
             "name": arm.name,
             "data": cell.data,
-            "model": cell.model,
+            "model": arm.model,
             "status": "finished" if ours else "failed",
             "baseline": None if arm is cell.arms[0] else cell.arms[0].name,
             **dict.fromkeys(["mean", "difference", "interval", "verdict", "min_angle_degrees"]),
@@ -82,7 +82,8 @@ def judge(cell: Cell, runs: Sequence[Sequence[TrialRun]]) -> list[dict[str, Any]
 
 def _difference(cell: Cell, arm: _Scored, baseline: _Scored) -> Difference:
     if cell.folds > 1:
-        return over_folds((arm.scores - baseline.scores).reshape(cell.folds, cell.seeds))
+        differences = (arm.scores - baseline.scores).reshape(cell.folds, cell.seeds)
+        return over_folds(differences, rows=max(map(len, arm.hits)))
     return over_seeds(np.array(arm.hits) - np.array(baseline.hits))
 
 

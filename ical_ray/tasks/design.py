@@ -1,9 +1,8 @@
 """A comparison's keys → its cells, each with arms that share their rows and seeds."""
 
-import inspect
 import itertools
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,20 +10,23 @@ from pathlib import Path
 import numpy as np
 
 from ical_ray.config.job import Compare, Variants
-from ical_ray.config.keys import Keys, check_variable, keys_of, merged, nest, one_job, without_none
+from ical_ray.config.keys import Keys, as_variants, check_variable, merged, nest, one_job, without_none
+from ical_ray.data.sources import BUILT_IN
 from ical_ray.data.splits import Split, fold_rows
 from ical_ray.errors import JobError, suggestion
 from ical_ray.losses.table import LOSSES
+from ical_ray.tasks.loss_settings import warn_of_unused, withheld_from
 from ical_ray.tasks.plan import Plan, Planner
 
 FOLDS, SEEDS = 5, 5
-_OF_ONE_LOSS = {"loss.lambda": "ical", "loss.margin": "lsoftmax"}
+_SOURCE = ("name", "path", "val_path", "test_path")
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Arm:
     name: str
+    model: str  # the cell's, unless the arm names another
     plan: Plan
     splits: list[Split]  # one for each fold
     published: float | None
@@ -48,7 +50,7 @@ class Cell:
 
 def design(keys: Keys, planner: Planner) -> list[Cell]:
     compare = _section(keys)
-    sweeps = _sweep(compare.data, "data", "data.name"), _sweep(compare.models, "models", "model.name")
+    sweeps = _sweep(compare.data, "data", _data_called), _sweep(compare.models, "models", _model_called)
     cells = []
     for (data, data_keys), (model, model_keys) in itertools.product(*(sweep.items() for sweep in sweeps)):
         with _within(", ".join(filter(None, [data, model]))):
@@ -70,11 +72,20 @@ def _within(place: str) -> Iterator[None]:
         raise JobError(f"{place}: {error}" if place else str(error)) from None
 
 
-def _sweep(given: list[str] | Variants | None, kind: str, key: str) -> Variants:
-    variants: Variants | None = {name: {key: name} for name in given} if isinstance(given, list) else given
-    for name, keys in (variants or {}).items():
+def _sweep(given: list[str] | Variants | None, kind: str, called: Callable[[str, Keys], Keys]) -> Variants:
+    """A name is that of a data set or model unless its keys choose one, so that no table bears another's name."""
+    variants = as_variants(given)
+    for name, keys in variants.items():
         check_variable(keys, f"compare.{kind}.{name}", but=("compare.folds", "compare.seeds"))
-    return variants or {"": {}}
+    return {name: called(name, keys) | keys for name, keys in variants.items()} or {"": {}}
+
+
+def _data_called(name: str, keys: Keys) -> Keys:
+    return {"data.name": None if keys.get("data.path") and name not in BUILT_IN else name}
+
+
+def _model_called(name: str, keys: Keys) -> Keys:
+    return {"model.name": name}
 
 
 def _with_folder(swept: Keys, keys: Keys) -> Keys:
@@ -95,7 +106,7 @@ def _cell(data: str, model: str, keys: Keys, planner: Planner) -> Cell:
             plan = planner.plan(merged(one_job(keys), own))
         except JobError as error:
             raise JobError(f"Arm {name}: {error}" if plans else str(error)) from None
-        if twin := next((other for other in plans if _essence(plans[other]) == _essence(plan)), None):
+        if twin := next((other for other in plans if plans[other].essence == plan.essence), None):
             raise JobError(f"The arms {twin} and {name} are the same job, so they cannot differ. Change one.")
         plans[name] = plan
 
@@ -103,16 +114,12 @@ def _cell(data: str, model: str, keys: Keys, planner: Planner) -> Cell:
     folds = compare.folds or (1 if len(baseline.corpus.rows_in("test")) else FOLDS)
     splits = fold_rows(baseline.corpus, folds) if folds > 1 else [baseline.split]
     data = data or baseline.job.data.name or Path(baseline.job.data.path or "").name
-    published = (compare.published or {}).get(data, {}).get(model or baseline.job.model.name, {})
-    arms = [
-        Arm(name, plan, _splits_for(name, plan, baseline, splits), published.get(name)) for name, plan in plans.items()
-    ]
-    return Cell(data, model or baseline.job.model.name, arms, folds, compare.seeds or (SEEDS if folds == 1 else 1))
-
-
-def _essence(plan: Plan) -> Keys:
-    """A job but for the name of its loss: `ical` with λ = 0 is `softmax`."""
-    return keys_of(plan.job) | {"loss.name": LOSSES[plan.job.loss.name]}
+    model, arms = model or baseline.job.model.name, []
+    for name, plan in plans.items():
+        its_model = model if plan.job.model.name == baseline.job.model.name else plan.job.model.name
+        published = (compare.published or {}).get(data, {}).get(its_model, {}).get(name)
+        arms.append(Arm(name, its_model, plan, _splits_for(name, plan, baseline, splits), published))
+    return Cell(data, model, arms, folds, compare.seeds or (SEEDS if folds == 1 else 1))
 
 
 def _arms(compare: Compare, keys: Keys) -> Variants:
@@ -129,36 +136,31 @@ def _arms(compare: Compare, keys: Keys) -> Variants:
 
 
 def _arms_of_losses(losses: list[str], keys: Keys) -> Variants:
-    """A setting of the job reaches only the losses that it is a setting of."""
-
-    def reaches(key: str, loss: str) -> bool:
-        if key in _OF_ONE_LOSS:
-            return loss == _OF_ONE_LOSS[key]
-        return key.removeprefix("loss.args.") in inspect.signature(LOSSES[loss]).parameters
-
     for loss in losses:
         if loss not in LOSSES:
             raise JobError(f"compare.losses: no loss is called {loss}. {suggestion(loss, LOSSES)}")
         if losses.count(loss) > 1:
             raise JobError(f"compare.losses has {loss} twice, and identical arms cannot differ. Keep one.")
-    settings = [key for key in keys if key in _OF_ONE_LOSS or key.startswith("loss.args.")]
-    for key in settings:
-        if not any(reaches(key, loss) for loss in losses):
-            log.warning("%s reaches none of the losses %s. compare.arms can set it for any.", key, ", ".join(losses))
-    return {loss: {"loss.name": loss} | {key: None for key in settings if not reaches(key, loss)} for loss in losses}
+    warn_of_unused(keys, losses, "compare.arms can set it for any.")
+    return {loss: {"loss.name": loss} | withheld_from(loss, keys) for loss in losses}
 
 
 def _splits_for(name: str, plan: Plan, baseline: Plan, splits: list[Split]) -> list[Split]:
-    """An arm may read other inputs for the same rows, or train on other rows for the same fixed test rows."""
+    """An arm may read another column of the same files, or train on other rows for the same fixed test rows."""
     ours, theirs = plan.corpus, baseline.corpus
-    if ours.classes == theirs.classes:
-        if np.array_equal(ours.labels, theirs.labels) and np.array_equal(ours.given_split, theirs.given_split):
-            return splits
-        if len(splits) == 1 and plan.has_rows_of(baseline, "test"):
-            return [plan.split]
+    same_files = all(getattr(plan.job.data, key) == getattr(baseline.job.data, key) for key in _SOURCE)
+    if (
+        ours.classes == theirs.classes
+        and np.array_equal(ours.labels, theirs.labels)
+        and np.array_equal(ours.given_split, theirs.given_split)
+        and (same_files or np.array_equal(ours.hashes, theirs.hashes))
+    ):
+        return splits
+    if len(splits) == 1 and plan.has_rows_of(baseline, "test"):
+        return [plan.split]
     raise JobError(
         f"Arm {name} has other classes or test rows than the baseline, so the two cannot be paired. "
-        "Give both one data.test_path, or list the data sets under compare.data."
+        "Give both one data.test_path, make their inputs two columns of one table, or list the sets under compare.data."
     )
 
 

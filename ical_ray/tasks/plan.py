@@ -1,18 +1,19 @@
 """Everything about a job that can be read and checked before Ray starts."""
 
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 
 from ical_ray.config.defaults import data_section, resolve
 from ical_ray.config.job import Job
-from ical_ray.config.keys import Keys, without_none
+from ical_ray.config.keys import Keys, keys_of, without_none
 from ical_ray.data.corpus import Corpus
 from ical_ray.data.sources import read_corpus
 from ical_ray.data.splits import Split, split_rows
 from ical_ray.data.vectors import Vectors, load_vectors
+from ical_ray.losses.table import LOSSES
 from ical_ray.tasks.checks import checked_job
 from ical_ray.tasks.draft import Draft, check_loss, draft_model
 
@@ -24,6 +25,11 @@ class Plan:
     split: Split
     vectors: Vectors | None
     draft: Draft
+
+    @cached_property
+    def essence(self) -> Keys:
+        """Equal for plans that train alike: `ical` with λ = 0 is `softmax`."""
+        return keys_of(self.job) | {"loss.name": LOSSES[self.job.loss.name]}
 
     def with_keys(self, section: str, **values: Any) -> "Plan":
         """For keys on which nothing else in the plan depends."""

@@ -9,6 +9,7 @@ from ical_ray.config.job import Tune
 from ical_ray.config.keys import Keys, as_overrides, keys_of, merged, nest, one_job, without_none
 from ical_ray.config.space import Space
 from ical_ray.errors import JobError
+from ical_ray.tasks.loss_settings import warn_of_unused, withheld_from
 from ical_ray.tasks.plan import Plan, Planner
 
 TRIALS = 20
@@ -21,20 +22,28 @@ class Search:
     def __init__(self, keys: Keys, space: Space) -> None:
         self.space, self.planner = space, Planner()
         self.tune = Tune.model_validate(nest(without_none(keys)).get("tune", {}))
-        # The job's own λ, say, must not reach the branches that the space gives none.
-        self.base = {key: value for key, value in one_job(keys).items() if key not in space.conditional_keys()}
+        self.base = without_none(one_job(keys))
         self.seed = self.base.get("train.seed", 0)
 
         grid = list(itertools.islice(proposals(space, [], 0, 0), len(space.grid()))) if space.is_all_grid() else []
         self.plans: list[Plan] = []
-        for point in [*space.first, *(grid or space.corners())]:
+        for point in (points := [*space.first, *(grid or space.corners())]):
             self.plans.append(self.plan(point))
-        whole_grid = len({plan.job.model_dump_json() for plan in self.plans})
-        self.trials = self.tune.trials or (whole_grid if grid else max(TRIALS, len(space.first) + len(space.grid())))
+        if all(point.get("loss.name") for point in points):
+            losses = list(dict.fromkeys(point["loss.name"] for point in points))
+            warn_of_unused(self.base, losses, "The space can set it for any.")
+        # The trials that are not left to the sampler.
+        whole_grid = len({str(sorted(plan.essence.items())) for plan in self.plans})
+        self.required = whole_grid if grid else len(space.first) + len(space.grid()) * bool(space.keys_of_kind("grid"))
+        self.trials = self.tune.trials or (whole_grid if grid else max(TRIALS, self.required))
+
+    def changes(self, point: Keys) -> Keys:
+        """What turns the job into the point's trial. The job's own λ, say, must not reach a softmax control."""
+        return (withheld_from(point["loss.name"], self.base) if point.get("loss.name") else {}) | point
 
     def plan(self, point: Keys) -> Plan:
         try:
-            plan = self.planner.plan(merged(self.base, point))
+            plan = self.planner.plan(merged(self.base, self.changes(point)))
         except JobError as error:
             blames_the_point = self.plans or any(key in str(error) for key in point)
             raise JobError(f"With {label(point)}: {error}" if blames_the_point else str(error)) from None

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from ical_ray.config.given import Overrides, given_keys, keys_for
-from ical_ray.config.keys import Keys, as_overrides, keys_of, merged, without_credentials
+from ical_ray.config.keys import Keys, as_overrides, merged, without_credentials
 from ical_ray.config.space import Space, SpaceSource, read_space
 from ical_ray.errors import JobError
 from ical_ray.report.of_search import write_search_report
@@ -26,8 +26,8 @@ log = logging.getLogger(__name__)
 def tune(source: SpaceSource, overrides: Overrides, show: Show = lambda progress: None) -> dict[str, Any]:
     file, own = read_space(source), given_keys(None, overrides)
     given, space = keys_for("tune", merged(file.job, own)), file.space
-    for key in sorted(set(own) & {*space.dimensions, *space.conditional_keys()}):
-        log.warning("%s is searched, so the trials' values win over the one given", key)
+    for key in sorted(set(own) & space.searched()):
+        log.warning("%s is searched, so the value given reaches only trials that have none of their own", key)
     study, keys = open_study(given, "tune")
     if study.started and Space.model_validate(study.record()["space"]) != space:
         refuse(study, ["the space differs"])
@@ -54,8 +54,8 @@ def _announce(study: Study, keys: Keys, search: Search, schedule: Searching) -> 
     plan = search.plans[0]
     sizes = (f"{len(rows):,}" for rows in (plan.corpus.classes, plan.split.train, plan.split.val))
     log.info("%s classes; %s training and %s validation rows. Only the winner meets the test rows", *sizes)
-    if search.trials < len(search.space.first):
-        log.warning("tune.trials is too few for the %d trials that the space asks for first", len(search.space.first))
+    if search.trials < search.required:
+        log.warning("tune.trials is too few for the %d trials that the space asks for by name", search.required)
 
 
 def _conclude(study: Study, search: Search) -> None:
@@ -97,13 +97,12 @@ def _compare_command(study: Study, search: Search) -> str | None:
         with suppress(JobError):  # the job may be whole only with the space's keys
             search.plan({})
             control = {}
-    rival = next(
-        (point for point in points if keys_of(search.plan(point).job) != keys_of(search.plan(control).job)), None
-    )
+    rival = next((point for point in points if search.plan(point).essence != search.plan(control).essence), None)
     if rival is None:
         return None
     keys = {key: value for key, value in without_credentials(search.base).items() if key != "name"}
     keys |= {"train.seed": search.seed + SEEDS_AHEAD, "compare.folds": 1}
     for name, point in ("control", control), ("winner" if rival is points[0] else "runner-up", rival):
-        keys |= {f"compare.arms.{name}.{key}": value for key, value in point.items()} or {f"compare.arms.{name}": None}
+        arm = f"compare.arms.{name}"
+        keys |= {f"{arm}.{key}": value for key, value in search.changes(point).items()} or {arm: None}
     return shlex.join(["ical", "compare", *as_overrides(keys)])
