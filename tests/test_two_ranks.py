@@ -32,8 +32,9 @@ def train_all(group):
         results[loss if name == "small-cnn" else name] = on_images.objective.state_dict()
 
     scored = []
+    learner.model.backbone.scoring_rows = 4
     learner.model.register_forward_hook(lambda module, inputs, output: scored.append(len(output)))
-    results["logits"] = logits_of(learner.model, learners.texts(21)[0], learners.CLASSES, group, batch_size=4)
+    results["logits"] = logits_of(learner.model, learners.texts(21)[0], learners.CLASSES, group)
     results["scored"] = sum(scored)
     return results
 
