@@ -12,10 +12,11 @@ import torch
 from ical_ray.config.given import given_keys
 from ical_ray.config.job import Job
 from ical_ray.data import tokens
-from ical_ray.data.transforms import Prepared, as_array
+from ical_ray.data.transforms import Prepared, as_array, as_batch
 from ical_ray.tasks.examples import Examples, assemble
 from ical_ray.tasks.features import Features
 from ical_ray.tasks.plan import Plan, make_plan
+from ical_ray.tasks.steps import steps_of
 from ical_ray.training.feed import Batch, Feed
 from ical_ray.training.group import Group
 
@@ -28,18 +29,20 @@ def data_argument(description: str | None) -> Path | None:
 
 def prepare_locally(keys: dict[str, Any]) -> tuple[Plan, Examples]:
     plan = make_plan(given_keys(keys))
-    corpus, max_tokens = plan.corpus, plan.job.data.max_tokens
+    return plan, assemble(plan.draft, plan.corpus, prepared_locally(plan), plan.split, plan.vectors)
+
+
+def prepared_locally(plan: Plan) -> Prepared:
+    corpus, max_tokens, arrays = plan.corpus, plan.job.data.max_tokens, {}
     if corpus.modality == "text":
         texts = tokens.tokenize(corpus.inputs.to_pylist(), corpus.tokenizer, max_tokens)
         lexicon = sorted(set(texts.flatten().to_pylist()))
-        prepared = Prepared(tokens.number(texts, pa.array(lexicon, pa.string()), max_tokens), lexicon)
-    elif plan.job.model.freeze:
-        rows = pa.table({"row": range(len(corpus.inputs)), "input": corpus.inputs})
-        features = Features(plan.draft.blueprint, plan.draft.weights)(rows)
-        prepared = Prepared(as_array(features, "float32", (plan.draft.width,)), [])
-    else:
-        prepared = Prepared(plan.draft.blueprint.inputs.encode(corpus.inputs.to_pylist()), [])
-    return plan, assemble(plan.draft, corpus, prepared, plan.split, plan.vectors)
+        return Prepared(tokens.number(texts, pa.array(lexicon, pa.string()), max_tokens), lexicon)
+    for step in steps_of(plan.draft):
+        run = Features(plan.draft.blueprint, plan.draft.weights) if step.transform == "features" else step.transform
+        shape = len(corpus.inputs), *step.shape
+        arrays[step.gives] = as_array([run(as_batch(corpus.inputs, arrays))], step.dtype, shape)
+    return Prepared(**arrays)
 
 
 def load(name: str, data: Path | None, keys: dict[str, Any]) -> tuple[Job, Examples]:

@@ -18,7 +18,7 @@ from ical_ray.environment import default_variables
 from ical_ray.tasks.learners import build_learner
 from ical_ray.training.feed import Feed
 from ical_ray.training.group import Group
-from ical_ray.training.loop import Hooks, fit
+from ical_ray.training.loop import Hooks, Stage, fit
 
 JOB = {"data.name": "digits", "train.epochs": 2}
 FEW, MANY = 2, 32  # seeds, for each of two arms
@@ -33,7 +33,7 @@ def bare_training_seconds() -> float:
 
     def call() -> None:
         learner = build_learner(plan.job, examples, Group())
-        fit(learner, feed, Hooks(dict), epochs=train.epochs, seed=0, select_by="epoch")
+        fit(learner, [Stage(feed, train.epochs)], Hooks(dict), seed=0, select_by="epoch")
 
     return median_seconds({"bare": call}, rounds=9)["bare"]
 

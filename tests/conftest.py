@@ -2,6 +2,7 @@ import functools
 import http.server
 import os
 import shutil
+import tarfile
 import tempfile
 import threading
 from pathlib import Path
@@ -62,6 +63,24 @@ def tickets(tmp_path_factory):
 def finished_run(tickets, tmp_path_factory):
     """A run folder that no test may change."""
     return samples.train_locally(tickets | {"storage": tmp_path_factory.mktemp("runs"), "name": "done"}).folder.local
+
+
+@pytest.fixture(scope="session")
+def scenes(tmp_path_factory):
+    """The keys of a small HCP job, with 41 training, 15 validation and 21 test images."""
+    folder, splits = tmp_path_factory.mktemp("scenes"), {"path": 41, "val_path": 15, "test_path": 21}
+    paths = {f"data.{key}": str(samples.write_scenes(folder / key, rows, rows)) for key, rows in splits.items()}
+    return samples.TINY_HCP | paths
+
+
+@pytest.fixture(scope="session")
+def voc(real_data, tmp_path_factory):
+    """The folder above VOCdevkit, with 600 real images."""
+    folder = tmp_path_factory.mktemp("voc")
+    for path in real_data.glob("voc/*-subset.tar"):
+        with tarfile.open(path) as archive:
+            archive.extractall(folder, filter="data")
+    return folder
 
 
 @pytest.fixture

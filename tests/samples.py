@@ -2,6 +2,9 @@
 
 import csv
 import random
+from xml.sax.saxutils import escape
+
+from PIL import Image, ImageDraw
 
 # The class names are ones that MLflow, a terminal or a spreadsheet might take for something else.
 TOPICS = {
@@ -27,6 +30,42 @@ def write_tickets(path, rows):
         rng.shuffle(words)
         table.append((" ".join(words), label))
     return write_csv(path, table)
+
+
+COLOURS = {"<b>red</b>": (220, 30, 30), "=green": (30, 200, 30), "青 007": (30, 30, 220)}
+# HCP on a network that is small enough to learn those colours from nothing in seconds.
+TINY_HCP = {
+    "model.name": "resnet-20",
+    "model.args.depth": 8,
+    "hypotheses.generator": "uniform",
+    "hypotheses.count": 20,
+    "train.epochs": 2,
+    "train.learning_rate": 0.01,
+    "train.precision": "float32",
+}
+
+
+def annotation(*objects):
+    """Each object is a name, or the XML inside <object>."""
+    inner = (item if item.startswith("<name") else f"<name>{escape(item)}</name>" for item in objects)
+    body = "".join(f"<object>{own}</object>" for own in inner)
+    return f"<annotation><filename></filename>{body}</annotation>"
+
+
+def write_scenes(folder, rows, seed=0):
+    """A VOC-style folder of grey images, each with none to two coloured squares."""
+    rng = random.Random(seed)
+    for part in "Annotations", "JPEGImages":
+        (folder / part).mkdir(parents=True)
+    for row in range(rows):
+        image = Image.new("RGB", (rng.randrange(80, 100), rng.randrange(64, 80)), (rng.randrange(100, 160),) * 3)
+        names = rng.sample(list(COLOURS), min(row % 8, 1 + row % 2))
+        for left, name in zip(rng.sample([4, 44], 2), names, strict=False):
+            top = rng.randrange(30)
+            ImageDraw.Draw(image).rectangle((left, top, left + 30, top + 30), COLOURS[name])
+        image.save(folder / f"JPEGImages/{row:03}.png")
+        (folder / f"Annotations/{row:03}.xml").write_text(annotation(*names), encoding="utf-8")
+    return folder
 
 
 def begin_locally(keys):

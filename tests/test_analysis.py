@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from ical_ray.analysis.angles import min_angle_degrees
-from ical_ray.tasks.single_label import findings
+from ical_ray.tasks.blueprint import Blueprint
+from ical_ray.tasks.single_label import SingleLabel
 
 
 def on_a_circle(*degrees):
@@ -18,7 +19,8 @@ def test_smallest_angle(degrees, smallest, block_rows):
 
 def test_findings_on_a_worked_example():
     truth, predicted = np.array([0, 0, 1, 1, 1, 0]), np.array([0, 1, 0, 1, 1, 2])
-    found = findings(np.eye(4)[predicted], truth, on_a_circle(0, 30, 90, 200), "abcd")
+    task = SingleLabel(Blueprint.model_construct(classes=list("abcd")))
+    found = task.findings(np.eye(4)[predicted], truth, on_a_circle(0, 30, 90, 200))
     assert found["metrics"] == {"test_accuracy": 0.5, "test_rows": 6, "min_angle_degrees": pytest.approx(30)}
     assert found["confused"] == [
         {"classes": ["a", "b"], "errors": 2, "angle_degrees": pytest.approx(30)},

@@ -12,7 +12,7 @@ from ical_ray.config.defaults import resolve
 from ical_ray.data.digits import read_digits
 from ical_ray.losses.table import LOSSES
 from ical_ray.models.table import BACKBONES
-from ical_ray.tasks.single_label import collapse_warning
+from ical_ray.tasks.single_label import SingleLabel
 from tests.samples import train_locally
 
 pytestmark = pytest.mark.slow
@@ -128,4 +128,5 @@ def test_a_collapse_with_a_finite_loss_is_reported(tmp_path):
 )
 def test_a_fall_to_chance_is_told_from_a_slow_start(accuracies, finished, warns):
     history = [{"val_accuracy": accuracy} for accuracy in accuracies]
-    assert bool(collapse_warning(history, np.arange(100) % 2, resolve({}, "text"), finished)) is warns
+    job = resolve({"train.epochs": len(history) + (not finished)}, "text")
+    assert bool(SingleLabel.warning(history, np.arange(100) % 2, job)) is warns

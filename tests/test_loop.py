@@ -8,7 +8,7 @@ from ical_ray.runs import checkpoints
 from ical_ray.runs.storage import Folder
 from ical_ray.training.feed import Feed
 from ical_ray.training.group import Group
-from ical_ray.training.loop import Hooks, fit
+from ical_ray.training.loop import Hooks, Stage, fit
 from ical_ray.training.optimizers import Rule
 from tests import learners
 
@@ -20,7 +20,7 @@ class Killed(Exception):
 def run(learner, hooks=None, epochs=3, **settings):
     feed = Feed(*learners.texts(61), batch_size=2, seed=0, group=Group())  # 31 steps an epoch
     return fit(
-        learner, feed, hooks or Hooks(lambda: {"score": 0}), epochs=epochs, seed=0, select_by="score", **settings
+        learner, [Stage(feed, epochs)], hooks or Hooks(lambda: {"score": 0}), seed=0, select_by="score", **settings
     )
 
 
@@ -107,7 +107,7 @@ def test_an_image_run_resumes_bit_for_bit_with_its_annealing_centres_and_schedul
         if len(state.history) == 1:
             checkpoints.save(folder, unbroken, state)
 
-    plan = {"epochs": 3, "seed": 0, "select_by": "score"}
-    fit(unbroken, feed, Hooks(lambda: {"score": 0}, checkpoint=save_once), **plan)
-    fit(resumed, feed, Hooks(lambda: {"score": 0}), state=checkpoints.restore(folder, resumed), **plan)
+    plan = {"seed": 0, "select_by": "score"}
+    fit(unbroken, [Stage(feed, 3)], Hooks(lambda: {"score": 0}, checkpoint=save_once), **plan)
+    fit(resumed, [Stage(feed, 3)], Hooks(lambda: {"score": 0}), state=checkpoints.restore(folder, resumed), **plan)
     torch.testing.assert_close(resumed.objective.state_dict(), unbroken.objective.state_dict(), rtol=0, atol=0)

@@ -18,12 +18,12 @@ from mlflow import MlflowClient
 
 import ical_ray
 from benchmarks.local import prepare_locally
-from ical_ray.cluster.prepare import prepare
+from ical_ray.cluster.prepare import Preparer
 from ical_ray.config.defaults import resolve
 from ical_ray.data.corpus import Corpus
 from ical_ray.runs.folder import FILES, Run
 from ical_ray.runs.storage import Folder
-from ical_ray.tasks.draft import draft_model
+from ical_ray.tasks.draft import Drafter
 from tests.samples import train_locally
 
 pytestmark = pytest.mark.slow
@@ -140,8 +140,8 @@ def test_ray_data_prepares_many_blocks_in_order_and_only_once(cluster, tmp_path,
     caplog.set_level(logging.INFO, "ical_ray")
 
     def times_prepared(max_tokens):
-        draft = draft_model(resolve({"data.max_tokens": max_tokens}, "text"), corpus, None)
-        prepared = prepare(corpus, draft, Folder(str(tmp_path)))
+        draft = Drafter().draft(resolve({"data.max_tokens": max_tokens}, "text"), corpus, None)
+        prepared = Preparer(Folder(str(tmp_path))).prepare(corpus, draft)
         words = np.array(["", "?", *prepared.lexicon])[prepared.inputs]
         assert [" ".join(row).strip() for row in words] == corpus.inputs.to_pylist()
         return caplog.text.count("with Ray Data")
@@ -154,7 +154,9 @@ def test_ray_data_prepares_many_blocks_in_order_and_only_once(cluster, tmp_path,
 
 def test_ray_data_decodes_images_as_prediction_does(cluster, tmp_path):
     plan, examples = prepare_locally({"data.name": "digits"})
-    np.testing.assert_array_equal(prepare(plan.corpus, plan.draft, Folder(str(tmp_path))).inputs, examples.inputs)
+    np.testing.assert_array_equal(
+        Preparer(Folder(str(tmp_path))).prepare(plan.corpus, plan.draft).inputs, examples.inputs
+    )
 
 
 def test_ray_data_computes_a_frozen_backbones_features_once(cluster, pretrained_resnet, tmp_path, caplog):
@@ -162,6 +164,6 @@ def test_ray_data_computes_a_frozen_backbones_features_once(cluster, pretrained_
     keys = {"data.name": "digits", "model.name": pretrained_resnet, "model.args.size": 32, "model.freeze": True}
     for loss in "softmax", "arcface":
         plan, examples = prepare_locally(keys | {"loss.name": loss})
-        prepared = prepare(plan.corpus, plan.draft, Folder(str(tmp_path)), frozen=True)
+        prepared = Preparer(Folder(str(tmp_path))).prepare(plan.corpus, plan.draft)
         np.testing.assert_allclose(prepared.inputs, examples.inputs, atol=1e-3)
     assert caplog.text.count("Computing features with Ray Data") == 1

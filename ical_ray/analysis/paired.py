@@ -7,6 +7,7 @@ import numpy as np
 
 Verdict = Literal["better", "worse", "inconclusive"]
 CONFIDENCE = 0.95
+RESAMPLES = 400
 
 
 @dataclass(frozen=True)
@@ -52,12 +53,23 @@ def over_seeds(differences: np.ndarray) -> Difference:
     """From each row's difference (n seeds, N test rows) on one split: the noise of the seeds plus that of the rows.
 
     The first is s²/n. The second is the variance of a paired bootstrap over rows, which for a mean is known exactly,
-    so nothing is drawn. The degrees of freedom are Satterthwaite's.
+    so nothing is drawn.
     """
-    (seeds, rows), mean = differences.shape, float(differences.mean())
+    rows = differences.shape[1]
+    return with_both_noises(differences.mean(axis=1), differences.mean(axis=0).var() / rows, rows)
+
+
+def resamples(rows: int) -> np.ndarray:
+    """How often each of a fixed set of bootstrap samples holds each row: (RESAMPLES, rows)."""
+    return np.random.default_rng(0).multinomial(rows, np.full(rows, 1 / rows), RESAMPLES).astype(np.int32)
+
+
+def with_both_noises(by_seed: np.ndarray, of_rows: float, rows: int) -> Difference:
+    """From each seed's difference, and the variance of their mean over test rows. The freedom is Satterthwaite's."""
+    seeds, mean = len(by_seed), float(by_seed.mean())
     if seeds < 2 or rows < 2:
         return Difference(mean)
-    of_seeds, of_rows = differences.mean(axis=1).var(ddof=1) / seeds, differences.mean(axis=0).var() / rows
+    of_seeds = by_seed.var(ddof=1) / seeds
     if not (variance := float(of_seeds + of_rows)):
         return Difference(mean, 0.0)
     return Difference(mean, variance, variance**2 / (of_seeds**2 / (seeds - 1) + of_rows**2 / (rows - 1)))

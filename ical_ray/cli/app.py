@@ -107,12 +107,12 @@ def evaluate(run_dir: RunDir, settings: Settings = None, as_json: Json = False) 
 @app.command()
 def predict(
     run_dir: RunDir,
-    source: Annotated[str, typer.Argument(metavar="INPUT", help="A CSV file of texts or image paths.")],
+    source: Annotated[str, typer.Argument(metavar="INPUT", help="A CSV file, an image, or a folder of images.")],
     settings: Settings = None,
     output: Annotated[str | None, typer.Option("--output", "-o", metavar="FILE", help="Write the CSV here.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Label a table, and print it as CSV with prediction and confidence added."""
+    """Label a table or images, and print CSV with prediction and confidence added."""
     with _explained() as display:
         from ical_ray.data.export import as_csv
         from ical_ray.workflows.predict import predict

@@ -16,6 +16,8 @@ from rich.spinner import Spinner
 from rich.table import Table
 from rich.text import Text
 
+from ical_ray.tasks.measures import score_in
+
 if TYPE_CHECKING:
     from ical_ray.runs.progress import Progress, StudyProgress
 
@@ -72,7 +74,8 @@ class Display(logging.Handler):
         epoch = latest["epoch"] if latest else 0
         status = f"epoch {epoch}/{progress.epochs}"
         if latest:
-            status += f"  loss {latest['loss']:.3f}  validation {latest['val_accuracy']:.1%}"
+            status += f"  loss {latest['loss']:.3f}  validation {score_in(latest, 'val'):.1%}"
+            status += f"  ({latest['stage']} fine-tuning)" if "stage" in latest else ""
         if self.console.is_terminal:
             self._draw(progress.step / progress.steps, f"{status}  {left}")
         elif epoch != self.epoch_said or time.monotonic() - self.said_at > SECONDS_BETWEEN_LINES:

@@ -9,8 +9,9 @@ from rich.table import Column, Table
 from ical_ray.cli.display import plain
 from ical_ray.report import sentences
 from ical_ray.report.sentences import degrees, interval, percent, points
+from ical_ray.tasks.measures import measure_in, score_in
 
-BEST_TRIALS = 10
+BEST_TRIALS, CLASSES = 10, 20
 _VERDICT_STYLES = {"better": "bold green", "worse": "bold red", "failed": "red"}
 
 
@@ -23,13 +24,13 @@ def print_run(result: dict[str, Any]) -> None:
 def print_comparison(result: dict[str, Any]) -> None:
     console = Console()
     for arms in sentences.cells(result["arms"]):
-        _paragraph(
-            console,
-            f"{arms[0]['data']}, {arms[0]['model']}: test accuracy on {sentences.design_of_arm(arms[0])}",
-            "bold",
-        )
+        measure, design = sentences.measure_of(arms[0]), sentences.design_of_arm(arms[0])
+        _paragraph(console, f"{arms[0]['data']}, {arms[0]['model']}: test {measure} on {design}", "bold")
         console.print()
         console.print(_arms(arms))
+        if scored := [arm for arm in arms if arm.get("class_ap")]:
+            console.print()
+            console.print(_class_aps(scored))
         for note in sentences.notes(arms):
             _paragraph(console, note, "yellow")
     console.print()
@@ -69,24 +70,57 @@ def _arms(arms: list[dict[str, Any]]) -> Table:
     return table
 
 
+def _class_aps(arms: list[dict[str, Any]]) -> Table:
+    table = _table("AP")
+    for arm in arms:
+        table.add_column(plain(arm["name"]), justify="right", overflow="fold")
+    for name in list(names := arms[0]["class_ap"])[:CLASSES]:
+        table.add_row(plain(name), *(percent(arm["class_ap"][name]) for arm in arms))
+    table.caption = f"The report has the other {len(names) - CLASSES:,}." if len(names) > CLASSES else None
+    return table
+
+
 def _scores(console: Console, result: dict[str, Any]) -> None:
     metrics = result["metrics"]
+    measure, label_sets = sentences.measure_of(metrics), measure_in(metrics) == "map"
     console.print()
-    _line(console, "Test accuracy", f"{metrics['test_accuracy']:.2%} of {metrics['test_rows']:,} rows", "bold")
+    method = f" ({metrics['map_method']})" if label_sets else ""
+    _line(
+        console, f"Test {measure}", f"{score_in(metrics, 'test'):.2%} of {metrics['test_rows']:,} rows{method}", "bold"
+    )
+    if label_sets:
+        _line(console, "Test F1", f"{metrics['test_micro_f1']:.2%} micro, {metrics['test_macro_f1']:.2%} macro")
     if "best_epoch" in result:
         chosen = f"at epoch {result['best_epoch']} of {result['epochs']}, which was kept"
         _line(
-            console, "Validation accuracy", f"{metrics['val_accuracy']:.2%} of {metrics['val_rows']:,} rows, {chosen}"
+            console,
+            f"Validation {measure}",
+            f"{score_in(metrics, 'val'):.2%} of {metrics['val_rows']:,} rows, {chosen}",
         )
     _line(console, "Smallest angle", f"{metrics['min_angle_degrees']:.1f}° between two class vectors")
-    table = _table("Most confused", ">Errors", ">Angle")
-    for pair in result["confused"]:
-        table.add_row(plain(" ↔ ".join(pair["classes"])), f"{pair['errors']:,}", degrees(pair["angle_degrees"]))
     console.print()
-    console.print(table if result["confused"] else "No test row was misclassified.")
+    console.print(_weakest(result["classes"]) if label_sets else _confused(result["confused"]))
+    if left_out := sentences.left_out(metrics):
+        _paragraph(console, left_out)
     for warning in result.get("warnings", []):
         _paragraph(console, f"Warning: {warning}", "yellow")
     console.print()
+
+
+def _confused(pairs: list[dict[str, Any]]) -> Table | str:
+    table = _table("Most confused", ">Errors", ">Angle")
+    for pair in pairs:
+        table.add_row(plain(" ↔ ".join(pair["classes"])), f"{pair['errors']:,}", degrees(pair["angle_degrees"]))
+    return table if pairs else "No test row was misclassified."
+
+
+def _weakest(classes: dict[str, Any]) -> Table:
+    table = _table("Weakest classes" if len(classes) > CLASSES else "Class", ">Rows", ">AP", ">Precision", ">Recall")
+    for name, scores in sentences.by_ap(classes)[:CLASSES]:
+        table.add_row(
+            plain(name), f"{scores['rows']:,}", *(percent(scores[key]) for key in ("ap", "precision", "recall"))
+        )
+    return table
 
 
 def _places(console: Console, result: dict[str, Any]) -> None:

@@ -1,10 +1,11 @@
 """The connection to Ray for the length of one command."""
 
+import io
 import logging
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
 from typing import TextIO
 
@@ -45,7 +46,7 @@ def connected(log_file: Path) -> Iterator[None]:
         stack.enter_context(redirect_stderr(stream))
         if not ray.is_initialized():
             stack.callback(ray.shutdown)
-            with _native_stderr_to(stream):
+            with native_stderr_redirected():
                 if is_embedded():
                     ray.init(address="local", include_dashboard=False)
                 else:
@@ -62,10 +63,11 @@ def _repoint_log_handlers(prefix: str, old: TextIO, new: TextIO) -> None:
 
 
 @contextmanager
-def _native_stderr_to(stream: TextIO) -> Iterator[None]:
-    """While it starts, Ray's C++ core writes straight to the descriptor."""
+def native_stderr_redirected() -> Iterator[None]:
+    """To where `sys.stderr` points. Ray's C++ core writes straight to the descriptor as it starts itself or actors."""
     saved = os.dup(2)
-    os.dup2(stream.fileno(), 2)
+    with suppress(io.UnsupportedOperation):  # it is no file
+        os.dup2(sys.stderr.fileno(), 2)
     try:
         yield
     finally:

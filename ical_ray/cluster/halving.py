@@ -9,14 +9,16 @@ from typing import Any
 
 from ray.tune.schedulers import ASHAScheduler
 
+from ical_ray.config.job import Job
+from ical_ray.config.keys import nest
 from ical_ray.runs.execute import History
 from ical_ray.runs.folder import Run
-from ical_ray.tasks.single_label import SELECT_BY
+from ical_ray.tasks.measures import score_in
 
 
 def standing(history: History, epochs: int) -> dict[str, float]:
     """Time is a percentage, since trials may differ in epochs. The score is the best so far, as a run keeps that."""
-    return {"percent": 100 * len(history) / epochs, "score": max(record[SELECT_BY] for record in history)}
+    return {"percent": 100 * len(history) / epochs, "score": max(score_in(record, "val") for record in history)}
 
 
 class Halving(ASHAScheduler):
@@ -27,7 +29,7 @@ class Halving(ASHAScheduler):
         nobody: Any = None  # ASHA never uses the controller
         for run in earlier:
             trial: Any = SimpleNamespace(trial_id=str(run.folder))
-            history, epochs = run.history(), run.keys()["train.epochs"]
+            history, epochs = run.history(), Job.model_validate(nest(run.keys())).epochs
             self.on_trial_add(nobody, trial)
             for epoch in range(1, min(len(history) + 1, epochs)):
                 super().on_trial_result(nobody, trial, standing(history[:epoch], epochs))

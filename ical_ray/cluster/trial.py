@@ -38,7 +38,7 @@ class Order:
 
     def report(self, history: History) -> None:
         if self.reports:
-            tune.report(standing(history, self.job.train.epochs))
+            tune.report(standing(history, self.job.epochs))
 
 
 def resources_of(placement: Placement) -> dict[str, float]:
@@ -70,7 +70,7 @@ def _on_ray_train(order: Order, examples: Examples) -> None:
     with ThreadPoolExecutor(1) as thread:
         fitting = thread.submit(fit, order.job, examples, order.run, order.placement)
         while not wait([fitting], SECONDS_BETWEEN_LOOKS).done:
-            history = order.run.history()[: order.job.train.epochs - 1] if order.reports else []
+            history = order.run.history()[: order.job.epochs - 1] if order.reports else []
             for epoch in range(min(reported, len(history)) + 1, len(history) + 1):
                 order.report(history[:epoch])
             reported = len(history)

@@ -19,6 +19,7 @@ from ical_ray.cluster.trial import Order, resources_of, run_trial
 from ical_ray.environment import default_variables
 from ical_ray.errors import DivergedError, TrainingError
 from ical_ray.runs.schedule import Schedule, Trial
+from ical_ray.runs.storage import Folder
 
 SETTINGS = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
@@ -33,8 +34,9 @@ def run_trials(schedule: Schedule, embedded: bool) -> None:
 
     A trial needs data that Ray Data has yet to prepare, for which it needs the cores. Or it needs other workers.
     """
-    supply, waiting, announced = Supply(), schedule.next(), None
+    supply, waiting, announced = None, schedule.next(), None
     while waiting:
+        supply = supply or Supply(Folder(waiting.plan.job.storage))
         wave = _Wave(schedule, supply, embedded, waiting)
         supply.get(waiting.plan, wave.placement.use_gpu)
         if wave.placement != announced:

@@ -31,6 +31,14 @@ RECIPES: dict[str, Keys] = {
     "fine-tuned": _SCRATCH | _ADAMW | {"epochs": 5, "batch_size": 32, "learning_rate": 5e-4},
     "frozen": _ADAMW | {"epochs": 30, "batch_size": 64, "learning_rate": 3e-3, "schedule": "one-cycle"},
 }
+_HCP: Keys = _ADAMW | {"learning_rate": 3e-3, "schedule": "one-cycle"}
+HCP_RECIPES: dict[str, Keys] = {
+    "frozen": _HCP | {"epochs": 15, "batch_size": 16},
+    "fine-tuned": _HCP
+    | {"epochs": 5, "batch_size": 8, "precision": "auto", "conv_rate_factor": 0.01, "fc_rate_factor": 0.02},
+    "untrained": _HCP | {"epochs": 15, "batch_size": 8, "precision": "auto", "learning_rate": 1e-3},
+}
+HCP_BACKBONE = "timm:resnet18.a1_in1k"
 # A mirror image may be another class in users' data, so only these sets are augmented unasked.
 AUGMENT = {"fashion-mnist": "flip", "cifar10": "crop-flip", "cifar100": "crop-flip"}
 # The heads on which a loss's margin is defined, the default first.
@@ -46,25 +54,55 @@ def storage_of(keys: Keys) -> str:
     return keys.get("storage") or absolute(default_storage())
 
 
-def resolve(given: Keys, modality: str) -> Job:
-    """The whole job: `given` over the defaults for text or for images."""
+def usual_loss(multi_label: bool) -> str:
+    return "binary-cross-entropy" if multi_label else "softmax"
+
+
+def resolve(given: Keys, modality: str, multi_label: bool = False) -> Job:
+    """The whole job: `given` over the defaults for its data. Images with label sets get HCP."""
     given = without_none(given)
+    if hcp := modality == "image" and multi_label:
+        given = _hcp(given) | given
+    elif stray := [key for key in given if key.startswith("hypotheses.")]:
+        raise JobError(f"{stray[0]} is for images with label sets, as in a VOC-style folder. Leave it out.")
     usual_model = (
         "cnn-rand" if modality == "text" else "small-cnn" if given.get("data.name") == "digits" else "resnet-20"
     )
-    model, loss = given.get("model.name", usual_model), given.get("loss.name", "")
+    model, loss = given.get("model.name", usual_model), given.get("loss.name", usual_loss(multi_label))
     defaults = {
         "name": fresh_name(given, model),
         "storage": storage_of(given),
         "model.name": model,
         "model.head": HEADS.get(loss, ["linear"])[0],
+        "loss.name": loss,
         "loss.lambda": PAPER_LAMBDA[modality] if loss == "ical" else 0.0,
         "loss.margin": 2 if loss == "lsoftmax" else None,
         "train.augment": "none" if given.get("model.freeze") else AUGMENT.get(given.get("data.name", ""), "none"),
         **_model_args(given, model),
-        **_recipe(given, _recipe_of(given, model, modality), modality),
+        **_recipe(given, _hcp_recipe(given) if hcp else _recipe_of(given, model, modality), modality),
     }
     return _consistent(Job.model_validate(nest(defaults | given)))
+
+
+def _hcp(given: Keys) -> Keys:
+    model, mode = given.get("model.name", HCP_BACKBONE), given.get("hypotheses.mode", "shared")
+    freeze = given.get("model.freeze", mode != "crops" and _is_pretrained(given, model))
+    return {
+        "model.name": model,
+        "model.freeze": freeze,
+        "hypotheses.clusters": 10 if mode == "crops" else 0,
+        "hypotheses.stages": "image" if mode == "whole" else "both",
+        "hypotheses.rate_factor": 1.0 if freeze else 0.1,
+    }
+
+
+def _hcp_recipe(given: Keys) -> Keys:
+    trained = "fine-tuned" if _is_pretrained(given, given["model.name"]) else "untrained"
+    return HCP_RECIPES["frozen" if given["model.freeze"] else trained]
+
+
+def _is_pretrained(given: Keys, model: str) -> bool:
+    return ":" in model and bool(given.get("model.args.pretrained", True))
 
 
 def _consistent(job: Job) -> Job:
@@ -82,7 +120,7 @@ def _consistent(job: Job) -> Job:
 def _recipe_of(given: Keys, model: str, modality: str) -> Keys:
     if given.get("model.freeze"):
         return RECIPES["frozen"]
-    if ":" in model and given.get("model.args.pretrained", True):
+    if _is_pretrained(given, model):
         return RECIPES["fine-tuned"]
     return RECIPES.get(model, RECIPES[modality])
 

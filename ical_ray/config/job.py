@@ -44,11 +44,11 @@ class Data(Section):
     name: str | None = None
     """A built-in set. It is read from `data.path` if that is given, else downloaded."""
     path: str | None = None
-    """Your table, or the folder that holds a built-in set's files."""
+    """Your table or VOC-style folder, or the folder that holds a built-in set's files."""
     val_path: str | None = None
-    """A table of validation rows. Default: a stratified tenth of the training rows."""
+    """A table or folder of validation rows. Default: a stratified tenth of the training rows."""
     test_path: str | None = None
-    """A table of test rows. Default: the set's own, else a stratified tenth of all rows."""
+    """A table or folder of test rows. Default: the set's own, else a stratified tenth of all rows."""
     text_column: str | None = None
     """The column of texts. Inferred where only one reading is sensible."""
     image_column: str | None = None
@@ -61,22 +61,49 @@ class Data(Section):
 
 class Model(Section):
     name: str
-    """The backbone. Default: `cnn-rand` for text, `small-cnn` for `digits`, else `resnet-20`."""
+    """The backbone. Default: `cnn-rand` for text, `small-cnn` for `digits`, a ResNet-18 for HCP, else `resnet-20`."""
     args: dict[str, Any] = {}
     """The backbone's own settings, as in `model.args.dropout=0.3`."""
     vectors: str | None = None
     """Pretrained word vectors: a word2vec or GloVe file, or a gensim-data name. Without them, words start random."""
     freeze: bool = False
-    """Compute a pretrained backbone's features once, and train only the head on them."""
+    """Compute a pretrained backbone's features once, and train only the head. For HCP, on unless with `crops`."""
     head: Literal["linear", "bias-free", "normalised", "cosine"] = "linear"
     """`linear`, `bias-free`, `normalised` (unit rows) or `cosine` (unit features too). Some losses need one kind."""
     head_scale: PositiveFloat = 30.0
     """The logits of a `cosine` head are this many times the cosines."""
 
 
+class Hypotheses(Section):
+    mode: Literal["shared", "crops", "whole"] = "shared"
+    """`shared` pools every box from one feature map, `crops` runs the network on each, and `whole` takes no boxes."""
+    generator: Literal["edgeboxes", "bing", "gaussian", "uniform"] = "edgeboxes"
+    """What proposes the boxes: `edgeboxes`, `bing`, `gaussian` or `uniform`."""
+    model_dir: str | None = None
+    """The folder of BING's model. Default: it is downloaded."""
+    edge_model: str | None = None
+    """The structured-edge model for EdgeBoxes, a `model.yml.gz`. Default: gradient edges, which need none."""
+    count: Annotated[int, Field(ge=1, le=5000)] = 500
+    """Boxes proposed for each image. Scoring takes them all."""
+    clusters: Annotated[int, Field(ge=0, le=100)]
+    """Training takes the best box of each of this many clusters; 0 takes every box. Default: 10 for `crops`, else 0."""
+    stages: Literal["both", "image", "hypothesis"]
+    """`image` fine-tuning, `hypothesis` fine-tuning, or `both` in turn. Each has `train.epochs`."""
+    rate_factor: PositiveFloat
+    """Hypothesis fine-tuning has this share of image fine-tuning's rates."""
+    normalise: bool = True
+    """Scale each box's features to length 10, and subtract the training rows' mean."""
+    pool: Literal["logits", "probabilities"] = "logits"
+    """For a loss with a softmax, whether scoring takes the maximum over `logits` or over `probabilities`."""
+    own_size: bool = False
+    """For `whole`: run the network on the image at its own size, not warped to a square."""
+    max_side: Annotated[int, Field(ge=64, le=4096)] = 500
+    """A longer image is first shrunk to this many pixels."""
+
+
 class Loss(Section):
-    name: str = "softmax"
-    """The loss. `ical` is softmax plus the ICAL term."""
+    name: str
+    """The loss. Default: `softmax`, or for label sets `binary-cross-entropy`. `ical` is that plus the ICAL term."""
     args: dict[str, Any] = {}
     """The loss's own settings."""
     ical_lambda: NonNegativeFloat = Field(alias="lambda")
@@ -89,7 +116,7 @@ class Loss(Section):
 
 class Train(Section):
     epochs: PositiveInt
-    """Passes over the training rows. The model of the best validation epoch is kept."""
+    """Passes over the training rows, in each stage. The model of the best validation epoch is kept."""
     batch_size: PositiveInt
     """Rows a step, over all workers together."""
     seed: NonNegativeInt = 0
@@ -98,8 +125,12 @@ class Train(Section):
     """`adadelta`, `adagrad`, `adamw` or `sgd`."""
     learning_rate: PositiveFloat
     """Default: the model's, or the optimiser's usual one if you chose another optimiser."""
-    schedule: Literal["constant", "step", "one-cycle"] = "constant"
-    """`constant`, `step` (÷10 at 50% and 75% of the run) or `one-cycle` (which peaks at the learning rate)."""
+    conv_rate_factor: PositiveFloat | None = None
+    """An image backbone's share of the learning rate, up to its feature map. The head has the whole rate."""
+    fc_rate_factor: PositiveFloat | None = None
+    """Likewise for its layers after the feature map, such as AlexNet's fc6 and fc7."""
+    schedule: Literal["constant", "step", "thirds", "one-cycle"] = "constant"
+    """`constant`, `step` (÷10 at 50% and 75%), `thirds` (÷10 after each) or `one-cycle` (which peaks at the rate)."""
     momentum: Annotated[float, Field(ge=0, lt=1)] = 0.0
     """Nesterov momentum, for `sgd`."""
     weight_decay: NonNegativeFloat = 0.0
@@ -139,7 +170,7 @@ class Compare(Section):
     arms: Variants | None = None
     """Each arm's name and its dotted keys. The first arm is the baseline."""
     losses: list[str] | None = None
-    """Short for arms that differ in `loss.name`. Default: `softmax`, and `loss.name` or else `ical`."""
+    """Short for arms that differ in `loss.name`. Default: the default loss, and `loss.name` or else `ical`."""
     folds: PositiveInt | None = None
     """Stratified folds; 1 is the fixed split of `ical train`. Default: 1 if the data has test rows, else 5."""
     seeds: PositiveInt | None = None
@@ -169,9 +200,15 @@ class Job(Section):
     tracking: Tracking = Tracking()
     data: Data = Data()
     model: Model
+    hypotheses: Hypotheses | None = None  # for HCP alone
     loss: Loss
     train: Train
     scaling: Scaling = Scaling()
+
+    @property
+    def epochs(self) -> int:
+        """Of all stages together."""
+        return self.train.epochs * (2 if self.hypotheses and self.hypotheses.stages == "both" else 1)
 
 
 class StudyJob(Job):

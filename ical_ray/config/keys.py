@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Container, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any, get_origin
+from typing import Annotated, Any, get_args, get_origin
 
 from pydantic import TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
@@ -20,8 +20,9 @@ Keys = dict[str, Any]
 
 def _fields(section: type[Section], prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
     for name, field in section.model_fields.items():
-        if isinstance(field.annotation, type) and issubclass(field.annotation, Section):
-            yield from _fields(field.annotation, f"{name}.")
+        kind = next(iter(get_args(field.annotation)), field.annotation)  # a section may be optional
+        if isinstance(kind, type) and issubclass(kind, Section):
+            yield from _fields(kind, f"{name}.")
         else:
             yield prefix + (field.alias or name), field
 
@@ -31,7 +32,7 @@ FIELDS = dict(_fields(StudyJob))
 OPEN = {key for key, field in FIELDS.items() if get_origin(field.annotation) is dict}
 BRANCHES = {key.partition(".")[0] for key in FIELDS if "." in key} | OPEN
 _SHORT_FORMS = {"lr": "train.learning_rate", "wd": "train.weight_decay", "bs": "train.batch_size"}
-LOCATIONS = ("storage", "data.path", "data.val_path", "data.test_path")
+LOCATIONS = ("storage", "data.path", "data.val_path", "data.test_path", "hypotheses.model_dir", "hypotheses.edge_model")
 STUDY = ("compare.", "tune.")
 # Keys that hold `Variants`, and the form in which one of their keys is set: `compare.arms.NAME.KEY`.
 VARIANTS = ("compare.arms", "compare.data", "compare.models")

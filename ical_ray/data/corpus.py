@@ -10,37 +10,69 @@ from typing import Any, Literal
 import numpy as np
 import pyarrow as pa
 
+from ical_ray.analysis.average_precision import MapMethod
+
 Modality = Literal["text", "image"]
 SPLITS = ("train", "val", "test")
 # The inputs and label names of one split. An input is a text, or the bytes of an image file.
 Rows = tuple[Sequence[str] | Sequence[bytes], Sequence[str]]
+# Where a row may have any number of labels, each class is one of these in it. `UNSURE` is VOC's "difficult": the
+# class is trained as absent there, and the row is left out of that class's scores.
+PRESENT, ABSENT, UNSURE = 1, 0, -1
+LabelSets = tuple[Sequence[str] | Sequence[bytes], Sequence[Mapping[str, int]]]
 
 
 @dataclass(frozen=True)
 class Corpus:
     modality: Modality
     inputs: pa.Array
-    labels: np.ndarray  # (N,) indices into `classes`
+    labels: np.ndarray  # (N,) indices into `classes`; or for label sets (N, K), of PRESENT, ABSENT and UNSURE
     classes: list[str]
     given_split: np.ndarray  # (N,) indices into SPLITS: where the source put each row
     tokenizer: str = "words"
     image_shape: tuple[int, int, int] | None = None  # height, width and channels, where all images have the same
     repeats_may_cross_splits: bool = False  # as they do in the papers' experiments
+    map_method: MapMethod = "all-points"
     inferred_keys: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(cls, modality: Modality, splits: Mapping[str, Rows], **settings: Any) -> "Corpus":
         names = [label for _, labels in splits.values() for label in labels]
         numbers = {name: number for number, name in enumerate(sorted(set(names)))}
+        labels = np.array([numbers[name] for name in names], dtype=np.int64)
+        return cls._joined(modality, splits, labels, list(numbers), settings)
+
+    @classmethod
+    def of_sets(cls, modality: Modality, splits: Mapping[str, LabelSets], **settings: Any) -> "Corpus":
+        sets = [labels for _, own in splits.values() for labels in own]
+        numbers = {name: number for number, name in enumerate(sorted(set().union(*sets)))}
+        labels = np.full((len(sets), len(numbers)), ABSENT, dtype=np.int8)
+        for row, own in zip(labels, sets, strict=True):
+            row[[numbers[name] for name in own]] = list(own.values())
+        return cls._joined(modality, splits, labels, list(numbers), settings)
+
+    @classmethod
+    def _joined(
+        cls,
+        modality: Modality,
+        splits: Mapping[str, Rows | LabelSets],
+        labels: np.ndarray,
+        classes: list[str],
+        settings: dict[str, Any],
+    ) -> "Corpus":
         inputs = [item for items, _ in splits.values() for item in items]
         return cls(
             modality,
             pa.array(inputs, pa.large_string() if modality == "text" else pa.large_binary()),
-            np.array([numbers[name] for name in names], dtype=np.int64),
-            list(numbers),
+            labels,
+            classes,
             np.repeat([SPLITS.index(split) for split in splits], [len(labels) for _, labels in splits.values()]),
             **settings,
         )
+
+    @property
+    def multi_label(self) -> bool:
+        return self.labels.ndim == 2
 
     def rows_in(self, split: str) -> np.ndarray:
         return np.flatnonzero(self.given_split == SPLITS.index(split))

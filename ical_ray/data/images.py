@@ -11,6 +11,14 @@ from PIL import Image, ImageOps
 from ical_ray.errors import JobError
 
 ImageSource = bytes | str | os.PathLike[str] | np.ndarray | Image.Image
+SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm")
+SHORTEST_SIDE = 64  # AlexNet has no output for less than 63 pixels
+
+
+def image_files(folder: Path, pattern: str = "*") -> list[Path]:
+    """Hidden files, and those in hidden folders, are passed over."""
+    found = (path for path in folder.glob(pattern) if path.suffix.lower() in SUFFIXES)
+    return sorted(path for path in found if not any(part[0] == "." for part in path.relative_to(folder).parts))
 
 
 def decode(
@@ -21,6 +29,14 @@ def decode(
     fit = Image.Image.resize if squash else ImageOps.fit
     fitted = (fit(_open(image).convert("L" if channels == 1 else "RGB"), (width, height), method) for image in images)
     return np.array([np.asarray(image) for image in fitted], dtype=np.uint8).reshape(-1, *shape)
+
+
+def decode_whole(image: ImageSource, longest_side: int) -> tuple[np.ndarray, tuple[int, int]]:
+    """One RGB image (H, W, 3), uncut and shrunk only if it is longer than that; and its former width and height."""
+    opened = _open(image).convert("RGB")
+    scale = min(longest_side / max(opened.size), 1)
+    width, height = (max(round(scale * side), SHORTEST_SIDE) for side in opened.size)
+    return np.array(opened.resize((width, height), Image.Resampling.BILINEAR)), opened.size
 
 
 def _open(image: ImageSource) -> Image.Image:
@@ -45,11 +61,11 @@ def read_checked(path: Path) -> bytes:
     return path.read_bytes()
 
 
-def thumbnail(image: ImageSource, pixels: int) -> bytes:
-    """A PNG file, no larger than a square of this side."""
+def thumbnail(image: ImageSource, pixels: int, kind: str = "PNG") -> bytes:
+    """An image file, no larger than a square of this side."""
     small = _open(image).convert("RGB")
     small.thumbnail((pixels, pixels))
-    small.save(file := io.BytesIO(), "PNG")
+    small.save(file := io.BytesIO(), kind)
     return file.getvalue()
 
 

@@ -1,5 +1,6 @@
 """A job's `data.*` keys → its corpus."""
 
+import os
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -11,15 +12,17 @@ from ical_ray.data.columns import named_column, only_other_column
 from ical_ray.data.corpus import Corpus, Modality, Rows
 from ical_ray.data.digits import read_digits
 from ical_ray.data.image_sets import IMAGE_SETS, read_image_set
-from ical_ray.data.images import read_checked
+from ical_ray.data.images import SUFFIXES, image_files, read_checked
 from ical_ray.data.sentence_sets import SETS, read_sentence_set
 from ical_ray.data.tables import read_table
+from ical_ray.data.voc import read_voc2007, read_voc_folders
 from ical_ray.errors import JobError, suggestion
 
 BUILT_IN: dict[str, Callable[[str, str | None], Corpus]] = {
     "digits": read_digits,
     **dict.fromkeys(SETS, read_sentence_set),
     **dict.fromkeys(IMAGE_SETS, read_image_set),
+    "voc2007": read_voc2007,
 }
 
 
@@ -39,11 +42,16 @@ def read_corpus(data: Data, modality: Modality | None = None, trained_on: Data |
                 raise JobError(f"data.{key} is for your own tables, not for data.name={data.name}. Leave one out.")
         return BUILT_IN[data.name](data.name, data.path)
     if data.path is None:
-        raise JobError(f"No data. Set data.path to your table, or data.name to one of {', '.join(BUILT_IN)}.")
+        raise JobError(f"No data. Set data.path to your table or folder, or data.name to one of {', '.join(BUILT_IN)}.")
     if data.text_column and data.image_column:
         raise JobError("A model reads texts or images. Set only one of data.text_column and data.image_column.")
     given = {"train": data.path, "val": data.val_path, "test": data.test_path}
     paths = {split: Path(path) for split, path in given.items() if path}
+    if paths["train"].is_dir():
+        for key in "text_column", "image_column", "label_column":
+            if getattr(data, key) is not None:
+                raise JobError(f"data.{key} is for tables, and {data.path} is a folder. Leave it out.")
+        return read_voc_folders(paths)
     tables = {split: read_table(path) for split, path in paths.items()}
     columns = tables["train"].column_names
     if len(columns) < 2:
@@ -59,7 +67,11 @@ def read_corpus(data: Data, modality: Modality | None = None, trained_on: Data |
 def read_inputs(
     path: Path, modality: Modality, data: Data, trained_on: Data
 ) -> tuple[pa.Table, list[str] | list[Path]]:
-    """A table that needs no labels, and the texts or image paths in it."""
+    """A table that needs no labels, and the texts or image paths in it. An image or a folder makes its own table."""
+    if modality == "image" and (path.is_dir() or path.suffix.lower() in SUFFIXES):
+        if not (files := image_files(path, "**/*") if path.is_dir() else [path]):
+            raise JobError(f"{path} holds no image file ({', '.join(SUFFIXES)}).")
+        return pa.table({"image": [os.fsencode(file).decode(errors="replace") for file in files]}), files
     table, key = read_table(path), f"{modality}_column"
     columns = table.column_names
     column = named_column(modality, columns, path, getattr(data, key), getattr(trained_on, key))

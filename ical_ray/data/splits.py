@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ical_ray.data.corpus import Corpus, hash64
+from ical_ray.data.corpus import PRESENT, Corpus, hash64
 from ical_ray.errors import JobError
 
 HELD_OUT_SHARE = 0.1
@@ -42,7 +42,12 @@ def split_rows(corpus: Corpus) -> Split:
             log.warning(
                 "%d of the %d %s rows are also training rows, which flatters their score", shared, len(rows), name
             )
-    return Split(train, val, test)
+    if not _can_be_scored(split := Split(train, val, test), corpus):
+        raise JobError(
+            "No validation row, or no test row, has a label, so there is nothing to score. "
+            "Label more rows, or give data.val_path and data.test_path."
+        )
+    return split
 
 
 def fold_rows(corpus: Corpus, folds: int) -> list[Split]:
@@ -50,15 +55,31 @@ def fold_rows(corpus: Corpus, folds: int) -> list[Split]:
     rows, val, groups = corpus.rows_in("train"), corpus.rows_in("val"), _groups(corpus)
     _, first, group_of = np.unique(groups[rows], return_index=True, return_inverse=True)
     # The groups are dealt out class by class, like cards.
-    fold_of = np.argsort(np.argsort(corpus.labels[rows][first], kind="stable"))[group_of] % folds
+    fold_of = np.argsort(np.argsort(_strata(corpus.labels[rows])[first], kind="stable"))[group_of] % folds
     splits = []
     for fold in range(folds):
         train, test = rows[fold_of != fold], rows[fold_of == fold]
         split = Split(train, val, test) if len(val) else Split(*hold_out(train, corpus.labels, groups), test)
-        if not len(split.val) or not len(test):
+        if not _can_be_scored(split, corpus):
             raise JobError(f"{len(first)} distinct rows are too few for compare.folds={folds}. Choose another number.")
         splits.append(split)
     return splits
+
+
+def _can_be_scored(split: Split, corpus: Corpus) -> bool:
+    return all(len(_classes_in(corpus.labels[rows])) for rows in (split.val, split.test))
+
+
+def _classes_in(labels: np.ndarray) -> np.ndarray:
+    return np.unique(labels) if labels.ndim == 1 else np.flatnonzero((labels == PRESENT).any(axis=0))
+
+
+def _strata(labels: np.ndarray) -> np.ndarray:
+    """Each row's class. Of several it is the rarest, which is the likeliest to be missing from a split; of none, −1."""
+    if labels.ndim == 1:
+        return labels
+    present = labels == PRESENT
+    return np.where(present.any(axis=1), np.where(present, present.sum(axis=0), np.inf).argmin(axis=1), -1)
 
 
 def _groups(corpus: Corpus) -> np.ndarray:
@@ -69,11 +90,14 @@ def _groups(corpus: Corpus) -> np.ndarray:
 
 
 def _check_classes(corpus: Corpus, train: np.ndarray) -> None:
-    if len(unseen := np.setdiff1d(corpus.labels, corpus.labels[train])):
+    if len(unseen := np.setdiff1d(_classes_in(corpus.labels), _classes_in(corpus.labels[train]))):
         names = ", ".join(repr(corpus.classes[number]) for number in unseen[:5])
         raise JobError(
             f"No training row has the label {names}, which validation or test rows have. Check its spelling."
         )
+    if corpus.multi_label and len(corpus.classes) < 2:
+        named = f"only the class {corpus.classes[0]!r}" if corpus.classes else "no class"
+        raise JobError(f"The labels name {named}, and a classifier needs two.")
     if len(corpus.classes) < 2:
         raise JobError(
             f"Every row has the label {corpus.classes[0]!r}, and a classifier needs two. Check data.label_column."
@@ -87,15 +111,16 @@ def hold_out(rows: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> tuple[
     """
     names, first, group_of = np.unique(groups[rows], return_index=True, return_inverse=True)
     row_labels = labels[rows]
-    group_labels = row_labels[first]
+    group_labels = _strata(row_labels)[first]
     # Groups queue by how far into their class they lie, so that any head of the queue is stratified. Each class's
     # last group stays out of it.
     position = np.full(len(names), np.inf)
     for label in np.unique(group_labels):
         members = np.flatnonzero(group_labels == label)
         position[members] = (np.arange(len(members)) + 0.5) / len(members)
-    for label in np.unique(row_labels):
-        position[group_of[row_labels == label].max()] = np.inf
+    for label in _classes_in(row_labels):
+        has_it = row_labels == label if labels.ndim == 1 else row_labels[:, label] == PRESENT
+        position[group_of[has_it].max()] = np.inf
     queue = np.argsort(position, kind="stable")[: np.isfinite(position).sum()]
     held = np.isin(group_of, queue[: max(round(HELD_OUT_SHARE * len(names)), 1)])
     return rows[~held], rows[held]

@@ -1,6 +1,7 @@
 """The steps that prepare a corpus, as functions on Arrow batches. Ray Data runs them."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
@@ -9,12 +10,20 @@ import pyarrow.compute as pc
 from ical_ray.data import images, tokens
 
 
+def nothing() -> np.ndarray:
+    return np.empty(0)
+
+
 @dataclass(frozen=True)
 class Prepared:
     """A whole corpus as arrays. It depends on no split, seed or loss."""
 
-    inputs: np.ndarray  # (N, max_tokens) int32 into `lexicon`; (N, height, width, channels) uint8; or (N, d) float32
-    lexicon: list[str]
+    # Tokens (N, max_tokens) into `lexicon`, pixels (N, height, width, channels), or features (N, d). For HCP, the
+    # features of all boxes (N, 1 + count, d), the whole image and the chosen crops (N, 1 + m, size, size, 3), or none.
+    inputs: np.ndarray = field(default_factory=nothing)
+    lexicon: list[str] = field(default_factory=list)
+    boxes: np.ndarray = field(default_factory=nothing)  # (N, 1 + count, 4)
+    chosen: np.ndarray = field(default_factory=nothing)  # (N, m) places in `boxes`
 
 
 def tokenize_batch(batch: pa.Table, tokenizer: str, max_tokens: int) -> pa.Table:
@@ -33,15 +42,28 @@ def decode_batch(batch: pa.Table, shape: tuple[int, int, int], interpolation: st
     return with_rows(batch, images.decode(batch["input"].to_pylist(), shape, interpolation, squash))
 
 
+def as_batch(inputs: pa.Array, earlier: Mapping[str, np.ndarray]) -> pa.Table:
+    """A corpus as a step meets it, with what earlier steps made of it."""
+    columns = {name: _cells(array) for name, array in earlier.items()}
+    return pa.table({"row": np.arange(len(inputs)), "input": inputs} | columns)
+
+
 def with_rows(batch: pa.Table, array: np.ndarray) -> pa.Table:
+    return pa.table({"row": batch["row"], "input": _cells(array)})
+
+
+def _cells(array: np.ndarray) -> pa.Array:
     """Each row's array as one binary cell, which Parquet stores and reads far faster than a list of numbers."""
-    cell = pa.binary(array[0].nbytes)
-    return pa.table(
-        {"row": batch["row"], "input": pa.Array.from_buffers(cell, len(array), [None, pa.py_buffer(array)])}
-    )
+    return pa.Array.from_buffers(pa.binary(array[0].nbytes), len(array), [None, pa.py_buffer(array)])
 
 
-def as_array(table: pa.Table, dtype: str, shape: tuple[int, ...]) -> np.ndarray:
-    """The prepared rows, back in the corpus's order."""
-    cells = table.sort_by("row")["input"].combine_chunks()
-    return np.frombuffer(cells.buffers()[1], dtype, count=len(cells) * int(np.prod(shape))).reshape(-1, *shape)
+def as_array(tables: Iterable[pa.Table], dtype: str, shape: tuple[int, ...]) -> np.ndarray:
+    """The prepared rows, back in the corpus's order. Only one table is held beside them."""
+    array, found = np.empty(shape, dtype), 0
+    for batch in (batch for table in tables for batch in table.to_batches() if len(batch)):
+        cells, found = batch["input"], found + len(batch)
+        values = np.frombuffer(cells.buffers()[1], dtype, len(cells) * array[0].size, cells.offset * array[0].nbytes)
+        array[batch["row"].to_numpy()] = values.reshape(-1, *shape[1:])
+    if found != len(array):
+        raise ValueError(f"{found} of {len(array)} rows are there")
+    return array

@@ -31,14 +31,19 @@ class Outputs:
 class Loss(nn.Module):
     """Called as `loss(outputs, labels)`, in training only. Returns each row's loss, (B,)."""
 
+    # For label sets: whether a class's score is its softmax among the classes, rather than its own sigmoid,
+    classes_compete = False
+    # and whether each bias starts at its class's log-odds, so that the first steps need not go into learning those.
+    starts_at_prior = False
+
     def __init__(self, setting: Setting) -> None:
         super().__init__()
         self.setting = setting
 
 
 def is_true_class(logits: Tensor, labels: Tensor) -> Tensor:
-    """(B, K) booleans."""
-    return torch.arange(logits.shape[1], device=logits.device) == labels[:, None]
+    """(B, K) booleans, which label sets are already."""
+    return labels if labels.ndim == 2 else torch.arange(logits.shape[1], device=logits.device) == labels[:, None]
 
 
 def require_between(low: float, high: float, **values: float) -> None:

@@ -7,7 +7,7 @@ from ical_ray.losses.base import Loss, Outputs, is_true_class
 
 
 class Hinge(Loss):
-    """Σⱼ max(0, 1 − tⱼfⱼ), for logits f (B, K), where t is +1 for the true class and −1 for the others."""
+    """Σⱼ max(0, 1 − tⱼfⱼ), for logits f (B, K), where t is +1 for a true class and −1 for the others."""
 
     power = 1
 
@@ -17,4 +17,6 @@ class Hinge(Loss):
 
 
 class SquaredHinge(Hinge):
+    """For label sets, this is Eq. 4 of the HCP supplement."""
+
     power = 2

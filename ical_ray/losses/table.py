@@ -1,17 +1,16 @@
 """`loss.name` → the loss. A factory takes a `Setting`, and its keyword-only parameters are its `loss.args`."""
 
-from collections.abc import Callable
-
 from ical_ray.losses.base import Loss
 from ical_ray.losses.centre import Centre
 from ical_ray.losses.cosine_margins import ArcFace, CosFace
 from ical_ray.losses.hinge import Hinge, SquaredHinge
+from ical_ray.losses.label_sets import Asymmetric, BinaryCrossEntropy, CrossEntropy, LabelWise, PairwiseRanking, Squared
 from ical_ray.losses.lsoftmax import LSoftmax
 from ical_ray.losses.mma import MMA
 from ical_ray.losses.pairs import Contrastive, Triplet
 from ical_ray.losses.softmax import LabelSmoothing, Softmax
 
-LOSSES: dict[str, Callable[..., Loss]] = {
+LOSSES: dict[str, type[Loss]] = {
     "softmax": Softmax,
     "ical": Softmax,  # the ICAL term can join any loss, so the learner adds it; this name only sets a default λ
     "lsoftmax": LSoftmax,
@@ -25,5 +24,20 @@ LOSSES: dict[str, Callable[..., Loss]] = {
     "arcface": ArcFace,
     "label-smoothing": LabelSmoothing,
 }
+SET_LOSSES: dict[str, type[Loss]] = {
+    "binary-cross-entropy": BinaryCrossEntropy,
+    "ical": BinaryCrossEntropy,
+    "asymmetric": Asymmetric,
+    "squared": Squared,
+    "cross-entropy": CrossEntropy,
+    "hinge": Hinge,
+    "squared-hinge": SquaredHinge,
+    "label-wise": LabelWise,
+    "pairwise-ranking": PairwiseRanking,
+}
 # Those whose own term has no gradient for the head.
 ON_FEATURES = ("centre", "contrastive", "triplet")
+
+
+def losses_for(multi_label: bool) -> dict[str, type[Loss]]:
+    return SET_LOSSES if multi_label else LOSSES

@@ -1,6 +1,6 @@
 """A backbone under a linear head."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
@@ -14,6 +14,10 @@ class Backbone(nn.Module):
 
     width: int
     scoring_rows = 256  # a batch that fits in memory when there is no gradient to keep
+
+    def unresized(self, inputs: Tensor) -> Tensor:
+        """The features of images at the size that they have, which `forward` may change."""
+        return self(inputs)
 
 
 class CachedFeatures(Backbone):
@@ -46,7 +50,7 @@ class Head(nn.Linear):
         with torch.autocast(features.device.type, enabled=False):
             features = features.to(self.weight.dtype)
             if self.kind == "cosine":
-                features = self.scale * F.normalize(features, dim=1)
+                features = self.scale * F.normalize(features, dim=-1)
             return F.linear(features, self.class_vectors, self.bias)
 
 
@@ -55,5 +59,17 @@ class Classifier(nn.Module):
         super().__init__()
         self.backbone, self.head = backbone, head
 
-    def forward(self, inputs: Tensor) -> Tensor:
-        return self.head(self.backbone(inputs))
+    @property
+    def scoring_rows(self) -> int:
+        return self.backbone.scoring_rows
+
+    def features(self, inputs: Any) -> Tensor:
+        return self.backbone(inputs)
+
+    def logits(self, features: Tensor) -> Tensor:
+        """(B, K), as the loss meets them."""
+        return self.head(features)
+
+    def forward(self, inputs: Any) -> Tensor:
+        """The class scores (B, K)."""
+        return self.logits(self.features(inputs))

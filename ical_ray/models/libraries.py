@@ -45,7 +45,10 @@ class LibraryBackbone(Backbone):
             planes = F.interpolate(planes, (self.resize, self.resize), mode=self.interpolation, antialias=True)
             images = planes.clamp(0, 255).permute(0, 2, 3, 1)
         start = round((self.resize - self.crop) / 2)
-        return self.network(self.standardise(images[:, start : start + self.crop, start : start + self.crop]))
+        return self.unresized(images[:, start : start + self.crop, start : start + self.crop])
+
+    def unresized(self, inputs: Tensor) -> Tensor:
+        return self.network(self.standardise(inputs))
 
     @staticmethod
     def names() -> list[str]:

@@ -24,11 +24,15 @@ def data_uri(kind: str, content: bytes) -> str:
     return f"data:{kind};base64,{base64.b64encode(content).decode()}"
 
 
-def by_epoch(lines: Sequence[tuple[Series, str]], label: str, kept: int | None = None) -> str:
-    """Each line is its values and its colour."""
+def by_epoch(
+    lines: Sequence[tuple[Series, str]], label: str, kept: int | None = None, second_stage: int | None = None
+) -> str:
+    """Each line is its values and its colour. The epochs from `second_stage` on are shaded."""
     axes = _axes("Epoch", label)
     for values, own in lines:
         axes.plot(range(1, len(values) + 1), values, color=own, marker="o", markersize=3 * (len(values) <= 30))
+    if second_stage:
+        axes.axvspan(second_stage - 0.5, len(lines[0][0]) + 0.5, color="#f1f3f5", zorder=0)
     if kept:
         axes.axvline(kept, color=COLOURS[0], linestyle=":", linewidth=1)
     _whole_ticks(axes)
@@ -48,11 +52,16 @@ def confusion_by_angle(degrees: np.ndarray, error_rates: np.ndarray) -> str:
 
 
 def score_by_value(
-    key: str, marks: dict[str, list[tuple[float, float]]], control: float | None, scores: Series, log: bool
+    key: str,
+    marks: dict[str, list[tuple[float, float]]],
+    control: float | None,
+    scores: Series,
+    log: bool,
+    measure: str,
 ) -> str:
     """`marks` holds the `finished`, `stopped` and `winner` points. `scores` sets the scale, the same in every chart."""
     axes = _axes(
-        {"loss.lambda": "λ (loss.lambda)", "loss.margin": "m (loss.margin)"}.get(key, key), "Validation accuracy, %"
+        {"loss.lambda": "λ (loss.lambda)", "loss.margin": "m (loss.margin)"}.get(key, key), f"Validation {measure}, %"
     )
     if control is not None:
         axes.axhline(control, color=COLOURS[0], linestyle="--", linewidth=1)

@@ -9,7 +9,7 @@ import numpy as np
 from ical_ray.analysis.angles import angle_matrix, closest_pairs
 from ical_ray.analysis.scores import confusion_matrix, pair_errors
 from ical_ray.runs.folder import Run
-from ical_ray.tasks import single_label
+from ical_ray.tasks.single_label import SingleLabel
 
 MOST_CLASSES = 12
 FULL_COLOUR_AT = 0.25  # of a class's rows
@@ -34,7 +34,7 @@ class Matrices:
 def matrices_of(run: Run) -> Matrices:
     result, snapshots = run.result(), run.snapshots()
     (logits, truth), val_truth = run.predictions("test"), run.predictions("val")[1]
-    called, vectors = single_label.predicted(logits), snapshots.pop("kept")["class_vectors"]
+    called, vectors = SingleLabel.predicted(logits), snapshots.pop("kept")["class_vectors"]
     shown = _shown(truth, called, vectors)
     moments = [(result["best_epoch"], truth, called, vectors)] + [
         (epoch, val_truth, snapshots[f"epoch-{epoch}"]["predicted"], snapshots[f"epoch-{epoch}"]["class_vectors"])

@@ -8,9 +8,8 @@ import numpy as np
 from ical_ray.report import charts
 from ical_ray.report.matrices import matrices_of
 from ical_ray.report.page import write_page
-from ical_ray.report.sentences import Row, cells
+from ical_ray.report.sentences import Row, cells, measure_of
 from ical_ray.runs.study import Study
-from ical_ray.tasks.single_label import SELECT_BY
 
 
 def write_comparison_report(study: Study, findings: dict[str, Any]) -> None:
@@ -33,7 +32,12 @@ def _cell(study: Study, arms: Sequence[Row]) -> dict[str, Any]:
     return {
         "arms": arms,
         "reach": max(ends) or 0.01,  # of the intervals' axis, to either side of zero
-        "accuracy_chart": finished and chart(SELECT_BY, 100, "Validation accuracy, %"),
+        "score_chart": finished
+        and chart(arms[0]["metric"].replace("test", "val"), 100, f"Validation {measure_of(arms[0])}, %"),
         "angle_chart": finished and chart("min_angle_degrees", 1, "Smallest angle, degrees"),
-        "matrices": [(arm["name"], matrices_of(study.trial(arm["trials"][0]))) for arm in finished.values()],
+        "matrices": [
+            (arm["name"], matrices_of(study.trial(arm["trials"][0])))
+            for arm in finished.values()
+            if "class_ap" not in arm
+        ],
     }

@@ -8,6 +8,7 @@ from ical_ray.report import charts
 from ical_ray.report.of_run import sections
 from ical_ray.report.page import write_page
 from ical_ray.runs.study import Study
+from ical_ray.tasks.measures import word_for
 
 
 def write_search_report(study: Study, findings: dict[str, Any], corpus: Corpus) -> None:
@@ -24,7 +25,9 @@ def write_search_report(study: Study, findings: dict[str, Any], corpus: Corpus) 
                 marks[kind].append((value, 100 * trial[metric]))
         if any(marks.values()):
             scores = [100 * trial[metric] for trial in scored]
-            drawn[key] = charts.score_by_value(key, marks, 100 * control[metric] if control else None, scores, log)
+            drawn[key] = charts.score_by_value(
+                key, marks, 100 * control[metric] if control else None, scores, log, word_for(metric)
+            )
     run = sections(study.winner, corpus)
     write_page(
         study, "search.html", finding=findings["finding"], search=findings, charts=drawn, control=control, run=run

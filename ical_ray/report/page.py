@@ -6,6 +6,7 @@ import jinja2
 
 from ical_ray.report import charts, sentences
 from ical_ray.runs.stored import REPORT, Stored
+from ical_ray.tasks.measures import score_in
 
 
 def write_page(owner: Stored, template: str, **values: Any) -> None:
@@ -16,7 +17,7 @@ def write_page(owner: Stored, template: str, **values: Any) -> None:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals |= {"words": sentences, "colour": charts.colour}
+    environment.globals |= {"words": sentences, "colour": charts.colour, "score_in": score_in}
     environment.filters |= {name: getattr(sentences, name) for name in ("percent", "degrees", "points", "interval")}
     name = owner.folder.path().rpartition("/")[2]
     owner.folder.write(REPORT, environment.get_template(template).render(name=name, **values).encode(errors="replace"))

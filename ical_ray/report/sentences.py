@@ -4,6 +4,8 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
+from ical_ray.tasks.measures import measure_in, score_in, word_for
+
 Row = dict[str, Any]  # an arm or a trial, as in the JSON
 
 
@@ -41,6 +43,8 @@ def _quoted(name: str) -> str:
 
 def run_finding(result: dict[str, Any]) -> str:
     metrics = result["metrics"]
+    if measure_in(metrics) == "map":
+        return _label_sets_finding(result)
     score = f"The model labels {metrics['test_accuracy']:.1%} of {counted(metrics['test_rows'], 'test row')} correctly."
     if not result["confused"]:
         return score
@@ -54,6 +58,47 @@ def run_finding(result: dict[str, Any]) -> str:
         f"{score} {share} between {_listed([_quoted(name) for name in pair['classes']])}, "
         f"whose class vectors stand {degrees(pair['angle_degrees'])} apart."
     )
+
+
+def _label_sets_finding(result: dict[str, Any]) -> str:
+    metrics, ((worst, its_scores), *_) = result["metrics"], by_ap(result["classes"])
+    score = f"The model's mAP on {counted(metrics['test_rows'], 'test row')} is {metrics['test_map']:.1%}."
+    return (
+        score if its_scores["ap"] == 1 else f"{score} Its weakest class is {_quoted(worst)}, at {its_scores['ap']:.1%}."
+    )
+
+
+def by_ap(classes: dict[str, Row]) -> list[tuple[str, Row]]:
+    return sorted(classes.items(), key=lambda item: 2 if item[1]["ap"] is None else item[1]["ap"])
+
+
+def left_out(metrics: dict[str, Any]) -> str | None:
+    names = metrics.get("classes_left_out")
+    return (
+        f"No test row has {_listed([_quoted(name) for name in names])}, so mAP and F1 leave that out."
+        if names
+        else None
+    )
+
+
+def hypotheses_of(job: dict[str, Any]) -> str:
+    """From a whole job's dotted keys."""
+    if job["hypotheses.mode"] == "whole":
+        return "the whole image" + " at its own size" * job["hypotheses.own_size"]
+    edges = "structured" if job.get("hypotheses.edge_model") else "gradient"
+    source = {
+        "edgeboxes": f"EdgeBoxes on {edges} edges",
+        "bing": "BING",
+        "gaussian": "a Gaussian",
+        "uniform": "a uniform draw",
+    }
+    how = "each cropped" if job["hypotheses.mode"] == "crops" else "pooled from one feature map"
+    return f"{job['hypotheses.count']} boxes from {source[job['hypotheses.generator']]}, {how}"
+
+
+def measure_of(scores: dict[str, Any]) -> str:
+    """`accuracy` or `mAP`, for an arm or for metrics."""
+    return word_for(scores.get("metric") or measure_in(scores))
 
 
 def correlation_finding(correlation: float) -> str:
@@ -134,7 +179,7 @@ def _with_gaps(arms: Sequence[Row]) -> str:
 
 
 def by_score(trials: Sequence[Row]) -> list[Row]:
-    return sorted(trials, key=lambda trial: 1 if trial["val_accuracy"] is None else -trial["val_accuracy"])
+    return sorted(trials, key=lambda trial: 1 if (score := score_in(trial, "val")) is None else -score)
 
 
 def trial_status(trial: Row, best: str) -> str:
@@ -146,10 +191,10 @@ def trial_status(trial: Row, best: str) -> str:
 def search_finding(findings: dict[str, Any], result: dict[str, Any]) -> str:
     trials, metrics = findings["trials"], result["metrics"]
     best = next(trial for trial in trials if trial["name"] == findings["best_trial"])
-    ties = sum(trial["val_accuracy"] == best["val_accuracy"] for trial in trials) - 1
+    ties = sum(score_in(trial, "val") == score_in(best, "val") for trial in trials) - 1
     tied = f" (as {'does' if ties == 1 else 'do'} {counted(ties, 'other')})" if ties else ""
     return (
-        f"The best of {counted(len(trials), 'trial')} is {best['label']}, which scores {best['val_accuracy']:.1%} on "
-        f"{counted(metrics['val_rows'], 'validation row')}{tied}, and {metrics['test_accuracy']:.1%} on the test rows. "
-        "That is no verdict, since the winner was selected for its score."
+        f"The best of {counted(len(trials), 'trial')} is {best['label']}, which scores {score_in(best, 'val'):.1%} on "
+        f"{counted(metrics['val_rows'], 'validation row')}{tied}, and {score_in(metrics, 'test'):.1%} on the test "
+        "rows. That is no verdict, since the winner was selected for its score."
     )

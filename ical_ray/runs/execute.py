@@ -10,14 +10,17 @@ import torch
 from ical_ray.analysis.angles import closest_pairs
 from ical_ray.config.job import Job
 from ical_ray.errors import DivergedError
+from ical_ray.models.hcp import HypothesisClassifier
 from ical_ray.runs import checkpoints
-from ical_ray.runs.folder import BLUEPRINT, HISTORY, RESULT, WEIGHTS, Run
+from ical_ray.runs.folder import BLUEPRINT, HISTORY, PROPOSALS, RESULT, WEIGHTS, Run
 from ical_ray.runs.progress import Progress
 from ical_ray.runs.stored import FORMAT
-from ical_ray.tasks import single_label
+from ical_ray.tasks.blueprint import Blueprint
 from ical_ray.tasks.examples import Examples
 from ical_ray.tasks.learners import build_learner
-from ical_ray.training.feed import Feed, logits_of
+from ical_ray.tasks.stages import View, scored_places, views_of
+from ical_ray.tasks.table import task_of
+from ical_ray.training.feed import located, logits_of
 from ical_ray.training.group import Group
 from ical_ray.training.loop import Hooks, State, fit
 
@@ -44,9 +47,8 @@ class _Execution:
         self.job, self.train, self.on_epoch = job, job.train, on_epoch
         self.examples, self.run, self.group = examples, run, group
         self.learner = build_learner(job, examples, group)
-        rows = examples.split.train
-        inputs, labels = torch.from_numpy(examples.inputs[rows]), torch.from_numpy(examples.labels[rows])
-        self.feed = Feed(inputs, labels, job.train.batch_size, job.train.seed, group)
+        self.task, (self.views, self.scoring) = task_of(examples.blueprint), views_of(job, examples)
+        self.stages = [views.stage(job, examples, group) for views in self.views]
         self.state = checkpoints.restore(run.checkpoints, self.learner)
         self.first_step, self.reported_epochs = self.state.step, len(self.state.history)
         self.began = self.reported_at = self.saved_at = time.monotonic()
@@ -55,35 +57,40 @@ class _Execution:
         leaders = {"report": self.report, "checkpoint": self.checkpoint} if self.group.leads else {}
         fit(
             self.learner,
-            self.feed,
+            self.stages,
             Hooks(self.validate, goes_on=self.goes_on, **leaders),
-            epochs=self.train.epochs,
             seed=self.train.seed,
-            select_by=single_label.SELECT_BY,
+            select_by=self.task.select_by,
             checkpoint_seconds=60 * self.train.checkpoint_minutes,
             state=self.state,
         )
-        val_logits, test_logits = self.logits(self.examples.split.val), self.logits(self.examples.split.test)
+        logits, boxes = self.score(self.scoring, np.concatenate([self.examples.split.val, self.examples.split.test]))
         if self.group.leads:
-            self.publish(val_logits, test_logits)
+            self.publish(logits, boxes)
 
-    def logits(self, rows: np.ndarray) -> np.ndarray:
-        inputs = torch.from_numpy(self.examples.inputs[rows])
-        model, classes = self.learner.model, len(self.examples.blueprint.classes)
-        logits = logits_of(model, inputs, classes, self.group).numpy()
-        if not np.isfinite(logits).all():
+    def score(self, view: View, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        """The logits, and where HCP's kept model is scored, each class's best box (N, K, 4)."""
+        model, examples, boxes = self.learner.model, self.examples, None
+        if isinstance(model, HypothesisClassifier) and view is self.scoring:
+            logits, best = located(model, view(rows), model.head.out_features, self.group)
+            boxes = examples.boxes[rows[:, None], scored_places(examples)[rows[:, None], best.numpy()]]
+        else:
+            logits = logits_of(model, view(rows), model.head.out_features, self.group)
+        if not logits.isfinite().all():
             raise DivergedError(f"The model's scores are not finite after step {self.state.step}.")
-        return logits
+        return logits.numpy(), boxes
 
     def class_vectors(self) -> np.ndarray:
         return self.learner.model.head.class_vectors.detach().cpu().numpy()
 
     def validate(self) -> dict[str, Any]:
-        rows, epoch, epochs = self.examples.split.val, len(self.state.history) + 1, self.train.epochs
-        logits, vectors = self.logits(rows), self.class_vectors()
+        rows, epoch, epochs = self.examples.split.val, len(self.state.history) + 1, self.job.epochs
+        view = self.views[(epoch - 1) // self.train.epochs].validation
+        (logits, _), vectors = self.score(view, rows), self.class_vectors()
         if self.group.leads and epoch in (1, (epochs + 1) // 2, epochs):
-            self.run.add_snapshot(f"epoch-{epoch}", class_vectors=vectors, predicted=single_label.predicted(logits))
-        metrics = single_label.metrics("val", logits, self.examples.labels[rows], vectors)
+            called = {} if self.examples.blueprint.label_sets else {"predicted": self.task.predicted(logits)}
+            self.run.add_snapshot(f"epoch-{epoch}", class_vectors=vectors, **called)
+        metrics = self.task.metrics("val", logits, self.examples.labels[rows], vectors)
         return metrics | {"closest_pairs": [list(pair) for pair in closest_pairs(vectors, CLOSEST_PAIRS)]}
 
     def goes_on(self, state: State) -> bool:
@@ -93,51 +100,54 @@ class _Execution:
 
     def warning(self) -> str | None:
         labels, history = self.examples.labels[self.examples.split.val], self.state.history
-        return single_label.collapse_warning(history, labels, self.job, finished=len(history) == self.train.epochs)
+        return self.task.warning(history, labels, self.job)
 
     def checkpoint(self, state: State) -> None:
         wait = min(SECONDS_BETWEEN_CHECKPOINTS_OF_A_TRIAL, 60 * self.train.checkpoint_minutes)
         # If this trial wins its search, the winner's run is made from its last checkpoint.
-        may_win = len(state.history) == self.train.epochs and not len(self.examples.split.test)
+        may_win = len(state.history) == self.job.epochs and not len(self.examples.split.test)
         if self.run.keeps_model or may_win or time.monotonic() - self.saved_at >= wait:
             checkpoints.save(self.run.checkpoints, self.learner, state)
             self.saved_at = time.monotonic()
         self.run.folder.write_json(HISTORY, state.history)
 
     def report(self, state: State) -> None:
-        now, steps = time.monotonic(), self.train.epochs * self.feed.steps_per_epoch
+        now, steps = time.monotonic(), sum(stage.steps for stage in self.stages)
         if now - self.reported_at >= SECONDS_BETWEEN_REPORTS or len(state.history) > self.reported_epochs:
             seconds_left = (now - self.began) / (state.step - self.first_step) * (steps - state.step)
             latest = state.history[-1] if state.history else None
-            Progress(state.step, steps, self.train.epochs, latest, seconds_left, self.warning()).write(self.run)
+            Progress(state.step, steps, self.job.epochs, latest, seconds_left, self.warning()).write(self.run)
             self.reported_at, self.reported_epochs = now, len(state.history)
 
-    def publish(self, val_logits: np.ndarray, test_logits: np.ndarray) -> None:
+    def publish(self, logits: np.ndarray, boxes: np.ndarray | None) -> None:
+        """Both are of the validation rows and then the test rows."""
         examples, folder, state = self.examples, self.run.folder, self.state
         val, test = examples.split.val, examples.split.test
         rows, split = np.concatenate([val, test]), np.repeat(["val", "test"], [len(val), len(test)])
-        self.run.write_predictions(
-            split, rows, examples.hashes[rows], examples.labels[rows], np.concatenate([val_logits, test_logits])
-        )
+        self.run.write_predictions(split, rows, examples.hashes[rows], examples.labels[rows], logits, boxes)
         folder.write_json(HISTORY, state.history)
         self.run.add_snapshot("kept", class_vectors=(vectors := self.class_vectors()))
+        val_logits, test_logits = np.split(logits, [len(val)])
+        task = task_of(self.task.calibrated(val_logits, examples.labels[val]))
         if self.run.keeps_model:
-            self.publish_model()
+            self.publish_model(task.blueprint)
 
         result: dict[str, Any] = {"metrics": {}}
         if len(test):  # a search's trials are given no test rows
-            result = single_label.findings(test_logits, examples.labels[test], vectors, examples.blueprint.classes)
-        result["metrics"] |= single_label.metrics("val", val_logits, examples.labels[val], vectors)
+            result = task.findings(test_logits, examples.labels[test], vectors)
+        result["metrics"] |= task.metrics("val", val_logits, examples.labels[val], vectors)
         result["precision"] = "bfloat16" if self.learner.objective.in_bfloat16 else "float32"
         result["warnings"] = [warning] if (warning := self.warning()) else []
         if not self.run.keeps_model:
-            result["stopped_early"] = len(state.history) < self.train.epochs
+            result["stopped_early"] = len(state.history) < self.job.epochs
         # Last, since a run with this file counts as finished.
         folder.write_json(RESULT, result | {"best_epoch": state.best_epoch, "epochs": len(state.history)})
 
-    def publish_model(self) -> None:
+    def publish_model(self, blueprint: Blueprint) -> None:
         examples, folder = self.examples, self.run.folder
-        folder.write_json(BLUEPRINT, {"format": FORMAT} | examples.blueprint.model_dump())
+        folder.write_json(BLUEPRINT, {"format": FORMAT} | blueprint.model_dump())
+        for name, content in examples.proposal_files.items():
+            (folder / PROPOSALS).write(name, content)
         # A frozen backbone is not part of the learner, and is stored as it was downloaded.
         frozen = examples.weights if self.job.model.freeze and examples.weights else {}
         backbone = {f"backbone.{name}": torch.tensor(array) for name, array in frozen.items()}

@@ -15,11 +15,12 @@ from ical_ray.config.keys import Keys, absolute, keys_of
 from ical_ray.errors import JobError
 from ical_ray.runs.storage import Folder
 from ical_ray.runs.stored import JOB, LOG, REPORT, Stored, new_record
+from ical_ray.tasks.blueprint import Blueprint
 
 RECORD, HISTORY, PREDICTIONS, RESULT = "run.json", "history.json", "predictions.parquet", "result.json"
 BLUEPRINT, WEIGHTS, SNAPSHOTS = "model.json", "model.safetensors", "snapshots.safetensors"
 FILES = (JOB, RECORD, HISTORY, BLUEPRINT, WEIGHTS, SNAPSHOTS, PREDICTIONS, RESULT, REPORT, LOG)
-STUDY_RECORD = "study.json"
+STUDY_RECORD, PROPOSALS = "study.json", "proposals"
 # By `epoch-N` or `kept`: the `class_vectors`, and the classes `predicted` for the validation rows.
 Snapshots = dict[str, dict[str, np.ndarray]]
 
@@ -80,6 +81,11 @@ class Run(Stored):
     def record(self) -> dict[str, Any]:
         return self.versioned(RECORD)
 
+    def blueprint(self) -> Blueprint:
+        document = self.versioned(BLUEPRINT)
+        with self.reading(BLUEPRINT):
+            return Blueprint.model_validate(document)
+
     def history(self) -> list[dict[str, Any]]:
         return self.json(HISTORY) if self.folder.has(HISTORY) else []
 
@@ -101,17 +107,31 @@ class Run(Stored):
         self.folder.write(SNAPSHOTS, safetensors.numpy.save(arrays))
 
     def write_predictions(
-        self, split: np.ndarray, rows: np.ndarray, hashes: np.ndarray, labels: np.ndarray, logits: np.ndarray
+        self,
+        split: np.ndarray,
+        rows: np.ndarray,
+        hashes: np.ndarray,
+        labels: np.ndarray,
+        logits: np.ndarray,
+        boxes: np.ndarray | None = None,
     ) -> None:
-        scores = pa.FixedSizeListArray.from_arrays(logits.ravel(), logits.shape[1])
-        table = pa.table({"split": split, "row": rows, "hash": hashes, "label": labels, "scores": scores})
+        columns = {"split": split, "row": rows, "hash": hashes, "label": labels, "scores": logits, "boxes": boxes}
+        table = pa.table({name: _as_lists(array) for name, array in columns.items() if array is not None})
         pq.write_table(table, buffer := io.BytesIO())
         self.folder.write(PREDICTIONS, buffer.getvalue())
 
     def predictions(self, split: str) -> tuple[np.ndarray, np.ndarray]:
-        """The logits (N, K) and true classes (N,) of the `val` or `test` rows."""
+        """The logits (N, K) of the `val` or `test` rows, and their true classes (N,) or label sets (N, K)."""
         table = self._predictions(split)
-        return np.stack(table["scores"].to_numpy()), table["label"].to_numpy()
+        return np.stack(table["scores"].to_numpy()), np.stack(table["label"].to_numpy())
+
+    def boxes(self, split: str) -> np.ndarray:
+        """For HCP, each class's best box (N, K, 4) in those rows."""
+        return np.array(self._predictions(split)["boxes"].to_pylist())
+
+    def proposal_files(self) -> dict[str, bytes]:
+        folder = self.folder / PROPOSALS
+        return {name: folder.read(name) for name in folder.names()}
 
     def rows(self, split: str) -> np.ndarray:
         """Those rows' numbers in the corpus."""
@@ -121,3 +141,10 @@ class Run(Stored):
         with self.reading(PREDICTIONS) as content:
             table = pq.ParquetFile(pa.BufferReader(content)).read()
             return table.filter(table["split"].to_numpy() == split)
+
+
+def _as_lists(array: np.ndarray) -> pa.Array:
+    cells = pa.array(array.ravel())
+    for size in reversed(array.shape[1:]):
+        cells = pa.FixedSizeListArray.from_arrays(cells, size)
+    return cells

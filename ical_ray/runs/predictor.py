@@ -10,10 +10,12 @@ import torch
 from PIL import Image
 
 from ical_ray.data.corpus import Modality
+from ical_ray.data.hypotheses.proposer import Proposer, fingerprint_of
 from ical_ray.errors import JobError
-from ical_ray.runs.folder import BLUEPRINT, WEIGHTS, Run
-from ical_ray.tasks import single_label
-from ical_ray.tasks.blueprint import Blueprint
+from ical_ray.models.hcp import HypothesisClassifier
+from ical_ray.runs.folder import BLUEPRINT, PROPOSALS, WEIGHTS, Run
+from ical_ray.tasks.locator import Locator
+from ical_ray.tasks.table import task_of
 
 
 class Predictor:
@@ -24,12 +26,16 @@ class Predictor:
     """
 
     def __init__(self, run: Run) -> None:
-        document = run.versioned(BLUEPRINT)
+        self._blueprint = run.blueprint()
         with run.reading(BLUEPRINT):
-            self._blueprint = Blueprint.model_validate(document)
             self._model = self._blueprint.build().eval()
         with run.reading(WEIGHTS) as content:
             self._model.load_state_dict(safetensors.torch.load(content))
+        self._task, self._locate = task_of(self._blueprint), None
+        if isinstance(self._model, HypothesisClassifier) and (settings := self._blueprint.hypotheses):
+            if fingerprint_of(files := run.proposal_files()) != settings.files_fingerprint:
+                raise JobError(f"{run.folder}/{PROPOSALS} is missing or damaged. Copy the whole run folder again.")
+            self._locate = Locator(self._model, Proposer(settings.generator, settings.count, files), settings.max_side)
 
     @property
     def classes(self) -> list[str]:
@@ -45,19 +51,28 @@ class Predictor:
         return self._model.head.class_vectors.detach().numpy().copy()
 
     def predict(self, inputs: Iterable[Any]) -> list[dict[str, Any]]:
-        """For each input, its `prediction` and the `confidence` in it."""
-        return single_label.decide(self.logits(inputs), self._blueprint.classes)
+        """For each input, its `prediction` and the `confidence` in it. For HCP those are lists, as `boxes` is."""
+        if not self._locate:
+            return self._task.decide(self.logits(inputs))
+        logits, boxes = self._locate(_as_list(inputs))
+        numbers = {name: number for number, name in enumerate(self.classes)}
+        return [
+            decision | {"boxes": [own[numbers[name]].tolist() for name in decision["prediction"]]}
+            for decision, own in zip(self._task.decide(logits), boxes, strict=True)
+        ]
 
     def probabilities(self, inputs: Iterable[Any]) -> np.ndarray:
         """(N, K), in the order of `classes`."""
-        return single_label.probabilities(self.logits(inputs))
+        return self._task.probabilities(self.logits(inputs))
 
     @torch.no_grad()
     def logits(self, inputs: Iterable[Any]) -> np.ndarray:
         """(N, K), in the order of `classes`."""
         items = _as_list(inputs)
+        if self._locate:
+            return self._locate(items)[0]
         logits = np.empty((len(items), len(self._blueprint.classes)), dtype=np.float32)
-        rows = self._model.backbone.scoring_rows
+        rows = self._model.scoring_rows
         for start in range(0, len(items), rows):
             batch = self._blueprint.inputs.encode(items[start : start + rows])
             logits[start : start + rows] = self._model(torch.from_numpy(batch)).numpy()

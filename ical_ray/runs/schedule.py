@@ -8,8 +8,8 @@ from typing import Any
 from ical_ray.errors import TrainingError
 from ical_ray.runs.folder import Run
 from ical_ray.runs.study import Study, TrialRun
+from ical_ray.tasks.measures import score_in
 from ical_ray.tasks.plan import Plan
-from ical_ray.tasks.single_label import JUDGE_BY, SELECT_BY
 
 log = logging.getLogger(__name__)
 
@@ -58,9 +58,9 @@ class Schedule(ABC):
             log.warning("%s failed. %s", place, error)
         else:
             result = run.result()
-            split, score = ("test", JUDGE_BY) if trial.with_test_rows else ("validation", SELECT_BY)
+            rows, split = ("test", "test") if trial.with_test_rows else ("validation", "val")
             stopped = f", stopped after epoch {result['epochs']}" if result["stopped_early"] else ""
-            log.info("%s: %s %.2f%%%s", place, split, 100 * result["metrics"][score], stopped)
+            log.info("%s: %s %.2f%%%s", place, rows, 100 * score_in(result["metrics"], split), stopped)
         self.tidy(run)
 
     def tidy(self, run: TrialRun) -> None:

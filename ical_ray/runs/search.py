@@ -6,9 +6,9 @@ from ical_ray.config.keys import Keys, keys_of
 from ical_ray.errors import TrainingError
 from ical_ray.runs.schedule import Schedule, Trial
 from ical_ray.runs.study import Study, TrialRun
+from ical_ray.tasks.measures import score_in
 from ical_ray.tasks.plan import Plan
 from ical_ray.tasks.search import Search, label
-from ical_ray.tasks.single_label import SELECT_BY
 
 log = logging.getLogger(__name__)
 
@@ -19,7 +19,7 @@ def ranked(study: Study) -> list[TrialRun]:
 
 
 def _score(run: TrialRun) -> float:
-    return run.result()["metrics"][SELECT_BY] if run.finished else 0.0
+    return score_in(run.result()["metrics"], "val") if run.finished else 0.0
 
 
 class Searching(Schedule):

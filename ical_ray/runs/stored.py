@@ -20,7 +20,18 @@ from ical_ray.version import __version__
 
 FORMAT = 1
 JOB, LOG, REPORT = "job.yaml", "ray.log", "report.html"
-_LIBRARIES = ("torch", "torchvision", "ray", "mlflow", "numpy", "pyarrow", "gensim", "timm", "optuna")
+_LIBRARIES = (
+    "torch",
+    "torchvision",
+    "ray",
+    "mlflow",
+    "numpy",
+    "pyarrow",
+    "gensim",
+    "timm",
+    "optuna",
+    "opencv-contrib-python-headless",
+)
 
 
 @cache

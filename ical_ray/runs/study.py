@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from ical_ray.config.keys import Keys, without_credentials
 from ical_ray.errors import DivergedError, TrainingError
-from ical_ray.runs.folder import FILES, RECORD, RESULT, SNAPSHOTS, STUDY_RECORD, Run
+from ical_ray.runs.folder import FILES, PROPOSALS, RECORD, RESULT, SNAPSHOTS, STUDY_RECORD, Run
 from ical_ray.runs.stored import LOG, Stored, new_record
 
 FINDINGS, FAILURE = "findings.json", "failure.json"
@@ -88,6 +88,7 @@ class Study(Stored):
         for name in RESULT, RECORD, *(name for name in FILES if name != LOG):  # the marks of a whole run go first
             self.folder.remove(name)
         winner.checkpoints.remove_all()
+        (self.folder / PROPOSALS).remove_all()
         saved = [name for name in trial.checkpoints.names() if name.endswith(".safetensors")]
         if saved and trial.status == "finished":
             self.folder.write(SNAPSHOTS, trial.folder.read(SNAPSHOTS))

@@ -9,8 +9,10 @@ import pyarrow as pa
 import torch
 from pydantic import BaseModel, Field
 
+from ical_ray.analysis.average_precision import MapMethod
 from ical_ray.data import images, tokens
 from ical_ray.errors import JobError
+from ical_ray.models import hcp
 from ical_ray.models.classifier import Classifier, Head, HeadKind
 from ical_ray.models.pixels import Pixels
 from ical_ray.models.reserved import FIRST_WORD
@@ -65,14 +67,33 @@ class ImageInputs(BaseModel):
         return Pixels(self.height, self.width, self.mean, self.std)
 
 
+class HypothesisInputs(BaseModel):
+    generator: str
+    files_fingerprint: str | None  # of the generator's model
+    count: int  # 0 is the whole image alone
+    max_side: int
+    warps: bool  # each box to the size of the `ImageInputs`; else they are pooled from one feature map
+    normalise: bool
+    pool: Literal["logits", "probabilities"]
+    half_features: bool
+
+
+class LabelSets(BaseModel):
+    classes_compete: bool
+    map_method: MapMethod
+    thresholds: list[float] = []  # log-odds, once the model is trained
+
+
 class Blueprint(BaseModel):
-    task: Literal["single-label"] = "single-label"
+    task: Literal["single-label", "multi-label"] = "single-label"
     backbone: str
     args: dict[str, Any]
     head: HeadKind = "linear"
     head_scale: float = 30.0
     classes: list[str]
     inputs: Annotated[TextInputs | ImageInputs, Field(discriminator="modality")]
+    label_sets: LabelSets | None = None
+    hypotheses: HypothesisInputs | None = None
 
     def build(self, seed: int = 0, pretrained: Pretrained | None = None, weights: Weights | None = None) -> Classifier:
         """A model with its starting weights. The caller's random generator is left as it was."""
@@ -81,6 +102,21 @@ class Blueprint(BaseModel):
             factory = factory_of(self.backbone, self.inputs.modality)
             backbone = factory(self.inputs.for_backbone(pretrained), **self.args)
             head = Head(backbone.width, len(self.classes), self.head, self.head_scale)
+            model = (
+                hcp.HypothesisClassifier(backbone, head, own) if (own := self._hcp()) else Classifier(backbone, head)
+            )
         if weights:
             backbone.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
-        return Classifier(backbone, head)
+        return model
+
+    def _hcp(self) -> hcp.Settings | None:
+        if not (self.hypotheses and self.label_sets and isinstance(self.inputs, ImageInputs)):
+            return None
+        return hcp.Settings(
+            crop_size=self.inputs.height if self.hypotheses.warps else None,
+            normalise=self.hypotheses.normalise,
+            classes_compete=self.label_sets.classes_compete,
+            pool_probabilities=self.label_sets.classes_compete and self.hypotheses.pool == "probabilities",
+            pretrained=bool(self.args.get("pretrained")),
+            half_features=self.hypotheses.half_features,
+        )

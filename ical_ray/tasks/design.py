@@ -9,12 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
+from ical_ray.config.defaults import usual_loss
 from ical_ray.config.job import Compare, Variants
 from ical_ray.config.keys import Keys, as_variants, check_variable, merged, nest, one_job, without_none
 from ical_ray.data.sources import BUILT_IN
 from ical_ray.data.splits import Split, fold_rows
-from ical_ray.errors import JobError, suggestion
-from ical_ray.losses.table import LOSSES
+from ical_ray.errors import JobError
+from ical_ray.tasks.checks import loss_called
 from ical_ray.tasks.loss_settings import warn_of_unused, withheld_from
 from ical_ray.tasks.plan import Plan, Planner
 
@@ -100,7 +101,7 @@ def _with_folder(swept: Keys, keys: Keys) -> Keys:
 
 def _cell(data: str, model: str, keys: Keys, planner: Planner) -> Cell:
     compare, plans = _section(keys), dict[str, Plan]()
-    for name, own in _arms(compare, keys).items():
+    for name, own in _arms(compare, keys, planner).items():
         check_variable(own, f"compare.arms.{name}")
         try:
             plan = planner.plan(merged(one_job(keys), own))
@@ -122,23 +123,23 @@ def _cell(data: str, model: str, keys: Keys, planner: Planner) -> Cell:
     return Cell(data, model, arms, folds, compare.seeds or (SEEDS if folds == 1 else 1))
 
 
-def _arms(compare: Compare, keys: Keys) -> Variants:
+def _arms(compare: Compare, keys: Keys, planner: Planner) -> Variants:
     if compare.arms is not None and compare.losses is not None:
         raise JobError("compare.losses is short for compare.arms. Set one of the two.")
     if compare.arms is not None:
         arms = compare.arms
     else:
-        rival = "ical" if keys.get("loss.name", "softmax") == "softmax" else keys["loss.name"]
-        arms = _arms_of_losses(["softmax", rival] if compare.losses is None else compare.losses, keys)
+        usual = usual_loss(multi_label := planner.rows(keys)[0].multi_label)
+        rival = "ical" if keys.get("loss.name", usual) == usual else keys["loss.name"]
+        arms = _arms_of_losses([usual, rival] if compare.losses is None else compare.losses, keys, multi_label)
     if len(arms) < 2:
         raise JobError("A comparison needs a baseline and another arm, as in 'compare.losses=[softmax,ical]'.")
     return arms
 
 
-def _arms_of_losses(losses: list[str], keys: Keys) -> Variants:
+def _arms_of_losses(losses: list[str], keys: Keys, multi_label: bool) -> Variants:
     for loss in losses:
-        if loss not in LOSSES:
-            raise JobError(f"compare.losses: no loss is called {loss}. {suggestion(loss, LOSSES)}")
+        loss_called(loss, multi_label, "compare.losses")
         if losses.count(loss) > 1:
             raise JobError(f"compare.losses has {loss} twice, and identical arms cannot differ. Keep one.")
     warn_of_unused(keys, losses, "compare.arms can set it for any.")

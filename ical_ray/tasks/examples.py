@@ -1,14 +1,16 @@
 """Prepared data and a split → what the workers are sent. Whatever is learnt here sees the training rows alone."""
 
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from ical_ray.data.corpus import Corpus
+from ical_ray.data.hypotheses.proposer import Files, whole_images
 from ical_ray.data.splits import Split
-from ical_ray.data.transforms import Prepared
+from ical_ray.data.transforms import Prepared, nothing
 from ical_ray.data.vectors import Vectors
 from ical_ray.data.vocabulary import choose_vocabulary
 from ical_ray.errors import JobError
@@ -16,19 +18,24 @@ from ical_ray.tasks.blueprint import Blueprint, Pretrained, Weights
 from ical_ray.tasks.draft import Draft
 
 STATISTICS_VALUES = 10_000_000
+LARGE_PARTS = ("inputs", "weights", "boxes", "images", "proposal_files")  # of `Examples`, and the same for every split
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Examples:
     blueprint: Blueprint
-    inputs: np.ndarray  # tokens, pixels, or a frozen backbone's features
+    inputs: np.ndarray  # as in `Prepared`
     labels: np.ndarray
     hashes: np.ndarray
     split: Split
     weights: Weights | None = None
     pretrained: Pretrained | None = None
     vector_coverage: dict[str, float] | None = None
+    boxes: np.ndarray = field(default_factory=nothing)
+    chosen: np.ndarray = field(default_factory=nothing)
+    images: pa.Array = None  # the files, where HCP's backbone has yet to see them
+    proposal_files: Files = field(default_factory=dict)
 
 
 def assemble(draft: Draft, corpus: Corpus, prepared: Prepared, split: Split, vectors: Vectors | None) -> Examples:
@@ -36,6 +43,14 @@ def assemble(draft: Draft, corpus: Corpus, prepared: Prepared, split: Split, vec
         blueprint = draft.blueprint.model_copy(update={"inputs": draft.blueprint.inputs.model_copy(update=learnt)})
         return Examples(blueprint, inputs, corpus.labels, corpus.hashes, split, draft.weights)
 
+    if draft.blueprint.hypotheses:
+        return replace(
+            examples(prepared.inputs, {}),
+            boxes=prepared.boxes if len(prepared.boxes) else whole_images(len(corpus.labels)),
+            chosen=prepared.chosen,
+            images=None if draft.frozen else corpus.inputs,
+            proposal_files=draft.proposal_files,
+        )
     if corpus.modality == "image":
         is_pixels = prepared.inputs.dtype == np.uint8
         return examples(prepared.inputs, _statistics(prepared.inputs, split.train) if is_pixels else {})

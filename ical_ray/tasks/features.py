@@ -1,21 +1,41 @@
-"""A frozen backbone as a transform of Arrow batches, for Ray Data to run once."""
+"""The transforms of Arrow batches that need torch, for Ray Data to run once: a frozen backbone, and warping."""
 
 import numpy as np
 import pyarrow as pa
 import torch
 
+from ical_ray.data.hypotheses.transforms import boxes_of, images_of
 from ical_ray.data.transforms import with_rows
+from ical_ray.models.boxes import warp
+from ical_ray.models.hcp import Scenes
 from ical_ray.tasks.blueprint import Blueprint, Weights
 
 
 class Features:
+    """Each row's features, or those of each of its boxes."""
+
     def __init__(self, blueprint: Blueprint, weights: Weights, device: str = "cpu") -> None:
-        self.inputs, self.device = blueprint.inputs, device
-        self.backbone = blueprint.build(weights=weights).backbone.eval().to(device)
+        self.blueprint, self.device = blueprint, device
+        self.model = blueprint.build(weights=weights).eval().to(device)
 
     @torch.no_grad()
     def __call__(self, batch: pa.Table) -> pa.Table:
-        sources, rows = batch["input"].to_pylist(), self.backbone.scoring_rows
-        parts = (self.inputs.encode(sources[start : start + rows]) for start in range(0, len(sources), rows))
-        features = [self.backbone(torch.from_numpy(part).to(self.device)).cpu().numpy() for part in parts]
-        return with_rows(batch, np.concatenate(features))
+        rows = self.model.scoring_rows
+        parts = (self.inputs(batch.slice(start, rows)).to(self.device) for start in range(0, len(batch), rows))
+        return with_rows(batch, np.concatenate([self.model.features(part).cpu().numpy() for part in parts]))
+
+    def inputs(self, batch: pa.Table) -> Scenes | torch.Tensor:
+        if not (hypotheses := self.blueprint.hypotheses):
+            return torch.from_numpy(self.blueprint.inputs.encode(batch["input"].to_pylist()))
+        images = [torch.from_numpy(image) for image in images_of(batch, hypotheses.max_side)]
+        return Scenes(images, torch.from_numpy(np.stack(list(boxes_of(batch)))))
+
+
+def warp_batch(batch: pa.Table, max_side: int, size: int) -> pa.Table:
+    """The whole image, and then the boxes that were chosen for training, if any were."""
+    chosen = batch["chosen"].to_pylist() if "chosen" in batch.column_names else [b""] * len(batch)
+    crops = [
+        warp(torch.from_numpy(image), torch.from_numpy(boxes[[0, *np.frombuffer(places, np.int32)]]), size).numpy()
+        for image, boxes, places in zip(images_of(batch, max_side), boxes_of(batch), chosen, strict=True)
+    ]
+    return with_rows(batch, np.stack(crops))

@@ -4,16 +4,23 @@ import numpy as np
 import torch
 
 from ical_ray.config.job import Job, Train
+from ical_ray.data.corpus import PRESENT
 from ical_ray.losses.base import Setting
-from ical_ray.losses.table import LOSSES
-from ical_ray.models.classifier import CachedFeatures
+from ical_ray.losses.table import losses_for
+from ical_ray.models.boxes import last_pooling
+from ical_ray.models.classifier import Backbone, CachedFeatures
+from ical_ray.models.hcp import HypothesisClassifier
 from ical_ray.tasks.blueprint import ImageInputs
 from ical_ray.tasks.examples import Examples
+from ical_ray.tasks.stages import views_of
 from ical_ray.training.augment import Augment
+from ical_ray.training.feed import for_each_row
 from ical_ray.training.group import Group
 from ical_ray.training.learner import Learner, Objective
 from ical_ray.training.optimizers import Rule
 from ical_ray.training.precision import has_native_bfloat16
+
+CENTRE_ROWS = 64  # where each costs a pass through the network
 
 
 def build_learner(job: Job, examples: Examples, group: Group) -> Learner:
@@ -23,12 +30,17 @@ def build_learner(job: Job, examples: Examples, group: Group) -> Learner:
         model.backbone = CachedFeatures(model.backbone.width)
 
     labels, classes = examples.labels[examples.split.train], len(blueprint.classes)
-    steps = train.epochs * -(-len(labels) // train.batch_size)
+    steps = job.epochs * -(-len(labels) // train.batch_size)
     setting = Setting(classes, model.backbone.width, steps, job.loss.margin, blueprint.head_scale, group.sum)
+    loss = losses_for(labels.ndim == 2)[job.loss.name](setting, **job.loss.args)
+    if loss.starts_at_prior and model.head.bias is not None:
+        model.head.bias.data = torch.tensor(((labels == PRESENT).sum(axis=0) + 0.5) / (len(labels) + 1)).logit().float()
+    if isinstance(model, HypothesisClassifier) and model.settings.normalise:
+        _find_centre(model.to(group.device), job, examples, group)
     augments = isinstance(blueprint.inputs, ImageInputs) and train.augment != "none"
     objective = Objective(
         model,
-        LOSSES[job.loss.name](setting, **job.loss.args),
+        loss,
         job.loss.ical_lambda,
         class_weights=balanced_weights(labels, classes) if job.loss.class_weights == "balanced" else None,
         augment=Augment(train.augment, blueprint.inputs.mean) if augments else None,  # type: ignore[union-attr]
@@ -39,6 +51,7 @@ def build_learner(job: Job, examples: Examples, group: Group) -> Learner:
         Rule(train.optimizer, train.learning_rate, train.weight_decay, train.momentum),
         group,
         word_rule=_word_rule(train),
+        rate_factors=_rate_factors(model.backbone, train),
         schedule=train.schedule,
         max_norm=train.max_norm,
         fast=train.fast,
@@ -51,6 +64,26 @@ def balanced_weights(labels: np.ndarray, classes: int) -> torch.Tensor:
     return torch.tensor(
         len(labels) / (classes * np.bincount(labels, minlength=classes).clip(min=1)), dtype=torch.float32
     )
+
+
+def _find_centre(model: HypothesisClassifier, job: Job, examples: Examples, group: Group) -> None:
+    """The mean of what the head will meet in the last stage, as the backbone is at the start."""
+    rows = examples.split.train
+    inputs = views_of(job, examples)[0][-1].training(
+        rows if job.model.freeze else rows[:: -(-len(rows) // CENTRE_ROWS)]
+    )
+    means = for_each_row(
+        model, lambda batch: model.head_inputs(model.features(batch)).mean(dim=1), inputs, model.centre.shape, group
+    )
+    model.centre.copy_(means.mean(dim=0))
+
+
+def _rate_factors(backbone: Backbone, train: Train) -> dict[torch.Tensor, float]:
+    factors, factor, boundary = dict[torch.Tensor, float](), train.conv_rate_factor, last_pooling(backbone)
+    for layer in backbone.modules():
+        factor = train.fc_rate_factor if layer is boundary else factor
+        factors |= dict.fromkeys(layer.parameters(recurse=False), factor or 1.0)
+    return factors
 
 
 def _word_rule(train: Train) -> Rule:

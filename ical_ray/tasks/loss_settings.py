@@ -5,7 +5,7 @@ import logging
 from collections.abc import Sequence
 
 from ical_ray.config.keys import Keys
-from ical_ray.losses.table import LOSSES
+from ical_ray.losses.table import LOSSES, SET_LOSSES
 
 _OF_ONE_LOSS = {"loss.lambda": "ical", "loss.margin": "lsoftmax"}
 log = logging.getLogger(__name__)
@@ -17,7 +17,8 @@ def withheld_from(loss: str, keys: Keys) -> Keys:
     def reaches(key: str) -> bool:
         if key in _OF_ONE_LOSS:
             return loss == _OF_ONE_LOSS[key]
-        return loss in LOSSES and key.removeprefix("loss.args.") in inspect.signature(LOSSES[loss]).parameters
+        factory = (SET_LOSSES | LOSSES).get(loss)
+        return factory is not None and key.removeprefix("loss.args.") in inspect.signature(factory).parameters
 
     settings = (key for key, value in keys.items() if value is not None)
     return {key: None for key in settings if key.startswith((*_OF_ONE_LOSS, "loss.args.")) and not reaches(key)}

@@ -13,9 +13,9 @@ from ical_ray.data.corpus import Corpus
 from ical_ray.data.sources import read_corpus
 from ical_ray.data.splits import Split, split_rows
 from ical_ray.data.vectors import Vectors, load_vectors
-from ical_ray.losses.table import LOSSES
-from ical_ray.tasks.checks import checked_job
-from ical_ray.tasks.draft import Draft, check_loss, draft_model
+from ical_ray.losses.table import losses_for
+from ical_ray.tasks.checks import checked_job, idle_keys
+from ical_ray.tasks.draft import Draft, Drafter
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,9 @@ class Plan:
     @cached_property
     def essence(self) -> Keys:
         """Equal for plans that train alike: `ical` with λ = 0 is `softmax`."""
-        return keys_of(self.job) | {"loss.name": LOSSES[self.job.loss.name]}
+        loss = losses_for(self.corpus.multi_label)[self.job.loss.name]
+        idle = idle_keys(self.job, loss)
+        return {key: value for key, value in keys_of(self.job).items() if key not in idle} | {"loss.name": loss}
 
     def with_keys(self, section: str, **values: Any) -> "Plan":
         """For keys on which nothing else in the plan depends."""
@@ -50,6 +52,7 @@ class Plan:
             "fingerprint": self.corpus.fingerprint,
             "vectors_fingerprint": self.vectors.fingerprint if self.vectors else None,
             "weights_fingerprint": self.draft.weights_fingerprint,
+            "proposals_fingerprint": self.draft.proposals_fingerprint,
             "rows": {name: len(rows) for name, rows in vars(self.split).items()},
         }
 
@@ -60,20 +63,21 @@ class Planner:
     def __init__(self) -> None:
         self.corpora: dict[str, tuple[Corpus, Split]] = {}
         self.vectors = cache(load_vectors)
-        self.drafts: dict[str, Draft] = {}
+        self.drafter = Drafter()
 
-    def plan(self, keys: Keys) -> Plan:
+    def rows(self, keys: Keys) -> tuple[Corpus, Split]:
         data = data_section(keys)
         if (source := data.model_dump_json(exclude={"max_tokens"})) not in self.corpora:
             corpus = read_corpus(data)
             self.corpora[source] = corpus, split_rows(corpus)
-        corpus, split = self.corpora[source]
-        job = checked_job(resolve({**corpus.inferred_keys, **without_none(keys)}, corpus.modality), corpus.modality)
+        return self.corpora[source]
+
+    def plan(self, keys: Keys) -> Plan:
+        corpus, split = self.rows(keys)
+        kind = corpus.modality, corpus.multi_label
+        job = checked_job(resolve({**corpus.inferred_keys, **without_none(keys)}, *kind), *kind)
         vectors = self.vectors(job.model.vectors) if job.model.vectors else None
-        if (network := job.model_dump_json(include={"data", "model"})) not in self.drafts:
-            self.drafts[network] = draft_model(job, corpus, vectors)
-        check_loss(job, self.drafts[network])
-        return Plan(job, corpus, split, vectors, self.drafts[network])
+        return Plan(job, corpus, split, vectors, self.drafter.draft(job, corpus, vectors))
 
 
 def make_plan(keys: Keys) -> Plan:

@@ -1,6 +1,7 @@
 """One class for each row: how logits become decisions and scores."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,63 +9,71 @@ import numpy as np
 from ical_ray.analysis.angles import angle_degrees, min_angle_degrees
 from ical_ray.analysis.scores import most_confused, precision_and_recall, softmax
 from ical_ray.config.job import Job
+from ical_ray.tasks.blueprint import Blueprint
 
-SELECT_BY, JUDGE_BY = "val_accuracy", "test_accuracy"
 CONFUSED_PAIRS = 5
 
 
-def probabilities(logits: np.ndarray) -> np.ndarray:
-    return softmax(logits.astype(np.float64))
+@dataclass(frozen=True)
+class SingleLabel:
+    blueprint: Blueprint
+    select_by = "val_accuracy"
 
+    @staticmethod
+    def probabilities(logits: np.ndarray) -> np.ndarray:
+        return softmax(logits.astype(np.float64))
 
-def predicted(logits: np.ndarray) -> np.ndarray:
-    return logits.argmax(axis=1)
+    @staticmethod
+    def predicted(logits: np.ndarray) -> np.ndarray:
+        return logits.argmax(axis=1)
 
+    def decide(self, logits: np.ndarray) -> list[dict[str, Any]]:
+        classes, rows = self.blueprint.classes, self.probabilities(logits)
+        return [{"prediction": classes[row.argmax()], "confidence": float(row.max())} for row in rows]
 
-def decide(logits: np.ndarray, classes: Sequence[str]) -> list[dict[str, Any]]:
-    return [{"prediction": classes[row.argmax()], "confidence": float(row.max())} for row in probabilities(logits)]
+    def calibrated(self, logits: np.ndarray, labels: np.ndarray) -> Blueprint:
+        """The highest logit wins, whatever the validation rows say."""
+        return self.blueprint
 
+    def metrics(self, split: str, logits: np.ndarray, labels: np.ndarray, class_vectors: np.ndarray) -> dict[str, Any]:
+        return {
+            f"{split}_accuracy": float((self.predicted(logits) == labels).mean()),
+            f"{split}_rows": len(labels),
+            "min_angle_degrees": min_angle_degrees(class_vectors),
+        }
 
-def metrics(split: str, logits: np.ndarray, labels: np.ndarray, class_vectors: np.ndarray) -> dict[str, Any]:
-    return {
-        f"{split}_accuracy": float((predicted(logits) == labels).mean()),
-        f"{split}_rows": len(labels),
-        "min_angle_degrees": min_angle_degrees(class_vectors),
-    }
+    def findings(self, logits: np.ndarray, labels: np.ndarray, class_vectors: np.ndarray) -> dict[str, Any]:
+        """What `train` and `evaluate` say about the test rows."""
+        called, names = self.predicted(logits), self.blueprint.classes
+        rows = np.bincount(labels, minlength=len(names)).tolist()
+        return {
+            "metrics": self.metrics("test", logits, labels, class_vectors),
+            "confused": [
+                {"classes": [names[a], names[b]], "errors": errors, "angle_degrees": angle_degrees(class_vectors, a, b)}
+                for a, b, errors in most_confused(labels, called, CONFUSED_PAIRS)
+            ],
+            "classes": {
+                name: {"rows": count, "precision": precision, "recall": recall}
+                for name, count, (precision, recall) in zip(
+                    names, rows, precision_and_recall(labels, called, len(names)), strict=True
+                )
+            },
+        }
 
-
-def findings(
-    logits: np.ndarray, labels: np.ndarray, class_vectors: np.ndarray, classes: Sequence[str]
-) -> dict[str, Any]:
-    """What `train` and `evaluate` say about the test rows."""
-    called = predicted(logits)
-    rows = np.bincount(labels, minlength=len(classes)).tolist()
-    return {
-        "metrics": metrics("test", logits, labels, class_vectors),
-        "confused": [
-            {"classes": [classes[a], classes[b]], "errors": errors, "angle_degrees": angle_degrees(class_vectors, a, b)}
-            for a, b, errors in most_confused(labels, called, CONFUSED_PAIRS)
-        ],
-        "classes": {
-            name: {"rows": count, "precision": precision, "recall": recall}
-            for name, count, (precision, recall) in zip(
-                classes, rows, precision_and_recall(labels, called, len(classes)), strict=True
-            )
-        },
-    }
-
-
-def collapse_warning(history: Sequence[dict[str, Any]], labels: np.ndarray, job: Job, finished: bool) -> str | None:
-    """A model can fall to predicting one class while its loss stays finite. A slow start is no such fall."""
-    chance = np.bincount(labels).max() / len(labels)
-    clearly_above = chance + 2 * np.sqrt(chance * (1 - chance) / len(labels))
-    has_learnt = any(record[SELECT_BY] > clearly_above for record in history)
-    if not history or history[-1][SELECT_BY] > (clearly_above if has_learnt else chance):
-        return None
-    if not (has_learnt or finished):
-        return None
-    remedy = "Lower loss.margin, or raise loss.args.beta_min" if job.loss.margin else "Try another train.learning_rate"
-    return (
-        f"Validation accuracy {'fell to' if has_learnt else 'is still'} {history[-1][SELECT_BY]:.1%} in epoch "
-        f"{len(history)}, hardly better than always naming the commonest class ({chance:.1%}). {remedy}."
-    )
+    @staticmethod
+    def warning(history: Sequence[dict[str, Any]], labels: np.ndarray, job: Job) -> str | None:
+        """A model can fall to predicting one class while its loss stays finite. A slow start is no such fall."""
+        scores, chance = [record["val_accuracy"] for record in history], np.bincount(labels).max() / len(labels)
+        clearly_above = chance + 2 * np.sqrt(chance * (1 - chance) / len(labels))
+        has_learnt = any(score > clearly_above for score in scores)
+        if not scores or scores[-1] > (clearly_above if has_learnt else chance):
+            return None
+        if not has_learnt and len(scores) < job.epochs:
+            return None
+        remedy = (
+            "Lower loss.margin, or raise loss.args.beta_min" if job.loss.margin else "Try another train.learning_rate"
+        )
+        return (
+            f"Validation accuracy {'fell to' if has_learnt else 'is still'} {scores[-1]:.1%} in epoch "
+            f"{len(scores)}, hardly better than always naming the commonest class ({chance:.1%}). {remedy}."
+        )

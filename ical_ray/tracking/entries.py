@@ -25,7 +25,7 @@ def of_run(run: Run, name: str, keys: Keys, tags: dict[str, str] | None = None) 
     record = run.record()
     params = keys | {f"data.{key}": value for key, value in record["data"].items() if key.endswith("print") and value}
     epochs = [
-        {key: value for key, value in epoch.items() if key not in ("val_rows", "closest_pairs")}
+        {key: value for key, value in epoch.items() if key not in ("val_rows", "closest_pairs", "stage")}
         for epoch in run.history()
     ]
     return Entry(name, record, run.folder, params, epochs, _final_metrics(run), tags or {})
@@ -58,11 +58,13 @@ def _final_metrics(run: Run) -> dict[str, float | None]:
         return {}
     result, coverage = run.result(), run.record()["data"]["vector_coverage"] or {}
     # Names that the epochs use too get a prefix: these describe the epoch that was kept, not the last one.
-    metrics = {name if name.startswith("test_") else f"best_{name}": value for name, value in result["metrics"].items()}
+    figures = {name: value for name, value in result["metrics"].items() if not isinstance(value, str | list)}
+    metrics = {name if name.startswith("test_") else f"best_{name}": value for name, value in figures.items()}
     metrics["best_epoch"] = result["best_epoch"]
     metrics |= {f"vector_coverage/{name}": share for name, share in coverage.items()}
-    classes = enumerate(result.get("classes", {}).items())
-    return metrics | {_numbered("test_recall", number, name): scores["recall"] for number, (name, scores) in classes}
+    for number, (name, scores) in enumerate(result.get("classes", {}).items()):
+        metrics |= {_numbered(f"test_{key}", number, name): scores[key] for key in ("recall", "ap") if key in scores}
+    return metrics
 
 
 def _numbered(group: str, number: int, name: str) -> str:

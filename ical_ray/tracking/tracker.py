@@ -14,6 +14,7 @@ from ical_ray.config.job import Tracking
 from ical_ray.config.keys import Keys, nest, without_credentials, without_none
 from ical_ray.credentials import scrub
 from ical_ray.environment import cache_dir, default_variables
+from ical_ray.runs.folder import PROPOSALS, Run
 from ical_ray.runs.storage import Folder
 from ical_ray.tracking.entries import Entry
 
@@ -140,6 +141,9 @@ class Tracker(ABC):
         with tempfile.TemporaryDirectory() as staging:
             for name in set(entry.folder.names()) & set(entry.files):
                 Path(staging, name).write_bytes(entry.folder.read(name))
+            for name, content in Run(entry.folder).proposal_files().items():
+                Path(staging, PROPOSALS).mkdir(exist_ok=True)
+                Path(staging, PROPOSALS, name).write_bytes(content)
             self.client.log_artifacts(run_id, staging)
 
 

@@ -1,6 +1,8 @@
 """A model with its loss and its optimisers: everything that one step changes."""
 
 from collections.abc import Mapping
+from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -36,14 +38,14 @@ class Objective(nn.Module):
         self.augment, self.in_bfloat16 = augment or nn.Identity(), bfloat16
         self.register_buffer("class_weights", class_weights, persistent=False)
 
-    def forward(self, inputs: Tensor, labels: Tensor, row_weight: float) -> Tensor:
+    def forward(self, inputs: Any, labels: Tensor, row_weight: float) -> Tensor:
         """Eq. 8, with each row's loss weighted by `row_weight`."""
         head, inputs = self.model.head, self.augment(inputs)
         # Only the backbone may round: the head, the angles and the loss keep the weights' precision.
-        with torch.autocast(inputs.device.type, torch.bfloat16, enabled=self.in_bfloat16):
-            features = self.model.backbone(inputs)
+        with torch.autocast(labels.device.type, torch.bfloat16, enabled=self.in_bfloat16):
+            features = self.model.features(inputs)
         features = features[: len(labels)].to(head.weight.dtype)
-        losses = self.loss(Outputs(features, head(features), head.class_vectors), labels)
+        losses = self.loss(Outputs(features, self.model.logits(features), head.class_vectors), labels)
         if self.class_weights is not None:
             losses = losses * self.class_weights[labels]
         loss = row_weight * losses.sum()
@@ -58,6 +60,7 @@ class Learner:
         group: Group,
         *,
         word_rule: Rule | None = None,
+        rate_factors: Mapping[Tensor, float] | None = None,
         schedule: str = "constant",
         max_norm: float = 0.0,
         fast: bool = True,
@@ -73,8 +76,9 @@ class Learner:
                     layer.to(memory_format=torch.channels_last)
         if compiled:
             self.model.backbone.compile()
+        self.new_optimizers = partial(Optimizers, objective, rule, word_rule, group, fast, rate_factors)
         # Before DDP, which must not see a word table that is updated row by row.
-        self.optimizers = Optimizers(objective, rule, word_rule, group, fast)
+        self.optimizers = self.new_optimizers()
         self.synchronised: nn.Module = objective
         if group.size > 1:
             # BatchNorm's statistics stay on each rank until `share_statistics`, which saves an exchange a step.
@@ -82,16 +86,19 @@ class Learner:
                 objective, gradient_as_bucket_view=True, forward_sync_buffers=False
             )
 
-    def step(self, batch: Batch, done: float = 0.0) -> Tensor:
-        """One update, when the share `done` of the run is over. The ranks' mean result is the global batch's loss."""
+    def step(self, batch: Batch, done: float = 0.0, rate_factor: float = 1.0) -> Tensor:
+        """One update, when the share `done` of a stage is over. The ranks' mean result is the global batch's loss."""
         # DDP averages over ranks. So the rows add up to their global mean, and the ICAL term counts once.
         loss = self.synchronised(batch.inputs, batch.labels, self.group.size / batch.global_rows)
         loss.backward()
-        self.optimizers.step(self.schedule(done))
+        self.optimizers.step(rate_factor * self.schedule(done))
         if self.max_norm:
             with torch.no_grad():
                 self.model.head.weight.renorm_(p=2, dim=0, maxnorm=self.max_norm)
         return loss.detach()
+
+    def forget_momentum(self) -> None:
+        self.optimizers = self.new_optimizers()
 
     def share_statistics(self) -> None:
         """Give every rank the leader's running statistics, so that all score with the model that it will save."""

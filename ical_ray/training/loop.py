@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,12 +10,26 @@ import torch
 from torch import Tensor
 
 from ical_ray.errors import DivergedError
-from ical_ray.training.feed import Batch, Feed
+from ical_ray.training.feed import Feed
 from ical_ray.training.learner import Learner
 from ical_ray.training.seeds import derive, reseed
 
 # Reading the loss makes the host wait for the device and each rank for the others, so it is done only this often.
 STEPS_BETWEEN_LOOKS = 20
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Epochs with a schedule and optimisers of their own. Steps and epochs are numbered through all stages."""
+
+    feed: Feed
+    epochs: int
+    name: str | None = None
+    rate_factor: float = 1.0
+
+    @property
+    def steps(self) -> int:
+        return self.epochs * self.feed.steps_per_epoch
 
 
 @dataclass
@@ -42,54 +56,57 @@ class Hooks:
 
 def fit(
     learner: Learner,
-    feed: Feed,
+    stages: Sequence[Stage],
     hooks: Hooks,
     *,
-    epochs: int,
     seed: int,
     select_by: str,
     checkpoint_seconds: float = math.inf,
     state: State | None = None,
 ) -> State:
-    """Train on from `state`, and leave the model as it was after the last of the epochs with the best `select_by`."""
-    state = state or State()
-    for epoch in range(len(state.history) + 1, epochs + 1):
-        batches = feed.batches(epoch, skip=state.step % feed.steps_per_epoch)
-        last_step, steps = epoch * feed.steps_per_epoch, epochs * feed.steps_per_epoch
-        _train_epoch(learner, batches, hooks, state, seed, checkpoint_seconds, last_step, steps)
+    """Train on from `state`. Each stage leaves the model as it was after the last of its epochs with the best score."""
+    state, epochs = state or State(), sum(stage.epochs for stage in stages)
+    first_step = earlier_epochs = 0
+    for stage in stages:
+        feed, last_epoch = stage.feed, earlier_epochs + stage.epochs
+        if first_step and state.step == first_step:
+            learner.model.load_state_dict(state.best_weights)
+            learner.forget_momentum()
+        for epoch in range(len(state.history) + 1, last_epoch + 1):
+            _train_epoch(learner, stage, first_step, hooks, state, seed, checkpoint_seconds)
 
-        record = {"epoch": epoch, "loss": state.loss_sum / feed.rows, "rows_per_second": feed.rows / state.seconds}
-        learner.share_statistics()
-        state.history.append(record | hooks.validate())
-        state.loss_sum = state.seconds = 0.0
-        if state.history[-1][select_by] >= max(earlier[select_by] for earlier in state.history):
-            state.best_epoch = epoch
-            state.best_weights = {name: value.clone() for name, value in learner.model.state_dict().items()}
-        hooks.checkpoint(state)
-        hooks.report(state)
-        if epoch < epochs and not hooks.goes_on(state):
-            break
+            record = {"epoch": epoch, "loss": state.loss_sum / feed.rows, "rows_per_second": feed.rows / state.seconds}
+            learner.share_statistics()
+            state.history.append(record | ({"stage": stage.name} if stage.name else {}) | hooks.validate())
+            state.loss_sum = state.seconds = 0.0
+            if state.history[-1][select_by] >= max(rival[select_by] for rival in state.history[earlier_epochs:]):
+                state.best_epoch = epoch
+                state.best_weights = {name: value.clone() for name, value in learner.model.state_dict().items()}
+            hooks.checkpoint(state)
+            hooks.report(state)
+            if epoch < epochs and not hooks.goes_on(state):
+                learner.model.load_state_dict(state.best_weights)
+                return state
+        first_step, earlier_epochs = first_step + stage.steps, last_epoch
     learner.model.load_state_dict(state.best_weights)
     return state
 
 
 def _train_epoch(
-    learner: Learner,
-    batches: Iterable[Batch],
-    hooks: Hooks,
-    state: State,
-    seed: int,
-    checkpoint_seconds: float,
-    last_step: int,
-    steps: int,
+    learner: Learner, stage: Stage, first_step: int, hooks: Hooks, state: State, seed: int, checkpoint_seconds: float
 ) -> None:
+    taken = (state.step - first_step) % stage.feed.steps_per_epoch
+    batches, last_step = (
+        stage.feed.batches(len(state.history) + 1, taken),
+        state.step - taken + stage.feed.steps_per_epoch,
+    )
     group = learner.group
     learner.objective.train()
     loss_sum = torch.zeros((), dtype=torch.float64, device=group.device)
     saved_at = looked_at = time.perf_counter()
     for batch in batches:
         reseed(group.device, derive(seed, "step", state.step, group.rank))
-        loss_sum += learner.step(batch, state.step / steps) * batch.global_rows
+        loss_sum += learner.step(batch, (state.step - first_step) / stage.steps, stage.rate_factor) * batch.global_rows
         state.step += 1
         if state.step % STEPS_BETWEEN_LOOKS and state.step != last_step:
             continue

@@ -1,7 +1,7 @@
 """The optimisers of one model, and their state as named tensors."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor, nn
@@ -42,14 +42,28 @@ class Rule:
 
 
 class Optimizers:
-    """`word_rule` for the word vectors, row by row where that is exact, and `rule` for every other parameter."""
+    """`word_rule` for the word vectors, row by row where that is exact, and `rule` for every other parameter.
 
-    def __init__(self, module: nn.Module, rule: Rule, word_rule: Rule | None, group: Group, fast: bool) -> None:
+    A parameter in `rate_factors` gets that share of the rule's rate.
+    """
+
+    def __init__(
+        self,
+        module: nn.Module,
+        rule: Rule,
+        word_rule: Rule | None,
+        group: Group,
+        fast: bool,
+        rate_factors: Mapping[Tensor, float] | None = None,
+    ) -> None:
         word_rule = word_rule or rule
         tables = [part for part in module.modules() if isinstance(part, WordTable) and part.weight.requires_grad]
         others = [p for p in module.parameters() if p.requires_grad and all(p is not t.weight for t in tables)]
         rowwise = fast and group.device.type == "cpu" and word_rule.leaves_unused_rows_alone
-        self.parts = [rule.dense(others, fast)] + [
+        by_rate: dict[float, list[nn.Parameter]] = {}
+        for parameter in others:
+            by_rate.setdefault(rule.learning_rate * (rate_factors or {}).get(parameter, 1), []).append(parameter)
+        self.parts = [replace(rule, learning_rate=rate).dense(own, fast) for rate, own in by_rate.items()] + [
             RowwiseOptimizer(table, word_rule.name, word_rule.learning_rate, group)
             if rowwise
             else word_rule.dense([table.weight], fast)

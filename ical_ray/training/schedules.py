@@ -16,5 +16,6 @@ def one_cycle(done: float) -> float:
 SCHEDULES: dict[str, Callable[[float], float]] = {
     "constant": lambda done: 1.0,
     "step": lambda done: 0.1 ** ((done >= 0.5) + (done >= 0.75)),  # the ICAL paper's
+    "thirds": lambda done: 0.1 ** ((done >= 1 / 3) + (done >= 2 / 3)),  # HCP's
     "one-cycle": one_cycle,
 }

@@ -15,7 +15,6 @@ from ical_ray.runs.study import Study, TrialRun
 from ical_ray.runs.verdicts import judge
 from ical_ray.tasks.design import Cell, design
 from ical_ray.tasks.plan import Planner
-from ical_ray.tasks.single_label import JUDGE_BY
 from ical_ray.tracking.mirror import StudyMirror
 from ical_ray.workflows.rerun import names_data
 from ical_ray.workflows.study import Show, facts_of, open_study, outcome, run_study
@@ -100,6 +99,11 @@ def _conclude(study: Study, cells: Sequence[Cell], schedule: _Arms) -> None:
     settled = (
         all(run.finished for run in own) or any(run.diverged for run in own) for runs in schedule.runs for own in runs
     )
-    findings = {"finding": comparison_finding(arms), "metric": JUDGE_BY, "arms": arms, "complete": all(settled)}
+    findings = {
+        "finding": comparison_finding(arms),
+        "metric": arms[0]["metric"],
+        "arms": arms,
+        "complete": all(settled),
+    }
     write_comparison_report(study, findings)
     study.conclude(findings)

@@ -1,9 +1,10 @@
-"""`ical predict`: label a table with a finished run's model."""
+"""`ical predict`: label a table, an image or a folder of images with a finished run's model."""
 
 import logging
 import os
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 
 from ical_ray.config.defaults import data_section
@@ -16,6 +17,8 @@ from ical_ray.runs.predictor import Predictor
 from ical_ray.runs.storage import Folder
 
 KEYS = ("data.text_column", "data.image_column")
+_OF_ONE_LABEL = {"prediction": pa.string(), "confidence": pa.float64()}
+_OF_HCP = {name: pa.list_(kind) for name, kind in (_OF_ONE_LABEL | {"boxes": pa.list_(pa.int64())}).items()}
 log = logging.getLogger(__name__)
 Location = str | os.PathLike[str]
 
@@ -31,11 +34,11 @@ def predict(run_dir: Location, source: Location, overrides: Overrides, output: L
     table, inputs = read_inputs(path, predictor.modality, data, data_section(run.keys()))
 
     decisions = predictor.predict(inputs)
-    table = _with_column(table, "prediction", pa.array([row["prediction"] for row in decisions], pa.string()))
-    # float32 scores hold no more digits than these, and the last of them would vary with the batch.
-    table = _with_column(
-        table, "confidence", pa.array([round(row["confidence"], 6) for row in decisions], pa.float64())
-    )
+    for name, kind in (_OF_HCP if run.blueprint().hypotheses else _OF_ONE_LABEL).items():
+        values = [row[name] for row in decisions]
+        if name == "confidence":  # float32 scores hold no more digits, and the last of them would vary with the batch
+            values = [np.round(value, 6) for value in values]
+        table = _with_column(table, name, pa.array(values, kind))
     if target:
         try:
             if target.exists() and not target.is_file():  # a pipe or a device must not be replaced

@@ -13,7 +13,8 @@ from ical_ray.runs.study import Study
 
 # Where the data lies may change, since its fingerprint is compared instead.
 _DATA_PATHS = ("data.path", "data.val_path", "data.test_path")
-MAY_DIFFER = ("name", "storage", "scaling.", "tracking.", "model.vectors", *_DATA_PATHS)
+_MODEL_PATHS = ("model.vectors", "hypotheses.model_dir", "hypotheses.edge_model")
+MAY_DIFFER = ("name", "storage", "scaling.", "tracking.", *_MODEL_PATHS, *_DATA_PATHS)
 
 
 def earlier_run(given: Keys) -> Run | None:
@@ -40,7 +41,7 @@ def _earlier_folder(given: Keys, verb: str) -> Folder | None:
 
 def names_data(given: Keys) -> bool:
     """Finished work that is asked for without any such key needs no data: that may be on another machine."""
-    return any(key.startswith(("data.", "model.vectors", "compare.data")) for key in given)
+    return any(key.startswith(("data.", *_MODEL_PATHS, "compare.data")) for key in given)
 
 
 def with_stored_keys(given: Keys, run: Run) -> Keys:
@@ -86,9 +87,12 @@ def check_same_data(
         "fingerprint": f"the content of the data ({paths}) has changed",
         "vectors_fingerprint": "model.vectors holds other vectors",
         "weights_fingerprint": "the pretrained weights of model.name have changed",
+        "proposals_fingerprint": "the model in hypotheses.model_dir or hypotheses.edge_model is another",
     }
     differences = [
-        change for name, change in changes.items() if [data[name] for data in stored] != [data[name] for data in now]
+        change
+        for name, change in changes.items()
+        if [data.get(name) for data in stored] != [data[name] for data in now]
     ]
     if differences:
         refuse(earlier, differences)

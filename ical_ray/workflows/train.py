@@ -6,9 +6,10 @@ from typing import Any
 
 from ical_ray.config.given import JobSource, Overrides, given_keys, keys_for
 from ical_ray.config.job import Job
-from ical_ray.config.keys import nest, one_job
+from ical_ray.config.keys import keys_of, nest, one_job
 from ical_ray.credentials import scrub
 from ical_ray.report.of_run import write_run_report
+from ical_ray.report.sentences import hypotheses_of
 from ical_ray.runs.folder import Run
 from ical_ray.runs.progress import Progress
 from ical_ray.runs.storage import Folder
@@ -58,12 +59,12 @@ def _run_on_ray(plan: Plan, show: Callable[[Progress], None]) -> Mirror:
     run = Run(storage / job.name)
     _announce(plan, run)
     with on_ray(run) as embedded:
-        from ical_ray.cluster.prepare import prepare
+        from ical_ray.cluster.prepare import Preparer
         from ical_ray.cluster.resources import live_nodes, place
 
         placement = place(job.scaling, live_nodes(), embedded)
         job = placement.applied_to(job)
-        prepared = prepare(plan.corpus, plan.draft, storage, frozen=job.model.freeze, use_gpu=placement.use_gpu)
+        prepared = Preparer(storage).prepare(plan.corpus, plan.draft, placement.use_gpu)
         examples = assemble(plan.draft, plan.corpus, prepared, plan.split, plan.vectors)
         report_coverage(examples)
         run.begin(job, plan.describe_data() | {"vector_coverage": examples.vector_coverage})
@@ -84,6 +85,8 @@ def _announce(plan: Plan, run: Run) -> None:
     )
     sizes = (f"{len(rows):,}" for rows in (plan.corpus.classes, split.train, split.val, split.test))
     log.info("%s classes; %s training, %s validation and %s test rows", *sizes)
+    if job.hypotheses:
+        log.info("HCP on %s", hypotheses_of(keys_of(job)))
 
 
 def _follower(run: Run, show: Callable[[Progress], None]) -> Callable[[], object]:

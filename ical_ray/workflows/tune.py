@@ -13,8 +13,8 @@ from ical_ray.report.of_search import write_search_report
 from ical_ray.report.sentences import search_finding
 from ical_ray.runs.search import Searching, ranked
 from ical_ray.runs.study import Study, TrialRun
+from ical_ray.tasks.measures import measure_in
 from ical_ray.tasks.search import Search
-from ical_ray.tasks.single_label import SELECT_BY
 from ical_ray.tracking.mirror import StudyMirror
 from ical_ray.workflows.rerun import names_data, refuse
 from ical_ray.workflows.study import Show, facts_of, open_study, outcome, run_study
@@ -59,12 +59,12 @@ def _announce(study: Study, keys: Keys, search: Search, schedule: Searching) -> 
 
 
 def _conclude(study: Study, search: Search) -> None:
-    best = study.winner.record()["trial"]
+    best, metric = study.winner.record()["trial"], f"val_{measure_in(study.winner.result()['metrics'])}"
     findings = {
         "best": best["keys"],
         "best_trial": best["name"],
-        "metric": SELECT_BY,
-        "trials": [_summary(run) for run in study.trials()],
+        "metric": metric,
+        "trials": [_summary(run, metric) for run in study.trials()],
         "compare_command": _compare_command(study, search),
         "complete": all(run.settled for run in study.trials()),
     }
@@ -75,12 +75,12 @@ def _conclude(study: Study, search: Search) -> None:
         run.checkpoints.remove_all()
 
 
-def _summary(run: TrialRun) -> dict[str, Any]:
+def _summary(run: TrialRun, metric: str) -> dict[str, Any]:
     about, metrics = run.record()["trial"], run.result()["metrics"] if run.finished else {}
     return {
         **{key: about[key] for key in ("name", "label", "keys")},
         "status": run.status,
-        **{key: metrics.get(key) for key in (SELECT_BY, "min_angle_degrees")},
+        **{key: metrics.get(key) for key in (metric, "min_angle_degrees")},
         "epochs": len(run.history()),
         "error": (run.failure or {}).get("error"),
     }

@@ -1,0 +1,134 @@
+"""A shared feature map against the paper's 500 crops, on a frozen ResNet-18: time for an image, and mAP.
+
+python -m benchmarks.hcp [--data FOLDER] [--only time|map] [--test-images N]
+"""
+
+import argparse
+import statistics
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from benchmarks.images import verdict
+from benchmarks.local import prepared_locally
+from benchmarks.timing import machine, median_seconds
+from ical_ray.config.given import given_keys
+from ical_ray.data.hypotheses.proposer import Proposer
+from ical_ray.data.hypotheses.transforms import propose_batch, select_batch
+from ical_ray.data.images import decode_whole
+from ical_ray.data.transforms import Prepared, as_array, as_batch
+from ical_ray.models.hcp import Scenes
+from ical_ray.runs.execute import execute
+from ical_ray.runs.storage import Folder
+from ical_ray.runs.study import TrialRun
+from ical_ray.tasks.examples import assemble
+from ical_ray.tasks.plan import Plan, Planner
+from ical_ray.training.group import Group
+
+TIMED_IMAGES, SEEDS = 5, 5
+DEVICE = torch.device("cuda:0" if torch.cuda.is_available() else "cpu")
+
+
+def scene(plan: Plan, row: int, boxes: np.ndarray) -> Scenes:
+    image = decode_whole(plan.corpus.inputs[row].as_py(), plan.job.hypotheses.max_side)[0]
+    return Scenes([torch.from_numpy(image)], torch.from_numpy(boxes)[None]).to(DEVICE)
+
+
+def network(plan: Plan) -> Any:
+    return plan.draft.blueprint.build(weights=plan.draft.weights).eval().to(DEVICE)
+
+
+@torch.no_grad()
+def times(shared: Plan, crops: Plan) -> None:
+    settings, rows = shared.job.hypotheses, shared.split.train[:TIMED_IMAGES].tolist()
+    propose = Proposer(settings.generator, settings.count, shared.draft.proposal_files)
+    images = [decode_whole(shared.corpus.inputs[row].as_py(), settings.max_side)[0] for row in rows]
+    scenes = [scene(shared, row, propose(image)[1:]) for row, image in zip(rows, images, strict=True)]
+    models = {"shared": network(shared), "crops": network(crops)}
+    calls = {name: lambda model=model: [model(one).cpu() for one in scenes] for name, model in models.items()}
+    seconds = median_seconds(calls | {"proposals": lambda: [propose(image) for image in images]}, 3)
+    each = {name: value / len(rows) for name, value in seconds.items()}
+
+    print("| Mode | Network, ms an image | Proposals, ms | Both, ms |\n| --- | --- | --- | --- |")
+    for name in models:
+        figures = each[name], each["proposals"], each[name] + each["proposals"]
+        print(f"| {name} | {' | '.join(f'{1e3 * value:,.0f}' for value in figures)} |")
+    ratio, in_all = (
+        each["crops"] / each["shared"],
+        (each["crops"] + each["proposals"]) / (each["shared"] + each["proposals"]),
+    )
+    print(
+        f"\nThe network is {ratio:.0f}x as fast ({in_all:.0f}x with proposals), target 50x: {verdict(ratio >= 50)}\n",
+        flush=True,
+    )
+
+
+@torch.no_grad()
+def cropped(plan: Plan) -> Prepared:
+    """What Ray Data would cache, but of the training rows only the boxes that training takes: a third of the work."""
+    settings, corpus, model = plan.job.hypotheses, plan.corpus, network(plan)
+    rows, side = len(corpus.inputs), settings.max_side
+    batch = propose_batch(
+        as_batch(corpus.inputs, {}), side, settings.generator, settings.count, plan.draft.proposal_files
+    )
+    boxes = as_array([batch], "float32", (rows, 1 + settings.count, 4))
+    batch = select_batch(as_batch(corpus.inputs, {"boxes": boxes}), side, settings.clusters)
+    chosen = as_array([batch], "int32", (rows, settings.clusters))
+    features = np.zeros((*boxes.shape[:2], plan.draft.width), np.float16)
+    for row in np.concatenate([plan.split.train, plan.split.val, plan.split.test]).tolist():
+        places = np.append(0, chosen[row]) if row in plan.split.train else np.arange(boxes.shape[1])
+        features[row, places] = model.features(scene(plan, row, boxes[row, places]))[0].cpu().numpy()
+    return Prepared(features, boxes=boxes, chosen=chosen)
+
+
+def test_maps(plan: Plan, prepared: Prepared) -> list[float]:
+    examples, scores = assemble(plan.draft, plan.corpus, prepared, plan.split, None), []
+    for seed in range(SEEDS):
+        with tempfile.TemporaryDirectory() as folder:
+            execute(
+                plan.with_keys("train", seed=seed).job, examples, run := TrialRun(Folder(folder)), Group(device=DEVICE)
+            )
+            scores.append(100 * run.result()["metrics"]["test_map"])
+    return scores
+
+
+def accuracy(plans: dict[str, Plan]) -> None:
+    print(f"| Mode | Test mAP, mean of {SEEDS} seeds | Lowest and highest |\n| --- | --- | --- |")
+    means = {}
+    for name, plan in plans.items():
+        scores = test_maps(plan, cropped(plan) if name == "crops" else prepared_locally(plan))
+        means[name] = statistics.mean(scores)
+        print(f"| {name} | {means[name]:.1f} | {min(scores):.1f}, {max(scores):.1f} |", flush=True)
+    gap = means["shared"] - means["crops"]
+    print(f"\nshared differs from crops by {gap:+.1f} points, target no worse than -1: {verdict(gap >= -1)}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, help="holds VOC 2007, or a part of it; default: download it")
+    parser.add_argument("--only", choices=["time", "map"], help="the crops' mAP takes a CPU core 20 s a test image")
+    parser.add_argument("--test-images", type=int, help="score only the first so many")
+    arguments = parser.parse_args()
+    arms = {
+        "shared": {},
+        "whole, own size": {"hypotheses.mode": "whole", "hypotheses.own_size": True},
+        "whole, 224 pixels": {"hypotheses.mode": "whole"},
+        "crops": {"hypotheses.mode": "crops"},
+    }
+    planner, job = Planner(), {"data.name": "voc2007", "data.path": arguments.data, "model.freeze": True}
+    plans = {name: planner.plan(given_keys(job | keys)) for name, keys in arms.items()}
+    split = replace(plans["shared"].split, test=plans["shared"].split.test[: arguments.test_images])
+    where = torch.cuda.get_device_name() if DEVICE.type == "cuda" else f"{torch.get_num_threads()} threads"
+    print(f"{machine()}, {where}\n", flush=True)
+    if arguments.only != "map":
+        times(plans["shared"], plans["crops"])
+    if arguments.only != "time":
+        accuracy({name: replace(plan, split=split) for name, plan in plans.items()})
+
+
+if __name__ == "__main__":
+    main()

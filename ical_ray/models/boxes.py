@@ -1,0 +1,75 @@
+"""Two ways to a box's features: warp its pixels and run the network, or pool it from the image's feature map.
+
+An image is uint8 (height, width, 3). Boxes (R, 4) are left, top, right and bottom, as shares of its width and height.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from ical_ray.models.classifier import Backbone
+
+
+def warp(image: Tensor, boxes: Tensor, size: int) -> Tensor:
+    """Each box stretched to a square, uint8 (R, size, size, 3). A box that shrinks is averaged, not sampled."""
+    from torchvision.ops import roi_align  # slow to import
+
+    pixels = boxes.clone()
+    pixels[:, 0::2] *= image.shape[1]
+    pixels[:, 1::2] *= image.shape[0]
+    with torch.autocast(image.device.type, enabled=False):
+        crops = roi_align(image.permute(2, 0, 1)[None].to(boxes.dtype), [pixels], size, aligned=True)
+    return crops.round_().byte().permute(0, 2, 3, 1).contiguous()
+
+
+def crop_features(backbone: Backbone, image: Tensor, boxes: Tensor, size: int) -> Tensor:
+    """(R, d), as in the paper. Only one batch of crops exists at a time, and a repeated box is run once."""
+    distinct, places = boxes.unique(dim=0, return_inverse=True)
+    batches = distinct.split(backbone.scoring_rows)
+    return torch.cat([backbone.unresized(warp(image, batch, size)) for batch in batches])[places]
+
+
+def shared_features(backbone: Backbone, image: Tensor, boxes: Tensor) -> Tensor:
+    """(R, d), from one pass: the network's last pooling layer pools each box where it would pool the whole map."""
+
+    def for_each_box(layer: nn.Module, feature_maps: tuple[Tensor], pooled: Tensor) -> Tensor:
+        return pool_boxes(feature_maps[0][0], boxes, *pooled.shape[2:])
+
+    if (layer := last_pooling(backbone)) is None:
+        raise ValueError("it has no feature map")
+    with layer.register_forward_hook(for_each_box):
+        return backbone.unresized(image[None])
+
+
+def pool_boxes(feature_map: Tensor, boxes: Tensor, rows: int, columns: int) -> Tensor:
+    """The mean of a map (C, h, w) over each cell of a grid on each box: (R, C, rows, columns).
+
+    A cell's mean is a weighted sum of the map's places, so all are one matrix product. `roi_align` visits each box's
+    places channel by channel, which takes about as long as a small network.
+    """
+    down = _coverage(boxes[:, 1], boxes[:, 3], rows, feature_map.shape[1])
+    across = _coverage(boxes[:, 0], boxes[:, 2], columns, feature_map.shape[2])
+    weights = torch.einsum("riy,rjx->rijyx", down, across).flatten(3).to(feature_map.dtype)
+    return (weights @ feature_map.flatten(1).T).permute(0, 3, 1, 2).contiguous()
+
+
+def _coverage(start: Tensor, end: Tensor, cells: int, places: int) -> Tensor:
+    """Along one axis, the share of each box's each cell that lies on each of the map's places: (R, cells, places)."""
+    steps = torch.linspace(0, 1, cells + 1, dtype=start.dtype, device=start.device)
+    edges = places * (start[:, None] + (end - start)[:, None] * steps)
+    covered = (edges[..., None] - torch.arange(places, device=start.device)).clamp(0, 1).diff(dim=1)
+    return covered / covered.sum(dim=2, keepdim=True).clamp(min=1e-12)
+
+
+def last_pooling(backbone: Backbone) -> nn.Module | None:
+    return next((layer for layer in reversed([*backbone.modules()]) if isinstance(layer, nn.AdaptiveAvgPool2d)), None)
+
+
+@torch.no_grad()
+def has_feature_map(backbone: Backbone) -> bool:
+    """Whether it takes an oblong image and gives each box its own features. A vision transformer does not."""
+    boxes = torch.tensor([[0, 0, 1, 1], [0, 0, 0.5, 0.5], [0.5, 0.5, 1, 1]])
+    try:
+        features = shared_features(backbone.eval(), torch.zeros(160, 224, 3, dtype=torch.uint8), boxes)
+    except (ValueError, RuntimeError, AssertionError):
+        return False
+    return features.shape == (len(boxes), backbone.width)

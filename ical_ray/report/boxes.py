@@ -1,0 +1,58 @@
+"""The sections of a report that are about HCP: each class's AP, and test images with the boxes behind their labels."""
+
+from typing import Any
+
+import numpy as np
+
+from ical_ray.data.corpus import ABSENT, PRESENT, Corpus
+from ical_ray.data.images import thumbnail
+from ical_ray.report import charts
+from ical_ray.report.sentences import by_ap
+from ical_ray.runs.folder import Run
+from ical_ray.tasks.table import task_of
+
+CLASSES_SHOWN, MISTAKES_SHOWN, MOST_BOXES = 20, 4, 4
+IMAGE_PIXELS = 320
+
+
+def box_sections(run: Run, corpus: Corpus | None) -> dict[str, Any]:
+    galleries = _galleries(run, corpus) if corpus else {}
+    return {"template": "boxes.html", "classes": by_ap(run.result()["classes"]), "galleries": galleries}
+
+
+def _galleries(run: Run, corpus: Corpus) -> dict[str, list[dict[str, Any]]]:
+    task, (logits, truth) = task_of(run.blueprint()), run.predictions("test")
+    called, confidence = task.predicted(logits), task.probabilities(logits)
+    names, boxes, rows = task.blueprint.classes, run.boxes("test"), run.rows("test")
+
+    def picture(place: int, subject: int) -> dict[str, Any]:
+        """With the box of the class that it is shown for, and those of its other predicted labels."""
+        others = [number for number in np.argsort(-logits[place]) if called[place, number] and number != subject]
+        marks = [
+            {
+                "name": names[number],
+                "confidence": confidence[place, number],
+                "box": 100 * boxes[place, number],
+                "outcome": _outcome(called[place, number], truth[place, number]),
+            }
+            for number in [subject, *others][:MOST_BOXES]
+        ]
+        image = charts.data_uri("image/jpeg", thumbnail(corpus.inputs[rows[place]].as_py(), IMAGE_PIXELS, "JPEG"))
+        return {"image": image, "marks": marks, "labels": [names[k] for k in np.flatnonzero(truth[place] == PRESENT)]}
+
+    def surest(mistakes: np.ndarray, sureness: np.ndarray) -> list[list[int]]:
+        return np.argwhere(mistakes)[np.argsort(-sureness[mistakes], kind="stable")[:MISTAKES_SHOWN]].tolist()
+
+    commonest = np.argsort(-(truth == PRESENT).sum(axis=0), kind="stable")[:CLASSES_SHOWN]
+    shown: dict[str, list[list[Any]]] = {
+        "Each class's highest score": [[logits[:, k].argmax(), k] for k in sorted(commonest) if called[:, k].any()],
+        "The surest wrong labels": surest(called & (truth == ABSENT), logits),
+        "The labels missed by most": surest(~called & (truth == PRESENT), -logits),
+    }
+    return {title: [picture(*pair) for pair in pairs] for title, pairs in shown.items() if pairs}
+
+
+def _outcome(called: bool, truth: int) -> str:
+    if truth == PRESENT:
+        return "right" if called else "missed"
+    return "wrong" if truth == ABSENT else "difficult"

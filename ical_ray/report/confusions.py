@@ -1,0 +1,63 @@
+"""The sections of a report that are about one label for each row: which classes are confused, and at what angle."""
+
+from typing import Any
+
+import numpy as np
+
+from ical_ray.analysis.confusion import angle_and_confusion
+from ical_ray.data.corpus import Corpus
+from ical_ray.data.images import thumbnail
+from ical_ray.report import charts
+from ical_ray.report.matrices import matrices_of
+from ical_ray.runs.folder import Run
+from ical_ray.tasks.single_label import SingleLabel
+
+EXAMPLES, SCORES = 4, 3
+TEXT_CHARACTERS, IMAGE_PIXELS = 400, 160
+
+
+def confusion_sections(run: Run, corpus: Corpus | None) -> dict[str, Any]:
+    result, (logits, truth) = run.result(), run.predictions("test")
+    names = list(result["classes"])
+    link = angle_and_confusion(truth, SingleLabel.predicted(logits), run.snapshots()["kept"]["class_vectors"])
+    return {
+        "template": "confusions.html",
+        "matrices": matrices_of(run),
+        "pairs": [
+            pair | {"examples": _examples(run, corpus, names, pair["classes"], logits, truth) if corpus else []}
+            for pair in result["confused"]
+        ],
+        "link": link,
+        "link_is_grouped": link and len(link.degrees) > charts.MOST_POINTS,
+        "link_chart": link and charts.confusion_by_angle(link.degrees, link.error_rates),
+        "classes": sorted(
+            result["classes"].items(), key=lambda item: 2 if item[1]["recall"] is None else item[1]["recall"]
+        ),
+    }
+
+
+def _examples(
+    run: Run, corpus: Corpus, names: list[str], pair: list[str], logits: np.ndarray, truth: np.ndarray
+) -> list[dict[str, Any]]:
+    """The surest errors between two classes, taking the two directions in turns."""
+    called, (a, b) = SingleLabel.predicted(logits), map(names.index, pair)
+    turns = []
+    for true, wrong in (a, b), (b, a):
+        errors = np.flatnonzero((truth == true) & (called == wrong))
+        surest = errors[np.argsort(logits[errors, true] - logits[errors, wrong], kind="stable")]
+        turns += list(enumerate(surest[:EXAMPLES].tolist()))
+    examples, rows = [], run.rows("test")
+    for _, place in sorted(turns)[:EXAMPLES]:
+        scores = SingleLabel.probabilities(logits[[place]])[0]
+        best = np.argsort(-scores, kind="stable")[:SCORES].tolist()
+        best = best if truth[place] in best else [*best[:-1], truth[place]]
+        shown = [(names[number], scores[number], number == truth[place]) for number in best]
+        examples.append(_input(corpus, int(rows[place])) | {"label": names[truth[place]], "scores": shown})
+    return examples
+
+
+def _input(corpus: Corpus, row: int) -> dict[str, str]:
+    value = corpus.inputs[row].as_py()
+    if corpus.modality == "image":
+        return {"image": charts.data_uri("image/png", thumbnail(value, IMAGE_PIXELS))}
+    return {"text": value[:TEXT_CHARACTERS] + "…" * (len(value) > TEXT_CHARACTERS)}

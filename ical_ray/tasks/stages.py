@@ -1,0 +1,103 @@
+"""A job's stages, and what the model is shown of a row in each: all of it, or for HCP some of its boxes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ical_ray.config.job import Job
+from ical_ray.data.corpus import PRESENT
+from ical_ray.data.images import decode_whole
+from ical_ray.models.hcp import Scenes
+from ical_ray.tasks.examples import Examples
+from ical_ray.training.feed import Feed, Source
+from ical_ray.training.group import Group
+from ical_ray.training.loop import Stage
+
+# Row numbers → the model's inputs.
+View = Callable[[np.ndarray], Source]
+
+
+@dataclass(frozen=True)
+class StageViews:
+    name: str | None
+    training: View
+    validation: View
+    rate_factor: float = 1.0
+
+    def stage(self, job: Job, examples: Examples, group: Group) -> Stage:
+        labels = examples.labels[rows := examples.split.train]
+        targets = torch.from_numpy(labels if labels.ndim == 1 else labels == PRESENT)
+        feed = Feed(self.training(rows), targets, job.train.batch_size, job.train.seed, group)
+        return Stage(feed, job.train.epochs, self.name, self.rate_factor)
+
+
+def views_of(job: Job, examples: Examples) -> tuple[list[StageViews], View]:
+    """Those of each stage, and that on which the kept model is scored."""
+    if not (settings := job.hypotheses):
+
+        def as_prepared(rows: np.ndarray) -> Tensor:
+            return torch.from_numpy(examples.inputs[rows])
+
+        return [StageViews(None, as_prepared, as_prepared)], as_prepared
+
+    def view(fetch: Callable[[np.ndarray], Scenes | Tensor]) -> View:
+        return partial(_Gathered, fetch)
+
+    def scenes(places: np.ndarray) -> View:
+        return view(partial(_scenes, examples, places, settings.max_side))
+
+    def cached(places: np.ndarray) -> View:
+        return view(lambda rows: torch.from_numpy(examples.inputs[rows[:, None], places[rows]]))
+
+    whole, scored = _same_places(examples, [0]), scored_places(examples)
+    chosen = examples.chosen if settings.clusters else scored
+    of = cached if len(examples.inputs) else scenes
+    training = validation = scoring = of(scored)
+    if len(examples.inputs) and not job.model.freeze:
+        # Only the training crops are cached. They serve between epochs too, where all crops would take longer than the
+        # epoch itself.
+        training = validation = cached(_same_places(examples, np.arange(1, 1 + settings.clusters)))
+        scoring = scenes(scored)
+    else:
+        training = of(chosen)
+    stages = [
+        StageViews("image", of(whole), of(whole)),
+        StageViews("hypothesis", training, validation, settings.rate_factor),
+    ]
+    return [stage for stage in stages if settings.stages in ("both", stage.name)], scoring
+
+
+def scored_places(examples: Examples) -> np.ndarray:
+    """(N, H): every proposal, or the whole image where there are to be none."""
+    return _same_places(examples, np.arange(1, examples.boxes.shape[1]) if examples.boxes.shape[1] > 1 else [0])
+
+
+def _same_places(examples: Examples, places: np.ndarray | list[int]) -> np.ndarray:
+    return np.broadcast_to(places, (len(examples.labels), len(places)))
+
+
+def _scenes(examples: Examples, places: np.ndarray, max_side: int, rows: np.ndarray) -> Scenes:
+    images = [torch.from_numpy(decode_whole(examples.images[row].as_py(), max_side)[0]) for row in rows.tolist()]
+    return Scenes(images, torch.from_numpy(examples.boxes[rows[:, None], places[rows]]))
+
+
+@dataclass(frozen=True)
+class _Gathered:
+    """Rows that are fetched a batch at a time, since all their hypotheses together would not fit on a device."""
+
+    fetch: Callable[[np.ndarray], Scenes | Tensor]
+    rows: np.ndarray
+    device: torch.device | str = "cpu"
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, places: Tensor) -> Scenes | Tensor:
+        return self.fetch(self.rows[places.cpu().numpy()]).to(self.device)
+
+    def to(self, device: torch.device) -> "_Gathered":
+        return replace(self, device=device)

@@ -1,0 +1,74 @@
+"""The steps that prepare a corpus. Each is cached on its own, so that jobs share all up to where they differ."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ical_ray.data.hypotheses.transforms import propose_batch, select_batch
+from ical_ray.data.transforms import decode_batch
+from ical_ray.tasks.blueprint import HypothesisInputs, ImageInputs, TextInputs
+from ical_ray.tasks.draft import Draft
+from ical_ray.tasks.features import warp_batch
+
+BLOCK_BYTES = 2**26
+SLOW_ROWS = 32  # a block of rows that take a good part of a second each
+
+
+@dataclass(frozen=True)
+class Step:
+    gives: str  # a field of `Prepared`. Later steps find it as a column.
+    doing: str
+    settings: Any  # all that the result depends on, beside the corpus
+    dtype: str
+    shape: tuple[int, ...]  # of one row
+    most_rows: int
+    # `tokens` takes two passes over the corpus, and `features` a network that is built once.
+    transform: Callable[[pa.Table], pa.Table] | str
+
+    @property
+    def block_rows(self) -> int:
+        return min(self.most_rows, BLOCK_BYTES // (int(np.prod(self.shape)) * np.dtype(self.dtype).itemsize) + 1)
+
+
+def steps_of(draft: Draft) -> list[Step]:
+    inputs, hypotheses = draft.blueprint.inputs, draft.blueprint.hypotheses
+    if isinstance(inputs, TextInputs):
+        settings = [inputs.tokenizer, inputs.max_tokens]
+        return [Step("inputs", "Tokenising", settings, "int32", (inputs.max_tokens,), 4096, "tokens")]
+    if hypotheses:
+        return _of_hypotheses(draft, inputs, hypotheses)
+    if draft.frozen:
+        return [Step("inputs", "Computing features", _network(draft), "float32", (draft.width,), 512, "features")]
+    fit: dict[str, Any] = {"shape": inputs.shape, "interpolation": inputs.interpolation, "squash": inputs.squash}
+    return [Step("inputs", "Decoding", fit, "uint8", inputs.shape, 4096, partial(decode_batch, **fit))]
+
+
+def _of_hypotheses(draft: Draft, inputs: ImageInputs, hypotheses: HypothesisInputs) -> list[Step]:
+    side, count, clusters = hypotheses.max_side, hypotheses.count, draft.clusters
+    boxes = [hypotheses.generator, count, side, draft.proposals_fingerprint] if count else [side]
+    propose = partial(
+        propose_batch, max_side=side, generator=hypotheses.generator, count=count, files=draft.proposal_files
+    )
+    steps = (
+        [Step("boxes", "Proposing hypotheses", boxes, "float32", (1 + count, 4), SLOW_ROWS, propose)] if count else []
+    )
+    if clusters:
+        select = partial(select_batch, max_side=side, clusters=clusters)
+        steps.append(
+            Step("chosen", "Clustering hypotheses", [boxes, clusters], "int32", (clusters,), SLOW_ROWS, select)
+        )
+    if draft.frozen:
+        settings, shape = [boxes, hypotheses.warps, _network(draft)], (1 + count, draft.width)
+        steps.append(Step("inputs", "Computing features", settings, "float16", shape, SLOW_ROWS, "features"))
+    elif hypotheses.warps:
+        warp, shapes = partial(warp_batch, max_side=side, size=inputs.height), (1 + clusters, *inputs.shape)
+        steps.append(Step("inputs", "Warping crops", [boxes, shapes], "uint8", shapes, SLOW_ROWS, warp))
+    return steps
+
+
+def _network(draft: Draft) -> list[Any]:
+    return [draft.blueprint.model_dump(include={"backbone", "args", "inputs"}), draft.weights_fingerprint]

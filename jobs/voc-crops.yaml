@@ -1,0 +1,16 @@
+# ical train jobs/voc-crops.yaml
+#
+# HCP as the paper runs it, on two workers: Ray Data warps ten crops of each image, the whole network is fine-tuned on
+# them, and scoring passes every box through it. The crops are smaller and fewer than the paper's, to suit a CPU.
+data:
+  name: voc2007
+model:
+  name: timm:resnet18.a1_in1k
+  args: {size: 160}
+hypotheses:
+  mode: crops
+  count: 100
+train:
+  epochs: 4
+scaling:
+  workers: 2

@@ -1,0 +1,20 @@
+# ical compare jobs/voc-modes.yaml
+#
+# Whether hypotheses help a frozen ResNet-18, by cross-validation on trainval. The second arm is the control: the
+# default runs the network on more pixels than a warped image has, and that alone is worth something.
+# docs/hcp.md has the result on 370 images.
+data:
+  name: voc2007
+compare:
+  folds: 5
+  arms:
+    shared: {}
+    whole-own-size: {hypotheses.mode: whole, hypotheses.own_size: true}
+    whole-224: {hypotheses.mode: whole}
+    ten-clusters: {hypotheses.clusters: 10}
+    no-image-stage: {hypotheses.stages: hypothesis}
+    no-hypothesis-stage: {hypotheses.stages: image}
+    raw-features: {hypotheses.normalise: false}
+    squared: {loss.name: squared}
+    asymmetric: {loss.name: asymmetric}
+    ical: {loss.name: ical}

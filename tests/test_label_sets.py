@@ -1,0 +1,131 @@
+"""The losses and the scores of label sets, against values worked by hand."""
+
+from math import exp, log
+
+import numpy as np
+import pytest
+import torch
+from sklearn.metrics import f1_score
+
+from ical_ray.analysis.average_precision import average_precisions
+from ical_ray.analysis.label_sets import best_thresholds, f1_scores
+from ical_ray.analysis.paired import resamples, verdict, with_both_noises
+from ical_ray.losses.base import Outputs, Setting
+from ical_ray.losses.table import SET_LOSSES
+from ical_ray.models.hcp import softmax_log_odds
+
+
+def loss_of(name, logits, labels, **args):
+    logits = torch.as_tensor(logits, dtype=torch.float64) if isinstance(logits, list) else logits
+    return SET_LOSSES[name](Setting(3, 1, 1), **args)(Outputs(None, logits, None), torch.as_tensor(labels).bool())
+
+
+# The logits are log 4, log 1 and log 3, and the first two classes are the labels. So the softmax is ½, ⅛ and ⅜, the
+# sigmoids are ⅘, ½ and ¾, and p̂ is ½, ½ and 0.
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("squared", 0 + (3 / 8) ** 2 + (3 / 8) ** 2),
+        ("cross-entropy", -(log(1 / 2) + log(1 / 8)) / 2),
+        ("pairwise-ranking", (1 - log(4) + log(3)) + (1 - 0 + log(3))),
+        ("hinge", 0 + 1 + (1 + log(3))),
+        ("squared-hinge", 0 + 1 + (1 + log(3)) ** 2),
+        ("label-wise", -log(4 / 5) - log(1 / 2) - log(1 / 4)),
+        ("binary-cross-entropy", -log(4 / 5) - log(1 / 2) - log(1 / 4)),
+        ("asymmetric", -log(4 / 5) - log(1 / 2) - 0.7**4 * log(0.3)),
+    ],
+)
+def test_each_loss_is_its_equation(name, expected):
+    assert loss_of(name, [[log(4), 0, log(3)]], [[1, 1, 0]]).item() == pytest.approx(expected)
+
+
+def test_the_asymmetric_loss_drops_easy_negatives_and_can_focus_on_positives():
+    assert loss_of("asymmetric", [[0, -3, -4]], [[1, 0, 0]], gamma_positive=2).item() == pytest.approx(log(2) / 4)
+
+
+def test_label_wise_is_a_softmax_over_two_outputs_for_each_class():
+    torch.manual_seed(0)
+    pairs, labels = torch.randn(5, 3, 2), torch.rand(5, 3) < 0.5
+    equation_6 = -(torch.stack([labels, ~labels], dim=2) * pairs.log_softmax(dim=2)).sum(dim=(1, 2))
+    torch.testing.assert_close(loss_of("label-wise", pairs[..., 0] - pairs[..., 1], labels), equation_6)
+
+
+@pytest.mark.parametrize("name", SET_LOSSES)
+def test_no_label_every_label_no_row_and_extreme_logits_leave_the_gradient_finite(name):
+    logits = torch.tensor([[200.0, -200, 0]] * 2, requires_grad=True)
+    losses = loss_of(name, logits, [[0, 0, 0], [1, 1, 1]])
+    losses.sum().backward()
+    assert torch.cat([losses, logits.grad.flatten()]).isfinite().all()
+    assert (losses[0] == 0) == (name in ("squared", "cross-entropy", "pairwise-ranking"))
+    assert loss_of(name, logits[:0], torch.zeros(0, 3)).shape == (0,)
+
+
+def test_softmax_log_odds_keep_sure_scores_apart():
+    odds = softmax_log_odds(torch.tensor([[log(4), 0, log(3)], [60, 0, 0], [90, 0, 0]]))
+    torch.testing.assert_close(odds[0].sigmoid(), torch.tensor([1 / 2, 1 / 8, 3 / 8]))
+    assert odds[1:, 0].tolist() == pytest.approx([60 - log(2), 90 - log(2)])
+    assert odds[1, 1].sigmoid().item() == pytest.approx(exp(-60), rel=1e-4)
+
+
+def ap(truth, method, scores=None):
+    scores = -np.arange(len(truth)) if scores is None else np.array(scores)
+    return average_precisions(scores[:, None], np.array(truth)[:, None], method)[0]
+
+
+def test_average_precision_by_hand():
+    truth = [1, 0, 0, 1, 1, 0]  # precisions 1, ½ and ⅗, of which the last also stands for the second
+    assert ap(truth, "all-points") == pytest.approx((1 + 0.6 + 0.6) / 3)
+    assert ap(truth, "11-point") == pytest.approx((4 * 1 + 7 * 0.6) / 11)
+    assert ap([-1, 1, 0, -1, 0, 1, 1, 0], "11-point") == ap(truth, "11-point")
+    assert np.isnan(ap([0, -1], "11-point"))
+
+
+def test_a_recall_of_exactly_three_tenths_reaches_that_point():
+    assert ap([1] * 3 + [0] * 10 + [1] * 7, "11-point") == pytest.approx((4 * 1 + 7 * 0.5) / 11)
+
+
+def test_the_order_of_tied_rows_counts_for_nothing():
+    assert ap([1, 0, 0, 0], "all-points", [5] * 4) == ap([0, 0, 0, 1], "all-points", [5] * 4) == 0.25
+
+
+@pytest.mark.parametrize("method", ["11-point", "all-points"])
+def test_a_resample_scores_as_its_rows_would(method):
+    rng = np.random.default_rng(0)
+    scores, truth, copies = (
+        rng.normal(size=(30, 4)),
+        rng.choice([1, 0, -1], (30, 4), p=[0.1, 0.8, 0.1]),
+        resamples(30)[:50],
+    )
+    spelt_out = [average_precisions(scores.repeat(own, 0), truth.repeat(own, 0), method) for own in copies]
+    np.testing.assert_allclose(average_precisions(scores, truth, method, copies), spelt_out)
+
+
+def test_equally_good_arms_seldom_get_a_verdict_on_map():
+    rng, copies, verdicts = np.random.default_rng(0), resamples(100)[:100], []
+    for _ in range(200):
+        truth = (rng.random((100, 4)) < 0.15).astype(int)
+        # Each arm errs on rows of its own, whatever the seed.
+        arms = 2 * truth + rng.normal(size=(2, 1, 100, 4)) + 0.3 * rng.normal(size=(2, 3, 100, 4))
+        own, drawn = (
+            np.array(
+                [[np.nanmean(average_precisions(run, truth, "11-point", rows), -1) for run in arm] for arm in arms]
+            )
+            for rows in (None, copies)
+        )
+        verdicts.append(verdict(with_both_noises(own[1] - own[0], (drawn[1] - drawn[0]).mean(0).var(), 100).interval()))
+    assert 0.005 <= 1 - verdicts.count("inconclusive") / 200 <= 0.08
+
+
+def test_f1_is_scikit_learns_without_difficult_rows_and_classes_that_have_no_positive():
+    rng = np.random.default_rng(0)
+    called, truth = rng.random((50, 4)) < 0.4, rng.choice([1, 0, -1], (50, 4)) * [1, 1, 1, 0]
+    found, counted = f1_scores(called, truth), (truth[:, :3] == 1, (called & (truth >= 0))[:, :3])
+    assert found.micro == pytest.approx(f1_score(*counted, average="micro"))
+    np.testing.assert_allclose(found.each, [*f1_score(*counted, average=None), np.nan])
+
+
+def test_a_common_class_has_its_own_threshold_and_rare_ones_share():
+    rows = np.arange(40.0)[:, None]
+    truth = (rows >= [20, 34, 34]).astype(int)
+    assert best_thresholds(rows + np.array([100, 0, 0.25]), truth).tolist() == [119.5, 33.625, 33.625]
+    assert best_thresholds(np.zeros((3, 2)), np.eye(3, 2, dtype=int)).tolist() == [-0.5, -0.5]
