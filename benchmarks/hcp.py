@@ -1,6 +1,6 @@
 """A shared feature map against the paper's 500 crops, on a frozen ResNet-18: time for an image, and mAP.
 
-python -m benchmarks.hcp [--data FOLDER] [--only time|map] [--test-images N]
+python -m benchmarks.hcp [--data FOLDER] [--only time|map] [--test-images N] [--bfloat16]
 """
 
 import argparse
@@ -18,7 +18,7 @@ from benchmarks.local import prepared_locally
 from benchmarks.timing import machine, median_seconds
 from ical_ray.config.given import given_keys
 from ical_ray.data.hypotheses.proposer import Proposer
-from ical_ray.data.hypotheses.transforms import propose_batch, select_batch
+from ical_ray.data.hypotheses.transforms import select_batch
 from ical_ray.data.images import decode_whole
 from ical_ray.data.transforms import Prepared, as_array, as_batch
 from ical_ray.models.hcp import Scenes
@@ -68,24 +68,21 @@ def times(shared: Plan, crops: Plan) -> None:
 
 
 @torch.no_grad()
-def cropped(plan: Plan) -> Prepared:
-    """What Ray Data would cache, but of the training rows only the boxes that training takes: a third of the work."""
+def cropped(plan: Plan, boxes: np.ndarray, bfloat16: bool) -> Prepared:
+    """What Ray Data would cache, but of the training rows only the boxes that training takes: under half the work."""
     settings, corpus, model = plan.job.hypotheses, plan.corpus, network(plan)
     rows, side = len(corpus.inputs), settings.max_side
-    batch = propose_batch(
-        as_batch(corpus.inputs, {}), side, settings.generator, settings.count, plan.draft.proposal_files
-    )
-    boxes = as_array([batch], "float32", (rows, 1 + settings.count, 4))
     batch = select_batch(as_batch(corpus.inputs, {"boxes": boxes}), side, settings.clusters)
     chosen = as_array([batch], "int32", (rows, settings.clusters))
     features = np.zeros((*boxes.shape[:2], plan.draft.width), np.float16)
     for row in np.concatenate([plan.split.train, plan.split.val, plan.split.test]).tolist():
         places = np.append(0, chosen[row]) if row in plan.split.train else np.arange(boxes.shape[1])
-        features[row, places] = model.features(scene(plan, row, boxes[row, places]))[0].cpu().numpy()
+        with torch.autocast(DEVICE.type, torch.bfloat16, enabled=bfloat16):
+            features[row, places] = model.features(scene(plan, row, boxes[row, places]))[0].cpu().numpy()
     return Prepared(features, boxes=boxes, chosen=chosen)
 
 
-def test_maps(plan: Plan, prepared: Prepared) -> list[float]:
+def seed_scores(plan: Plan, prepared: Prepared) -> list[float]:
     examples, scores = assemble(plan.draft, plan.corpus, prepared, plan.split, None), []
     for seed in range(SEEDS):
         with tempfile.TemporaryDirectory() as folder:
@@ -96,11 +93,14 @@ def test_maps(plan: Plan, prepared: Prepared) -> list[float]:
     return scores
 
 
-def accuracy(plans: dict[str, Plan]) -> None:
+def accuracy(plans: dict[str, Plan], bfloat16: bool) -> None:
     print(f"| Mode | Test mAP, mean of {SEEDS} seeds | Lowest and highest |\n| --- | --- | --- |")
-    means = {}
+    means, prepared = {}, {}
     for name, plan in plans.items():
-        scores = test_maps(plan, cropped(plan) if name == "crops" else prepared_locally(plan))
+        prepared[name] = (
+            cropped(plan, prepared["shared"].boxes, bfloat16) if name == "crops" else prepared_locally(plan)
+        )
+        scores = seed_scores(plan, prepared[name])
         means[name] = statistics.mean(scores)
         print(f"| {name} | {means[name]:.1f} | {min(scores):.1f}, {max(scores):.1f} |", flush=True)
     gap = means["shared"] - means["crops"]
@@ -112,10 +112,12 @@ def main() -> None:
     parser.add_argument("--data", type=Path, help="holds VOC 2007, or a part of it; default: download it")
     parser.add_argument("--only", choices=["time", "map"], help="the crops' mAP takes a CPU core 20 s a test image")
     parser.add_argument("--test-images", type=int, help="score only the first so many")
+    parser.add_argument("--bfloat16", action="store_true", help="for the crops behind their mAP; never for the times")
     arguments = parser.parse_args()
     arms = {
         "shared": {},
         "whole, own size": {"hypotheses.mode": "whole", "hypotheses.own_size": True},
+        "whole, 1.3 times that": {"hypotheses.mode": "whole", "hypotheses.own_size": True, "hypotheses.scale": 1.3},
         "whole, 224 pixels": {"hypotheses.mode": "whole"},
         "crops": {"hypotheses.mode": "crops"},
     }
@@ -127,7 +129,7 @@ def main() -> None:
     if arguments.only != "map":
         times(plans["shared"], plans["crops"])
     if arguments.only != "time":
-        accuracy({name: replace(plan, split=split) for name, plan in plans.items()})
+        accuracy({name: replace(plan, split=split) for name, plan in plans.items()}, arguments.bfloat16)
 
 
 if __name__ == "__main__":

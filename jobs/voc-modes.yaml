@@ -1,7 +1,7 @@
 # ical compare jobs/voc-modes.yaml
 #
-# Whether hypotheses help a frozen ResNet-18, by cross-validation on trainval. The second arm is the control: the
-# default runs the network on more pixels than a warped image has, and that alone is worth something.
+# Whether hypotheses help a frozen ResNet-18, by cross-validation on trainval. The second and third arms are controls:
+# the default runs the network on more pixels than a warped image has, and that alone is worth something.
 # docs/hcp.md has the result on 370 images.
 data:
   name: voc2007
@@ -10,7 +10,9 @@ compare:
   arms:
     shared: {}
     whole-own-size: {hypotheses.mode: whole, hypotheses.own_size: true}
+    whole-enlarged: {hypotheses.mode: whole, hypotheses.own_size: true, hypotheses.scale: 1.3}
     whole-224: {hypotheses.mode: whole}
+    not-enlarged: {hypotheses.scale: 1}
     ten-clusters: {hypotheses.clusters: 10}
     no-image-stage: {hypotheses.stages: hypothesis}
     no-hypothesis-stage: {hypotheses.stages: image}

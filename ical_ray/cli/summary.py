@@ -29,7 +29,7 @@ def print_comparison(result: dict[str, Any]) -> None:
         console.print()
         console.print(_arms(arms))
         if scored := [arm for arm in arms if arm.get("class_ap")]:
-            console.print()
+            _paragraph(console, ", ".join(f"{number} is {arm['name']}" for number, arm in enumerate(scored, 1)) + ":")
             console.print(_class_aps(scored))
         for note in sentences.notes(arms):
             _paragraph(console, note, "yellow")
@@ -71,11 +71,11 @@ def _arms(arms: list[dict[str, Any]]) -> Table:
 
 
 def _class_aps(arms: list[dict[str, Any]]) -> Table:
-    table = _table("AP")
-    for arm in arms:
-        table.add_column(plain(arm["name"]), justify="right", overflow="fold")
+    """Arms are numbered, since a dozen names would not fit side by side."""
+    table = _table("AP, %", *(f">{number}" for number in range(1, len(arms) + 1)))
     for name in list(names := arms[0]["class_ap"])[:CLASSES]:
-        table.add_row(plain(name), *(percent(arm["class_ap"][name]) for arm in arms))
+        aps = (arm["class_ap"][name] for arm in arms)
+        table.add_row(plain(name), *("" if ap is None else f"{100 * ap:.1f}".replace("100.0", "100") for ap in aps))
     table.caption = f"The report has the other {len(names) - CLASSES:,}." if len(names) > CLASSES else None
     return table
 

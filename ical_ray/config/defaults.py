@@ -33,7 +33,7 @@ RECIPES: dict[str, Keys] = {
 }
 _HCP: Keys = _ADAMW | {"learning_rate": 3e-3, "schedule": "one-cycle"}
 HCP_RECIPES: dict[str, Keys] = {
-    "frozen": _HCP | {"epochs": 15, "batch_size": 16},
+    "frozen": _HCP | {"epochs": 15, "batch_size": 16, "learning_rate": 2e-3},
     "fine-tuned": _HCP
     | {"epochs": 5, "batch_size": 8, "precision": "auto", "conv_rate_factor": 0.01, "fc_rate_factor": 0.02},
     "untrained": _HCP | {"epochs": 15, "batch_size": 8, "precision": "auto", "learning_rate": 1e-3},
@@ -93,6 +93,7 @@ def _hcp(given: Keys) -> Keys:
         "hypotheses.clusters": 10 if mode == "crops" else 0,
         "hypotheses.stages": "image" if mode == "whole" else "both",
         "hypotheses.rate_factor": 1.0 if freeze else 0.1,
+        "hypotheses.scale": 1.3 if freeze and mode == "shared" else 1.0,
     }
 
 

@@ -5,6 +5,7 @@ An image is uint8 (height, width, 3). Boxes (R, 4) are left, top, right and bott
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from ical_ray.models.classifier import Backbone
 
@@ -28,7 +29,7 @@ def crop_features(backbone: Backbone, image: Tensor, boxes: Tensor, size: int) -
     return torch.cat([backbone.unresized(warp(image, batch, size)) for batch in batches])[places]
 
 
-def shared_features(backbone: Backbone, image: Tensor, boxes: Tensor) -> Tensor:
+def shared_features(backbone: Backbone, image: Tensor, boxes: Tensor, scale: float = 1.0) -> Tensor:
     """(R, d), from one pass: the network's last pooling layer pools each box where it would pool the whole map."""
 
     def for_each_box(layer: nn.Module, feature_maps: tuple[Tensor], pooled: Tensor) -> Tensor:
@@ -36,8 +37,12 @@ def shared_features(backbone: Backbone, image: Tensor, boxes: Tensor) -> Tensor:
 
     if (layer := last_pooling(backbone)) is None:
         raise ValueError("it has no feature map")
+    images = image[None]
+    if scale != 1:
+        planes = F.interpolate(images.permute(0, 3, 1, 2).float(), scale_factor=scale, mode="bilinear")
+        images = planes.permute(0, 2, 3, 1)
     with layer.register_forward_hook(for_each_box):
-        return backbone.unresized(image[None])
+        return backbone.unresized(images)
 
 
 def pool_boxes(feature_map: Tensor, boxes: Tensor, rows: int, columns: int) -> Tensor:

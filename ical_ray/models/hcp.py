@@ -28,6 +28,7 @@ class Scenes:
 @dataclass(frozen=True)
 class Settings:
     crop_size: int | None  # None pools the boxes from one feature map
+    scale: float = 1.0  # of the image, for that map
     normalise: bool = True
     classes_compete: bool = False  # the loss has a softmax over the classes
     pool_probabilities: bool = False
@@ -64,10 +65,10 @@ class HypothesisClassifier(Classifier):
         """(B, H, d)."""
         if isinstance(inputs, Tensor):
             return self.backbone.unresized(inputs.flatten(0, 1)).unflatten(0, inputs.shape[:2])
-        size, backbone = self.settings.crop_size, self.backbone
+        size, scale, backbone = self.settings.crop_size, self.settings.scale, self.backbone
         features = torch.stack(
             [
-                crop_features(backbone, image, boxes, size) if size else shared_features(backbone, image, boxes)
+                crop_features(backbone, image, boxes, size) if size else shared_features(backbone, image, boxes, scale)
                 for image, boxes in zip(inputs.images, inputs.boxes, strict=True)
             ]
         )

@@ -84,7 +84,7 @@ def left_out(metrics: dict[str, Any]) -> str | None:
 def hypotheses_of(job: dict[str, Any]) -> str:
     """From a whole job's dotted keys."""
     if job["hypotheses.mode"] == "whole":
-        return "the whole image" + " at its own size" * job["hypotheses.own_size"]
+        return "the whole image, " + ("in its own shape" if job["hypotheses.own_size"] else "warped to a square")
     edges = "structured" if job.get("hypotheses.edge_model") else "gradient"
     source = {
         "edgeboxes": f"EdgeBoxes on {edges} edges",

@@ -61,6 +61,7 @@ class _Execution:
             Hooks(self.validate, goes_on=self.goes_on, **leaders),
             seed=self.train.seed,
             select_by=self.task.select_by,
+            tolerance=self.task.tolerance(self.examples.labels[self.examples.split.val]),
             checkpoint_seconds=60 * self.train.checkpoint_minutes,
             state=self.state,
         )

@@ -73,6 +73,7 @@ class HypothesisInputs(BaseModel):
     count: int  # 0 is the whole image alone
     max_side: int
     warps: bool  # each box to the size of the `ImageInputs`; else they are pooled from one feature map
+    scale: float  # of the image, for that map
     normalise: bool
     pool: Literal["logits", "probabilities"]
     half_features: bool
@@ -114,6 +115,7 @@ class Blueprint(BaseModel):
             return None
         return hcp.Settings(
             crop_size=self.inputs.height if self.hypotheses.warps else None,
+            scale=self.hypotheses.scale,
             normalise=self.hypotheses.normalise,
             classes_compete=self.label_sets.classes_compete,
             pool_probabilities=self.label_sets.classes_compete and self.hypotheses.pool == "probabilities",

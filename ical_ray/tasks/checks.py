@@ -70,6 +70,7 @@ def idle_keys(job: Job, loss: type[Loss]) -> set[str]:
             ("clusters", "rate_factor"): settings.stages != "image",
             ("model_dir",): settings.generator == "bing",
             ("edge_model",): settings.generator == "edgeboxes",
+            ("scale",): settings.mode == "shared" or settings.own_size,
             ("pool",): loss.classes_compete and settings.mode != "whole",
         }
         idle |= {f"hypotheses.{key}" for keys, does in applies.items() if not does for key in keys}

@@ -108,6 +108,7 @@ def _hypothesis_inputs(settings: Hypotheses, frozen: bool, files: Files) -> Hypo
         count=0 if whole else settings.count,
         max_side=settings.max_side,
         warps=not settings.own_size if whole else settings.mode == "crops",
+        scale=settings.scale,
         normalise=settings.normalise,
         pool=settings.pool,
         half_features=frozen,

@@ -29,6 +29,11 @@ class MultiLabel:
     def predicted(self, logits: np.ndarray) -> np.ndarray:
         return logits >= np.array(self.settings.thresholds)
 
+    @staticmethod
+    def tolerance(labels: np.ndarray) -> float:
+        """How far an earlier epoch's mAP on these rows must lead, to be kept. With few labels, most peaks are luck."""
+        return 0.25 / float(np.sqrt((labels == PRESENT).sum()))
+
     def decide(self, logits: np.ndarray) -> list[dict[str, Any]]:
         """The surest label first."""
         decisions = []

@@ -27,6 +27,10 @@ class SingleLabel:
     def predicted(logits: np.ndarray) -> np.ndarray:
         return logits.argmax(axis=1)
 
+    @staticmethod
+    def tolerance(labels: np.ndarray) -> float:
+        return 0.0
+
     def decide(self, logits: np.ndarray) -> list[dict[str, Any]]:
         classes, rows = self.blueprint.classes, self.probabilities(logits)
         return [{"prediction": classes[row.argmax()], "confidence": float(row.max())} for row in rows]

@@ -62,7 +62,7 @@ def _of_hypotheses(draft: Draft, inputs: ImageInputs, hypotheses: HypothesisInpu
             Step("chosen", "Clustering hypotheses", [boxes, clusters], "int32", (clusters,), SLOW_ROWS, select)
         )
     if draft.frozen:
-        settings, shape = [boxes, hypotheses.warps, _network(draft)], (1 + count, draft.width)
+        settings, shape = [boxes, hypotheses.warps, hypotheses.scale, _network(draft)], (1 + count, draft.width)
         steps.append(Step("inputs", "Computing features", settings, "float16", shape, SLOW_ROWS, "features"))
     elif hypotheses.warps:
         warp, shapes = partial(warp_batch, max_side=side, size=inputs.height), (1 + clusters, *inputs.shape)

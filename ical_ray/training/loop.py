@@ -61,10 +61,14 @@ def fit(
     *,
     seed: int,
     select_by: str,
+    tolerance: float = 0.0,
     checkpoint_seconds: float = math.inf,
     state: State | None = None,
 ) -> State:
-    """Train on from `state`. Each stage leaves the model as it was after the last of its epochs with the best score."""
+    """Train on from `state`.
+
+    Each stage leaves the model as it was after the last of its epochs that scores within `tolerance` of its best.
+    """
     state, epochs = state or State(), sum(stage.epochs for stage in stages)
     first_step = earlier_epochs = 0
     for stage in stages:
@@ -79,7 +83,8 @@ def fit(
             learner.share_statistics()
             state.history.append(record | ({"stage": stage.name} if stage.name else {}) | hooks.validate())
             state.loss_sum = state.seconds = 0.0
-            if state.history[-1][select_by] >= max(rival[select_by] for rival in state.history[earlier_epochs:]):
+            scores = [own[select_by] for own in state.history[earlier_epochs:]]
+            if scores[-1] >= max(scores) - tolerance:
                 state.best_epoch = epoch
                 state.best_weights = {name: value.clone() for name, value in learner.model.state_dict().items()}
             hooks.checkpoint(state)
