@@ -29,7 +29,7 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# TEXT_DATA holds mr/, cr/, subj/, mpqa/ and trec/, and FASHION_MNIST that set's files. Else they are downloaded.
+# TEXT_DATA holds mr/, cr/, subj/, mpqa/ and trec/, and FASHION_MNIST and VOC those sets. Else they are downloaded.
 bench: install
 	for name in text_cnn text_backbones text_scaling; do \
 		$(BIN)/python -m benchmarks.$$name $(if $(TEXT_DATA),--data '$(TEXT_DATA)') || exit; \
@@ -38,3 +38,4 @@ bench: install
 		$(BIN)/python -m benchmarks.$$name $(if $(FASHION_MNIST),--data '$(FASHION_MNIST)') || exit; \
 	done
 	$(BIN)/python -m benchmarks.trials
+	$(BIN)/python -m benchmarks.hcp --only time $(if $(VOC),--data '$(VOC)')

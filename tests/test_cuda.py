@@ -2,6 +2,8 @@ import pytest
 import torch
 
 from ical_ray.losses.table import LOSSES
+from ical_ray.models.classifier import Head
+from ical_ray.models.hcp import HypothesisClassifier, Scenes, Settings
 from ical_ray.training.feed import Feed, logits_of
 from ical_ray.training.group import Group
 from ical_ray.training.optimizers import Rule
@@ -38,3 +40,14 @@ def test_an_image_step_learns_in_bfloat16_and_never_waits_for_the_gpu(loss):
         torch.cuda.set_sync_debug_mode("default")
     assert losses[-1] < first
     assert learner.model.head.weight.dtype == torch.float32
+
+
+@pytest.mark.parametrize("crop_size", [None, 32])
+@torch.no_grad()
+def test_hcp_scores_on_cuda_as_on_the_cpu(crop_size):
+    backbone = learners.image_learner("resnet-20", "softmax").model.backbone.float()
+    model = HypothesisClassifier(backbone, Head(backbone.width, 3), Settings(crop_size, scale=1.3)).eval()
+    corners = torch.rand(1, 50, 2) / 2
+    scenes = Scenes([torch.randint(256, (70, 90, 3), dtype=torch.uint8)], torch.cat([corners, corners + 0.4], dim=2))
+    expected = model(scenes)
+    torch.testing.assert_close(model.cuda()(scenes.to("cuda")).cpu(), expected, atol=1e-2, rtol=0)

@@ -48,6 +48,27 @@ def test_the_best_validation_epoch_is_kept():
     torch.testing.assert_close(learner.model.state_dict(), weights[1], rtol=0, atol=0)
 
 
+def test_each_stage_starts_from_the_last_epoch_within_the_tolerance_and_without_momentum():
+    learner, scores = learners.learner("cnn-rand", learners.MOMENTUM), iter([0.9, 0.86, 0.7, 0.5, 0.1])
+    feed, after_epochs, starts = Feed(*learners.texts(10), 10, 0, Group()), [], []
+
+    def weights():
+        return learner.model.head.weight.detach().clone()
+
+    def validate():
+        after_epochs.append(weights())
+        return {"score": next(scores)}
+
+    learner.objective.register_forward_pre_hook(
+        lambda *_: starts.append((weights(), bool(learner.optimizers.tensors())))
+    )
+    state = fit(learner, [Stage(feed, 3), Stage(feed, 2)], Hooks(validate), seed=0, select_by="score", tolerance=0.05)
+    assert [has_momentum for _, has_momentum in starts] == [False, True, True, False, True]
+    assert torch.equal(starts[3][0], after_epochs[1])
+    assert state.best_epoch == 4
+    assert torch.equal(weights(), after_epochs[3])
+
+
 def test_class_vectors_are_capped():
     learner = learners.learner("cnn-rand")
     with torch.no_grad():

@@ -118,7 +118,7 @@ class Loss(Section):
 
 class Train(Section):
     epochs: PositiveInt
-    """Passes over the training rows, in each stage. The model of the best validation epoch is kept."""
+    """Passes over the training rows, in each stage. The validation rows choose the epoch that is kept."""
     batch_size: PositiveInt
     """Rows a step, over all workers together."""
     seed: NonNegativeInt = 0

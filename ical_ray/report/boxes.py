@@ -41,13 +41,15 @@ def _galleries(run: Run, corpus: Corpus) -> dict[str, list[dict[str, Any]]]:
         return {"image": image, "marks": marks, "labels": [names[k] for k in np.flatnonzero(truth[place] == PRESENT)]}
 
     def surest(mistakes: np.ndarray, sureness: np.ndarray) -> list[list[int]]:
-        return np.argwhere(mistakes)[np.argsort(-sureness[mistakes], kind="stable")[:MISTAKES_SHOWN]].tolist()
+        """Places and classes, with no image twice."""
+        pairs = np.argwhere(mistakes)[np.argsort(-sureness[mistakes], kind="stable")]
+        return pairs[np.sort(np.unique(pairs[:, 0], return_index=True)[1])[:MISTAKES_SHOWN]].tolist()
 
     commonest = np.argsort(-(truth == PRESENT).sum(axis=0), kind="stable")[:CLASSES_SHOWN]
     shown: dict[str, list[list[Any]]] = {
         "Each class's highest score": [[logits[:, k].argmax(), k] for k in sorted(commonest) if called[:, k].any()],
         "The surest wrong labels": surest(called & (truth == ABSENT), logits),
-        "The labels missed by most": surest(~called & (truth == PRESENT), -logits),
+        "The worst misses": surest(~called & (truth == PRESENT), -logits),
     }
     return {title: [picture(*pair) for pair in pairs] for title, pairs in shown.items() if pairs}
 
