@@ -12,7 +12,7 @@ import torch
 from ical_ray.config.given import given_keys
 from ical_ray.config.job import Job
 from ical_ray.data import tokens
-from ical_ray.data.transforms import Prepared, as_array, as_batch
+from ical_ray.data.transforms import Prepared, as_array
 from ical_ray.tasks.examples import Examples, assemble
 from ical_ray.tasks.features import Features
 from ical_ray.tasks.plan import Plan, make_plan
@@ -40,8 +40,7 @@ def prepared_locally(plan: Plan) -> Prepared:
         return Prepared(tokens.number(texts, pa.array(lexicon, pa.string()), max_tokens), lexicon)
     for step in steps_of(plan.draft):
         run = Features(plan.draft.blueprint, plan.draft.weights) if step.transform == "features" else step.transform
-        shape = len(corpus.inputs), *step.shape
-        arrays[step.gives] = as_array([run(as_batch(corpus.inputs, arrays))], step.dtype, shape)
+        arrays[step.gives] = as_array([run(step.batch_of(corpus, arrays))], step.dtype, step.shape_for(corpus))
     return Prepared(**arrays)
 
 

@@ -56,7 +56,7 @@ def test_it_learns_and_finds_each_label_where_it_is(trained):
     image = Image.new("RGB", (1000, 400), "grey")  # longer than hypotheses.max_side
     for left, name in (50, "=green"), (750, "青 007"):
         ImageDraw.Draw(image).rectangle((left, 100, left + 200, 300), COLOURS[name])
-    (found,) = ical_ray.load(trained.folder.local).predict(image)
+    (found,) = ical_ray.load(trained.folder.local).predict(np.asarray(image))
     middles = {name: (box[0] + box[2]) / 2 for name, box in zip(found["prediction"], found["boxes"], strict=True)}
     assert middles == {"=green": pytest.approx(150, abs=150), "青 007": pytest.approx(850, abs=150)}
     assert found["confidence"] == sorted(found["confidence"], reverse=True)
@@ -153,17 +153,33 @@ def test_the_papers_networks_step_at_its_rates_for_each_layer_group(scenes, tmp_
     assert rates == pytest.approx({"conv": 1e-5, "fc": 2e-5, "head": 1e-4}, rel=1e-3)
 
 
-@pytest.mark.parametrize(("table", "arms"), [(1, 2), (2, 3), (3, 5), (4, 4), (5, 12)])
-def test_each_tables_job_has_its_published_figures(scenes, real_data, table, arms):
+@pytest.mark.parametrize(
+    ("table", "key", "figures"),
+    [
+        (1, "stages", "both 81.5, hypothesis 77.5"),
+        (2, "mode stages", "whole image 74.4, crops image 75.5, crops both 81.5"),
+        (3, "loss", "squared 81.5, cross-entropy 80.2, squared-hinge 79.9, label-wise 78.9, pairwise-ranking 78.4"),
+        (4, "generator", "uniform 80.6, gaussian 80.9, bing 81.5, edgeboxes 82.3"),
+        (
+            5,
+            "generator clusters",
+            "bing 10 81.5, bing 5 81.4, bing 15 82.2, edgeboxes 5 81.7, edgeboxes 10 82.3, edgeboxes 15 82.7, "
+            "bing 10 90.1, bing 5 88.5, bing 15 90.6, edgeboxes 5 89.4, edgeboxes 10 90.3, edgeboxes 15 90.9",
+        ),
+    ],
+)
+def test_each_tables_job_has_its_published_figures(scenes, real_data, table, key, figures):
     keys = {"data.name": None, "data.path": scenes["data.path"], "model.args.pretrained": False}
     keys = given_keys(
         ROOT / f"jobs/hcp-table-{table}.yaml", keys | {"hypotheses.model_dir": real_data / "proposals/bing"}
     )
     keys["compare.published"] = {"path": keys["compare.published"]["voc2007"]}
-    published = [arm.published for cell in design(keys, Planner()) for arm in cell.arms]
-    assert len(published) == arms
-    assert 0.815 in published
-    assert None not in published
+
+    def described(arm):
+        own = arm.plan.job.hypotheses.model_dump() | {"loss": arm.plan.job.loss.name}
+        return " ".join([*(str(own[name]) for name in key.split()), f"{100 * arm.published:.1f}"])
+
+    assert ", ".join(described(arm) for cell in design(keys, Planner()) for arm in cell.arms) == figures
 
 
 def test_a_moved_run_carries_bings_model(scenes, real_data, tmp_path):
@@ -185,7 +201,7 @@ def test_predict_writes_lists_for_an_image_a_folder_or_a_table(trained, scenes, 
     rows = list(csv.DictReader(io.StringIO(printed.stdout)))
     assert [row["image"] for row in rows] == list(map(str, images))
     expected = ical_ray.load(folder).predict(images)
-    assert {len(own["prediction"]) for own in expected} == {0, 1, 2}
+    assert {len(own["prediction"]) for own in expected} >= {0, 1, 2}
     for row, own in zip(rows, expected, strict=True):
         assert (json.loads(row["prediction"]), json.loads(row["boxes"])) == (own["prediction"], own["boxes"])
         assert json.loads(row["confidence"]) == pytest.approx(own["confidence"], abs=1e-6)

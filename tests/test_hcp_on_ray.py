@@ -87,9 +87,10 @@ def test_compare_judges_map_and_gives_each_classs_ap(scenes, tmp_path, page, cap
 
 
 def test_tune_ranks_on_validation_map_and_its_winner_predicts(scenes, tmp_path, page, capsys):
-    space = {"job": scenes, "space": {"train.learning_rate": {"grid": [1e-9, 0.01]}}}
-    result = ical_ray.tune(space, {"storage": tmp_path})
-    assert (result["metric"], result["best"]) == ("val_map", {"train.learning_rate": 0.01})
+    grids = {"train.learning_rate": {"grid": [1e-9, 0.01]}, "hypotheses.count": {"grid": [10, 20]}}  # two waves
+    result = ical_ray.tune({"job": scenes, "space": grids}, {"storage": tmp_path})
+    assert (result["metric"], result["best"]["train.learning_rate"]) == ("val_map", 0.01)
+    assert all(trial["epochs"] > 2 for trial in result["trials"])  # none is judged on its image stage
     assert result["metrics"]["val_map"] == max(trial["val_map"] for trial in result["trials"])
     rescored = ical_ray.evaluate(result["run_dir"], {"data.path": scenes["data.test_path"]})
     assert rescored["metrics"]["test_micro_f1"] == result["metrics"]["test_micro_f1"]

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import pickle
 import shutil
 from xml.etree import ElementTree
 
@@ -11,6 +12,7 @@ from PIL import Image
 
 from ical_ray.config.defaults import resolve
 from ical_ray.data.hypotheses import bing, random_crops
+from ical_ray.data.hypotheses.edgeboxes import gradient_edges
 from ical_ray.data.hypotheses.model_files import model_files
 from ical_ray.data.hypotheses.proposer import Proposer, extent
 from ical_ray.data.hypotheses.selection import overlaps, select
@@ -70,6 +72,22 @@ def test_a_blank_tiny_or_grey_image_gets_boxes_and_nothing_is_printed(proposer, 
     np.testing.assert_array_equal(boxes, proposer(generator, 30)(image))
     assert len(select(boxes[1:] * extent(image), 10)) <= 10
     assert capfd.readouterr() == ("", "")
+
+
+def test_an_even_ramp_has_few_edges():
+    ramp = np.broadcast_to(100 + np.arange(375)[:, None, None] // 2, (375, 500, 3)).astype(np.uint8)
+    assert (gradient_edges(ramp)[0] > 0.1).mean() < 0.1
+
+
+def test_sixteen_bits_give_the_eight_bit_image():
+    grey = square_on_grey()[..., 0]
+    Image.fromarray(grey.astype(np.uint16) * 257).save(file := io.BytesIO(), "PNG")
+    np.testing.assert_array_equal(decode_whole(file.getvalue(), 500)[0], decode_whole(grey, 500)[0])
+
+
+def test_a_copy_of_a_proposer_outlives_it(proposer):
+    expected, copy = proposer("bing", 20)(square_on_grey()), pickle.dumps(proposer("bing", 20))
+    np.testing.assert_array_equal(pickle.loads(copy)(square_on_grey()), expected)
 
 
 def test_random_crops_follow_their_distributions():

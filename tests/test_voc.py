@@ -127,6 +127,8 @@ def test_folders_as_labelling_tools_save_them_give_the_same_corpus(folder, tmp_p
         ({"test": [0, 1]}, [10, 0, 2]),
         ({"trainval": range(9), "test": [9, 10, 11]}, [9, 0, 3]),
         ({"trainval": range(9), "train": range(7), "val": [7, 8], "test": []}, [7, 2, 0]),
+        ({"Train": range(6), "Validation": [6, 7], "Test": [8, 9, 10, 11]}, [6, 2, 4]),
+        ({"default": range(12)}, [12, 0, 0]),
     ],
 )
 def test_a_users_lists_give_the_splits(folder, lists, expected):
@@ -145,7 +147,7 @@ def test_what_is_left_out_is_counted_aloud(folder, caplog):
     (folder / "Annotations/011.xml").unlink()
     write_lists(folder, train=range(6))
     assert sizes(read(folder)) == [6, 0, 0]
-    assert "names them: 006.xml, 007.xml, 008.xml and 2 more" in caplog.text
+    assert "ImageSets/Main: 006.xml, 007.xml, 008.xml and 2 more" in caplog.text
     assert "no annotation (one without objects would count): 011.png" in caplog.text
 
 
@@ -156,6 +158,7 @@ def test_what_is_left_out_is_counted_aloud(folder, caplog):
         (lambda folder: (folder / "JPEGImages/002.png").write_text("x"), r"Cannot read .*002\.png as an image"),
         (lambda folder: (folder / "JPEGImages/002.jpg").touch(), r"002\.xml could describe 002\.jpg, 002\.png"),
         (lambda folder: write_lists(folder, train=[1, 77]), r"train\.txt: line 2 names '077'"),
+        (lambda folder: shutil.rmtree(folder / "JPEGImages"), "holds no image"),
         (lambda folder: shutil.rmtree(folder / "Annotations"), "holds no annotations"),
         (lambda folder: shutil.copytree(folder, folder.with_name("second")), "both hold a data set"),
     ],
@@ -164,6 +167,26 @@ def test_a_broken_folder_is_explained(folder, harm, message):
     harm(folder)
     with pytest.raises(JobError, match=message):
         read(folder.parent)
+
+
+def test_subfolders_are_read(folder):
+    clean = read(folder).fingerprint
+    for part, name in ("Annotations", "labels"), ("JPEGImages", "images"):
+        (folder / part / "later").mkdir()
+        for path in folder.glob(f"{part}/01*"):
+            path.rename(path.parent / "later" / path.name)
+        (folder / part).rename(folder / name)
+    assert read(folder).fingerprint == clean
+
+
+def test_a_file_name_inside_serves_unless_that_image_has_its_own_annotation(folder):
+    clean, path = read(folder).fingerprint, folder / "Annotations/001.xml"
+    (folder / "JPEGImages/001.png").rename(folder / "JPEGImages/photo.png")
+    path.write_text(path.read_text().replace("<filename>", "<filename>photo.png"))
+    assert read(folder).fingerprint == clean
+    path.write_text(path.read_text().replace("photo.png", "002.png"))
+    with pytest.raises(JobError, match=r"001\.xml has no image"):
+        read(folder)
 
 
 def test_half_of_voc2007_is_refused(folder):

@@ -16,9 +16,13 @@ from ical_ray.runs.folder import Run
 from ical_ray.tasks.measures import score_in
 
 
-def standing(history: History, epochs: int) -> dict[str, float]:
-    """Time is a percentage, since trials may differ in epochs. The score is the best so far, as a run keeps that."""
-    return {"percent": 100 * len(history) / epochs, "score": max(score_in(record, "val") for record in history)}
+def standing(history: History, job: Job) -> dict[str, float]:
+    """Time is a percentage, since trials may differ in epochs. The score is the best so far, as a run keeps that.
+
+    Both are of the last stage. HCP's first says nothing about the settings of its second.
+    """
+    scores = [score_in(record, "val") for record in history[job.epochs - job.train.epochs :]]
+    return {"percent": 100 * len(scores) / job.train.epochs, "score": max(scores, default=0.0)}
 
 
 class Halving(ASHAScheduler):
@@ -29,10 +33,10 @@ class Halving(ASHAScheduler):
         nobody: Any = None  # ASHA never uses the controller
         for run in earlier:
             trial: Any = SimpleNamespace(trial_id=str(run.folder))
-            history, epochs = run.history(), Job.model_validate(nest(run.keys())).epochs
+            history, job = run.history(), Job.model_validate(nest(run.keys() | {"name": "trial"}))
             self.on_trial_add(nobody, trial)
-            for epoch in range(1, min(len(history) + 1, epochs)):
-                super().on_trial_result(nobody, trial, standing(history[:epoch], epochs))
+            for epoch in range(1, min(len(history) + 1, job.epochs)):
+                super().on_trial_result(nobody, trial, standing(history[:epoch], job))
 
     def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
         order = trial.config["order"]

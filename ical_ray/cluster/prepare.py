@@ -26,7 +26,7 @@ from ical_ray.tasks.steps import Step, steps_of
 if TYPE_CHECKING:
     from ray.data import Dataset
 
-VERSION = 1  # raise it when a transform changes, so that older caches are passed over
+VERSION = 2  # raise it when a transform changes, so that older caches are passed over
 MANIFEST = "manifest.json"
 _ABSENT_OR_DAMAGED = (OSError, ValueError)
 log = logging.getLogger(__name__)
@@ -48,7 +48,13 @@ class Preparer:
         for step in steps_of(draft):
             if not self._is_cached(corpus, step):
                 log.info("%s with Ray Data", step.doing)
-                _write(_dataset(corpus, arrays, step.block_rows), step, draft, self._cache(corpus, step), use_gpu)
+                _write(
+                    _dataset(step.batch_of(corpus, arrays), step.block_rows),
+                    step,
+                    draft,
+                    self._cache(corpus, step),
+                    use_gpu,
+                )
                 self._load(corpus, step)
             arrays[step.gives], lexicon = self.read[self._cache(corpus, step).uri]
         return Prepared(lexicon=lexicon, **arrays)
@@ -67,14 +73,14 @@ class Preparer:
         manifest = (cache := self._cache(corpus, step)).read_json(MANIFEST)
         parts = cache / manifest["parts"]
         tables = (pq.read_table(parts.path(name), filesystem=parts.filesystem) for name in parts.names())
-        array = transforms.as_array(tables, step.dtype, (len(corpus.labels), *step.shape))
+        array = transforms.as_array(tables, step.dtype, step.shape_for(corpus))
         self.read[cache.uri] = array, manifest["lexicon"]
 
 
-def _dataset(corpus: Corpus, earlier: dict[str, np.ndarray], block_rows: int) -> "Dataset":
+def _dataset(table: pa.Table, block_rows: int) -> "Dataset":
     from ray.data import from_arrow  # slow to import, and not needed when the cache has the rows
 
-    table, rows = transforms.as_batch(corpus.inputs, earlier), np.arange(len(corpus.inputs))
+    rows = np.arange(len(table))
     # `take` copies, where a slice would be sent with the whole table behind it.
     return from_arrow([table.take(block) for block in np.array_split(rows, -(-len(rows) // block_rows))])
 

@@ -38,7 +38,7 @@ class Order:
 
     def report(self, history: History) -> None:
         if self.reports:
-            tune.report(standing(history, self.job.epochs))
+            tune.report(standing(history, self.job))
 
 
 def resources_of(placement: Placement) -> dict[str, float]:

@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,12 +12,12 @@ from ical_ray.errors import JobError
 
 ImageSource = bytes | str | os.PathLike[str] | np.ndarray | Image.Image
 SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm")
-SHORTEST_SIDE = 64  # AlexNet has no output for less than 63 pixels
+SHORTEST_SIDE = 80  # Inception has no output for less than 75 pixels
 
 
-def image_files(folder: Path, pattern: str = "*") -> list[Path]:
-    """Hidden files, and those in hidden folders, are passed over."""
-    found = (path for path in folder.glob(pattern) if path.suffix.lower() in SUFFIXES)
+def visible_files(folder: Path, pattern: str, suffixes: Sequence[str] = SUFFIXES) -> list[Path]:
+    """Images, unless other suffixes are given. Hidden files, and those in hidden folders, are passed over."""
+    found = (path for path in folder.glob(pattern) if path.suffix.lower() in suffixes)
     return sorted(path for path in found if not any(part[0] == "." for part in path.relative_to(folder).parts))
 
 
@@ -41,19 +41,24 @@ def decode_whole(image: ImageSource, longest_side: int) -> tuple[np.ndarray, tup
 
 def _open(image: ImageSource) -> Image.Image:
     if isinstance(image, Image.Image):
-        return image
+        return _eight_bit(image)
     if isinstance(image, np.ndarray):
         if image.dtype != np.uint8:
             raise JobError(f"An image array must be uint8, from 0 to 255, not {image.dtype}.")
         return Image.fromarray(image.squeeze(2) if image.shape[2:] == (1,) else image)
     try:
         with Image.open(io.BytesIO(image) if isinstance(image, bytes) else image) as opened:
-            return ImageOps.exif_transpose(opened)
+            return _eight_bit(ImageOps.exif_transpose(opened))
     except OSError as error:
         name = "some bytes" if isinstance(image, bytes) else image
         raise JobError(
             f"Cannot read {name} as an image: {error.strerror or 'the format is unknown or damaged'}."
         ) from None
+
+
+def _eight_bit(image: Image.Image) -> Image.Image:
+    """Pillow's own conversion would turn all but the darkest of 16 bits white."""
+    return Image.fromarray((np.asarray(image) >> 8).astype(np.uint8)) if image.mode.startswith("I;16") else image
 
 
 def read_checked(path: Path) -> bytes:

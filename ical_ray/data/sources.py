@@ -12,7 +12,7 @@ from ical_ray.data.columns import named_column, only_other_column
 from ical_ray.data.corpus import Corpus, Modality, Rows
 from ical_ray.data.digits import read_digits
 from ical_ray.data.image_sets import IMAGE_SETS, read_image_set
-from ical_ray.data.images import SUFFIXES, image_files, read_checked
+from ical_ray.data.images import SUFFIXES, read_checked, visible_files
 from ical_ray.data.sentence_sets import SETS, read_sentence_set
 from ical_ray.data.tables import read_table
 from ical_ray.data.voc import read_voc2007, read_voc_folders
@@ -69,7 +69,7 @@ def read_inputs(
 ) -> tuple[pa.Table, list[str] | list[Path]]:
     """A table that needs no labels, and the texts or image paths in it. An image or a folder makes its own table."""
     if modality == "image" and (path.is_dir() or path.suffix.lower() in SUFFIXES):
-        if not (files := image_files(path, "**/*") if path.is_dir() else [path]):
+        if not (files := visible_files(path, "**/*") if path.is_dir() else [path]):
             raise JobError(f"{path} holds no image file ({', '.join(SUFFIXES)}).")
         return pa.table({"image": [os.fsencode(file).decode(errors="replace") for file in files]}), files
     table, key = read_table(path), f"{modality}_column"

@@ -6,15 +6,16 @@ import tarfile
 from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import redirect_stdout
-from pathlib import Path, PureWindowsPath
+from pathlib import Path, PurePosixPath, PureWindowsPath
 
 from ical_ray.data.annotations import read_annotation
 from ical_ray.data.corpus import Corpus, LabelSets
-from ical_ray.data.images import image_files, read_checked
+from ical_ray.data.images import read_checked, visible_files
 from ical_ray.environment import cache_dir
 from ical_ray.errors import JobError
 
 LAYOUT = "A VOC-style folder has Annotations/ with an XML file for each image in JPEGImages/, or both side by side."
+LIST_NAMES = {"train": ["train", "training"], "val": ["val", "valid", "validation"], "test": ["test", "testing"]}
 log = logging.getLogger(__name__)
 
 
@@ -36,63 +37,71 @@ def read_voc_folders(paths: Mapping[str, Path]) -> Corpus:
     splits = {split: (voc, own) for split, own in voc.splits().items()}
     for split in paths.keys() - {"train"}:
         other = _Folder(paths[split])
-        splits[split] = other, other.listed(split) or list(other.annotations.values())
+        splits[split] = other, other.listed(split) or list(other.annotations)
     order = (split for split in ("train", "val", "test") if split in splits)
     return Corpus.of_sets("image", {split: splits[split][0].rows(splits[split][1]) for split in order})
 
 
 class _Folder:
+    """Annotations and images are known by their path below their folder, without its extension."""
+
     def __init__(self, path: Path, prefer: str | None = None) -> None:
         self.root = _root(path, prefer)
-        self.annotations = _annotations(self.root)
-        self.image_folder = _child(self.root, "JPEGImages") or _child(self.root, "images") or self.root
+        notes = _annotation_folder(self.root) or self.root
+        self.annotations = {_key(file, notes): file for file in visible_files(notes, "**/*", [".xml"])}
+        self.image_folder = _child(self.root, "jpegimages", "images") or self.root
         self.images: dict[str, list[Path]] = defaultdict(list)
-        for file in image_files(self.image_folder):
-            self.images[file.stem].append(file)
+        for file in visible_files(self.image_folder, "**/*"):
+            self.images[_key(file, self.image_folder)].append(file)
+        if not self.images:
+            raise JobError(f"{notes} holds annotations, but {self.image_folder} holds no image. {LAYOUT}")
+        sets = _child(self.root, "imagesets")
+        self.lists = sets and _child(sets, "main")
 
-    def listed(self, name: str) -> list[Path]:
+    def listed(self, split: str) -> list[str]:
         """The annotations that one of the ImageSets names."""
-        path = self.root / "ImageSets/Main" / f"{name}.txt"
+        path = self.lists and _child(self.lists, *(f"{name}.txt" for name in LIST_NAMES.get(split, [split])))
         try:
-            lines = path.read_text(encoding="utf-8-sig").splitlines() if path.exists() else []
+            lines = path.read_text(encoding="utf-8-sig").splitlines() if path else []
         except (OSError, UnicodeDecodeError) as error:
             raise JobError(f"Cannot read {path} as UTF-8 text: {error}") from None
         found = []
         for number, line in enumerate(map(str.strip, lines), 1):
             if line:
-                stem = line if line in self.annotations else PureWindowsPath(line).stem  # some tools list file paths
-                if stem not in self.annotations:
+                spellings = line, PureWindowsPath(line).as_posix(), PureWindowsPath(line).stem  # some tools list files
+                if not (key := next((key for key in spellings if key in self.annotations), None)):
                     raise JobError(f"{path}: line {number} names {line[:80]!r}, which has no annotation (XML file).")
-                found.append(self.annotations[stem])
+                found.append(key)
         return list(dict.fromkeys(found))
 
-    def splits(self) -> dict[str, list[Path]]:
+    def splits(self) -> dict[str, list[str]]:
         splits = {split: self.listed(split) for split in ("train", "val", "test")}
-        taken = {*splits["val"], *splits["test"]}
-        if not splits["train"]:
-            splits["train"] = [
-                file for file in self.listed("trainval") or self.annotations.values() if file not in taken
-            ]
-        if unlisted := sorted({*self.annotations.values()} - taken - {*splits["train"]}):
-            log.warning("Left out, as no list in ImageSets/Main names them: %s", _some(unlisted))
+        taken, trainval = {*splits["val"], *splits["test"]}, self.listed("trainval")
+        if self.lists and not (taken or trainval or splits["train"]) and any(self.lists.glob("*.txt")):
+            log.warning("%s has no train.txt, trainval.txt, val.txt or test.txt, so it is passed over", self.lists)
+        splits["train"] = splits["train"] or [key for key in trainval or self.annotations if key not in taken]
+        if unlisted := sorted(self.annotations.keys() - taken - {*splits["train"]}):
+            files = [self.annotations[key] for key in unlisted]
+            log.warning("Left out, as they are in no train, val or test list of ImageSets/Main: %s", _some(files))
         if len(self.images) > len(self.annotations):
-            bare = [files[0] for stem, files in self.images.items() if stem not in self.annotations]
+            bare = [files[0] for key, files in self.images.items() if key not in self.annotations]
             log.warning("Left out, as they have no annotation (one without objects would count): %s", _some(bare))
         return splits
 
-    def rows(self, annotations: list[Path]) -> LabelSets:
-        read = [(path, *read_annotation(path)) for path in annotations]
-        return [read_checked(self._image(path, name)) for path, name, _ in read], [labels for *_, labels in read]
+    def rows(self, keys: list[str]) -> LabelSets:
+        read = [(key, *read_annotation(self.annotations[key])) for key in keys]
+        return [read_checked(self._image(key, name)) for key, name, _ in read], [labels for *_, labels in read]
 
-    def _image(self, annotation: Path, file_name: str) -> Path:
+    def _image(self, key: str, file_name: str) -> Path:
         """By the annotation's own name first: files get renamed, and the name inside then goes stale."""
         named = PureWindowsPath(file_name)
-        files = self.images.get(annotation.stem) or self.images.get(named.stem, [])
+        beside = str(PurePosixPath(key).parent / named.stem)
+        files = self.images.get(key) or ([] if beside in self.annotations else self.images.get(beside, []))
         if len(files) > 1:
             files = [file for file in files if file.name == named.name] or files
         if len(files) != 1:
             cause = f"could describe {_some(files)}" if files else f"has no image in {self.image_folder}"
-            raise JobError(f"{annotation} {cause}. Each annotation needs one image of the same name.")
+            raise JobError(f"{self.annotations[key]} {cause}. Each annotation needs one image of the same name.")
         return files[0]
 
 
@@ -100,11 +109,9 @@ def _root(path: Path, prefer: str | None) -> Path:
     """The folder itself, or the only one up to two below it, as VOCdevkit/VOC2007 is."""
     if not path.is_dir():
         raise JobError(f"{path} is not a folder. {LAYOUT}")
-    if path.name.lower() in ("annotations", "jpegimages") and not (_annotations(path) and image_files(path)):
-        raise JobError(f"{path} is a part of a VOC-style folder. Give the folder above it.")
     level = [path]
     for _ in range(3):
-        found = [folder for folder in level if _annotations(folder)]
+        found = [folder for folder in level if _annotation_folder(folder) or visible_files(folder, "*", [".xml"])]
         found = [folder for folder in found if folder.name == prefer] or found
         if len(found) > 1:
             raise JobError(
@@ -117,13 +124,19 @@ def _root(path: Path, prefer: str | None) -> Path:
     raise JobError(f"{path} holds no annotations. {LAYOUT} For a table, give its file.")
 
 
-def _child(folder: Path, name: str) -> Path | None:
-    return next((child for child in sorted(folder.glob("*")) if child.name.lower() == name.lower()), None)
+def _child(folder: Path, *names: str) -> Path | None:
+    """The first of these names that is there, in any case."""
+    children = {child.name.lower(): child for child in folder.glob("*")}
+    return next((children[name] for name in names if name in children), None)
 
 
-def _annotations(root: Path) -> dict[str, Path]:
-    files = sorted((_child(root, "Annotations") or root).glob("[!.]*.[xX][mM][lL]"))
-    return {file.stem: file for file in files}
+def _annotation_folder(root: Path) -> Path | None:
+    folder = _child(root, "annotations", "labels")
+    return folder if folder and visible_files(folder, "**/*", [".xml"]) else None
+
+
+def _key(file: Path, folder: Path) -> str:
+    return file.relative_to(folder).with_suffix("").as_posix()
 
 
 def _some(files: list[Path]) -> str:

@@ -85,11 +85,11 @@ class HypothesisClassifier(Classifier):
 
     def locate(self, inputs: Scenes | Tensor) -> tuple[Tensor, Tensor]:
         """Each class's score as log-odds, and the place of its best hypothesis. Both are (B, K)."""
-        each, settings = self.head(self.head_inputs(self.features(inputs))), self.settings
-        scores, places = (softmax_log_odds(each) if settings.pool_probabilities else each).max(dim=1)
-        return softmax_log_odds(
-            scores
-        ) if settings.classes_compete and not settings.pool_probabilities else scores, places
+        each = self.head(self.head_inputs(self.features(inputs)))
+        if self.settings.pool_probabilities:
+            return softmax_log_odds(each).max(dim=1)
+        scores, places = each.max(dim=1)
+        return (softmax_log_odds(scores) if self.settings.classes_compete else scores), places
 
     def forward(self, inputs: Scenes | Tensor) -> Tensor:
         return self.locate(inputs)[0]

@@ -82,6 +82,8 @@ class Predictor:
 def _as_list(inputs: Any) -> list[Any]:
     if isinstance(inputs, str | bytes | os.PathLike | Image.Image):
         return [inputs]
+    if isinstance(inputs, np.ndarray) and inputs.ndim > 1 and inputs.shape[2:] in ((), (1,), (3,), (4,)):  # one image
+        return [inputs]
     if isinstance(inputs, Mapping) or hasattr(inputs, "columns"):  # iterating would give the columns' names
         raise JobError("Expected a list of inputs, not a whole table. Pass one column, as in table['text'].")
     return inputs.to_pylist() if hasattr(inputs, "to_pylist") else list(inputs)

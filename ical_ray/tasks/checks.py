@@ -17,6 +17,8 @@ def checked_job(job: Job, modality: str, multi_label: bool = False) -> Job:
     model = model.model_copy(update={"args": completed(factory_of(model.name, modality), model.args, "model.args")})
     loss = loss.model_copy(update={"args": completed(factory, loss.args, "loss.args")})
 
+    if job.hypotheses:
+        _check_hypotheses(job, job.hypotheses)
     if model.name == "cnn-static" and model.vectors is None:
         raise JobError("cnn-static never trains its word vectors, so it needs pretrained ones. Set model.vectors.")
     if modality != "text" and model.vectors is not None:
@@ -28,7 +30,7 @@ def checked_job(job: Job, modality: str, multi_label: bool = False) -> Job:
     if model.freeze and (job.train.augment != "none" or job.train.compile or job.train.precision == "bfloat16"):
         raise JobError(
             "model.freeze computes each image's features once, in float32, so train.augment, train.compile and "
-            "train.precision have nothing to act on. Leave them out."
+            "train.precision have nothing to act on. Leave them out, or set model.freeze=false."
         )
     if model.freeze and loss.name in ON_FEATURES:
         raise JobError(f"loss.name={loss.name} shapes the features, which model.freeze fixes. Set model.freeze=false.")
@@ -36,8 +38,6 @@ def checked_job(job: Job, modality: str, multi_label: bool = False) -> Job:
         raise JobError("train.conv_rate_factor and train.fc_rate_factor are for images. Leave them out.")
     if multi_label and loss.class_weights != "equal":
         raise JobError("loss.class_weights is for rows of one label. For rare labels, try loss.name=asymmetric.")
-    if job.hypotheses:
-        _check_hypotheses(job, job.hypotheses)
     return job.model_copy(update={"model": model, "loss": loss})
 
 
@@ -57,7 +57,7 @@ def _check_hypotheses(job: Job, settings: Hypotheses) -> None:
         raise JobError("hypotheses.mode=whole has no hypotheses to fine-tune on. Leave hypotheses.stages out.")
     if settings.own_size and settings.mode != "whole":
         raise JobError(f"hypotheses.own_size is for hypotheses.mode=whole, not {settings.mode}. Leave it out.")
-    if settings.mode == "crops" and not settings.clusters and not job.model.freeze:
+    if settings.mode == "crops" and settings.stages != "image" and not (settings.clusters or job.model.freeze):
         raise JobError("Fine-tuning on every crop would not fit in memory. Set hypotheses.clusters, as a rule to 10.")
 
 
@@ -74,4 +74,5 @@ def idle_keys(job: Job, loss: type[Loss]) -> set[str]:
             ("pool",): loss.classes_compete and settings.mode != "whole",
         }
         idle |= {f"hypotheses.{key}" for keys, does in applies.items() if not does for key in keys}
+        idle |= {"model.args.size"} if applies["scale",] else set()
     return idle

@@ -71,8 +71,8 @@ class Drafter:
             raise JobError(f"model.args do not suit {model.name}: {error}") from None
         if blueprint.hypotheses and not blueprint.hypotheses.warps and not has_feature_map(backbone):
             raise JobError(
-                f"{model.name} has no feature map that boxes could be pooled from, or takes images of one size only. "
-                "Set hypotheses.mode=crops, or choose a convolutional network such as timm's."
+                f"{model.name} has no feature map that ends in an average-pooling layer, or takes images of one size "
+                "only. Set hypotheses.mode=crops, or choose one of timm's convolutional networks."
             )
         draft = Draft(_with_own_size(blueprint, backbone, corpus), backbone.width, model.freeze)
         if proposing:

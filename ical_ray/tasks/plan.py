@@ -13,6 +13,7 @@ from ical_ray.data.corpus import Corpus
 from ical_ray.data.sources import read_corpus
 from ical_ray.data.splits import Split, split_rows
 from ical_ray.data.vectors import Vectors, load_vectors
+from ical_ray.losses.base import Loss
 from ical_ray.losses.table import losses_for
 from ical_ray.tasks.checks import checked_job, idle_keys
 from ical_ray.tasks.draft import Draft, Drafter
@@ -26,12 +27,19 @@ class Plan:
     vectors: Vectors | None
     draft: Draft
 
+    @property
+    def loss(self) -> type[Loss]:
+        return losses_for(self.corpus.multi_label)[self.job.loss.name]
+
+    @cached_property
+    def idle_keys(self) -> set[str]:
+        return idle_keys(self.job, self.loss)
+
     @cached_property
     def essence(self) -> Keys:
         """Equal for plans that train alike: `ical` with λ = 0 is `softmax`."""
-        loss = losses_for(self.corpus.multi_label)[self.job.loss.name]
-        idle = idle_keys(self.job, loss)
-        return {key: value for key, value in keys_of(self.job).items() if key not in idle} | {"loss.name": loss}
+        keys = keys_of(self.job) | {"loss.name": self.loss}
+        return {key: value for key, value in keys.items() if key not in self.idle_keys}
 
     def with_keys(self, section: str, **values: Any) -> "Plan":
         """For keys on which nothing else in the plan depends."""

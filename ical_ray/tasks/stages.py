@@ -44,30 +44,24 @@ def views_of(job: Job, examples: Examples) -> tuple[list[StageViews], View]:
 
         return [StageViews(None, as_prepared, as_prepared)], as_prepared
 
-    def view(fetch: Callable[[np.ndarray], Scenes | Tensor]) -> View:
-        return partial(_Gathered, fetch)
-
     def scenes(places: np.ndarray) -> View:
-        return view(partial(_scenes, examples, places, settings.max_side))
+        return partial(_Gathered, partial(_scenes, examples, places, settings.max_side))
 
     def cached(places: np.ndarray) -> View:
-        return view(lambda rows: torch.from_numpy(examples.inputs[rows[:, None], places[rows]]))
+        return partial(_Gathered, lambda rows: torch.from_numpy(examples.inputs[rows[:, None], places[rows]]))
 
-    whole, scored = _same_places(examples, [0]), scored_places(examples)
-    chosen = examples.chosen if settings.clusters else scored
-    of = cached if len(examples.inputs) else scenes
-    training = validation = scoring = of(scored)
-    if len(examples.inputs) and not job.model.freeze:
-        # Only the training crops are cached. They serve between epochs too, where all crops would take longer than the
-        # epoch itself.
-        training = validation = cached(_same_places(examples, np.arange(1, 1 + settings.clusters)))
-        scoring = scenes(scored)
-    else:
-        training = of(chosen)
-    stages = [
-        StageViews("image", of(whole), of(whole)),
-        StageViews("hypothesis", training, validation, settings.rate_factor),
-    ]
+    first, scored = _same_places(examples, [0]), scored_places(examples)
+    chosen = examples.chosen if len(examples.chosen) else scored
+    if job.model.freeze:  # every box's features are cached
+        whole, training, scoring = cached(first), cached(chosen), cached(scored)
+        validation = scoring
+    elif len(examples.inputs):  # the chosen crops are, and serve between epochs too: all crops would take far longer
+        whole, scoring = cached(first), scenes(scored)
+        training = validation = cached(_same_places(examples, np.arange(1, examples.inputs.shape[1])))
+    else:  # the feature map changes at every step
+        whole, training, scoring = scenes(first), scenes(chosen), scenes(scored)
+        validation = scoring
+    stages = [StageViews("image", whole, whole), StageViews("hypothesis", training, validation, settings.rate_factor)]
     return [stage for stage in stages if settings.stages in ("both", stage.name)], scoring
 
 

@@ -1,6 +1,6 @@
 """The steps that prepare a corpus. Each is cached on its own, so that jobs share all up to where they differ."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ical_ray.data.corpus import Corpus
 from ical_ray.data.hypotheses.transforms import propose_batch, select_batch
-from ical_ray.data.transforms import decode_batch
+from ical_ray.data.transforms import as_batch, decode_batch
 from ical_ray.tasks.blueprint import HypothesisInputs, ImageInputs, TextInputs
 from ical_ray.tasks.draft import Draft
 from ical_ray.tasks.features import warp_batch
@@ -28,6 +29,14 @@ class Step:
     most_rows: int
     # `tokens` takes two passes over the corpus, and `features` a network that is built once.
     transform: Callable[[pa.Table], pa.Table] | str
+    for_test_rows: bool = True
+
+    def shape_for(self, corpus: Corpus) -> tuple[int, ...]:
+        """The source's own test rows come last, and are in no split's or fold's training."""
+        return len(corpus.labels) - (0 if self.for_test_rows else len(corpus.rows_in("test"))), *self.shape
+
+    def batch_of(self, corpus: Corpus, earlier: Mapping[str, np.ndarray]) -> pa.Table:
+        return as_batch(corpus.inputs, earlier).slice(0, self.shape_for(corpus)[0])
 
     @property
     def block_rows(self) -> int:
@@ -66,7 +75,9 @@ def _of_hypotheses(draft: Draft, inputs: ImageInputs, hypotheses: HypothesisInpu
         steps.append(Step("inputs", "Computing features", settings, "float16", shape, SLOW_ROWS, "features"))
     elif hypotheses.warps:
         warp, shapes = partial(warp_batch, max_side=side, size=inputs.height), (1 + clusters, *inputs.shape)
-        steps.append(Step("inputs", "Warping crops", [boxes, shapes], "uint8", shapes, SLOW_ROWS, warp))
+        steps.append(
+            Step("inputs", "Warping crops", [boxes, shapes], "uint8", shapes, SLOW_ROWS, warp, for_test_rows=False)
+        )
     return steps
 
 

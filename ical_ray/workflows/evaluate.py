@@ -55,14 +55,14 @@ def _renumbered(corpus: Corpus, rows: np.ndarray, classes: list[str], source: st
     """These rows' labels, matched to the model's classes by name."""
     numbers, labels = {name: number for number, name in enumerate(classes)}, corpus.labels[rows]
     ours = np.array([numbers.get(name, -1) for name in corpus.classes], dtype=np.int64)
-    places, theirs = np.nonzero(labels == PRESENT) if corpus.multi_label else (np.arange(len(rows)), labels)
+    theirs = np.nonzero(labels == PRESENT)[1] if corpus.multi_label else labels
     if not len(theirs):
         raise JobError(f"No row to be scored in {source} has a label. `ical predict` needs none.")
     if len(unknown := np.flatnonzero(ours[theirs] < 0)):
         name = corpus.classes[theirs[unknown[0]]]
+        where = "which its annotations name" if corpus.multi_label else f"first seen in row {unknown[0] + 1}"
         raise JobError(
-            f"{source}: the model was not trained on the label {name!r}, "
-            f"first seen in row {places[unknown[0]] + 1}. {suggestion(name, numbers)}"
+            f"{source}: the model was not trained on the label {name!r}, {where}. {suggestion(name, numbers)}"
         )
     if not corpus.multi_label:
         return ours[labels]

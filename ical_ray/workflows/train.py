@@ -6,7 +6,7 @@ from typing import Any
 
 from ical_ray.config.given import JobSource, Overrides, given_keys, keys_for
 from ical_ray.config.job import Job
-from ical_ray.config.keys import keys_of, nest, one_job
+from ical_ray.config.keys import keys_of, nest, one_job, without_none
 from ical_ray.credentials import scrub
 from ical_ray.report.of_run import write_run_report
 from ical_ray.report.sentences import hypotheses_of
@@ -31,6 +31,8 @@ def train(
     corpus = None
     if not (earlier and earlier.finished) or names_data(given):
         corpus = (plan := make_plan(keys)).corpus
+        for key in sorted(plan.idle_keys & without_none(given).keys()):
+            log.warning("%s has no effect on this job, given its other keys", key)
         if earlier:
             check_same_data(earlier, keys, [earlier.record()["data"]], [plan.describe_data()])
     if earlier and earlier.finished:

@@ -29,12 +29,13 @@ def gradient_edges(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     strength, normal = np.sqrt((xx + yy + np.hypot(xx - yy, 2 * xy)) / 2), np.arctan2(2 * xy, xx - yy) / 2 % np.pi
     strength /= np.percentile(strength, 99) + 1e-2  # the second term keeps a blank image's rounding errors faint
 
-    # Only the crest of each edge is kept. EdgeBoxes takes ten seconds an image on thick ones.
+    # Only the crest of each edge is kept, and no even ramp. EdgeBoxes takes ten seconds an image on thick edges.
     y, x = np.indices(strength.shape, dtype=np.float32)
-    across = (
+    ahead, behind = (
         cv2.remap(strength, x + side * np.cos(normal), y + side * np.sin(normal), cv2.INTER_LINEAR) for side in (1, -1)
     )
-    return np.where(1.01 * strength < np.maximum(*across), 0, strength).clip(max=1), normal
+    crest = (1.01 * strength >= np.maximum(ahead, behind)) & (strength > 1.001 * np.minimum(ahead, behind))
+    return (strength * crest).clip(max=1), normal
 
 
 def structured_edges(model: Path) -> Edges:

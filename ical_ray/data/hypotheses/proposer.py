@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +21,7 @@ Files = Mapping[str, bytes]
 
 class Proposer:
     def __init__(self, generator: str, count: int, files: Files) -> None:
-        self.count = count
+        self.count, self.arguments = count, (generator, count, files)
         self.scratch = tempfile.TemporaryDirectory(prefix="ical-")  # OpenCV reads models from a disk only
         folder = Path(self.scratch.name)
         for name, content in files.items():
@@ -33,6 +34,10 @@ class Proposer:
             "uniform": uniform_crops,
         }
         self.generate = generators[generator]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy in another process needs a folder of its own."""
+        return Proposer, self.arguments
 
     def __call__(self, image: np.ndarray) -> np.ndarray:
         """(1 + count, 4), as shares of the image's width and height: the whole image, then its hypotheses.
