@@ -2,7 +2,7 @@
 #
 # Whether hypotheses help a frozen ResNet-18, by cross-validation on trainval. The second and third arms are controls:
 # the default runs the network on more pixels than a warped image has, and that alone is worth something.
-# docs/hcp.md has the result on 370 images.
+# docs/performance.md has the result on 370 images.
 data:
   name: voc2007
 compare:

@@ -34,6 +34,7 @@ RECIPES: dict[str, Keys] = {
 _HCP: Keys = _ADAMW | {"learning_rate": 3e-3, "schedule": "one-cycle"}
 HCP_RECIPES: dict[str, Keys] = {
     "frozen": _HCP | {"epochs": 15, "batch_size": 16, "learning_rate": 2e-3},
+    "frozen, whole": _HCP | {"epochs": 30, "batch_size": 16, "learning_rate": 5e-3},
     "fine-tuned": _HCP
     | {"epochs": 5, "batch_size": 8, "precision": "auto", "conv_rate_factor": 0.01, "fc_rate_factor": 0.02},
     "untrained": _HCP | {"epochs": 15, "batch_size": 8, "precision": "auto", "learning_rate": 1e-3},
@@ -98,8 +99,9 @@ def _hcp(given: Keys) -> Keys:
 
 
 def _hcp_recipe(given: Keys) -> Keys:
-    trained = "fine-tuned" if _is_pretrained(given, given["model.name"]) else "untrained"
-    return HCP_RECIPES["frozen" if given["model.freeze"] else trained]
+    if given["model.freeze"]:
+        return HCP_RECIPES["frozen, whole" if given.get("hypotheses.mode") == "whole" else "frozen"]
+    return HCP_RECIPES["fine-tuned" if _is_pretrained(given, given["model.name"]) else "untrained"]
 
 
 def _is_pretrained(given: Keys, model: str) -> bool:
