@@ -1,7 +1,7 @@
 # ical compare jobs/voc-modes.yaml
 #
 # Whether hypotheses help a frozen ResNet-18, by cross-validation on trainval. The second and third arms are controls:
-# the default runs the network on more pixels than a warped image has, and that alone is worth something.
+# the default runs the network on more pixels than a warped image has, and that alone might explain a gain.
 # docs/performance.md has the result on 370 images.
 data:
   name: voc2007

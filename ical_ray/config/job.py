@@ -98,7 +98,7 @@ class Hypotheses(Section):
     own_size: bool = False
     """For `whole`: run the network on the image at its own size, not warped to a square."""
     scale: Annotated[float, Field(ge=1, le=4)]
-    """Enlarges the image for its feature map, which helps small objects. Default: 1.3 for frozen `shared`, else 1."""
+    """Enlarges the image for its feature map, which makes that finer. Default: 1.3 for frozen `shared`, else 1."""
     max_side: Annotated[int, Field(ge=80, le=4096)] = 500
     """A longer image is first shrunk to this many pixels."""
 
