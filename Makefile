@@ -22,6 +22,7 @@ test: install
 # The tests that need pretrained weights skip until these are in the cache.
 test-models: install
 	$(BIN)/python -c 'import timm; timm.create_model("resnet18.a1_in1k", pretrained=True)'
+	$(BIN)/python -c 'from ical_ray.models.encoders import fetch; fetch("sentence-transformers/all-MiniLM-L6-v2")'
 
 lint: install
 	$(BIN)/ruff check .

@@ -13,6 +13,7 @@ from ical_ray.config.given import given_keys
 from ical_ray.config.job import Job
 from ical_ray.data import tokens
 from ical_ray.data.transforms import Prepared, as_array
+from ical_ray.tasks.blueprint import TextInputs
 from ical_ray.tasks.examples import Examples, assemble
 from ical_ray.tasks.features import Features
 from ical_ray.tasks.plan import Plan, make_plan
@@ -34,7 +35,7 @@ def prepare_locally(keys: dict[str, Any]) -> tuple[Plan, Examples]:
 
 def prepared_locally(plan: Plan) -> Prepared:
     corpus, max_tokens, arrays = plan.corpus, plan.job.data.max_tokens, {}
-    if corpus.modality == "text":
+    if isinstance(plan.draft.blueprint.inputs, TextInputs):
         texts = tokens.tokenize(corpus.inputs.to_pylist(), corpus.tokenizer, max_tokens)
         lexicon = sorted(set(texts.flatten().to_pylist()))
         return Prepared(tokens.number(texts, pa.array(lexicon, pa.string()), max_tokens), lexicon)

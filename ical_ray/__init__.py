@@ -26,12 +26,20 @@ __all__ = [
     "__version__",
     "compare",
     "evaluate",
+    "inspect",
     "load",
     "losses",
     "predict",
     "train",
     "tune",
 ]
+
+
+def inspect(job: JobSource = None, overrides: Overrides = None) -> dict[str, Any]:
+    """Read a job's data as training would, and return what `ical inspect --json` prints."""
+    from ical_ray.workflows.inspect import inspect
+
+    return inspect(job, overrides)
 
 
 def train(job: JobSource = None, overrides: Overrides = None) -> dict[str, Any]:
@@ -60,11 +68,13 @@ def tune(space: SpaceSource, overrides: Overrides = None) -> dict[str, Any]:
     return tune(space, overrides)
 
 
-def evaluate(run_dir: str | os.PathLike[str], overrides: Overrides = None) -> dict[str, Any]:
+def evaluate(
+    run_dir: str | os.PathLike[str], overrides: Overrides = None, *, trust_code: bool = False
+) -> dict[str, Any]:
     """Score a run on its own test rows or on `data.path`, and return what `ical evaluate --json` prints."""
     from ical_ray.workflows.evaluate import evaluate
 
-    return evaluate(run_dir, overrides)
+    return evaluate(run_dir, overrides, trust_code)
 
 
 def predict(
@@ -72,19 +82,22 @@ def predict(
     input: str | os.PathLike[str],
     overrides: Overrides = None,
     output: str | os.PathLike[str] | None = None,
+    *,
+    top_k: int | None = None,
+    trust_code: bool = False,
 ) -> pa.Table:
     """The table at `input` with `prediction` and `confidence` added. It is also written to `output`, if given."""
     from ical_ray.workflows.predict import predict
 
-    return predict(run_dir, input, overrides, output)
+    return predict(run_dir, input, overrides, output, top_k, trust_code)
 
 
-def load(run_dir: str | os.PathLike[str]) -> Predictor:
-    """A finished run's model, for inputs that are in memory."""
+def load(run_dir: str | os.PathLike[str], *, trust_code: bool = False) -> Predictor:
+    """A finished run's model, for inputs that are in memory. A `py:` model runs its stored code, so it needs trust."""
     from ical_ray.runs.folder import Run
     from ical_ray.runs.predictor import Predictor
 
-    return Predictor(Run.open_finished(run_dir))
+    return Predictor(Run.open_finished(run_dir), trust_code)
 
 
 def __getattr__(name: str) -> Any:

@@ -1,9 +1,12 @@
 """The failures that reach a user as a message rather than a traceback."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
 
 from ical_ray.credentials import scrub
+
+Result = TypeVar("Result")
 
 
 class IcalError(Exception):
@@ -23,6 +26,18 @@ class TrainingError(IcalError):
 
 class DivergedError(TrainingError):
     """The loss or the scores are no longer finite."""
+
+
+def at(place: str, read: Callable[..., Result], *arguments: Any) -> Result:
+    """`read(*arguments)`, with the place put before any complaint."""
+    try:
+        return read(*arguments)
+    except JobError as error:
+        raise JobError(f"{place}: {error}") from None
+
+
+def some(names: Sequence[str], separator: str = ", ") -> str:
+    return separator.join(names[:3]) + (f" and {len(names) - 3:,} more" if names[3:] else "")
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

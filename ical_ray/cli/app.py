@@ -1,16 +1,18 @@
 """The `ical` command. Each verb imports its workflow when it runs, so that `--help` is instant."""
 
 import json
+import logging
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from ical_ray.cli.display import Display
-from ical_ray.cli.summary import print_comparison, print_run, print_search
+from ical_ray.cli.summary import print_comparison, print_inspection, print_run, print_search
+from ical_ray.credentials import scrub
 from ical_ray.errors import IcalError, JobError
 from ical_ray.version import __version__
 
@@ -23,6 +25,7 @@ JobAndSettings = Annotated[
     typer.Argument(metavar="[JOB.yaml] [KEY=VALUE]...", help="A job file, then dotted keys that win over it."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object on stdout, and nothing else.")]
+TrustCode = Annotated[bool, typer.Option("--trust-code", help="Run the Python that a py: model's run folder holds.")]
 
 
 def _print_version(wanted: bool) -> None:
@@ -39,6 +42,20 @@ def _options(
 
     Try: ical train data.name=digits loss.name=ical
     """
+
+
+@app.command()
+def inspect(arguments: JobAndSettings = None, as_json: Json = False) -> None:
+    """Show what the data holds and what is wrong with it. Starts no Ray.
+
+    It reads data.path, or data.name, exactly as train does.
+    """
+    with _explained() as display:
+        from ical_ray.workflows.inspect import inspect
+
+        display.addFilter(lambda record: record.levelno < logging.WARNING)  # the result lists the warnings
+        result = inspect(None, _given(arguments))
+    _print(result, as_json, print_inspection)
 
 
 @app.command()
@@ -95,35 +112,45 @@ def tune(
 
 
 @app.command()
-def evaluate(run_dir: RunDir, settings: Settings = None, as_json: Json = False) -> None:
+def evaluate(run_dir: RunDir, settings: Settings = None, trust_code: TrustCode = False, as_json: Json = False) -> None:
     """Score a run on its own test rows, or on data.path."""
     with _explained():
         from ical_ray.workflows.evaluate import evaluate
 
-        result = evaluate(run_dir, settings)
+        result = evaluate(run_dir, settings, trust_code)
     _print(result, as_json)
 
 
 @app.command()
 def predict(
     run_dir: RunDir,
-    source: Annotated[str, typer.Argument(metavar="INPUT", help="A CSV file, an image, or a folder of images.")],
+    source: Annotated[str, typer.Argument(metavar="INPUT", help="A table or an image; or a folder or glob of them.")],
     settings: Settings = None,
-    output: Annotated[str | None, typer.Option("--output", "-o", metavar="FILE", help="Write the CSV here.")] = None,
+    output: Annotated[
+        str | None, typer.Option("--output", "-o", metavar="FILE", help="Write a .csv, .tsv, .jsonl or .parquet file.")
+    ] = None,
+    top_k: Annotated[int | None, typer.Option("--top-k", metavar="K", help="Add the K likeliest classes.")] = None,
+    trust_code: TrustCode = False,
     as_json: Json = False,
 ) -> None:
     """Label a table or images, and print CSV with prediction and confidence added."""
     with _explained() as display:
-        from ical_ray.data.export import as_csv
-        from ical_ray.workflows.predict import predict
+        from ical_ray.data.export import plain_rows, write_csv
+        from ical_ray.data.outputs import spooled
+        from ical_ray.workflows.predict import Labelling
 
-        table = predict(run_dir, source, settings, output)
+        labelling, predictions = Labelling(run_dir, source, settings, top_k, trust_code), None
+        if output:
+            labelling.write(output, labelling.tables())
+            display.say(f"Wrote {labelling.input.rows:,} rows to {output}")
+        elif as_json:
+            predictions = [row for table in labelling.tables() for row in plain_rows(table)]
+        else:
+            with spooled(lambda: nullcontext(sys.stdout.buffer)) as file:
+                write_csv(labelling.tables(), labelling.schema, file)
+                display.live.stop()
     if as_json:
-        _print({"rows": len(table), "output": output, "predictions": None if output else table.to_pylist()}, as_json)
-    elif output:
-        display.say(f"Wrote {len(table):,} rows to {output}")
-    else:
-        sys.stdout.buffer.write(as_csv(table))
+        _print({"rows": labelling.input.rows, "output": output and scrub(output), "predictions": predictions}, as_json)
 
 
 def _given(arguments: list[str] | None) -> dict[str, Any]:

@@ -15,6 +15,31 @@ BEST_TRIALS, CLASSES = 10, 20
 _VERDICT_STYLES = {"better": "bold green", "worse": "bold red", "failed": "red"}
 
 
+def print_inspection(result: dict[str, Any]) -> None:
+    console, splits, balance = Console(), result["splits"], result["balance"]
+    _line(console, "Task", f"{result['task']}, {result['modality']}", "bold")
+    if result["columns"]:
+        _line(console, "Columns", ", ".join(f"{role}s in {name!r}" for role, name in result["columns"].items()))
+    _line(console, "Rows", f"{result['rows']:,}")
+    if splits:
+        _line(console, "Splits", "{train:,} training, {val:,} validation and {test:,} test rows".format(**splits))
+    _line(console, "Classes", f"{len(result['classes']):,}, of {balance['min']:,} to {balance['max']:,} rows each")
+    for name, own in result["sizes"].items():
+        _line(console, name.capitalize(), "{min:,} to {max:,}; median {median:,}, 95% within {p95:,}".format(**own))
+    _line(console, "Duplicates", f"{result['duplicates']:,}")
+    _line(console, "Conflicting labels", f"{result['conflicts']:,}")
+    _line(
+        console, "Also in training", "{val:,} validation and {test:,} test rows".format(**result["shared_with_train"])
+    )
+    _line(console, "Model", result["model"])
+    if coverage := result["vector_coverage"]:
+        _line(console, "Vector coverage", "{words:.1%} of words, {tokens:.1%} of tokens".format(**coverage))
+    console.print()
+    console.print(_largest_and_smallest(result["classes"], result["rows"]))
+    for warning in result["warnings"]:
+        _paragraph(console, f"Warning: {warning}", "yellow")
+
+
 def print_run(result: dict[str, Any]) -> None:
     console = Console()
     _scores(console, result)
@@ -57,6 +82,16 @@ def print_search(result: dict[str, Any]) -> None:
         _paragraph(console, f"For a verdict:\n{result['compare_command']}")
     console.print()
     _places(console, result)
+
+
+def _largest_and_smallest(classes: dict[str, int], rows: int) -> Table:
+    table, ranked = _table("Class", ">Rows", ">Share"), sorted(classes.items(), key=lambda item: -item[1])
+    for place, (name, count) in enumerate(ranked):
+        if min(place, len(ranked) - 1 - place) < CLASSES // 2:
+            table.add_row(plain(name), f"{count:,}", f"{count / rows:.1%}")
+        elif place == CLASSES // 2:
+            table.add_row(f"… {len(ranked) - CLASSES:,} more", style="dim")
+    return table
 
 
 def _arms(arms: list[dict[str, Any]]) -> Table:
@@ -129,6 +164,8 @@ def _places(console: Console, result: dict[str, Any]) -> None:
         _line(console, "Report", result["report"])
     if result.get("run_id"):
         _line(console, "MLflow", f"run {result['run_id']} in {result['tracking_uri']}")
+    if result.get("model_uri"):
+        _line(console, "MLflow model", result["model_uri"])
 
 
 def _table(*headers: str) -> Table:

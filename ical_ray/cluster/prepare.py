@@ -26,7 +26,7 @@ from ical_ray.tasks.steps import Step, steps_of
 if TYPE_CHECKING:
     from ray.data import Dataset
 
-VERSION = 2  # raise it when a transform changes, so that older caches are passed over
+VERSION = 3  # raise it when a transform changes, so that older caches are passed over
 MANIFEST = "manifest.json"
 _ABSENT_OR_DAMAGED = (OSError, ValueError)
 log = logging.getLogger(__name__)
@@ -111,16 +111,18 @@ def _tokens(texts: "Dataset", tokenizer: str, max_tokens: int) -> tuple["Dataset
     return _map(tokens, transforms.number_batch, lexicon=words, max_tokens=max_tokens), lexicon
 
 
-def _features(images: "Dataset", draft: Draft, block_rows: int, use_gpu: bool) -> "Dataset":
+def _features(rows: "Dataset", draft: Draft, block_rows: int, use_gpu: bool) -> "Dataset":
     from ray.data import ActorPoolStrategy
 
     # Actors, so that the network is built once for each processor, not once for each block.
-    processors = int(ray.cluster_resources()["GPU" if use_gpu else "CPU"])
-    features = images.map_batches(
+    kind = "GPU" if use_gpu else "CPU"
+    processors, free = int(ray.cluster_resources()[kind]), int(ray.available_resources().get(kind, 0))
+    blocks = rows.num_blocks()
+    features = rows.map_batches(
         _FeaturesActor,
         batch_format="pyarrow",
         batch_size=block_rows,
-        compute=ActorPoolStrategy(min_size=1, max_size=processors),
+        compute=ActorPoolStrategy(min_size=min(free, blocks, processors) or 1, max_size=processors),
         fn_constructor_args=(draft.blueprint, [ray.put(draft.weights)], "cuda" if use_gpu else "cpu"),
         num_cpus=1,
         num_gpus=int(use_gpu),

@@ -9,6 +9,7 @@ from ical_ray.config.job import Data, Job
 from ical_ray.config.keys import FIELDS, Keys, absolute, nest, without_none
 from ical_ray.environment import default_storage
 from ical_ray.errors import JobError
+from ical_ray.factories import is_own
 
 PAPER_LAMBDA = {"text": 0.1, "image": 1.0}
 USUAL_RATE = {"adadelta": 1.0, "adagrad": 0.05, "adamw": 1e-3, "sgd": 0.1}
@@ -29,7 +30,10 @@ RECIPES: dict[str, Keys] = {
     "small-cnn": _ADAMW | {"epochs": 20, "batch_size": 64, "learning_rate": 3e-3},
     "rcnn": _SCRATCH | _ADAMW,  # without BatchNorm, SGD at the others' rate diverges
     "fine-tuned": _SCRATCH | _ADAMW | {"epochs": 5, "batch_size": 32, "learning_rate": 5e-4},
+    "own": _ADAMW | {"epochs": 20, "batch_size": 64, "learning_rate": 3e-3, "schedule": "one-cycle"},
     "frozen": _ADAMW | {"epochs": 30, "batch_size": 64, "learning_rate": 3e-3, "schedule": "one-cycle"},
+    "encoder": _ADAMW
+    | {"epochs": 5, "batch_size": 32, "learning_rate": 3e-3, "schedule": "one-cycle", "encoder_rate_factor": 0.02},
 }
 _HCP: Keys = _ADAMW | {"learning_rate": 3e-3, "schedule": "one-cycle"}
 HCP_RECIPES: dict[str, Keys] = {
@@ -39,7 +43,13 @@ HCP_RECIPES: dict[str, Keys] = {
     | {"epochs": 5, "batch_size": 8, "precision": "auto", "conv_rate_factor": 0.01, "fc_rate_factor": 0.02},
     "untrained": _HCP | {"epochs": 15, "batch_size": 8, "precision": "auto", "learning_rate": 1e-3},
 }
-HCP_BACKBONE = "timm:resnet18.a1_in1k"
+# For users' own data, and frozen.
+ENCODERS = {"text": "hf:sentence-transformers/all-MiniLM-L6-v2", "image": "timm:resnet18.a1_in1k"}
+# For the built-in sets. They need no download.
+FROM_SCRATCH = {"text": "cnn-rand", "image": "resnet-20"}
+ENCODER_TOKENS = 256
+# The losses whose own term has no gradient for the head.
+ON_FEATURES = ("centre", "contrastive", "triplet")
 # A mirror image may be another class in users' data, so only these sets are augmented unasked.
 AUGMENT = {"fashion-mnist": "flip", "cifar10": "crop-flip", "cifar100": "crop-flip"}
 # The heads on which a loss's margin is defined, the default first.
@@ -66,27 +76,35 @@ def resolve(given: Keys, modality: str, multi_label: bool = False) -> Job:
         given = _hcp(given) | given
     elif stray := [key for key in given if key.startswith("hypotheses.")]:
         raise JobError(f"{stray[0]} is for images with label sets, as in a VOC-style folder. Leave it out.")
-    usual_model = (
-        "cnn-rand" if modality == "text" else "small-cnn" if given.get("data.name") == "digits" else "resnet-20"
-    )
-    model, loss = given.get("model.name", usual_model), given.get("loss.name", usual_loss(multi_label))
+    given = _model(given, modality) | given
+    model, loss = given["model.name"], given.get("loss.name", usual_loss(multi_label))
     defaults = {
         "name": fresh_name(given, model),
         "storage": storage_of(given),
-        "model.name": model,
+        "model.adapter": given["model.freeze"] and loss in ON_FEATURES,
         "model.head": HEADS.get(loss, ["linear"])[0],
         "loss.name": loss,
         "loss.lambda": PAPER_LAMBDA[modality] if loss == "ical" else 0.0,
         "loss.margin": 2 if loss == "lsoftmax" else None,
         "train.augment": "none" if given.get("model.freeze") else AUGMENT.get(given.get("data.name", ""), "none"),
+        **({"data.max_tokens": ENCODER_TOKENS} if model.startswith("hf:") else {}),
         **_model_args(given, model),
         **_recipe(given, _hcp_recipe(given) if hcp else _recipe_of(given, model, modality), modality),
     }
     return _consistent(Job.model_validate(nest(defaults | given)))
 
 
+def _model(given: Keys, modality: str) -> Keys:
+    if model := given.get("model.name"):
+        return {"model.freeze": model.startswith("hf:")}
+    if "data.name" in given or (modality == "text" and "model.vectors" in given):
+        model = "small-cnn" if given.get("data.name") == "digits" else FROM_SCRATCH[modality]
+        return {"model.name": model, "model.freeze": False}
+    return {"model.name": ENCODERS[modality], "model.freeze": _is_pretrained(given, ENCODERS[modality])}
+
+
 def _hcp(given: Keys) -> Keys:
-    model, mode = given.get("model.name", HCP_BACKBONE), given.get("hypotheses.mode", "shared")
+    model, mode = given.get("model.name", ENCODERS["image"]), given.get("hypotheses.mode", "shared")
     freeze = given.get("model.freeze", mode != "crops" and _is_pretrained(given, model))
     return {
         "model.name": model,
@@ -105,7 +123,7 @@ def _hcp_recipe(given: Keys) -> Keys:
 
 
 def _is_pretrained(given: Keys, model: str) -> bool:
-    return ":" in model and bool(given.get("model.args.pretrained", True))
+    return model.startswith(("hf:", "timm:", "torchvision:")) and bool(given.get("model.args.pretrained", True))
 
 
 def _consistent(job: Job) -> Job:
@@ -124,7 +142,9 @@ def _recipe_of(given: Keys, model: str, modality: str) -> Keys:
     if given.get("model.freeze"):
         return RECIPES["frozen"]
     if _is_pretrained(given, model):
-        return RECIPES["fine-tuned"]
+        return RECIPES["encoder" if modality == "text" else "fine-tuned"]
+    if is_own(model):  # Adam is the least likely to fail on a network that nobody has tuned for
+        return RECIPES["own"]
     return RECIPES.get(model, RECIPES[modality])
 
 
@@ -151,5 +171,5 @@ def _model_args(given: Keys, model: str) -> Keys:
 
 def fresh_name(given: Keys, what: str) -> str:
     data = given.get("data.name") or PurePath(given.get("data.path", "run")).stem
-    subject = re.sub(r"\W+", "-", f"{data[:24]}-{what[:20]}").strip("-")
+    subject = re.sub(r"\W+", "-", f"{data[:24]}-{what.rpartition('/')[2][:20]}").strip("-")
     return f"{subject}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"

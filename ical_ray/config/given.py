@@ -2,7 +2,7 @@
 
 import logging
 import os
-import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import yaml
 
+from ical_ray.config.bounded_yaml import Loader
 from ical_ray.config.keys import (
     BRANCHES,
     STUDY,
@@ -23,21 +24,13 @@ from ical_ray.config.keys import (
     own_key,
     without_none,
 )
-from ical_ray.errors import JobError
+from ical_ray.config.limits import MAX_JOB_BYTES
+from ical_ray.errors import JobError, at
 
 JobSource = str | os.PathLike[str] | Mapping[str, Any] | None
 Overrides = Mapping[str, Any] | Iterable[str] | None
 Parsed = TypeVar("Parsed")
 log = logging.getLogger(__name__)
-
-
-class _Loader(yaml.SafeLoader):
-    """Reads `1e-3` as the number that it is everywhere but in YAML 1.1."""
-
-
-_Loader.add_implicit_resolver(
-    "tag:yaml.org,2002:float", re.compile(r"^[-+]?[\d.]+[eE][-+]?\d+$"), list("-+.0123456789")
-)
 
 
 def given_keys(job: JobSource = None, overrides: Overrides = None) -> Keys:
@@ -75,7 +68,13 @@ def _read_mapping(tree: Mapping[str, Any]) -> Keys:
 def read_file(location: str | os.PathLike[str], parse: Callable[[str], Parsed]) -> Parsed:
     path = Path(location).expanduser()
     try:
-        return parse(path.read_text(encoding="utf-8-sig"))
+        with path.open("rb") as file:
+            content = file.read(MAX_JOB_BYTES + 1)
+        if len(content) > MAX_JOB_BYTES:
+            raise JobError(
+                f"A job file may have {MAX_JOB_BYTES:,} bytes, and this is larger. If it is data, write data.path=FILE."
+            )
+        return parse(content.decode("utf-8-sig"))
     except OSError as error:
         raise JobError(f"Cannot read the job file {path}: {error.strerror}. Keys are written key=value.") from None
     except UnicodeDecodeError:
@@ -95,7 +94,7 @@ def parse_job(text: str) -> Keys:
 def parsed_yaml(text: str) -> Iterator[yaml.Node | None]:
     """Some faults of the YAML show only as its values are read, so they are explained for the length of the block."""
     try:
-        yield yaml.compose(text, _Loader)
+        yield yaml.compose(text, Loader)
     except yaml.YAMLError as error:
         raise JobError(f"Not valid YAML: {_summary(error)}") from None
 
@@ -119,7 +118,7 @@ def _parse_override(override: str) -> Keys:
     if holds_text(own_key(key)) or not text.strip():
         return {key: checked(key, text)}
     try:
-        node = yaml.compose(text, _Loader)
+        node = at(key, yaml.compose, text, Loader)
         return {key: checked(key, value_of(key, leaf)) for key, leaf in _leaves(key, node)} if node else {}
     except yaml.YAMLError as error:
         checked(key, None)  # an unknown key is the greater mistake
@@ -149,7 +148,10 @@ def value_of(key: str, node: yaml.Node) -> Any:
 
 
 def plain_value(node: yaml.Node) -> Any:
-    return _Loader("").construct_document(node)
+    try:
+        return Loader("").construct_document(node)
+    except (ValueError, LookupError, AttributeError) as error:  # as for the date 2026-13-45, or `!!bool maybe`
+        raise yaml.MarkedYAMLError(problem=f"cannot read a value ({error})", problem_mark=node.start_mark) from None
 
 
 def entries(node: yaml.Node, place: str) -> dict[str, yaml.Node]:
@@ -157,7 +159,7 @@ def entries(node: yaml.Node, place: str) -> dict[str, yaml.Node]:
     if not isinstance(node, yaml.MappingNode):
         raise JobError(f"line {node.start_mark.line + 1}: {place} should map names to values.")
     names = [str(name.value) for name, _ in node.value]
-    if repeated := [name for name in names if names.count(name) > 1]:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise JobError(f"{place} has {repeated[0]} twice. Keep one.")
     return {name: child for name, (_, child) in zip(names, node.value, strict=True)}
 

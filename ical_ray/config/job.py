@@ -25,6 +25,27 @@ def _folder_name(name: str) -> str:
     return name
 
 
+def _distinct(names: list[str]) -> list[str]:
+    if len({name.strip() for name in names} - {""}) < len(names):
+        raise ValueError("should hold names that differ, and none that is empty")
+    return names
+
+
+def _encoding(name: str | None) -> str | None:
+    try:
+        "".encode(name or "utf-8")
+    except (LookupError, ValueError):
+        raise ValueError("should name an encoding, such as utf-8, cp1252, latin-1 or utf-16") from None
+    return name
+
+
+def _delimiter(text: str | None) -> str | None:
+    text = "\t" if text in ("tab", "\\t") else text
+    if text is not None and (len(text) != 1 or text in '"\r\n'):
+        raise ValueError("should be one character, or tab")
+    return text
+
+
 class Section(BaseModel):
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True, use_attribute_docstrings=True
@@ -44,30 +65,50 @@ class Data(Section):
     name: str | None = None
     """A built-in set. It is read from `data.path` if that is given, else downloaded."""
     path: str | None = None
-    """Your table or VOC-style folder, or the folder that holds a built-in set's files."""
+    """Your table, folder, glob or URI; or the folder that holds a built-in set's files."""
     val_path: str | None = None
-    """A table or folder of validation rows. Default: a stratified tenth of the training rows."""
+    """Validation rows, in the same forms. Default: the data's own, else a stratified tenth of the training rows."""
     test_path: str | None = None
-    """A table or folder of test rows. Default: the set's own, else a stratified tenth of all rows."""
+    """Test rows, likewise. Default: the data's own, else a stratified tenth of all rows."""
     text_column: str | None = None
     """The column of texts. Inferred where only one reading is sensible."""
     image_column: str | None = None
-    """The column of image paths, which are relative to the table. Inferred likewise."""
+    """The column of images: their bytes, or paths relative to the table. Inferred likewise."""
     label_column: str | None = None
     """The column of labels. Inferred likewise."""
+    columns: Annotated[list[str], Field(min_length=1), AfterValidator(_distinct)] | None = None
+    """Names for the columns of a table without a header, as in `[text,label]`."""
+    class_names: Annotated[list[str], Field(min_length=1), AfterValidator(_distinct)] | None = None
+    """Names for the labels 0, 1, 2 and so on."""
+    label_separator: str | None = None
+    """Splits a cell into labels, which makes the task multi-label. `none` takes each cell whole, and checks nothing."""
+    similar_labels: Literal["refuse", "merge", "keep"] = "refuse"
+    """For labels such as `Refund` and `refund`: `refuse` them, `merge` them, or `keep` them as two classes."""
+    encoding: Annotated[str | None, AfterValidator(_encoding)] = None
+    """Of CSV and JSON files. Default: UTF-8, with or without a byte order mark."""
+    delimiter: Annotated[str | None, AfterValidator(_delimiter)] = None
+    """The character between a CSV file's cells, or `tab`. Default: whichever of `,` `;` tab and the bar fits."""
+    quoted: bool = True
+    """Whether quotation marks enclose a CSV file's cells. If not, they are plain text."""
+    sheet: str | None = None
+    """The sheet of a workbook. Inferred where only one holds such a table."""
+    skip_bad_images: bool = False
+    """Leave out the images that cannot be read, and count them in a warning."""
     max_tokens: Annotated[int, Field(ge=1, le=4096)] = 40
-    """Texts are cut, or padded, to this many tokens."""
+    """Texts are cut to this many tokens, or to an encoder's own limit. Default: 256 for `hf:`, else 40."""
 
 
 class Model(Section):
     name: str
-    """The backbone. Default: `cnn-rand` for text, `small-cnn` for `digits`, a ResNet-18 for HCP, else `resnet-20`."""
+    """The backbone. Default: for your own data, a frozen pretrained one. docs/models.md has each case."""
     args: dict[str, Any] = {}
     """The backbone's own settings, as in `model.args.dropout=0.3`."""
     vectors: str | None = None
     """Pretrained word vectors: a word2vec or GloVe file, or a gensim-data name. Without them, words start random."""
     freeze: bool = False
-    """Compute a pretrained backbone's features once, and train only the head. For HCP, on unless with `crops`."""
+    """Compute a pretrained backbone's features once, and train only the head. On for the defaults, `hf:` and HCP."""
+    adapter: bool = False
+    """Train a square linear layer between frozen features and the head. On for a loss that acts on features."""
     head: Literal["linear", "bias-free", "normalised", "cosine"] = "linear"
     """`linear`, `bias-free`, `normalised` (unit rows) or `cosine` (unit features too). Some losses need one kind."""
     head_scale: PositiveFloat = 30.0
@@ -131,6 +172,8 @@ class Train(Section):
     """An image backbone's share of the learning rate, up to its feature map. The head has the whole rate."""
     fc_rate_factor: PositiveFloat | None = None
     """Likewise for its layers after the feature map, such as AlexNet's fc6 and fc7."""
+    encoder_rate_factor: PositiveFloat | None = None
+    """Likewise for an `hf:` encoder that is fine-tuned. Default: 0.02."""
     schedule: Literal["constant", "step", "thirds", "one-cycle"] = "constant"
     """`constant`, `step` (÷10 at 50% and 75%), `thirds` (÷10 after each) or `one-cycle` (which peaks at the rate)."""
     momentum: Annotated[float, Field(ge=0, lt=1)] = 0.0

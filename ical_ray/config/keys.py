@@ -33,6 +33,11 @@ OPEN = {key for key, field in FIELDS.items() if get_origin(field.annotation) is 
 BRANCHES = {key.partition(".")[0] for key in FIELDS if "." in key} | OPEN
 _SHORT_FORMS = {"lr": "train.learning_rate", "wd": "train.weight_decay", "bs": "train.batch_size"}
 LOCATIONS = ("storage", "data.path", "data.val_path", "data.test_path", "hypotheses.model_dir", "hypotheses.edge_model")
+# How a table or an image is read, whatever it is read for.
+READING = tuple(
+    f"data.{key}"
+    for key in ("text_column", "image_column", "columns", "encoding", "delimiter", "quoted", "sheet", "skip_bad_images")
+)
 STUDY = ("compare.", "tune.")
 # Keys that hold `Variants`, and the form in which one of their keys is set: `compare.arms.NAME.KEY`.
 VARIANTS = ("compare.arms", "compare.data", "compare.models")
@@ -91,7 +96,7 @@ def checked(key: str, value: Any) -> Any:
     if key in BRANCHES:
         raise JobError(f"{key} is a group of keys, so it cannot be {value!r}. Set one of them, as in {key}.KEY=VALUE.")
     if parent not in FIELDS:
-        raise JobError(f"Unknown key {key}. Did you mean {_nearest(key)}?")
+        raise JobError(f"Unknown key {key[:200]}. Did you mean {_nearest(key[:200])}?")
     if value is None or value == "":
         return None
     value = os.fspath(value) if isinstance(value, os.PathLike) else value
@@ -107,7 +112,13 @@ def checked(key: str, value: Any) -> Any:
         raise JobError(f"{key} cannot be {value!r}: it {complaint(error)}.") from None
     if key in LOCATIONS or (key == "model.vectors" and Path(value).expanduser().exists()):
         return absolute(value)
+    if key == "model.name" and value.startswith("hf:") and _names_a_folder(value[3:]):
+        return f"hf:{absolute(value[3:])}"
     return value
+
+
+def _names_a_folder(name: str) -> bool:
+    return name.startswith((".", "~", "/")) or (bool(name) and os.path.isdir(name))  # noqa: PTH112
 
 
 def _variant(place: str, keys: Any) -> Keys:

@@ -11,9 +11,12 @@ import numpy as np
 import pyarrow as pa
 
 from ical_ray.analysis.average_precision import MapMethod
+from ical_ray.config.limits import MAX_CLASSES
+from ical_ray.data.texts import folded
+from ical_ray.errors import JobError
 
 Modality = Literal["text", "image"]
-SPLITS = ("train", "val", "test")
+SPLITS: tuple[str, ...] = ("train", "val", "test")
 # The inputs and label names of one split. An input is a text, or the bytes of an image file.
 Rows = tuple[Sequence[str] | Sequence[bytes], Sequence[str]]
 # Where a row may have any number of labels, each class is one of these in it. `UNSURE` is VOC's "difficult": the
@@ -34,18 +37,19 @@ class Corpus:
     repeats_may_cross_splits: bool = False  # as they do in the papers' experiments
     map_method: MapMethod = "all-points"
     inferred_keys: Mapping[str, str] = field(default_factory=dict)
+    places: pa.Array = None  # each row's file and line, for users' own tables and class folders
 
     @classmethod
     def of(cls, modality: Modality, splits: Mapping[str, Rows], **settings: Any) -> "Corpus":
         names = [label for _, labels in splits.values() for label in labels]
-        numbers = {name: number for number, name in enumerate(sorted(set(names)))}
+        numbers = _numbered(set(names))
         labels = np.array([numbers[name] for name in names], dtype=np.int64)
         return cls._joined(modality, splits, labels, list(numbers), settings)
 
     @classmethod
     def of_sets(cls, modality: Modality, splits: Mapping[str, LabelSets], **settings: Any) -> "Corpus":
         sets = [labels for _, own in splits.values() for labels in own]
-        numbers = {name: number for number, name in enumerate(sorted(set().union(*sets)))}
+        numbers = _numbered(set().union(*sets))
         labels = np.full((len(sets), len(numbers)), ABSENT, dtype=np.int8)
         for row, own in zip(labels, sets, strict=True):
             row[[numbers[name] for name in own]] = list(own.values())
@@ -83,11 +87,29 @@ class Corpus:
         return hash64(self.inputs.cast(pa.large_binary()).to_pylist())
 
     @cached_property
+    def identities(self) -> np.ndarray:
+        """(N,) uint64, equal for duplicates: the same image file, or the same text but for case and spacing."""
+        if self.modality == "image":
+            return self.hashes
+        return hash64([folded(text).encode() for text in self.inputs.to_pylist()])
+
+    def place(self, row: int) -> str:
+        return f"row {row + 1}" if self.places is None else self.places[row].as_py()
+
+    @cached_property
     def fingerprint(self) -> str:
         """Changes with any input, label, order or given split, and with nothing else about the files."""
         arrays = self.hashes, self.labels, self.given_split
         content = b"".join(array.astype("<u8").tobytes() for array in arrays) + json.dumps(self.classes).encode()
         return hashlib.sha256(content).hexdigest()
+
+
+def _numbered(names: set[str]) -> dict[str, int]:
+    if len(names) > MAX_CLASSES:
+        raise JobError(
+            f"The labels name {len(names):,} classes, and the limit is {MAX_CLASSES:,}. Check data.label_column."
+        )
+    return {name: number for number, name in enumerate(sorted(names))}
 
 
 def hash64(items: Sequence[bytes]) -> np.ndarray:

@@ -8,10 +8,26 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
+from ical_ray.config.limits import MAX_PIXELS
 from ical_ray.errors import JobError
 
 ImageSource = bytes | str | os.PathLike[str] | np.ndarray | Image.Image
-SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm")
+# Pillow cannot read the last, but a phone's photographs should be named as unreadable rather than passed over.
+SUFFIXES = (
+    ".jpg",
+    ".jpeg",
+    ".jfif",
+    ".png",
+    ".bmp",
+    ".gif",
+    ".tif",
+    ".tiff",
+    ".webp",
+    ".avif",
+    ".pgm",
+    ".ppm",
+    ".heic",
+)
 SHORTEST_SIDE = 80  # Inception has no output for less than 75 pixels
 
 
@@ -39,31 +55,49 @@ def decode_whole(image: ImageSource, longest_side: int) -> tuple[np.ndarray, tup
     return np.array(opened.resize((width, height), Image.Resampling.BILINEAR)), opened.size
 
 
-def _open(image: ImageSource) -> Image.Image:
-    if isinstance(image, Image.Image):
-        return _eight_bit(image)
+def checked(content: bytes, name: str = "some bytes") -> bytes:
+    _open(content, name)
+    return content
+
+
+def size_of(content: bytes) -> tuple[int, int]:
+    """Width and height as stored, from the file's header alone."""
+    with Image.open(io.BytesIO(content)) as opened:
+        return opened.size
+
+
+def _open(image: ImageSource, name: str = "some bytes") -> Image.Image:
+    """Upright and in 8 bits, grey or RGB."""
     if isinstance(image, np.ndarray):
         if image.dtype != np.uint8:
             raise JobError(f"An image array must be uint8, from 0 to 255, not {image.dtype}.")
-        return Image.fromarray(image.squeeze(2) if image.shape[2:] == (1,) else image)
+        image = Image.fromarray(image.squeeze(2) if image.shape[2:] == (1,) else image)
+    if not isinstance(image, bytes | str | os.PathLike | Image.Image):
+        raise JobError(f"This model reads images, and was given {image!r:.60} ({type(image).__name__}).")
+    name = name if isinstance(image, bytes) else "a PIL image" if isinstance(image, Image.Image) else str(image)
     try:
+        if isinstance(image, Image.Image):
+            return _plain(image)
         with Image.open(io.BytesIO(image) if isinstance(image, bytes) else image) as opened:
-            return _eight_bit(ImageOps.exif_transpose(opened))
-    except OSError as error:
-        name = "some bytes" if isinstance(image, bytes) else image
-        raise JobError(
-            f"Cannot read {name} as an image: {error.strerror or 'the format is unknown or damaged'}."
-        ) from None
+            return _plain(opened)
+    except Image.DecompressionBombError:
+        raise JobError(f"{name} has more than {MAX_PIXELS:,} pixels, which is the limit.") from None
+    except Exception as error:  # each of Pillow's decoders fails in its own way
+        cause = getattr(error, "strerror", None) or "the format is unknown or damaged"
+        raise JobError(f"Cannot read {name} as an image: {cause}.") from None
 
 
-def _eight_bit(image: Image.Image) -> Image.Image:
-    """Pillow's own conversion would turn all but the darkest of 16 bits white."""
-    return Image.fromarray((np.asarray(image) >> 8).astype(np.uint8)) if image.mode.startswith("I;16") else image
-
-
-def read_checked(path: Path) -> bytes:
-    _open(path)
-    return path.read_bytes()
+def _plain(image: Image.Image) -> Image.Image:
+    if image.width * image.height > MAX_PIXELS:
+        raise Image.DecompressionBombError
+    image = ImageOps.exif_transpose(image)
+    if image.mode.startswith("I"):  # Pillow's own conversion would turn all but the darkest of 16 bits white
+        return Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
+    if image.mode == "F" and (values := np.asarray(image)).max() <= 1:
+        return Image.fromarray(values * 255).convert("L")
+    if image.has_transparency_data:  # what lies under a clear pixel is arbitrary, and often black like the drawing
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image if image.mode in ("L", "RGB") else image.convert("RGB")
 
 
 def thumbnail(image: ImageSource, pixels: int, kind: str = "PNG") -> bytes:

@@ -1,20 +1,16 @@
 """A job's `data.*` keys → its corpus."""
 
-import os
-import re
 from collections.abc import Callable
 from pathlib import Path
 
-import pyarrow as pa
-
 from ical_ray.config.job import Data
-from ical_ray.data.columns import named_column, only_other_column
-from ical_ray.data.corpus import Corpus, Modality, Rows
+from ical_ray.data.corpus import Corpus, Modality
 from ical_ray.data.digits import read_digits
 from ical_ray.data.image_sets import IMAGE_SETS, read_image_set
-from ical_ray.data.images import SUFFIXES, read_checked, visible_files
+from ical_ray.data.layouts import holds_annotations
+from ical_ray.data.locations import locate
+from ical_ray.data.own import OwnReader
 from ical_ray.data.sentence_sets import SETS, read_sentence_set
-from ical_ray.data.tables import read_table
 from ical_ray.data.voc import read_voc2007, read_voc_folders
 from ical_ray.errors import JobError, suggestion
 
@@ -28,93 +24,37 @@ BUILT_IN: dict[str, Callable[[str, str | None], Corpus]] = {
 
 def read_corpus(data: Data, modality: Modality | None = None, trained_on: Data | None = None) -> Corpus:
     """`modality` and `trained_on` are a finished run's, when the rows are read to score it."""
-    for key in "path", "val_path", "test_path":
-        if "://" in (getattr(data, key) or ""):
-            raise JobError(f"data.{key} must be on this machine's disks, not a URI. Download it first.")
     if data.name is not None:
-        if data.name not in BUILT_IN:
-            raise JobError(
-                f"data.name: no built-in set is called {data.name}. {suggestion(data.name, BUILT_IN)} "
-                "Your own file goes in data.path."
-            )
-        for key in "val_path", "test_path", "text_column", "image_column", "label_column":
-            if getattr(data, key) is not None:
-                raise JobError(f"data.{key} is for your own tables, not for data.name={data.name}. Leave one out.")
-        return BUILT_IN[data.name](data.name, data.path)
+        return _built_in(data.name, data)
     if data.path is None:
         raise JobError(f"No data. Set data.path to your table or folder, or data.name to one of {', '.join(BUILT_IN)}.")
     if data.text_column and data.image_column:
         raise JobError("A model reads texts or images. Set only one of data.text_column and data.image_column.")
     given = {"train": data.path, "val": data.val_path, "test": data.test_path}
-    paths = {split: Path(path) for split, path in given.items() if path}
-    if paths["train"].is_dir():
-        for key in "text_column", "image_column", "label_column":
-            if getattr(data, key) is not None:
-                raise JobError(f"data.{key} is for tables, and {data.path} is a folder. Leave it out.")
-        return read_voc_folders(paths)
-    tables = {split: read_table(path) for split, path in paths.items()}
-    columns = tables["train"].column_names
-    if len(columns) < 2:
+    paths = {split: path for split, path in given.items() if path}
+    if holds_annotations(locate(data.path).files() or {}):
+        _refuse_keys_but({"path", "val_path", "test_path", "skip_bad_images"}, data, "a VOC-style folder")
+        folders = {split: _on_this_machine(path, "A VOC-style folder") for split, path in paths.items()}
+        return read_voc_folders(folders, data.skip_bad_images)
+    return OwnReader(data, modality, trained_on or Data()).corpus(paths)
+
+
+def _built_in(name: str, data: Data) -> Corpus:
+    if name not in BUILT_IN:
         raise JobError(
-            f"{data.path} has one column, {columns[0][:60]!r}. Expected inputs and labels, separated by commas."
+            f"data.name: no built-in set is called {name}. {suggestion(name, BUILT_IN)} "
+            "Your own file goes in data.path."
         )
-    modality = modality or _modality(data, columns, paths["train"])
-    source, label = _columns(modality, columns, paths["train"], data, trained_on or Data())
-    splits = {split: _rows(table, paths[split], modality, source, label) for split, table in tables.items()}
-    return Corpus.of(modality, splits, inferred_keys={f"data.{modality}_column": source, "data.label_column": label})
+    _refuse_keys_but({"name", "path"}, data, f"data.name={name}")
+    return BUILT_IN[name](name, data.path and str(_on_this_machine(data.path, "A built-in set")))
 
 
-def read_inputs(
-    path: Path, modality: Modality, data: Data, trained_on: Data
-) -> tuple[pa.Table, list[str] | list[Path]]:
-    """A table that needs no labels, and the texts or image paths in it. An image or a folder makes its own table."""
-    if modality == "image" and (path.is_dir() or path.suffix.lower() in SUFFIXES):
-        if not (files := visible_files(path, "**/*") if path.is_dir() else [path]):
-            raise JobError(f"{path} holds no image file ({', '.join(SUFFIXES)}).")
-        return pa.table({"image": [os.fsencode(file).decode(errors="replace") for file in files]}), files
-    table, key = read_table(path), f"{modality}_column"
-    columns = table.column_names
-    column = named_column(modality, columns, path, getattr(data, key), getattr(trained_on, key))
-    if column is None:
-        label = named_column("label", columns, path, data.label_column, trained_on.label_column)
-        column = only_other_column(modality, columns, path, taken=label)
-        # With no labels to vouch for the header, it may be a first row, or several cells run together.
-        if not re.fullmatch(r"\w+", column):
-            raise JobError(
-                f"{path}: {column[:60]!r} does not look like the name of a column. "
-                f"Expected a header, and commas between cells. If it is one, set data.{key}."
-            )
-    cells = table[column].to_pylist()
-    return table, cells if modality == "text" else [path.parent / cell for cell in cells]
+def _refuse_keys_but(allowed: set[str], data: Data, what: str) -> None:
+    if others := data.model_dump(exclude_defaults=True, exclude=allowed | {"max_tokens"}):
+        raise JobError(f"data.{next(iter(others))} is for your own tables, not for {what}. Leave it out.")
 
 
-def _modality(data: Data, columns: list[str], path: Path) -> Modality:
-    if data.image_column:
-        return "image"
-    has_text = named_column("text", columns, path, data.text_column)
-    return "image" if not has_text and named_column("image", columns, path, None) else "text"
-
-
-def _columns(modality: Modality, columns: list[str], path: Path, data: Data, trained_on: Data) -> tuple[str, str]:
-    key = f"{modality}_column"
-    source = named_column(modality, columns, path, getattr(data, key), getattr(trained_on, key))
-    if source is not None and source == data.label_column:
-        raise JobError(f"{source!r} cannot hold both the {modality}s and the labels. Set data.{key} to another column.")
-    others = [name for name in columns if name != source]
-    label = named_column("label", others, path, data.label_column, trained_on.label_column)
-    if source is None:
-        source = only_other_column(modality, columns, path, taken=label)
-    return source, only_other_column("label", columns, path, taken=source) if label is None else label
-
-
-def _rows(table: pa.Table, path: Path, modality: Modality, source: str, label: str) -> Rows:
-    cells = table[named_column(modality, table.column_names, path, source)].to_pylist()
-    labels = [cell.strip() for cell in table[named_column("label", table.column_names, path, label)].to_pylist()]
-    if not labels:
-        raise JobError(f"{path} has a header and no rows.")
-    if "" in labels:
-        raise JobError(
-            f"{path}: row {labels.index('') + 1} below the header has no label in {label!r} "
-            f"({labels.count('')} of {len(labels)} have none). Label those rows, or remove them."
-        )
-    return cells if modality == "text" else [read_checked(path.parent / cell) for cell in cells], labels
+def _on_this_machine(path: str, what: str) -> Path:
+    if not (local := locate(path).local):
+        raise JobError(f"{what} must be on this machine's disks, and {path} is a URI. Download it first.")
+    return local

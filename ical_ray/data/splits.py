@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ical_ray.data.corpus import PRESENT, Corpus, hash64
-from ical_ray.errors import JobError
+from ical_ray.errors import JobError, some
 
 HELD_OUT_SHARE = 0.1
 log = logging.getLogger(__name__)
@@ -24,7 +24,8 @@ class Split:
 def split_rows(corpus: Corpus) -> Split:
     """The splits that the source gives. A missing one is a stratified tenth of the training rows, test first."""
     train, val, test = corpus.rows_in("train"), corpus.rows_in("val"), corpus.rows_in("test")
-    _check_classes(corpus, train)
+    check_labels_are_known(corpus)
+    _check_two_classes(corpus)
     groups = _groups(corpus)
     if not len(test):
         train, test = hold_out(train, corpus.labels, groups)
@@ -37,17 +38,21 @@ def split_rows(corpus: Corpus) -> Split:
         )
     if len(np.unique(corpus.hashes[train])) == 1:
         raise JobError("Every training row has the same input. Check data.text_column or data.image_column.")
-    for name, rows in ("validation", val), ("test", test):
-        if not corpus.repeats_may_cross_splits and (shared := np.isin(corpus.hashes[rows], corpus.hashes[train]).sum()):
-            log.warning(
-                "%d of the %d %s rows are also training rows, which flatters their score", shared, len(rows), name
-            )
     if not _can_be_scored(split := Split(train, val, test), corpus):
         raise JobError(
             "No validation row, or no test row, has a label, so there is nothing to score. "
             "Label more rows, or give data.val_path and data.test_path."
         )
     return split
+
+
+def warn_of_shared_rows(corpus: Corpus, split: Split) -> None:
+    groups = _groups(corpus)
+    for name, rows in ("validation", split.val), ("test", split.test):
+        if shared := np.isin(groups[rows], groups[split.train]).sum():
+            log.warning(
+                "%d of the %d %s rows are also training rows, which flatters their score", shared, len(rows), name
+            )
 
 
 def fold_rows(corpus: Corpus, folds: int) -> list[Split]:
@@ -86,15 +91,21 @@ def _groups(corpus: Corpus) -> np.ndarray:
     """A name for each row. Rows of one name stay on one side of a split."""
     if corpus.repeats_may_cross_splits:
         return hash64([b"%d" % row for row in range(len(corpus.labels))])
-    return corpus.hashes
+    return corpus.identities
 
 
-def _check_classes(corpus: Corpus, train: np.ndarray) -> None:
-    if len(unseen := np.setdiff1d(_classes_in(corpus.labels), _classes_in(corpus.labels[train]))):
-        names = ", ".join(repr(corpus.classes[number]) for number in unseen[:5])
+def check_labels_are_known(corpus: Corpus) -> None:
+    labels = corpus.labels
+    if len(unseen := np.setdiff1d(_classes_in(labels), _classes_in(labels[corpus.rows_in("train")]))):
+        names = some([repr(corpus.classes[number]) for number in unseen])
+        first = np.argmax(labels[:, unseen[0]] == PRESENT if corpus.multi_label else labels == unseen[0])
         raise JobError(
-            f"No training row has the label {names}, which validation or test rows have. Check its spelling."
+            f"No training row has the label {names}, which validation or test rows have "
+            f"(first {corpus.place(int(first))}). Check its spelling."
         )
+
+
+def _check_two_classes(corpus: Corpus) -> None:
     if corpus.multi_label and len(corpus.classes) < 2:
         named = f"only the class {corpus.classes[0]!r}" if corpus.classes else "no class"
         raise JobError(f"The labels name {named}, and a classifier needs two.")

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ical_ray.data import images, tokens
+from ical_ray.data import images, subwords, tokens
 
 
 def nothing() -> np.ndarray:
@@ -36,6 +36,10 @@ def distinct_words(batch: pa.Table) -> pa.Table:
 
 def number_batch(batch: pa.Table, lexicon: pa.Array, max_tokens: int) -> pa.Table:
     return with_rows(batch, tokens.number(batch["tokens"].combine_chunks(), lexicon, max_tokens))
+
+
+def subword_batch(batch: pa.Table, tokenizer: str, max_tokens: int) -> pa.Table:
+    return with_rows(batch, subwords.encode(batch["input"].to_pylist(), tokenizer, max_tokens))
 
 
 def decode_batch(batch: pa.Table, shape: tuple[int, int, int], interpolation: str, squash: bool) -> pa.Table:

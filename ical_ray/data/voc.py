@@ -9,10 +9,12 @@ from contextlib import redirect_stdout
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
 from ical_ray.data.annotations import read_annotation
+from ical_ray.data.cells import SKIPPING, loaded_images
 from ical_ray.data.corpus import Corpus, LabelSets
-from ical_ray.data.images import read_checked, visible_files
+from ical_ray.data.images import visible_files
+from ical_ray.data.locations import Location
 from ical_ray.environment import cache_dir
-from ical_ray.errors import JobError
+from ical_ray.errors import JobError, some
 
 LAYOUT = "A VOC-style folder has Annotations/ with an XML file for each image in JPEGImages/, or both side by side."
 LIST_NAMES = {"train": ["train", "training"], "val": ["val", "valid", "validation"], "test": ["test", "testing"]}
@@ -31,15 +33,16 @@ def read_voc2007(name: str, folder: str | None) -> Corpus:
     return Corpus.of_sets("image", {split: voc.rows(own) for split, own in splits.items()}, map_method="11-point")
 
 
-def read_voc_folders(paths: Mapping[str, Path]) -> Corpus:
+def read_voc_folders(paths: Mapping[str, Path], skip_bad_images: bool = False) -> Corpus:
     """`train` is split by its ImageSets, if it has any. A folder for `val` or `test` takes that split's place."""
     voc = _Folder(paths["train"])
     splits = {split: (voc, own) for split, own in voc.splits().items()}
     for split in paths.keys() - {"train"}:
         other = _Folder(paths[split])
         splits[split] = other, other.listed(split) or list(other.annotations)
-    order = (split for split in ("train", "val", "test") if split in splits)
-    return Corpus.of_sets("image", {split: splits[split][0].rows(splits[split][1]) for split in order})
+    order = (split for split in SPLITS if split in splits)
+    rows = {split: splits[split][0].rows(splits[split][1], skip_bad_images) for split in order}
+    return Corpus.of_sets("image", rows)
 
 
 class _Folder:
@@ -88,9 +91,16 @@ class _Folder:
             log.warning("Left out, as they have no annotation (one without objects would count): %s", _some(bare))
         return splits
 
-    def rows(self, keys: list[str]) -> LabelSets:
+    def rows(self, keys: list[str], skip_bad_images: bool = False) -> LabelSets:
         read = [(key, *read_annotation(self.annotations[key])) for key in keys]
-        return [read_checked(self._image(key, name)) for key, name, _ in read], [labels for *_, labels in read]
+        files = [self._image(key, name) for key, name, _ in read]
+        images = list(loaded_images([Location(str(file)) for file in files], Location(str(self.root))))
+        if bad := {file: image for file, image in zip(files, images, strict=True) if isinstance(image, JobError)}:
+            if not skip_bad_images:
+                raise JobError(f"{next(iter(bad.values()))} {SKIPPING}")
+            log.warning("Left out, as they cannot be read as images: %s", _some(list(bad)))
+        labels = [own for file, (*_, own) in zip(files, read, strict=True) if file not in bad]
+        return [image for image in images if isinstance(image, bytes)], labels
 
     def _image(self, key: str, file_name: str) -> Path:
         """By the annotation's own name first: files get renamed, and the name inside then goes stale."""
@@ -140,7 +150,7 @@ def _key(file: Path, folder: Path) -> str:
 
 
 def _some(files: list[Path]) -> str:
-    return ", ".join(file.name for file in files[:3]) + (f" and {len(files) - 3:,} more" if files[3:] else "")
+    return some([file.name for file in files])
 
 
 def _download() -> Path:

@@ -7,6 +7,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 HeadKind = Literal["linear", "bias-free", "normalised", "cosine"]
+# Of features that are normalised. At length 1, the head's weights take far longer to grow to a useful size.
+FEATURE_LENGTH = 10.0
 
 
 class Backbone(nn.Module):
@@ -14,6 +16,7 @@ class Backbone(nn.Module):
 
     width: int
     scoring_rows = 256  # a batch that fits in memory when there is no gradient to keep
+    may_skip_parameters = False  # whether a pass may leave some without a gradient, which DDP must be told
 
     def unresized(self, inputs: Tensor) -> Tensor:
         """The features of images at the size that they have, which `forward` may change."""
@@ -55,21 +58,33 @@ class Head(nn.Linear):
 
 
 class Classifier(nn.Module):
-    def __init__(self, backbone: Backbone, head: Head) -> None:
+    """An `adapter` starts as the identity. It gives a loss that acts on features something to move."""
+
+    def __init__(self, backbone: Backbone, head: Head, adapter: bool = False, log_odds: bool = False) -> None:
         super().__init__()
-        self.backbone, self.head = backbone, head
+        self.backbone, self.head, self.log_odds = backbone, head, log_odds
+        self.adapter = nn.Parameter(torch.eye(backbone.width)) if adapter else None
 
     @property
     def scoring_rows(self) -> int:
         return self.backbone.scoring_rows
 
     def features(self, inputs: Any) -> Tensor:
-        return self.backbone(inputs)
+        features = self.backbone(inputs)
+        return features if self.adapter is None else features @ self.adapter
 
     def logits(self, features: Tensor) -> Tensor:
         """(B, K), as the loss meets them."""
         return self.head(features)
 
     def forward(self, inputs: Any) -> Tensor:
-        """The class scores (B, K)."""
-        return self.logits(self.features(inputs))
+        """The class scores (B, K). Label sets that were trained through a softmax get its log-odds."""
+        logits = self.logits(self.features(inputs))
+        return softmax_log_odds(logits) if self.log_odds else logits
+
+
+def softmax_log_odds(logits: Tensor) -> Tensor:
+    """log(p / (1 − p)) for p = softmax(logits): each logit against all the others. It tells 1 − 1e-20 from 1."""
+    total, (top, place) = logits.logsumexp(dim=-1, keepdim=True), logits.max(dim=-1, keepdim=True)
+    of_the_top = top - logits.scatter(-1, place, -torch.inf).logsumexp(dim=-1, keepdim=True)
+    return (logits - total - torch.log1p(-(logits - total).exp())).scatter(-1, place, of_the_top)

@@ -9,9 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ical_ray.models.boxes import crop_features, shared_features
-from ical_ray.models.classifier import Backbone, Classifier, Head
-
-FEATURE_LENGTH = 10.0
+from ical_ray.models.classifier import FEATURE_LENGTH, Backbone, Classifier, Head, softmax_log_odds
 
 
 @dataclass(frozen=True)
@@ -93,10 +91,3 @@ class HypothesisClassifier(Classifier):
 
     def forward(self, inputs: Scenes | Tensor) -> Tensor:
         return self.locate(inputs)[0]
-
-
-def softmax_log_odds(logits: Tensor) -> Tensor:
-    """log(p / (1 − p)) for p = softmax(logits): each logit against all the others. It tells 1 − 1e-20 from 1."""
-    total, (top, place) = logits.logsumexp(dim=-1, keepdim=True), logits.max(dim=-1, keepdim=True)
-    of_the_top = top - logits.scatter(-1, place, -torch.inf).logsumexp(dim=-1, keepdim=True)
-    return (logits - total - torch.log1p(-(logits - total).exp())).scatter(-1, place, of_the_top)

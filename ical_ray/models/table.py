@@ -3,13 +3,16 @@
 from collections.abc import Callable
 from functools import partial
 
+from ical_ray.factories import is_own
 from ical_ray.models.classifier import Backbone
 from ical_ray.models.dcnn import DCNN
 from ical_ray.models.densenet import DenseNet
+from ical_ray.models.encoders import Encoder
 from ical_ray.models.genpool import GenPool
 from ical_ray.models.libraries import Timm, Torchvision
 from ical_ray.models.lsoftmax_net import LSoftmaxNet
 from ical_ray.models.lstm import LSTM, BiLSTM
+from ical_ray.models.own import OwnBackbone
 from ical_ray.models.rcnn import RCNN
 from ical_ray.models.resnets import PreActResNet, ResNeXt, WideResNet
 from ical_ray.models.small_cnn import SmallCNN
@@ -39,13 +42,23 @@ LIBRARIES: dict[str, dict[str, type[Timm] | type[Torchvision]]] = {
 }
 
 
+def is_encoder(name: str) -> bool:
+    return name.startswith("hf:")
+
+
 def factory_of(name: str, modality: str) -> Callable[..., Backbone]:
     library, colon, model = name.partition(":")
+    if is_own(name):
+        return partial(OwnBackbone, name)
+    if is_encoder(name):
+        return Encoder
     return partial(LIBRARIES[modality][library], model) if colon else BACKBONES[modality][name]
 
 
 def known_names(like: str, modality: str) -> list[str]:
-    """The models of the library that `like` names, or else the built-in ones."""
+    """The models of the library that `like` names, or else the built-in ones. Some cannot be listed."""
+    if is_own(like) or (is_encoder(like) and modality == "text"):
+        return [like]
     library = like.partition(":")[0]
     if library in LIBRARIES[modality]:
         return [f"{library}:{name}" for name in LIBRARIES[modality][library].names()]

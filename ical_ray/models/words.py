@@ -25,6 +25,7 @@ class Words:
     dim: int | None = None
     rows: Tensor | None = None  # (n,)
     vectors: Tensor | None = None  # (n, dim)
+    length: int = 40  # T
 
 
 class WordTable(nn.Module):

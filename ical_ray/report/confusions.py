@@ -18,13 +18,13 @@ TEXT_CHARACTERS, IMAGE_PIXELS = 400, 160
 
 def confusion_sections(run: Run, corpus: Corpus | None) -> dict[str, Any]:
     result, (logits, truth) = run.result(), run.predictions("test")
-    names = list(result["classes"])
-    link = angle_and_confusion(truth, SingleLabel.predicted(logits), run.snapshots()["kept"]["class_vectors"])
+    task = SingleLabel(run.blueprint())
+    link = angle_and_confusion(truth, task.predicted(logits), run.snapshots()["kept"]["class_vectors"])
     return {
         "template": "confusions.html",
         "matrices": matrices_of(run),
         "pairs": [
-            pair | {"examples": _examples(run, corpus, names, pair["classes"], logits, truth) if corpus else []}
+            pair | {"examples": _examples(run, corpus, task, pair["classes"], logits, truth) if corpus else []}
             for pair in result["confused"]
         ],
         "link": link,
@@ -37,10 +37,11 @@ def confusion_sections(run: Run, corpus: Corpus | None) -> dict[str, Any]:
 
 
 def _examples(
-    run: Run, corpus: Corpus, names: list[str], pair: list[str], logits: np.ndarray, truth: np.ndarray
+    run: Run, corpus: Corpus, task: SingleLabel, pair: list[str], logits: np.ndarray, truth: np.ndarray
 ) -> list[dict[str, Any]]:
     """The surest errors between two classes, taking the two directions in turns."""
-    called, (a, b) = SingleLabel.predicted(logits), map(names.index, pair)
+    names = task.blueprint.classes
+    called, (a, b) = task.predicted(logits), map(names.index, pair)
     turns = []
     for true, wrong in (a, b), (b, a):
         errors = np.flatnonzero((truth == true) & (called == wrong))
@@ -48,7 +49,7 @@ def _examples(
         turns += list(enumerate(surest[:EXAMPLES].tolist()))
     examples, rows = [], run.rows("test")
     for _, place in sorted(turns)[:EXAMPLES]:
-        scores = SingleLabel.probabilities(logits[[place]])[0]
+        scores = task.probabilities(logits[[place]])[0]
         best = np.argsort(-scores, kind="stable")[:SCORES].tolist()
         best = best if truth[place] in best else [*best[:-1], truth[place]]
         shown = [(names[number], scores[number], number == truth[place]) for number in best]

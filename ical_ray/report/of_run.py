@@ -6,8 +6,8 @@ import numpy as np
 
 from ical_ray.data.corpus import Corpus
 from ical_ray.report import charts
-from ical_ray.report.boxes import box_sections
 from ical_ray.report.confusions import confusion_sections
+from ical_ray.report.label_sets import label_set_sections
 from ical_ray.report.page import write_page
 from ical_ray.report.sentences import measure_of, run_finding
 from ical_ray.runs.folder import Run
@@ -29,7 +29,7 @@ def sections(run: Run, corpus: Corpus | None) -> dict[str, Any]:
     epochs = np.unique([*np.linspace(1, len(history), EPOCHS).round().astype(int), result["best_epoch"]])
     second_stage = next((epoch["epoch"] for epoch in history if epoch.get("stage") != history[0].get("stage")), None)
     marks = result["best_epoch"], second_stage
-    return (box_sections if run.blueprint().hypotheses else confusion_sections)(run, corpus) | {
+    return (label_set_sections if run.blueprint().label_sets else confusion_sections)(run, corpus) | {
         "result": result,
         "job": run.keys(),
         "record": run.record(),

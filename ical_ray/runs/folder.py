@@ -133,6 +133,14 @@ class Run(Stored):
         folder = self.folder / PROPOSALS
         return {name: folder.read(name) for name in folder.names()}
 
+    def model_files(self) -> dict[str, bytes]:
+        """All that a `Predictor` reads, by the path below the folder."""
+        files = {f"{PROPOSALS}/{name}": content for name, content in self.proposal_files().items()}
+        for name in BLUEPRINT, WEIGHTS:
+            with self.reading(name) as content:
+                files[name] = content
+        return files
+
     def rows(self, split: str) -> np.ndarray:
         """Those rows' numbers in the corpus."""
         return self._predictions(split)["row"].to_numpy()

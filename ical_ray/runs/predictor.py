@@ -12,6 +12,7 @@ from PIL import Image
 from ical_ray.data.corpus import Modality
 from ical_ray.data.hypotheses.proposer import Proposer, fingerprint_of
 from ical_ray.errors import JobError
+from ical_ray.factories import is_own
 from ical_ray.models.hcp import HypothesisClassifier
 from ical_ray.runs.folder import BLUEPRINT, PROPOSALS, WEIGHTS, Run
 from ical_ray.tasks.locator import Locator
@@ -25,8 +26,13 @@ class Predictor:
     counts as a list of one.
     """
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, trust_code: bool = False) -> None:
         self._blueprint = run.blueprint()
+        if (is_own(self._blueprint.backbone) or self._blueprint.code) and not trust_code:
+            raise JobError(
+                f"The model in {run.folder} is {self._blueprint.backbone}, and loading it runs the Python in its "
+                f"{BLUEPRINT}. If you trust that folder, pass --trust-code, or trust_code=True from Python."
+            )
         with run.reading(BLUEPRINT):
             self._model = self._blueprint.build().eval()
         with run.reading(WEIGHTS) as content:
@@ -50,19 +56,26 @@ class Predictor:
         """(K, d), in the order of `classes`."""
         return self._model.head.class_vectors.detach().numpy().copy()
 
-    def predict(self, inputs: Iterable[Any]) -> list[dict[str, Any]]:
-        """For each input, its `prediction` and the `confidence` in it. For HCP those are lists, as `boxes` is."""
-        if not self._locate:
-            return self._task.decide(self.logits(inputs))
-        logits, boxes = self._locate(_as_list(inputs))
-        numbers = {name: number for number, name in enumerate(self.classes)}
-        return [
-            decision | {"boxes": [own[numbers[name]].tolist() for name in decision["prediction"]]}
-            for decision, own in zip(self._task.decide(logits), boxes, strict=True)
-        ]
+    def predict(self, inputs: Iterable[Any], top_k: int | None = None) -> list[dict[str, Any]]:
+        """For each input, its `prediction` and the `confidence` in it. For label sets those are lists.
+
+        HCP adds their `boxes`, and `top_k` the likeliest classes as `top_labels` and `top_confidences`.
+        """
+        check_top_k(top_k)
+        logits, boxes = self._locate(_as_list(inputs)) if self._locate else (self.logits(inputs), None)
+        decisions, names = self._task.decide(logits), self.classes
+        if boxes is not None:
+            numbers = {name: number for number, name in enumerate(names)}
+            for decision, own in zip(decisions, boxes, strict=True):
+                decision["boxes"] = [own[numbers[name]].tolist() for name in decision["prediction"]]
+        if top_k:
+            ranks = np.argsort(-logits, axis=1, kind="stable")[:, :top_k]
+            for decision, best, chances in zip(decisions, ranks, self._task.probabilities(logits), strict=True):
+                decision |= {"top_labels": [names[k] for k in best], "top_confidences": chances[best].tolist()}
+        return decisions
 
     def probabilities(self, inputs: Iterable[Any]) -> np.ndarray:
-        """(N, K), in the order of `classes`."""
+        """(N, K), in the order of `classes`, and calibrated on the run's validation rows."""
         return self._task.probabilities(self.logits(inputs))
 
     @torch.no_grad()
@@ -77,6 +90,11 @@ class Predictor:
             batch = self._blueprint.inputs.encode(items[start : start + rows])
             logits[start : start + rows] = self._model(torch.from_numpy(batch)).numpy()
         return logits
+
+
+def check_top_k(top_k: int | None) -> None:
+    if top_k is not None and (not isinstance(top_k, int | np.integer) or top_k < 1):
+        raise JobError(f"--top-k cannot be {top_k!r}: it should be a whole number, 1 or more.")
 
 
 def _as_list(inputs: Any) -> list[Any]:

@@ -2,6 +2,7 @@
 
 import json
 import secrets
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -82,6 +83,12 @@ class Folder:
         finally:
             if staged != name:
                 self.remove(staged)
+
+    def write_all(self, files: Mapping[str, bytes]) -> None:
+        """A file's path may have one folder in it."""
+        for path, content in files.items():
+            folder, _, name = path.rpartition("/")
+            (self / folder).write(name, content)
 
     def read_json(self, name: str) -> Any:
         return json.loads(self.read(name))

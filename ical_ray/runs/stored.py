@@ -29,6 +29,7 @@ _LIBRARIES = (
     "pyarrow",
     "gensim",
     "timm",
+    "transformers",
     "optuna",
     "opencv-contrib-python-headless",
 )

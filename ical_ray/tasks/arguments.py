@@ -1,26 +1,58 @@
-"""Checks `model.args` and `loss.args` against a factory's keyword-only parameters."""
+"""Checks `model.args` and `loss.args` against a factory's parameters, of which the first is not one."""
 
 import inspect
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
-from pydantic import ConfigDict, TypeAdapter, ValidationError
+from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 
 from ical_ray.config.keys import complaint
 from ical_ray.errors import JobError, suggestion
 
+_NAMED = (inspect.Parameter.KEYWORD_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
+_PLAIN = (bool, int, float, str)
+
+
+def parameters_of(factory: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+    signature = inspect.signature(factory)
+    with suppress(Exception):  # a user's annotation may name what was imported for type checkers alone
+        signature = inspect.signature(factory, eval_str=True)
+    return {own.name: own for own in list(signature.parameters.values())[1:] if own.kind in _NAMED}
+
+
+def takes(factory: Callable[..., Any], name: str) -> bool:
+    return name in parameters_of(factory) or inspect.getfullargspec(factory).varkw is not None
+
 
 def completed(factory: Callable[..., Any], args: Mapping[str, Any], key: str) -> dict[str, Any]:
     """`args` with the factory's defaults filled in, so that a stored run does not depend on them."""
-    parameters = {p.name: p for p in inspect.signature(factory).parameters.values() if p.kind is p.KEYWORD_ONLY}
-    if unknown := [f"{key}.{name}" for name in args if name not in parameters]:
+    parameters = parameters_of(factory)
+    if unknown := [f"{key}.{name}" for name in args if not takes(factory, name)]:
         raise JobError(f"Unknown key {unknown[0]}. {suggestion(unknown[0], (f'{key}.{name}' for name in parameters))}")
     complete = {}
     for name, parameter in parameters.items():
-        adapter = TypeAdapter(parameter.annotation, config=ConfigDict(allow_inf_nan=False))
-        value = args.get(name, parameter.default)
-        try:
-            complete[name] = adapter.dump_python(adapter.validate_python(value), mode="json")
-        except ValidationError as error:
-            raise JobError(f"{key}.{name} cannot be {value!r}: it {complaint(error)}.") from None
-    return {name: value for name, value in complete.items() if value is not None}
+        if name not in args and parameter.default is parameter.empty:
+            raise JobError(f"{key}.{name} has no default. Set it.")
+        if name in args or _can_be_stored(parameter.default):
+            complete[name] = _as_annotated(args.get(name, parameter.default), parameter, f"{key}.{name}")
+    others = {name: value for name, value in args.items() if name not in parameters}
+    return {name: value for name, value in (complete | others).items() if value is not None}
+
+
+def _can_be_stored(default: Any) -> bool:
+    """Unlike a class or a function, which stays the factory's own business."""
+    if isinstance(default, list | tuple):
+        return all(map(_can_be_stored, default))
+    return type(default) in _PLAIN and default == default and default not in (float("inf"), float("-inf"))
+
+
+def _as_annotated(value: Any, parameter: inspect.Parameter, key: str) -> Any:
+    annotation = Any if parameter.annotation is parameter.empty else parameter.annotation
+    try:
+        adapter = TypeAdapter(annotation, config=ConfigDict(allow_inf_nan=False))
+        return adapter.dump_python(adapter.validate_python(value), mode="json")
+    except ValidationError as error:
+        raise JobError(f"{key} cannot be {value!r}: it {complaint(error)}.") from None
+    except PydanticUserError:  # a type that it cannot check
+        return value

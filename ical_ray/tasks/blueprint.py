@@ -2,18 +2,19 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
 import torch
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
 from ical_ray.analysis.average_precision import MapMethod
-from ical_ray.data import images, tokens
-from ical_ray.errors import JobError
+from ical_ray.data import images, subwords, tokens
+from ical_ray.data.texts import cleaned
+from ical_ray.factories import make_importable
 from ical_ray.models import hcp
-from ical_ray.models.classifier import Classifier, Head, HeadKind
+from ical_ray.models.classifier import CachedFeatures, Classifier, Head, HeadKind
 from ical_ray.models.pixels import Pixels
 from ical_ray.models.reserved import FIRST_WORD
 from ical_ray.models.table import factory_of
@@ -38,13 +39,25 @@ class TextInputs(BaseModel):
         return pa.array(self.vocabulary, pa.string())
 
     def encode(self, texts: Sequence[Any]) -> np.ndarray:
-        for text in texts:
-            if not isinstance(text, str):
-                raise JobError(f"This model reads texts, and was given {text!r:.60} ({type(text).__name__}).")
-        return tokens.number(tokens.tokenize(texts, self.tokenizer, self.max_tokens), self.lexicon, self.max_tokens)
+        words = tokens.tokenize(map(cleaned, texts), self.tokenizer, self.max_tokens)
+        return tokens.number(words, self.lexicon, self.max_tokens)
 
     def for_backbone(self, pretrained: Pretrained | None) -> Words:
-        return Words(FIRST_WORD + len(self.vocabulary), self.vector_dim, *map(torch.tensor, pretrained or ()))
+        rows, vectors = map(torch.tensor, pretrained) if pretrained else (None, None)
+        return Words(FIRST_WORD + len(self.vocabulary), self.vector_dim, rows, vectors, self.max_tokens)
+
+
+class EncoderInputs(BaseModel):
+    modality: Literal["text"] = "text"
+    max_tokens: int
+    config: dict[str, Any]  # the encoder's `config.json`
+    tokenizer: str  # its `tokenizer.json`
+
+    def encode(self, texts: Sequence[Any]) -> np.ndarray:
+        return subwords.encode([cleaned(text) for text in texts], self.tokenizer, self.max_tokens)
+
+    def for_backbone(self, pretrained: Pretrained | None) -> dict[str, Any]:
+        return self.config
 
 
 class ImageInputs(BaseModel):
@@ -67,6 +80,9 @@ class ImageInputs(BaseModel):
         return Pixels(self.height, self.width, self.mean, self.std)
 
 
+Inputs = TextInputs | EncoderInputs | ImageInputs
+
+
 class HypothesisInputs(BaseModel):
     generator: str
     files_fingerprint: str | None  # of the generator's model
@@ -85,28 +101,58 @@ class LabelSets(BaseModel):
     thresholds: list[float] = []  # log-odds, once the model is trained
 
 
+class Calibration(BaseModel):
+    """Probabilities are made from `scale` · logits + `shift`."""
+
+    scale: float = 1.0
+    shift: float = 0.0
+
+    def __call__(self, logits: np.ndarray) -> np.ndarray:
+        return self.scale * logits.astype(np.float64) + self.shift
+
+
 class Blueprint(BaseModel):
     task: Literal["single-label", "multi-label"] = "single-label"
     backbone: str
     args: dict[str, Any]
     head: HeadKind = "linear"
     head_scale: float = 30.0
+    adapter: bool = False
     classes: list[str]
-    inputs: Annotated[TextInputs | ImageInputs, Field(discriminator="modality")]
+    calibration: Calibration = Calibration()
+    code: dict[str, str] = {}  # a `py:` backbone's files
+    inputs: Inputs
     label_sets: LabelSets | None = None
     hypotheses: HypothesisInputs | None = None
 
-    def build(self, seed: int = 0, pretrained: Pretrained | None = None, weights: Weights | None = None) -> Classifier:
-        """A model with its starting weights. The caller's random generator is left as it was."""
+    def build(
+        self,
+        seed: int = 0,
+        pretrained: Pretrained | None = None,
+        weights: Weights | None = None,
+        cached_width: int | None = None,
+    ) -> Classifier:
+        """A model with its starting weights. The caller's random generator is left as it was.
+
+        With `cached_width`, its inputs are a frozen backbone's features, and that backbone is not built.
+        """
+        make_importable(self.code)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(derive(seed, "weights"))
             factory = factory_of(self.backbone, self.inputs.modality)
-            backbone = factory(self.inputs.for_backbone(pretrained), **self.args)
-            head = Head(backbone.width, len(self.classes), self.head, self.head_scale)
-            model = (
-                hcp.HypothesisClassifier(backbone, head, own) if (own := self._hcp()) else Classifier(backbone, head)
+            backbone = (
+                CachedFeatures(cached_width)
+                if cached_width
+                else factory(self.inputs.for_backbone(pretrained), **self.args)
             )
-        if weights:
+            head = Head(backbone.width, len(self.classes), self.head, self.head_scale)
+            log_odds = bool(self.label_sets and self.label_sets.classes_compete)
+            model = (
+                hcp.HypothesisClassifier(backbone, head, own)
+                if (own := self._hcp())
+                else Classifier(backbone, head, self.adapter, log_odds)
+            )
+        if weights and not cached_width:
             backbone.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
         return model
 

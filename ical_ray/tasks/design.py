@@ -15,7 +15,7 @@ from ical_ray.config.keys import Keys, as_variants, check_variable, merged, nest
 from ical_ray.data.sources import BUILT_IN
 from ical_ray.data.splits import Split, fold_rows
 from ical_ray.errors import JobError
-from ical_ray.tasks.checks import loss_called
+from ical_ray.tasks.checks import check_loss_name
 from ical_ray.tasks.loss_settings import warn_of_unused, withheld_from
 from ical_ray.tasks.plan import Plan, Planner
 
@@ -139,7 +139,7 @@ def _arms(compare: Compare, keys: Keys, planner: Planner) -> Variants:
 
 def _arms_of_losses(losses: list[str], keys: Keys, multi_label: bool) -> Variants:
     for loss in losses:
-        loss_called(loss, multi_label, "compare.losses")
+        check_loss_name(loss, multi_label, "compare.losses")
         if losses.count(loss) > 1:
             raise JobError(f"compare.losses has {loss} twice, and identical arms cannot differ. Keep one.")
     warn_of_unused(keys, losses, "compare.arms can set it for any.")

@@ -1,9 +1,5 @@
 """A job's model as far as it is known before the data is prepared. Building it refuses settings that do not fit."""
 
-import hashlib
-import logging
-import sys
-from contextlib import redirect_stdout
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,15 +9,18 @@ from ical_ray.data.hypotheses.model_files import model_files
 from ical_ray.data.hypotheses.proposer import Files, fingerprint_of
 from ical_ray.data.vectors import Vectors
 from ical_ray.errors import JobError
+from ical_ray.factories import Code, code_of, is_own
 from ical_ray.losses.base import Loss, Setting
-from ical_ray.losses.table import losses_for
+from ical_ray.losses.own import OwnLoss
+from ical_ray.losses.table import loss_of
 from ical_ray.models.boxes import has_feature_map
 from ical_ray.models.classifier import Backbone
 from ical_ray.models.libraries import LibraryBackbone
-from ical_ray.tasks.blueprint import Blueprint, HypothesisInputs, ImageInputs, LabelSets, TextInputs, Weights
+from ical_ray.models.table import is_encoder
+from ical_ray.tasks.blueprint import Blueprint, HypothesisInputs, ImageInputs, Inputs, LabelSets, TextInputs, Weights
+from ical_ray.tasks.pretrained import Fetched, image_network, text_encoder
 
 USERS_IMAGE_SHAPE = (32, 32, 3)  # what the built-in networks were designed for
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -33,6 +32,7 @@ class Draft:
     weights_fingerprint: str | None = None
     clusters: int = 0
     proposal_files: Files = field(default_factory=dict)
+    code: Code = field(default_factory=dict)  # of a `py:` backbone and a `py:` loss
 
     @property
     def proposals_fingerprint(self) -> str | None:
@@ -44,27 +44,33 @@ class Drafter:
 
     def __init__(self) -> None:
         self.drafts: dict[str, Draft] = {}
-        self.weights: dict[str, tuple[Weights, str]] = {}
+        self.fetched: dict[str, Fetched] = {}
 
     def draft(self, job: Job, corpus: Corpus, vectors: Vectors | None) -> Draft:
-        loss = losses_for(corpus.multi_label)[job.loss.name]
+        loss = loss_of(job.loss.name, corpus.multi_label)
         parts: Any = {
             "data": True,
             "model": True,
             "hypotheses": set(Hypotheses.model_fields) - {"stages", "rate_factor"},
         }
-        if (key := f"{job.model_dump_json(include=parts)} {loss.classes_compete}") not in self.drafts:
+        of_the_loss = job.loss.name if is_own(job.loss.name) else loss.classes_compete
+        if (key := f"{job.model_dump_json(include=parts)} {of_the_loss}") not in self.drafts:
             self.drafts[key] = self._draft(job, corpus, vectors, loss)
         try:
-            loss(Setting(len(corpus.classes), self.drafts[key].width, 1, job.loss.margin), **job.loss.args)
+            built = loss(Setting(len(corpus.classes), self.drafts[key].width, 1, job.loss.margin), **job.loss.args)
         except ValueError as error:
             raise JobError(f"loss.args do not suit {job.loss.name}: {error}.") from None
+        if isinstance(built, OwnLoss):
+            built.try_out(corpus.multi_label)
         return self.drafts[key]
 
     def _draft(self, job: Job, corpus: Corpus, vectors: Vectors | None, loss: type[Loss]) -> Draft:
         proposing = job.hypotheses if job.hypotheses and job.hypotheses.mode != "whole" else None
         model, files = job.model, model_files(proposing) if proposing else {}
-        blueprint = _blueprint(job, corpus, vectors, loss, files)
+        if is_encoder(model.name) and model.name not in self.fetched:
+            self.fetched[model.name] = text_encoder(model.name)
+        fetched = self.fetched.get(model.name)
+        blueprint = _blueprint(job, corpus, _blank_inputs(job, corpus, vectors, fetched), loss, files)
         try:
             backbone = blueprint.build().backbone
         except (ValueError, RuntimeError, AssertionError) as error:  # timm asserts its input sizes
@@ -74,18 +80,18 @@ class Drafter:
                 f"{model.name} has no feature map that ends in an average-pooling layer, or takes images of one size "
                 "only. Set hypotheses.mode=crops, or choose one of timm's convolutional networks."
             )
-        draft = Draft(_with_own_size(blueprint, backbone, corpus), backbone.width, model.freeze)
+        code = blueprint.code | code_of(job.loss.name)
+        draft = Draft(_with_own_size(blueprint, backbone, corpus), backbone.width, model.freeze, code=code)
         if proposing:
             draft = replace(draft, clusters=proposing.clusters, proposal_files=files)
-        if not (isinstance(backbone, LibraryBackbone) and model.args["pretrained"]):
-            return draft
-        if (key := model.model_dump_json(include={"name", "args"})) not in self.weights:
-            weights = _download(backbone, model.name)
-            self.weights[key] = weights, _fingerprint(weights)
-        return replace(draft, weights=self.weights[key][0], weights_fingerprint=self.weights[key][1])
+        if isinstance(backbone, LibraryBackbone) and model.args["pretrained"]:
+            if (key := model.model_dump_json(include={"name", "args"})) not in self.fetched:
+                self.fetched[key] = image_network(model.name, backbone)
+            fetched = self.fetched[key]
+        return replace(draft, weights=fetched.weights, weights_fingerprint=fetched.fingerprint) if fetched else draft
 
 
-def _blueprint(job: Job, corpus: Corpus, vectors: Vectors | None, loss: type[Loss], files: Files) -> Blueprint:
+def _blueprint(job: Job, corpus: Corpus, inputs: Inputs, loss: type[Loss], files: Files) -> Blueprint:
     model, sets = job.model, LabelSets(classes_compete=loss.classes_compete, map_method=corpus.map_method)
     return Blueprint(
         task="multi-label" if corpus.multi_label else "single-label",
@@ -94,7 +100,9 @@ def _blueprint(job: Job, corpus: Corpus, vectors: Vectors | None, loss: type[Los
         head=model.head,
         head_scale=model.head_scale,
         classes=corpus.classes,
-        inputs=_blank_inputs(job, corpus, vectors),
+        adapter=model.adapter,
+        code=code_of(model.name),
+        inputs=inputs,
         label_sets=sets if corpus.multi_label else None,
         hypotheses=_hypothesis_inputs(job.hypotheses, model.freeze, files) if job.hypotheses else None,
     )
@@ -123,7 +131,9 @@ def _with_own_size(blueprint: Blueprint, backbone: Backbone, corpus: Corpus) -> 
     return blueprint.model_copy(update={"inputs": blueprint.inputs.model_copy(update=own)})
 
 
-def _blank_inputs(job: Job, corpus: Corpus, vectors: Vectors | None) -> TextInputs | ImageInputs:
+def _blank_inputs(job: Job, corpus: Corpus, vectors: Vectors | None, fetched: Fetched | None) -> Inputs:
+    if fetched and fetched.inputs:
+        return fetched.inputs.model_copy(update={"max_tokens": min(job.data.max_tokens, fetched.inputs.max_tokens)})
     if corpus.modality == "text":
         dim = vectors.matrix.shape[1] if vectors else None
         return TextInputs(tokenizer=corpus.tokenizer, max_tokens=job.data.max_tokens, vector_dim=dim, vocabulary=[])
@@ -131,23 +141,3 @@ def _blank_inputs(job: Job, corpus: Corpus, vectors: Vectors | None) -> TextInpu
     # HCP has no fixed set of pixels to measure, so it keeps these, which are near those of most photographs.
     mean, std = (0.45, 0.25) if job.hypotheses else (0, 1)
     return ImageInputs(height=height, width=width, mean=[mean] * channels, std=[std] * channels)
-
-
-def _download(backbone: LibraryBackbone, name: str) -> Weights:
-    log.info("Loading the pretrained weights of %s", name)
-    try:
-        with redirect_stdout(sys.stderr):
-            return {key: tensor.numpy() for key, tensor in backbone.download_weights().items()}
-    except Exception as error:  # each hub client has failures of its own
-        cause = str(error).strip().partition("\n")[0][:200]
-        raise JobError(
-            f"Cannot fetch the pretrained weights of {name} ({cause}). "
-            "model.args.pretrained=false and model.name=resnet-20 need no download."
-        ) from error
-
-
-def _fingerprint(weights: Weights) -> str:
-    digest = hashlib.sha256()
-    for array in weights.values():
-        digest.update(array.tobytes())
-    return digest.hexdigest()

@@ -14,7 +14,8 @@ from ical_ray.data.transforms import Prepared, nothing
 from ical_ray.data.vectors import Vectors
 from ical_ray.data.vocabulary import choose_vocabulary
 from ical_ray.errors import JobError
-from ical_ray.tasks.blueprint import Blueprint, Pretrained, Weights
+from ical_ray.factories import Code
+from ical_ray.tasks.blueprint import Blueprint, Pretrained, TextInputs, Weights
 from ical_ray.tasks.draft import Draft
 
 STATISTICS_VALUES = 10_000_000
@@ -36,12 +37,13 @@ class Examples:
     chosen: np.ndarray = field(default_factory=nothing)
     images: pa.Array = None  # the files, where HCP's backbone has yet to see them
     proposal_files: Files = field(default_factory=dict)
+    code: Code = field(default_factory=dict)
 
 
 def assemble(draft: Draft, corpus: Corpus, prepared: Prepared, split: Split, vectors: Vectors | None) -> Examples:
     def examples(inputs: np.ndarray, learnt: dict[str, Any]) -> Examples:
         blueprint = draft.blueprint.model_copy(update={"inputs": draft.blueprint.inputs.model_copy(update=learnt)})
-        return Examples(blueprint, inputs, corpus.labels, corpus.hashes, split, draft.weights)
+        return Examples(blueprint, inputs, corpus.labels, corpus.hashes, split, draft.weights, code=draft.code)
 
     if draft.blueprint.hypotheses:
         return replace(
@@ -51,7 +53,7 @@ def assemble(draft: Draft, corpus: Corpus, prepared: Prepared, split: Split, vec
             images=None if draft.frozen else corpus.inputs,
             proposal_files=draft.proposal_files,
         )
-    if corpus.modality == "image":
+    if not isinstance(draft.blueprint.inputs, TextInputs):
         is_pixels = prepared.inputs.dtype == np.uint8
         return examples(prepared.inputs, _statistics(prepared.inputs, split.train) if is_pixels else {})
 

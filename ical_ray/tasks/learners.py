@@ -5,10 +5,11 @@ import torch
 
 from ical_ray.config.job import Job, Train
 from ical_ray.data.corpus import PRESENT
+from ical_ray.factories import make_importable
 from ical_ray.losses.base import Setting
-from ical_ray.losses.table import losses_for
+from ical_ray.losses.table import loss_of
 from ical_ray.models.boxes import last_pooling
-from ical_ray.models.classifier import Backbone, CachedFeatures
+from ical_ray.models.classifier import Backbone
 from ical_ray.models.hcp import HypothesisClassifier
 from ical_ray.tasks.blueprint import ImageInputs
 from ical_ray.tasks.examples import Examples
@@ -19,20 +20,23 @@ from ical_ray.training.group import Group
 from ical_ray.training.learner import Learner, Objective
 from ical_ray.training.optimizers import Rule
 from ical_ray.training.precision import has_native_bfloat16
+from ical_ray.training.seeds import derive
 
 CENTRE_ROWS = 64  # where each costs a pass through the network
 
 
 def build_learner(job: Job, examples: Examples, group: Group) -> Learner:
     train, blueprint = job.train, examples.blueprint
-    model = blueprint.build(train.seed, examples.pretrained, examples.weights)
-    if job.model.freeze:
-        model.backbone = CachedFeatures(model.backbone.width)
+    make_importable(examples.code)
+    cached_width = examples.inputs.shape[-1] if job.model.freeze else None
+    model = blueprint.build(train.seed, examples.pretrained, examples.weights, cached_width)
 
     labels, classes = examples.labels[examples.split.train], len(blueprint.classes)
     steps = job.epochs * -(-len(labels) // train.batch_size)
     setting = Setting(classes, model.backbone.width, steps, job.loss.margin, blueprint.head_scale, group.sum)
-    loss = losses_for(labels.ndim == 2)[job.loss.name](setting, **job.loss.args)
+    with torch.random.fork_rng(devices=[]):  # a user's loss may have weights of its own
+        torch.default_generator.manual_seed(derive(train.seed, "loss"))
+        loss = loss_of(job.loss.name, labels.ndim == 2)(setting, **job.loss.args)
     if loss.starts_at_prior and model.head.bias is not None:
         model.head.bias.data = torch.tensor(((labels == PRESENT).sum(axis=0) + 0.5) / (len(labels) + 1)).logit().float()
     if isinstance(model, HypothesisClassifier) and model.settings.normalise:
@@ -79,6 +83,8 @@ def _find_centre(model: HypothesisClassifier, job: Job, examples: Examples, grou
 
 
 def _rate_factors(backbone: Backbone, train: Train) -> dict[torch.Tensor, float]:
+    if train.encoder_rate_factor:
+        return dict.fromkeys(backbone.parameters(), train.encoder_rate_factor)
     factors, factor, boundary = dict[torch.Tensor, float](), train.conv_rate_factor, last_pooling(backbone)
     for layer in backbone.modules():
         factor = train.fc_rate_factor if layer is boundary else factor

@@ -1,11 +1,12 @@
 """Where trials differ in their loss, a setting of the job reaches only the losses that it is a setting of."""
 
-import inspect
 import logging
 from collections.abc import Sequence
 
 from ical_ray.config.keys import Keys
+from ical_ray.factories import factory_called, is_own
 from ical_ray.losses.table import LOSSES, SET_LOSSES
+from ical_ray.tasks.arguments import takes
 
 _OF_ONE_LOSS = {"loss.lambda": "ical", "loss.margin": "lsoftmax"}
 log = logging.getLogger(__name__)
@@ -17,8 +18,8 @@ def withheld_from(loss: str, keys: Keys) -> Keys:
     def reaches(key: str) -> bool:
         if key in _OF_ONE_LOSS:
             return loss == _OF_ONE_LOSS[key]
-        factory = (SET_LOSSES | LOSSES).get(loss)
-        return factory is not None and key.removeprefix("loss.args.") in inspect.signature(factory).parameters
+        factory = factory_called(loss) if is_own(loss) else (SET_LOSSES | LOSSES).get(loss)
+        return factory is not None and takes(factory, key.removeprefix("loss.args."))
 
     settings = (key for key, value in keys.items() if value is not None)
     return {key: None for key in settings if key.startswith((*_OF_ONE_LOSS, "loss.args.")) and not reaches(key)}

@@ -9,10 +9,11 @@ from scipy.special import expit
 
 from ical_ray.analysis.angles import min_angle_degrees
 from ical_ray.analysis.average_precision import MapMethod, average_precisions
+from ical_ray.analysis.calibration import sigmoid_scale_and_shift
 from ical_ray.analysis.label_sets import best_thresholds, f1_scores
 from ical_ray.config.job import Job
 from ical_ray.data.corpus import PRESENT
-from ical_ray.tasks.blueprint import Blueprint, LabelSets
+from ical_ray.tasks.blueprint import Blueprint, Calibration, LabelSets
 
 RANDOM_RANKINGS = 20
 
@@ -24,7 +25,7 @@ class MultiLabel:
     select_by = "val_map"
 
     def probabilities(self, logits: np.ndarray) -> np.ndarray:
-        return expit(logits.astype(np.float64))
+        return expit(self.blueprint.calibration(logits))
 
     def predicted(self, logits: np.ndarray) -> np.ndarray:
         return logits >= np.array(self.settings.thresholds)
@@ -44,9 +45,11 @@ class MultiLabel:
         return decisions
 
     def calibrated(self, logits: np.ndarray, labels: np.ndarray) -> Blueprint:
-        """With the thresholds that suit these validation rows."""
+        """With the thresholds and the confidences that suit these validation rows."""
         settings = self.settings.model_copy(update={"thresholds": best_thresholds(logits, labels).tolist()})
-        return self.blueprint.model_copy(update={"label_sets": settings})
+        scale, shift = sigmoid_scale_and_shift(logits, labels)
+        calibration = Calibration(scale=scale, shift=shift)
+        return self.blueprint.model_copy(update={"label_sets": settings, "calibration": calibration})
 
     def metrics(self, split: str, logits: np.ndarray, labels: np.ndarray, class_vectors: np.ndarray) -> dict[str, Any]:
         return {

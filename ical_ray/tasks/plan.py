@@ -11,10 +11,11 @@ from ical_ray.config.job import Job
 from ical_ray.config.keys import Keys, keys_of, without_none
 from ical_ray.data.corpus import Corpus
 from ical_ray.data.sources import read_corpus
-from ical_ray.data.splits import Split, split_rows
+from ical_ray.data.splits import Split, split_rows, warn_of_shared_rows
 from ical_ray.data.vectors import Vectors, load_vectors
+from ical_ray.factories import fingerprint_of, use_own_files
 from ical_ray.losses.base import Loss
-from ical_ray.losses.table import losses_for
+from ical_ray.losses.table import loss_of
 from ical_ray.tasks.checks import checked_job, idle_keys
 from ical_ray.tasks.draft import Draft, Drafter
 
@@ -29,7 +30,7 @@ class Plan:
 
     @property
     def loss(self) -> type[Loss]:
-        return losses_for(self.corpus.multi_label)[self.job.loss.name]
+        return loss_of(self.job.loss.name, self.corpus.multi_label)
 
     @cached_property
     def idle_keys(self) -> set[str]:
@@ -61,6 +62,7 @@ class Plan:
             "vectors_fingerprint": self.vectors.fingerprint if self.vectors else None,
             "weights_fingerprint": self.draft.weights_fingerprint,
             "proposals_fingerprint": self.draft.proposals_fingerprint,
+            "code_fingerprint": fingerprint_of(self.draft.code),
             "rows": {name: len(rows) for name, rows in vars(self.split).items()},
         }
 
@@ -69,6 +71,7 @@ class Planner:
     """Plans many jobs, and reads each corpus, vectors file and network once."""
 
     def __init__(self) -> None:
+        use_own_files()
         self.corpora: dict[str, tuple[Corpus, Split]] = {}
         self.vectors = cache(load_vectors)
         self.drafter = Drafter()
@@ -78,6 +81,7 @@ class Planner:
         if (source := data.model_dump_json(exclude={"max_tokens"})) not in self.corpora:
             corpus = read_corpus(data)
             self.corpora[source] = corpus, split_rows(corpus)
+            warn_of_shared_rows(*self.corpora[source])
         return self.corpora[source]
 
     def plan(self, keys: Keys) -> Plan:

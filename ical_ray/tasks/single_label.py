@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from ical_ray.analysis.angles import angle_degrees, min_angle_degrees
+from ical_ray.analysis.calibration import softmax_scale
 from ical_ray.analysis.scores import most_confused, precision_and_recall, softmax
 from ical_ray.config.job import Job
-from ical_ray.tasks.blueprint import Blueprint
+from ical_ray.tasks.blueprint import Blueprint, Calibration
 
 CONFUSED_PAIRS = 5
 
@@ -19,9 +20,8 @@ class SingleLabel:
     blueprint: Blueprint
     select_by = "val_accuracy"
 
-    @staticmethod
-    def probabilities(logits: np.ndarray) -> np.ndarray:
-        return softmax(logits.astype(np.float64))
+    def probabilities(self, logits: np.ndarray) -> np.ndarray:
+        return softmax(self.blueprint.calibration(logits))
 
     @staticmethod
     def predicted(logits: np.ndarray) -> np.ndarray:
@@ -36,8 +36,8 @@ class SingleLabel:
         return [{"prediction": classes[row.argmax()], "confidence": float(row.max())} for row in rows]
 
     def calibrated(self, logits: np.ndarray, labels: np.ndarray) -> Blueprint:
-        """The highest logit wins, whatever the validation rows say."""
-        return self.blueprint
+        """With the temperature that suits these validation rows."""
+        return self.blueprint.model_copy(update={"calibration": Calibration(scale=softmax_scale(logits, labels))})
 
     def metrics(self, split: str, logits: np.ndarray, labels: np.ndarray, class_vectors: np.ndarray) -> dict[str, Any]:
         return {

@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from ical_ray.data.corpus import Corpus
 from ical_ray.data.hypotheses.transforms import propose_batch, select_batch
-from ical_ray.data.transforms import as_batch, decode_batch
-from ical_ray.tasks.blueprint import HypothesisInputs, ImageInputs, TextInputs
+from ical_ray.data.transforms import as_batch, decode_batch, subword_batch
+from ical_ray.tasks.blueprint import EncoderInputs, HypothesisInputs, ImageInputs, TextInputs
 from ical_ray.tasks.draft import Draft
 from ical_ray.tasks.features import warp_batch
 
@@ -48,10 +48,13 @@ def steps_of(draft: Draft) -> list[Step]:
     if isinstance(inputs, TextInputs):
         settings = [inputs.tokenizer, inputs.max_tokens]
         return [Step("inputs", "Tokenising", settings, "int32", (inputs.max_tokens,), 4096, "tokens")]
-    if hypotheses:
+    if hypotheses and isinstance(inputs, ImageInputs):
         return _of_hypotheses(draft, inputs, hypotheses)
     if draft.frozen:
         return [Step("inputs", "Computing features", _network(draft), "float32", (draft.width,), 512, "features")]
+    if isinstance(inputs, EncoderInputs):
+        own: dict[str, Any] = {"tokenizer": inputs.tokenizer, "max_tokens": inputs.max_tokens}
+        return [Step("inputs", "Tokenising", own, "int32", (inputs.max_tokens,), 4096, partial(subword_batch, **own))]
     fit: dict[str, Any] = {"shape": inputs.shape, "interpolation": inputs.interpolation, "squash": inputs.squash}
     return [Step("inputs", "Decoding", fit, "uint8", inputs.shape, 4096, partial(decode_batch, **fit))]
 

@@ -18,7 +18,10 @@ class Mirror(Tracker):
         self.run = run
 
     def update(self, status: str) -> str:
-        return self.send(entries.of_run(self.run, self.keys["name"], self.keys), status)
+        run_id = self.send(entries.of_run(self.run, self.keys["name"], self.keys), status)
+        if status == "FINISHED":
+            self.send_model(self.run, run_id)
+        return run_id
 
 
 class StudyMirror(Tracker):
@@ -37,4 +40,8 @@ class StudyMirror(Tracker):
             if (state := (own, trial.status, len(trial.history()))) != self.sent.get(trial.name):
                 self.send(entries.of_trial(trial, parent_id), own)
                 self.sent[trial.name] = state
-        return parent_id if status == "RUNNING" else self.send(parent, status)
+        if status != "RUNNING":
+            self.send(parent, status)
+        if status == "FINISHED" and self.study.winner.finished:
+            self.send_model(self.study.winner, parent_id)
+        return parent_id

@@ -17,12 +17,14 @@ from ical_ray.environment import cache_dir, default_variables
 from ical_ray.runs.folder import PROPOSALS, Run
 from ical_ray.runs.storage import Folder
 from ical_ray.tracking.entries import Entry
+from ical_ray.tracking.packaging import save_model
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
     from mlflow.entities import Run as TrackedRun
 
 RUN_TAG = "ical.run"  # the id in the folder's record, by which a later command finds the same MLflow run
+MODEL_TAG, MODEL_OF_TAG = "ical.model_uri", "ical.model_of"
 MAX_VALUE_CHARACTERS = 5000
 SECONDS_AFTER_A_FAILURE = 300
 # MLflow's own defaults send telemetry, and wait four minutes for a server that is down.
@@ -45,6 +47,7 @@ class Tracker(ABC):
         self.home = Folder(self.storage).local or cache_dir()
         self.uri = self.settings.uri or os.environ.get("MLFLOW_TRACKING_URI") or self._own_database()
         self.quiet_until = 0.0
+        self.model_uri: str | None = None  # known after a `sync` that finishes a run with a model
 
     def _own_database(self) -> str:
         if Folder(self.storage).local is None:
@@ -136,6 +139,24 @@ class Tracker(ABC):
             self._send_files(entry, run_id)
             self.client.set_terminated(run_id, status)
         return run_id
+
+    def send_model(self, run: Run, run_id: str) -> None:
+        """Once for each model. A search that is given more trials may get another."""
+        from mlflow.entities import LoggedModelOutput
+
+        tags, identity = self.client.get_run(run_id).data.tags, run.record()["id"]
+        if tags.get(MODEL_OF_TAG) == identity:
+            self.model_uri = tags[MODEL_TAG]
+            return
+        model = self.client.create_logged_model(self.experiment_id, "model", run_id)
+        with tempfile.TemporaryDirectory(prefix="ical-") as scratch:
+            save_model(run, Path(scratch, "model"), run_id, model.model_id)
+            self.client.log_model_artifacts(model.model_id, f"{scratch}/model")
+        self.client.finalize_logged_model(model.model_id, "READY")
+        self.client.log_outputs(run_id, [LoggedModelOutput(model.model_id, 0)])
+        self.client.set_tag(run_id, MODEL_TAG, model.model_uri)
+        self.client.set_tag(run_id, MODEL_OF_TAG, identity)
+        self.model_uri = model.model_uri
 
     def _send_files(self, entry: Entry, run_id: str) -> None:
         with tempfile.TemporaryDirectory() as staging:

@@ -11,6 +11,7 @@ from torch.nn.parallel import DistributedDataParallel
 from ical_ray.losses.base import Outputs
 from ical_ray.losses.ical import ical_penalty
 from ical_ray.models.classifier import Classifier
+from ical_ray.models.own import OwnBackbone
 from ical_ray.models.words import TextBackbone
 from ical_ray.training.feed import Batch
 from ical_ray.training.group import Group
@@ -70,7 +71,7 @@ class Learner:
         self.group, self.schedule, self.max_norm = group, SCHEDULES[schedule], max_norm
         if isinstance(self.model.backbone, TextBackbone):
             self.model.backbone.fast = fast
-        elif fast:
+        elif fast and not isinstance(self.model.backbone, OwnBackbone):
             for layer in self.model.modules():
                 if isinstance(layer, nn.Conv2d):
                     layer.to(memory_format=torch.channels_last)
@@ -83,7 +84,10 @@ class Learner:
         if group.size > 1:
             # BatchNorm's statistics stay on each rank until `share_statistics`, which saves an exchange a step.
             self.synchronised = DistributedDataParallel(
-                objective, gradient_as_bucket_view=True, forward_sync_buffers=False
+                objective,
+                gradient_as_bucket_view=True,
+                forward_sync_buffers=False,
+                find_unused_parameters=self.model.backbone.may_skip_parameters,
             )
 
     def step(self, batch: Batch, done: float = 0.0, rate_factor: float = 1.0) -> Tensor:

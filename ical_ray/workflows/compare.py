@@ -16,7 +16,7 @@ from ical_ray.runs.verdicts import judge
 from ical_ray.tasks.design import Cell, design
 from ical_ray.tasks.plan import Planner
 from ical_ray.tracking.mirror import StudyMirror
-from ical_ray.workflows.rerun import names_data
+from ical_ray.workflows.rerun import check_code_is_named, names_data
 from ical_ray.workflows.study import Show, facts_of, open_study, outcome, run_study
 
 log = logging.getLogger(__name__)
@@ -26,6 +26,7 @@ def compare(job: JobSource, overrides: Overrides, show: Show = lambda progress: 
     given = keys_for("compare", given_keys(job, overrides))
     study, keys = open_study(given, "compare")
     if not study.finished or names_data(given):
+        check_code_is_named(given, keys)
         cells = design(keys, Planner())
         plans = [arm.plan for cell in cells for arm in cell.arms]
         facts = facts_of(study, keys, plans, _settings(cells))

@@ -1,6 +1,7 @@
 """`ical evaluate`: score a finished run on its own test rows, or on other data."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,23 +10,30 @@ import numpy as np
 from ical_ray.config.defaults import data_section
 from ical_ray.config.given import Overrides, only_keys
 from ical_ray.config.job import Data
-from ical_ray.data.corpus import ABSENT, PRESENT, Corpus
+from ical_ray.config.keys import READING, Keys
+from ical_ray.data.corpus import ABSENT, PRESENT, Corpus, Modality
+from ical_ray.data.labels import spelling_of
+from ical_ray.data.layouts import holds_annotations
+from ical_ray.data.locations import locate
 from ical_ray.data.sources import read_corpus
 from ical_ray.errors import JobError, suggestion
 from ical_ray.runs.folder import Run
 from ical_ray.runs.predictor import Predictor
 from ical_ray.tasks.table import task_of
 
-KEYS = ("data.name", "data.path", "data.test_path", "data.text_column", "data.image_column", "data.label_column")
+# What a label means. Unless these are given, they are the run's.
+_OF_LABELS = ("data.class_names", "data.label_separator", "data.similar_labels")
+KEYS = ("data.name", "data.path", "data.test_path", "data.label_column", *_OF_LABELS, *READING)
 
 
-def evaluate(run_dir: str | os.PathLike[str], overrides: Overrides) -> dict[str, Any]:
+def evaluate(run_dir: str | os.PathLike[str], overrides: Overrides, trust_code: bool = False) -> dict[str, Any]:
     keys = only_keys(overrides, KEYS, "evaluate")
     run = Run.open_finished(run_dir)
-    predictor, blueprint = Predictor(run), run.blueprint()
+    predictor, blueprint = Predictor(run, trust_code), run.blueprint()
+    merges = (run.keys() | keys).get("data.similar_labels") == "merge"
     # The run keeps its test rows' scores, so they need no data, wherever the folder has been moved.
     logits, labels = (
-        _score(predictor, bool(blueprint.label_sets), data_section(keys), data_section(run.keys()))
+        _score(predictor, bool(blueprint.label_sets), merges, *_corpus(keys, run.keys(), predictor.modality))
         if keys
         else run.predictions("test")
     )
@@ -33,37 +41,48 @@ def evaluate(run_dir: str | os.PathLike[str], overrides: Overrides) -> dict[str,
     return findings | {"run_dir": str(run.folder)}
 
 
-def _score(predictor: Predictor, multi_label: bool, data: Data, trained_on: Data) -> tuple[np.ndarray, np.ndarray]:
-    if data.test_path and not data.name:
-        data = data.model_copy(update={"path": data.test_path, "test_path": None})
-    elif data.path and not data.name and Path(data.path).is_dir() and not multi_label:
-        data = data.model_copy(update={"name": trained_on.name})
-    corpus = read_corpus(data, predictor.modality, trained_on)
+def _corpus(keys: Keys, trained_on: Keys, modality: Modality) -> tuple[Corpus, str]:
+    """And what to call it. A folder may hold the files of the built-in set that the run was trained on."""
+    if "data.name" in keys:
+        return read_corpus(data_section(keys)), keys.get("data.path", f"data.name={keys['data.name']}")
+    if not (path := keys.get("data.test_path") or keys.get("data.path")):
+        raise JobError(f"{next(iter(keys))} is for other data than the run's own test rows. Set data.path too.")
+    if trained_on.get("data.name") and Path(path).is_dir() and len(keys) == 1:
+        with suppress(JobError):
+            return read_corpus(Data(name=trained_on["data.name"], path=path)), path
+    inherited = (
+        {} if holds_annotations(locate(path).files() or {}) else {key: trained_on.get(key) for key in _OF_LABELS}
+    )
+    data = data_section(inherited | keys | {"data.path": path, "data.test_path": None})
+    return read_corpus(data, modality, data_section(trained_on)), path
+
+
+def _score(
+    predictor: Predictor, multi_label: bool, merges: bool, corpus: Corpus, source: str
+) -> tuple[np.ndarray, np.ndarray]:
     if corpus.modality != predictor.modality:
-        raise JobError(
-            f"This run's model reads {predictor.modality}s, and data.name={data.name} holds {corpus.modality}s."
-        )
+        raise JobError(f"This run's model reads {predictor.modality}s, and {source} holds {corpus.modality}s.")
     if corpus.multi_label != multi_label:
+        remedy = " Set data.label_separator." * multi_label
         ours, theirs = ("label sets", "one label for each row")[:: 1 if multi_label else -1]
-        raise JobError(f"This run's model gives {ours}, and {data.path or data.name} has {theirs}.")
+        raise JobError(f"This run's model gives {ours}, and {source} has {theirs}.{remedy}")
     rows = corpus.rows_in("test") if len(corpus.rows_in("test")) else np.arange(len(corpus.labels))
-    labels = _renumbered(corpus, rows, predictor.classes, data.path or data.name)
+    labels = _renumbered(corpus, rows, predictor.classes, source, merges)
     return predictor.logits(corpus.inputs.take(rows).to_pylist()), labels
 
 
-def _renumbered(corpus: Corpus, rows: np.ndarray, classes: list[str], source: str | None) -> np.ndarray:
+def _renumbered(corpus: Corpus, rows: np.ndarray, classes: list[str], source: str, merges: bool) -> np.ndarray:
     """These rows' labels, matched to the model's classes by name."""
-    numbers, labels = {name: number for number, name in enumerate(classes)}, corpus.labels[rows]
-    ours = np.array([numbers.get(name, -1) for name in corpus.classes], dtype=np.int64)
-    theirs = np.nonzero(labels == PRESENT)[1] if corpus.multi_label else labels
+    spelt = spelling_of if merges else str
+    numbers, labels = {spelt(name): number for number, name in enumerate(classes)}, corpus.labels[rows]
+    ours = np.array([numbers.get(spelt(name), -1) for name in corpus.classes], dtype=np.int64)
+    places, theirs = np.nonzero(labels == PRESENT) if corpus.multi_label else (np.arange(len(rows)), labels)
     if not len(theirs):
         raise JobError(f"No row to be scored in {source} has a label. `ical predict` needs none.")
     if len(unknown := np.flatnonzero(ours[theirs] < 0)):
         name = corpus.classes[theirs[unknown[0]]]
-        where = "which its annotations name" if corpus.multi_label else f"first seen in row {unknown[0] + 1}"
-        raise JobError(
-            f"{source}: the model was not trained on the label {name!r}, {where}. {suggestion(name, numbers)}"
-        )
+        where = source if corpus.places is None else corpus.place(rows[places[unknown[0]]])
+        raise JobError(f"{where}: the model was not trained on the label {name!r}. {suggestion(name, classes)}")
     if not corpus.multi_label:
         return ours[labels]
     sets = np.full((len(rows), len(classes)), ABSENT, dtype=np.int8)

@@ -1,60 +1,106 @@
-"""`ical predict`: label a table, an image or a folder of images with a finished run's model."""
+"""`ical predict`: label tables or images with a finished run's model, a block of rows at a time."""
 
 import logging
 import os
+import tempfile
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import closing
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 
 from ical_ray.config.defaults import data_section
 from ical_ray.config.given import Overrides, only_keys
-from ical_ray.data.export import as_csv
-from ical_ray.data.sources import read_inputs
+from ical_ray.config.keys import READING
+from ical_ray.data.export import writer_for
+from ical_ray.data.locations import Location, locate
+from ical_ray.data.outputs import whole_file
+from ical_ray.data.unlabelled import Block, Unlabelled
 from ical_ray.errors import JobError
-from ical_ray.runs.folder import Run
-from ical_ray.runs.predictor import Predictor
-from ical_ray.runs.storage import Folder
+from ical_ray.runs.decisions import decide, schema_of
+from ical_ray.runs.folder import FILES, Run
+from ical_ray.runs.predictor import Predictor, check_top_k
 
-KEYS = ("data.text_column", "data.image_column")
-_OF_ONE_LABEL = {"prediction": pa.string(), "confidence": pa.float64()}
-_OF_HCP = {name: pa.list_(kind) for name, kind in (_OF_ONE_LABEL | {"boxes": pa.list_(pa.int64())}).items()}
+KEYS = (*READING, "scaling.workers")
+ROWS_FOR_RAY = {"text": 50_000, "image": 5_000}  # with fewer, starting it costs more than it saves
+SECONDS_BETWEEN_NOTICES = 30.0
+Place = str | os.PathLike[str]
 log = logging.getLogger(__name__)
-Location = str | os.PathLike[str]
 
 
-def predict(run_dir: Location, source: Location, overrides: Overrides, output: Location | None) -> pa.Table:
-    data, run = data_section(only_keys(overrides, KEYS, "predict")), Run.open_finished(run_dir)
-    path, target = Path(source).expanduser(), Path(output).expanduser().resolve() if output else None
-    if target == path.resolve():
-        raise JobError(f"--output would overwrite the input {path}. Choose another file.")
-    if target and target.suffix.lower() in (".parquet", ".jsonl", ".json", ".xlsx", ".tsv"):
-        raise JobError(f"--output is written as CSV, which {target.name} does not sound like. End its name in .csv.")
-    predictor = Predictor(run)
-    table, inputs = read_inputs(path, predictor.modality, data, data_section(run.keys()))
+def predict(
+    run_dir: Place, source: Place, overrides: Overrides, output: Place | None, top_k: int | None, trust_code: bool
+) -> pa.Table:
+    labelling, kept = Labelling(run_dir, source, overrides, top_k, trust_code), list[pa.Table]()
 
-    decisions = predictor.predict(inputs)
-    for name, kind in (_OF_HCP if run.blueprint().hypotheses else _OF_ONE_LABEL).items():
-        values = [row[name] for row in decisions]
-        if name == "confidence":  # float32 scores hold no more digits, and the last of them would vary with the batch
-            values = [np.round(value, 6) for value in values]
-        table = _with_column(table, name, pa.array(values, kind))
-    if target:
-        try:
-            if target.exists() and not target.is_file():  # a pipe or a device must not be replaced
-                target.write_bytes(as_csv(table))
-            else:
-                Folder(str(target.parent)).write(target.name, as_csv(table))
-        except OSError as error:
-            raise JobError(f"--output: cannot write {target}: {error}") from None
-    return table
+    def keeping() -> Iterator[pa.Table]:
+        for table in labelling.tables():
+            kept.append(table)
+            yield table
+
+    if output:
+        labelling.write(output, keeping())
+    return pa.concat_tables([labelling.schema.empty_table(), *(kept if output else labelling.tables())])
 
 
-def _with_column(table: pa.Table, name: str, values: pa.Array) -> pa.Table:
-    if name in table.column_names:
-        renamed = name
-        while renamed in table.column_names:
-            renamed = f"input_{renamed}"
-        log.warning("The input's own column %s is kept as %s", name, renamed)
-        table = table.rename_columns({name: renamed})
-    return table.append_column(name, values)
+class Labelling:
+    """Making one checks the run and the input. The work is done as `tables` is read."""
+
+    def __init__(
+        self, run_dir: Place, source: Place, overrides: Overrides, top_k: int | None, trust_code: bool
+    ) -> None:
+        check_top_k(top_k)
+        keys, self.run = only_keys(overrides, KEYS, "predict"), Run.open_finished(run_dir)
+        self.predictor, self.top_k, self.workers = Predictor(self.run, trust_code), top_k, keys.get("scaling.workers")
+        self.input = Unlabelled(
+            locate(source), self.predictor.modality, data_section(keys), data_section(self.run.keys())
+        )
+        self.added = schema_of(self.run.blueprint(), top_k)
+        self.schema = pa.schema([*_renamed(self.input.schema, self.added.names), *self.added])
+
+    def tables(self) -> Iterator[pa.Table]:
+        """The input's columns, and then ours."""
+        done, said_at = 0, time.monotonic()
+        for block, decisions in self._decided():
+            yield pa.table([*block.rows.columns, *decisions.columns], schema=self.schema)
+            done += len(decisions)
+            if time.monotonic() - said_at > SECONDS_BETWEEN_NOTICES:
+                log.info("%s of %s rows", f"{done:,}", f"{self.input.rows:,}")
+                said_at = time.monotonic()
+
+    def write(self, output: Place, tables: Iterable[pa.Table]) -> None:
+        write = writer_for((target := locate(output)).name)
+        ours = [locate(str(self.run.folder / name)) for name in FILES]
+        if taken := next((file for file in [*self.input.sources, *ours] if _is_same(file, target)), None):
+            what = "the run's own" if taken in ours else "the input"
+            raise JobError(f"--output would overwrite {what} {taken}. Choose another file.")
+        with whole_file(target) as file, closing(iter(tables)):  # type: ignore[type-var]
+            write(tables, self.schema, file)
+
+    def _decided(self) -> Iterator[tuple[Block, pa.Table]]:
+        if not self.workers and self.input.rows < ROWS_FOR_RAY[self.predictor.modality]:
+            yield from (
+                (own, decide(self.predictor, own.inputs, self.added, self.top_k)) for own in self.input.blocks()
+            )
+            return
+        from ical_ray.cluster.connect import connected
+        from ical_ray.cluster.predict import decided
+
+        log.info("Labelling %s rows with Ray Data", f"{self.input.rows:,}")
+        with tempfile.TemporaryDirectory(prefix="ical-") as scratch, connected(Path(scratch, "ray.log")):
+            yield from decided(self.run, self.input.blocks(), self.added, self.top_k, self.workers)
+
+
+def _renamed(schema: pa.Schema, ours: list[str]) -> Iterator[pa.Field]:
+    for column in schema:
+        name = column.name
+        while name in ours or (name != column.name and name in schema.names):
+            name = f"input_{name}"
+        if name != column.name:
+            log.warning("The input's own column %s is kept as %s", column.name, name)
+        yield column.with_name(name)
+
+
+def _is_same(one: Location, other: Location) -> bool:
+    return one.local.resolve() == other.local.resolve() if one.local and other.local else one == other

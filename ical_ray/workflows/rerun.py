@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 from ical_ray.config.defaults import storage_of
 from ical_ray.config.keys import Keys, without_credentials, without_none
 from ical_ray.errors import JobError
+from ical_ray.factories import NAME
 from ical_ray.runs.folder import Run
 from ical_ray.runs.storage import Folder
 from ical_ray.runs.stored import LOG, Stored
@@ -42,6 +43,20 @@ def _earlier_folder(given: Keys, verb: str) -> Folder | None:
 def names_data(given: Keys) -> bool:
     """Finished work that is asked for without any such key needs no data: that may be on another machine."""
     return any(key.startswith(("data.", *_MODEL_PATHS, "compare.data")) for key in given)
+
+
+def check_code_is_named(given: Keys, keys: Keys) -> None:
+    """A folder may come from anyone, so its job alone never has code imported."""
+    ours, theirs = ({match[0] for match in NAME.finditer(str(_code_keys(own)))} for own in (given, keys))
+    if unnamed := sorted(theirs - ours):
+        raise JobError(
+            f"{keys['name']} uses {unnamed[0]}, and code is imported only if the command names it. "
+            "Repeat the whole command."
+        )
+
+
+def _code_keys(keys: Keys) -> list[Any]:
+    return [value for key, value in keys.items() if key.startswith(("model.name", "loss.name", "compare."))]
 
 
 def with_stored_keys(given: Keys, run: Run) -> Keys:
@@ -88,6 +103,7 @@ def check_same_data(
         "vectors_fingerprint": "model.vectors holds other vectors",
         "weights_fingerprint": "the pretrained weights of model.name have changed",
         "proposals_fingerprint": "the model in hypotheses.model_dir or hypotheses.edge_model is another",
+        "code_fingerprint": "the code of a py: model or loss has changed",
     }
     differences = [
         change

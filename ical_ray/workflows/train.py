@@ -16,7 +16,7 @@ from ical_ray.runs.storage import Folder
 from ical_ray.tasks.examples import assemble, report_coverage
 from ical_ray.tasks.plan import Plan, make_plan
 from ical_ray.tracking.mirror import Mirror
-from ical_ray.workflows.rerun import check_same_data, earlier_run, names_data, with_stored_keys
+from ical_ray.workflows.rerun import check_code_is_named, check_same_data, earlier_run, names_data, with_stored_keys
 from ical_ray.workflows.watch import on_ray, watching
 
 log = logging.getLogger(__name__)
@@ -30,6 +30,7 @@ def train(
         keys = with_stored_keys(given, earlier)
     corpus = None
     if not (earlier and earlier.finished) or names_data(given):
+        check_code_is_named(given, keys)
         corpus = (plan := make_plan(keys)).corpus
         for key in sorted(plan.idle_keys & without_none(given).keys()):
             log.warning("%s has no effect on this job, given its other keys", key)
@@ -52,7 +53,7 @@ def train(
         "report": run.report,
         "run_id": mirror.sync("FINISHED"),
         "tracking_uri": scrub(mirror.uri),
-        "model_uri": None,
+        "model_uri": mirror.model_uri,
     }
 
 

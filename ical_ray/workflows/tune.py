@@ -16,7 +16,7 @@ from ical_ray.runs.study import Study, TrialRun
 from ical_ray.tasks.measures import measure_in
 from ical_ray.tasks.search import Search
 from ical_ray.tracking.mirror import StudyMirror
-from ical_ray.workflows.rerun import names_data, refuse
+from ical_ray.workflows.rerun import check_code_is_named, names_data, refuse
 from ical_ray.workflows.study import Show, facts_of, open_study, outcome, run_study
 
 SEEDS_AHEAD = 1000
@@ -33,6 +33,7 @@ def tune(source: SpaceSource, overrides: Overrides, show: Show = lambda progress
         refuse(study, ["the space differs"])
     finished = study.finished and keys["tune.trials"] == study.record()["keys"]["tune.trials"]
     if not finished or names_data(given):
+        check_code_is_named(given, keys)
         search = Search(keys, space)
         keys["tune.trials"] = search.trials
         settings = {f"tune.{key}": value for key, value in search.tune.model_dump(exclude={"trials"}).items()}
@@ -45,7 +46,7 @@ def tune(source: SpaceSource, overrides: Overrides, show: Show = lambda progress
         _announce(study, keys, search, schedule)
         begin, conclude = lambda: study.begin("tune", keys, **facts), lambda: _conclude(study, search)
         run_study(mirror, schedule, search.plans, begin, conclude, show)
-    return study.winner.result() | outcome(mirror) | {"model_uri": None}
+    return study.winner.result() | outcome(mirror) | {"model_uri": mirror.model_uri}
 
 
 def _announce(study: Study, keys: Keys, search: Search, schedule: Searching) -> None:

@@ -1,4 +1,4 @@
-"""The sections of a report that are about HCP: each class's AP, and test images with the boxes behind their labels."""
+"""The sections of a report on label sets: each class's AP, and for HCP the boxes behind test images' labels."""
 
 from typing import Any
 
@@ -15,9 +15,9 @@ CLASSES_SHOWN, MISTAKES_SHOWN, MOST_BOXES = 20, 4, 4
 IMAGE_PIXELS = 320
 
 
-def box_sections(run: Run, corpus: Corpus | None) -> dict[str, Any]:
-    galleries = _galleries(run, corpus) if corpus else {}
-    return {"template": "boxes.html", "classes": by_ap(run.result()["classes"]), "galleries": galleries}
+def label_set_sections(run: Run, corpus: Corpus | None) -> dict[str, Any]:
+    galleries = _galleries(run, corpus) if corpus and run.blueprint().hypotheses else {}
+    return {"template": "label_sets.html", "classes": by_ap(run.result()["classes"]), "galleries": galleries}
 
 
 def _galleries(run: Run, corpus: Corpus) -> dict[str, list[dict[str, Any]]]:

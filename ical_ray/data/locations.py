@@ -1,0 +1,154 @@
+"""Where data lies: a file, a folder or a glob, on this machine or behind a URI."""
+
+import glob
+import io
+import os
+import posixpath
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+from typing import BinaryIO
+from urllib.parse import unquote, urlsplit
+
+import pyarrow as pa
+import smart_open
+from pyarrow import fs
+
+from ical_ray.credentials import scrub
+from ical_ray.errors import JobError
+
+_WEB = ("http://", "https://")
+_BEFORE_A_GLOB = re.compile(r"(?:[^*?[]*/)?(?=[^/]*[*?[])")
+
+
+@dataclass(frozen=True)
+class Location:
+    path: str  # as `store` spells it. Without a store, a path on this machine or a web address.
+    store: fs.FileSystem | None = field(default=None, compare=False)
+    scheme: str = ""  # the store's, as in `s3://`
+
+    def __str__(self) -> str:
+        return os.fsencode(scrub(self.scheme + self.path)).decode(errors="replace")
+
+    @property
+    def on_the_web(self) -> bool:
+        return self.path.startswith(_WEB)
+
+    @property
+    def local(self) -> Path | None:
+        return None if self.store or self.on_the_web else Path(self.path)
+
+    @property
+    def name(self) -> str:
+        return posixpath.basename(urlsplit(self.path).path if self.on_the_web else self.path)
+
+    @contextmanager
+    def open(self) -> Iterator[BinaryIO]:
+        """From the start, however often it is called."""
+        try:
+            if self.store:
+                file = self.store.open_input_file(self.path)
+            elif self.local and self.local.is_file():
+                file = self.local.open("rb")
+            else:
+                file = io.BytesIO(self._content)
+            with file:
+                yield file
+        except OSError as error:
+            raise JobError(f"Cannot read {self}: {_cause(error)}.") from None
+
+    @cached_property
+    def _content(self) -> bytes:
+        """A download or a pipe can be read only once."""
+        with smart_open.open(self.path, "rb", compression="disable") as file:
+            return file.read()
+
+    def read(self) -> bytes:
+        with self.open() as file:
+            return file.read()
+
+    def beside(self, name: str) -> "Location":
+        """The file that a cell of this table names. A table may not send us to the web."""
+        if name.startswith(_WEB) or self.on_the_web:
+            raise JobError("Images are not fetched from web addresses. Download them, and give their paths.")
+        if "://" in name:
+            return locate(name)
+        folder = posixpath.dirname(self.path)
+        if self.local and os.path.exists(own := posixpath.join(folder, name)):  # noqa: PTH110
+            return Location(own)
+        return self._at(posixpath.normpath(posixpath.join(folder, name.replace("\\", "/"))))
+
+    def files(self) -> dict[str, "Location"] | None:
+        """What a folder or a glob holds, by the path below it and without hidden files. None for one file."""
+        if self.on_the_web or (kind := self._kind()) == fs.FileType.File:
+            return None
+        if kind == fs.FileType.Directory:
+            root, paths = self.path.rstrip("/") + "/", list(self._walk(self.path))
+        elif match := _BEFORE_A_GLOB.match(self.path):
+            root, paths = match[0], self._matches(match[0])
+            if not paths:
+                raise JobError(f"No file matches {self}.")
+        else:
+            raise JobError(f"Cannot read {self}: there is no such file or folder.")
+        named = {path.removeprefix(root): self._at(path) for path in sorted(paths)}
+        return {name: file for name, file in named.items() if not any(map(_is_hidden, name.split("/")))}
+
+    def _at(self, path: str) -> "Location":
+        return Location(path, self.store, self.scheme)
+
+    def _kind(self) -> fs.FileType:
+        if self.local:
+            is_there = fs.FileType.File if os.path.exists(self.path) else fs.FileType.NotFound  # noqa: PTH110
+            return fs.FileType.Directory if os.path.isdir(self.path) else is_there  # noqa: PTH112
+        return self._ask(self.path).type
+
+    def _ask(self, what: str | fs.FileSelector) -> fs.FileInfo:
+        assert self.store
+        try:
+            return self.store.get_file_info(what)
+        except OSError as error:
+            raise JobError(f"Cannot read {self}: {_cause(error)}. Check the location and your access.") from None
+
+    def _walk(self, folder: str) -> Iterator[str]:
+        if self.store:
+            found = self._ask(fs.FileSelector(folder.rstrip("/"), allow_not_found=True, recursive=True))
+            yield from (entry.path for entry in found if entry.is_file)
+            return
+        for place, folders, names in os.walk(folder, onerror=_refuse_folder, followlinks=True):
+            here = Path(place).resolve()  # a link that leads back up would never end
+            folders[:] = [n for n in folders if not _is_hidden(n) and not here.is_relative_to((here / n).resolve())]
+            yield from (posixpath.join(place, name) for name in names)
+
+    def _matches(self, root: str) -> list[str]:
+        if self.local:
+            return [path for path in glob.glob(self.path, recursive=True) if Path(path).is_file()]  # noqa: PTH207
+        return [path for path in self._walk(root) if PurePosixPath("/", path).match(f"/{self.path.lstrip('/')}")]
+
+
+def locate(uri: str | os.PathLike[str]) -> Location:
+    if (uri := os.fspath(uri)).startswith(_WEB):
+        return Location(uri)
+    if "://" not in uri or uri.startswith("file://"):
+        path = unquote(uri.removeprefix("file://").removeprefix("localhost")) if "://" in uri else uri
+        return Location(os.path.normpath(Path(path).expanduser()))
+    try:
+        store, path = fs.FileSystem.from_uri(uri)
+    except (pa.ArrowException, OSError, ImportError) as error:
+        raise JobError(f"Cannot open {uri}: {error}") from None
+    return Location(path, store, uri.partition("://")[0] + "://")
+
+
+def _is_hidden(name: str) -> bool:
+    """The last two are what macOS adds to an archive, and Excel beside an open workbook."""
+    return name.startswith((".", "__MACOSX", "~$"))
+
+
+def _refuse_folder(error: OSError) -> None:
+    raise JobError(f"Cannot read {error.filename}: {error.strerror}.")
+
+
+def _cause(error: OSError) -> str:
+    return error.strerror or str(error).strip().partition("\n")[0][:200]

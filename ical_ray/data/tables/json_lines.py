@@ -1,0 +1,79 @@
+"""JSON Lines, and a JSON array of objects. A first pass finds every column and its type."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any
+
+import pyarrow as pa
+
+from ical_ray.config.job import Data
+from ical_ray.data.locations import Location
+from ical_ray.data.tables.lines import lines_of
+from ical_ray.data.tables.table import Batch, Table, in_batches
+from ical_ray.errors import JobError
+
+_TYPES = {str: pa.large_string(), bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
+_MIXED = pa.json_(pa.large_string())
+# A row's number, its size in characters, and its cells.
+_Row = tuple[int, int, dict[str, Any]]
+
+
+def open_json_lines(file: Location, data: Data, names: set[str]) -> Table:
+    is_array = next((line.lstrip()[0] for line in lines_of(file, data.encoding) if line.strip()), "") == "["
+    unit, kinds = "item" if is_array else "line", defaultdict[str, set[pa.DataType]](set)
+
+    def rows() -> Iterator[_Row]:
+        lines = lines_of(file, data.encoding)
+        if is_array:  # which has to be read whole
+            parsed = ((n, 0, item) for n, item in enumerate(_parsed("".join(lines), file, 1), 1))
+        else:
+            parsed = ((n, len(line), _parsed(line, file, n)) for n, line in enumerate(lines, 1) if line.strip())
+        for number, size, row in parsed:
+            if not isinstance(row, dict):
+                raise JobError(f'{file}, {unit} {number} is no JSON object. Expected {{"text": …, "label": …}}.')
+            if row:
+                yield number, size, row
+
+    for name, value in chain.from_iterable(row.items() for *_, row in rows()):
+        kinds[name].update(() if value is None else [_type_of(value)])
+    schema = pa.schema([(name, _one_type(own)) for name, own in kinds.items()])
+
+    def batches() -> Iterator[Batch]:
+        for batch in in_batches(rows(), lambda row: row[1]):
+            columns = [_array([row.get(own.name) for *_, row in batch], own.type) for own in schema]
+            yield Batch(pa.table(columns, schema=schema), [number for number, *_ in batch])
+
+    return Table(file, schema, batches, unit)
+
+
+def _parsed(text: str, file: Location, line: int) -> Any:
+    try:
+        value = json.loads(text.rstrip(), parse_constant=lambda name: None)  # pandas writes NaN for an empty cell
+        if "\\ud" in text or "\\uD" in text:
+            json.dumps(value, ensure_ascii=False).encode()
+        return value
+    except json.JSONDecodeError as error:
+        line, cause = line + error.lineno - 1, f"is not JSON ({error.msg}, at character {error.colno})"
+    except UnicodeEncodeError:
+        cause = "holds half of an emoji (a lone surrogate)"
+    except (RecursionError, ValueError):
+        cause = "is nested too deeply, or holds an enormous number"
+    raise JobError(f"{file}, line {line} {cause}. Expected one JSON object on each line.")
+
+
+def _type_of(value: Any) -> pa.DataType:
+    if isinstance(value, list) and all(isinstance(item, str) for item in value):
+        return pa.list_(pa.string())
+    return _MIXED if isinstance(value, int) and abs(value) >= 2**63 else _TYPES.get(type(value), _MIXED)
+
+
+def _one_type(kinds: set[pa.DataType]) -> pa.DataType:
+    return _MIXED if len(kinds) > 1 else next(iter(kinds), pa.large_string())
+
+
+def _array(cells: list[Any], kind: pa.DataType) -> pa.Array:
+    if kind == _MIXED:
+        cells = [None if cell is None else json.dumps(cell, ensure_ascii=False) for cell in cells]
+    return pa.array(cells, kind)

@@ -1,0 +1,64 @@
+"""What every reader of tables gives."""
+
+import json
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import pyarrow as pa
+
+from ical_ray.data.locations import Location
+
+BATCH_ROWS, BATCH_BYTES = 4096, 2**24
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True)
+class Batch:
+    rows: pa.Table
+    numbers: Sequence[int]  # of each row's line or row, as the user's own program counts them
+
+    def cells(self, column: str) -> list[Any]:
+        return values_of(self.rows[column])
+
+
+@dataclass(frozen=True)
+class Table:
+    file: Location
+    schema: pa.Schema  # without columns if the file is empty
+    batches: Callable[[], Iterator[Batch]]  # each call reads the file anew
+    unit: str = "row"
+    header_may_be_a_row: bool = False
+    class_names: Mapping[str, list[str]] = field(default_factory=dict)  # by column, where the file has them
+
+    def place(self, number: int) -> str:
+        return f"{self.file}, {self.unit} {number}"
+
+
+def empty_table(file: Location) -> Table:
+    return Table(file, pa.schema([]), lambda: iter(()))
+
+
+def values_of(column: pa.ChunkedArray) -> list[Any]:
+    """A column of mixed types holds each cell as JSON."""
+    cells = column.to_pylist()
+    return [cell and json.loads(cell) for cell in cells] if isinstance(column.type, pa.JsonType) else cells
+
+
+def plain_name(name: str) -> str:
+    """` Ticket Text` and `ticket_text` name one column."""
+    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", name).casefold().strip())
+
+
+def in_batches(items: Iterable[Item], size_of: Callable[[Item], int]) -> Iterator[list[Item]]:
+    batch, size = list[Item](), 0
+    for item in items:
+        batch.append(item)
+        size += size_of(item)
+        if len(batch) == BATCH_ROWS or size >= BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch

@@ -1,0 +1,115 @@
+"""Any text encoder of Hugging Face's `transformers`, pooled to one vector for each text.
+
+A batch is a (B, T) tensor of the tokenizer's numbers, padded on the right with −1. Building an encoder needs only its
+configuration, and downloads nothing. `fetch` does, once, for the caller to hand to every copy.
+"""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from ical_ray.models.classifier import FEATURE_LENGTH, Backbone
+
+# A pass costs its longest text for every row, so texts of like length go together. A GPU needs more work to be busy.
+TOKENS_IN_A_PASS = {"cpu": 1024, "cuda": 32_768}
+
+
+class Encoder(Backbone):
+    scoring_rows = 512
+    may_skip_parameters = True
+
+    def __init__(self, config: Mapping[str, Any], *, pooling: Literal["mean", "first"] = "mean") -> None:
+        super().__init__()
+        with _quietly():
+            from transformers import AutoConfig, AutoModel
+
+            # These keys could have code fetched from a hub, and a stored configuration may come from anyone.
+            own = {key: value for key, value in config.items() if key[0] != "_" and "implementation" not in key}
+            network = AutoModel.from_config(AutoConfig.for_model(**own), dtype=torch.float32, trust_remote_code=False)
+        self.network, self.pooling = _encoding_part(network), pooling
+        self.width = network.config.hidden_size
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        lengths, order = (tokens >= 0).sum(dim=1).clamp(min=1).sort(descending=True, stable=True)
+        longest, pooled, start = lengths.tolist(), [], 0
+        while start < len(tokens):
+            rows = order[start : start + TOKENS_IN_A_PASS[tokens.device.type] // longest[start] + 1]
+            pooled.append(self.pooled(tokens[rows, : longest[start]]))
+            start += len(rows)
+        return FEATURE_LENGTH * F.normalize(torch.cat(pooled)[order.argsort()], dim=1)
+
+    def pooled(self, tokens: Tensor) -> Tensor:
+        """The sum points where the mean does, and only the direction is kept."""
+        real = tokens >= 0
+        real[:, 0] = True  # an empty text has no token at all with some tokenizers
+        states = self.network(input_ids=tokens.clamp(min=0).long(), attention_mask=real.long()).last_hidden_state
+        return states[:, 0].float() if self.pooling == "first" else (states.float() * real[..., None]).sum(dim=1)
+
+
+@dataclass(frozen=True)
+class Published:
+    config: dict[str, Any]
+    tokenizer: str  # as `tokenizers` serialises it
+    max_tokens: int
+    weights: dict[str, Tensor]  # named as in an `Encoder`'s state
+
+
+def fetch(name: str) -> Published:
+    """From a folder, or from the cache if that has it all: asking a hub that is out of reach takes minutes."""
+    with _quietly():
+        try:
+            return _published(name, local_files_only=True)
+        except (OSError, ValueError):
+            return _published(name, local_files_only=False)
+
+
+def _published(name: str, local_files_only: bool) -> Published:
+    from transformers import AutoModel, AutoTokenizer
+
+    settings = {"local_files_only": local_files_only, "trust_remote_code": False}
+    whole, loading = AutoModel.from_pretrained(name, dtype=torch.float32, output_loading_info=True, **settings)
+    tokenizer = AutoTokenizer.from_pretrained(name, **settings)
+    if not hasattr(tokenizer, "backend_tokenizer") or len(tokenizer) <= len(tokenizer.all_special_ids):
+        raise ValueError("it has no tokenizer.json, nor files from which to make one")
+    if missing := sorted(key for key in loading["missing_keys"] if not key.startswith(("pooler.", "decoder."))):
+        raise ValueError(f"its weights lack {missing[0]}")
+    network = _encoding_part(whole).eval()
+    with torch.no_grad():  # a model of images, or of images and texts, fails here
+        network(input_ids=torch.zeros(1, 2, dtype=torch.long)).last_hidden_state.sum()
+    # RoBERTa and its kin count positions from after the padding's number.
+    unused = getattr(getattr(network, "embeddings", None), "padding_idx", -1) + 1
+    positions = getattr(whole.config, "max_position_embeddings", -1) - unused
+    return Published(
+        json.loads(whole.config.to_json_string(use_diff=False)) | {"_name_or_path": ""},
+        tokenizer.backend_tokenizer.to_str(),
+        min(tokenizer.model_max_length, positions) if positions > 0 else tokenizer.model_max_length,
+        {f"network.{key}": tensor for key, tensor in network.state_dict().items()},
+    )
+
+
+def _encoding_part(network: Any) -> nn.Module:
+    if getattr(network, "pooler", None) is not None:
+        network.pooler = None
+    return network.get_encoder() if network.config.is_encoder_decoder else network
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Without progress bars, and without the list of the pretraining head's weights that go unused."""
+    from transformers.utils import logging
+
+    level, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(level)
+        if bars:
+            logging.enable_progress_bar()

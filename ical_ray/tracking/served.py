@@ -1,0 +1,36 @@
+"""What MLflow loads and serves. A copy of this package lies in each logged model, and needs no Ray."""
+
+from typing import Any
+
+from ical_ray.config.keys import absolute
+from ical_ray.errors import JobError
+from ical_ray.runs.decisions import decide, schema_of
+from ical_ray.runs.folder import Run
+from ical_ray.runs.predictor import Predictor
+from ical_ray.runs.storage import Folder
+
+
+class Served:
+    def __init__(self, run: Run) -> None:
+        # Loading any MLflow model runs the code that comes with it.
+        self.predictor, self.schema = Predictor(run, trust_code=True), schema_of(run.blueprint())
+
+    def predict(self, frame: Any, params: Any = None) -> Any:
+        """A pandas frame with the column `text`, or `image` of files' contents → one with our columns."""
+        from mlflow.exceptions import MlflowException
+
+        column = frame[self.predictor.modality]
+        inputs = [None if absent else cell for cell, absent in zip(column, column.isna(), strict=True)]
+        try:
+            if self.predictor.modality == "text":
+                inputs = [cell or "" for cell in inputs]
+            elif not all(isinstance(cell, bytes) for cell in inputs):  # a text would be taken for a path
+                raise JobError("Each image should be a file's content.")
+            decisions = decide(self.predictor, inputs, self.schema)
+        except JobError as error:
+            raise MlflowException.invalid_parameter_value(str(error)) from None
+        return type(frame)(decisions.to_pydict(), index=frame.index)
+
+
+def _load_pyfunc(folder: str) -> Served:
+    return Served(Run(Folder(absolute(folder))))
