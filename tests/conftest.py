@@ -56,7 +56,8 @@ def tickets(tmp_path_factory):
     folder = tmp_path_factory.mktemp("tickets")
     splits = {"path": 101, "val_path": 21, "test_path": 30}
     keys = {f"data.{key}": str(samples.write_tickets(folder / f"{key}.csv", rows)) for key, rows in splits.items()}
-    return keys | {"loss.name": "ical", "train.epochs": 8, "train.batch_size": 10, "model.args.dim": 16}
+    model = {"model.name": "cnn-rand", "model.args.dim": 16}
+    return keys | model | {"loss.name": "ical", "train.epochs": 8, "train.batch_size": 10}
 
 
 @pytest.fixture(scope="session")
@@ -94,14 +95,41 @@ def web_server(tmp_path):
         server.shutdown()
 
 
-@pytest.fixture(scope="session")
-def pretrained_resnet():
+def require_weights(repository):
     """The tests never contact a model hub, so the weights must be in its cache."""
     from huggingface_hub import try_to_load_from_cache
 
-    if not isinstance(try_to_load_from_cache("timm/resnet18.a1_in1k", "model.safetensors"), str):
+    if not isinstance(try_to_load_from_cache(repository, "model.safetensors"), str):
         pytest.skip("needs pretrained weights: run `make test-models`")
+
+
+@pytest.fixture(scope="session")
+def pretrained_resnet():
+    require_weights("timm/resnet18.a1_in1k")
     return "timm:resnet18.a1_in1k"
+
+
+@pytest.fixture(scope="session")
+def pretrained_encoder():
+    require_weights("sentence-transformers/all-MiniLM-L6-v2")
+
+
+@pytest.fixture(scope="session")
+def encoder(tmp_path_factory):
+    return samples.write_encoder(tmp_path_factory.mktemp("encoder"))
+
+
+@pytest.fixture(scope="session")
+def colours_run(tmp_path_factory):
+    """A run folder whose model tells red images from blue ones, and that no test may change."""
+    folder = tmp_path_factory.mktemp("colours")
+    for row in range(40):
+        name, colour = [("red", (200 + row, row, 9)), ("blue", (9, row, 200 + row))][row % 2]
+        (folder / "set" / name).mkdir(parents=True, exist_ok=True)
+        (folder / "set" / name / f"{row}.png").write_bytes(samples.picture(colour, (20 + row, 30)))
+    return samples.train_locally(
+        {"data.path": folder / "set", "model.name": "small-cnn", "storage": folder}
+    ).folder.local
 
 
 @pytest.fixture

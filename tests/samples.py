@@ -1,6 +1,7 @@
 """Small made-up data, and runs made from it without Ray."""
 
 import csv
+import io
 import random
 from xml.sax.saxutils import escape
 
@@ -21,6 +22,25 @@ def write_csv(path, rows):
     return path
 
 
+def read(path, **keys):
+    from ical_ray.config.job import Data
+    from ical_ray.data.sources import read_corpus
+
+    return read_corpus(Data(path=str(path), **keys))
+
+
+def rows_of(corpus):
+    """Each row's input, and its label or list of labels."""
+    names = corpus.classes
+    labels = [[names[k] for k in own.nonzero()[0]] if corpus.multi_label else names[own] for own in corpus.labels]
+    return list(zip(corpus.inputs.to_pylist(), labels, strict=True))
+
+
+def picture(colour, size=(12, 10)):
+    Image.new("RGB", size, colour).save(file := io.BytesIO(), "PNG")
+    return file.getvalue()
+
+
 def write_tickets(path, rows):
     rng = random.Random(rows)
     table = [("text", "label")]
@@ -30,6 +50,25 @@ def write_tickets(path, rows):
         rng.shuffle(words)
         table.append((" ".join(words), label))
     return write_csv(path, table)
+
+
+def write_encoder(folder, kind="bert"):
+    """A tiny, untrained encoder that knows the tickets' words, saved as `transformers` saves one."""
+    import torch
+    from tokenizers import Tokenizer, models, pre_tokenizers, processors
+    from transformers import AutoConfig, AutoModel, PreTrainedTokenizerFast
+
+    words = ["[PAD]", "[UNK]", "[CLS]", *FILLER, *(word for own in TOPICS.values() for word in own)]
+    tokenizer = Tokenizer(models.WordLevel({word: number for number, word in enumerate(words)}, "[UNK]"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    tokenizer.post_processor = processors.TemplateProcessing("[CLS] $A", special_tokens=[("[CLS]", 2)])
+    PreTrainedTokenizerFast(tokenizer_object=tokenizer, pad_token="[PAD]", unk_token="[UNK]").save_pretrained(folder)
+    sizes = {"vocab_size": len(words), "hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
+    sizes |= {"d_ff": 32} if kind == "t5" else {"intermediate_size": 32, "max_position_embeddings": 32}
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        AutoModel.from_config(AutoConfig.for_model(kind, pad_token_id=0, **sizes)).save_pretrained(folder)
+    return folder
 
 
 COLOURS = {"<b>red</b>": (220, 30, 30), "=green": (30, 200, 30), "青 007": (30, 30, 220)}

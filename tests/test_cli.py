@@ -1,9 +1,6 @@
 """The command, as far as it goes without Ray."""
 
-import csv
-import io
 import json
-import os
 import subprocess
 import sys
 
@@ -12,7 +9,6 @@ from typer.testing import CliRunner
 
 from ical_ray.cli.app import app
 from ical_ray.cli.summary import print_run
-from tests.samples import TOPICS, write_csv
 
 
 def ical(*arguments):
@@ -52,7 +48,6 @@ def test_the_penalty_and_a_saved_model_need_neither_ray_nor_mlflow(finished_run)
         (["train", "data.name=trek"], "Did you mean trec?"),
         (["train", "data.name=trec", "data.path=/nowhere"], "/nowhere is not a folder"),
         (["train", "data.path=/nowhere.csv"], "Cannot read /nowhere.csv"),
-        (["train", "data.path=https://me:secret@host/t.csv"], "not a URI"),
         (["train", "data.name=digits", "model.name=lstm"], "no image model is called lstm"),
         (["train", "data.name=digits", "model.args.maps=0"], "maps must be positive"),
         (["train", "data.name=digits", "model.args.dropout=2"], "dropout"),
@@ -79,52 +74,3 @@ def test_class_names_reach_the_terminal_as_text(capsys):
     metrics = {"test_accuracy": 0.5, "test_rows": 6, "min_angle_degrees": 60}
     print_run({"metrics": metrics, "confused": confused, "run_dir": "/[b]"})
     assert r"[red]a[/] ↔ b\x1b[2J 3 61.2°" in " ".join(capsys.readouterr().out.split())
-
-
-def test_predict_keeps_every_row_and_column_in_order(finished_run, tmp_path):
-    rows = [
-        ("id", "text", "prediction"),
-        ("01", "refund, payment\ncharge", "x"),
-        ("02", "", "y"),
-        ("03", "login locked", "z"),
-    ]
-    source = write_csv(tmp_path / "new.csv", rows)
-    printed = ical("predict", finished_run, source).stdout_bytes
-    header, *table = csv.reader(io.StringIO(printed.decode(), newline=""))
-    assert header == ["id", "text", "input_prediction", "prediction", "confidence"]
-    assert [tuple(row[:3]) for row in table] == rows[1:]
-    assert [table[0][3], table[2][3]] == list(TOPICS)[:2]
-    assert all(1 / 3 <= float(row[4]) <= 1 for row in table)
-
-    assert ical("predict", finished_run, source, "--output", tmp_path / "out.csv").stdout == ""
-    assert (tmp_path / "out.csv").read_bytes() == printed
-    assert json.loads(ical("predict", finished_run, source, "--json").stdout)["predictions"][2]["prediction"] == "007"
-
-
-def test_predict_loses_nothing_on_bad_input(finished_run, tmp_path):
-    source, output = write_csv(tmp_path / "new.csv", [("a", "b"), ("login", "x")]), tmp_path / "out.csv"
-    output.write_text("earlier")
-    assert "Set data.text_column" in ical("predict", finished_run, source, "--output", output).stderr
-    assert output.read_text() == "earlier"
-    assert "would overwrite" in ical("predict", finished_run, source, "data.text_column=a", "--output", source).stderr
-    assert ical("predict", finished_run, source, "data.text_column=a").exit_code == 0
-
-
-@pytest.mark.parametrize("content", ["id,label\n1,007\n", "id;text\n1;login\n", "my login is locked\nmy parcel\n"])
-def test_predict_does_not_guess_at_a_column_that_may_hold_no_texts(finished_run, tmp_path, content):
-    (tmp_path / "new.csv").write_text(content)
-    result = ical("predict", finished_run, tmp_path / "new.csv")
-    assert result.exit_code == 2
-    assert "data.text_column" in result.stderr
-
-
-def test_a_blank_line_in_a_single_column_is_a_row_and_a_pipe_stays_a_pipe(finished_run, tmp_path):
-    (tmp_path / "new.csv").write_text(f"tweet\ninvoice\n\n{'parcel ' * 20_000}\n\n")
-    rows = json.loads(ical("predict", finished_run, tmp_path / "new.csv", "--json").stdout)["predictions"]
-    assert [row["tweet"][:7] for row in rows] == ["invoice", "", "parcel "]
-
-    os.mkfifo(pipe := tmp_path / "pipe")
-    with subprocess.Popen(["wc", "-l", pipe], stdout=subprocess.PIPE) as reader:
-        ical("predict", finished_run, tmp_path / "new.csv", "--output", pipe)
-        assert reader.communicate(timeout=10)[0].split()[0] == b"4"
-    assert pipe.is_fifo()

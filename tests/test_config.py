@@ -14,7 +14,9 @@ ROOT = Path(__file__).parents[1]
 
 
 def job(*overrides, modality="text"):
-    return checked_job(resolve(given_keys(None, overrides), modality), modality)
+    return checked_job(
+        resolve(given_keys({"data.name": "mr" if modality == "text" else "cifar10"}, overrides), modality), modality
+    )
 
 
 def test_overrides_win_over_the_file_and_later_over_earlier(tmp_path):
@@ -45,7 +47,7 @@ def test_python_gives_nested_or_dotted_mappings(tmp_path):
 
 
 def test_an_empty_override_restores_the_default():
-    assert resolve(given_keys({"train.epochs": 2}, ["train.epochs="]), "text").train.epochs == 25
+    assert job("train.epochs=2", "train.epochs=").train.epochs == 25
 
 
 @pytest.mark.parametrize(
@@ -157,3 +159,30 @@ def test_shipped_jobs_load_and_open_with_their_command(file):
 
 def test_the_manual_lists_exactly_the_keys():
     assert re.findall(r"^\| `([\w.]+)` \|", (ROOT / "docs/job.md").read_text(), re.MULTILINE) == list(FIELDS)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("# " + "x" * 1_000_000, "may have 1,000,000 bytes"),
+        ("model.args.x: " + "[" * 5000, "line 1: values are nested more than 32 deep"),
+        ("model.args.x: &a [*a]", "nested more than 32 deep"),
+        (
+            "model.args.a0: &a0 [1]\n" + "".join(f"model.args.a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(40)),
+            "32 deep",
+        ),
+        ("a0: &a0 [1]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(12)), "100,000 values"),
+    ],
+    ids=["bytes", "depth", "a loop", "depth through aliases", "values through aliases"],
+)
+def test_a_job_file_past_a_limit_is_refused(tmp_path, text, message):
+    (file := tmp_path / "job.yaml").write_text(text)
+    with pytest.raises(JobError, match=message):
+        given_keys(file)
+
+
+def test_ordinary_aliases_work_and_an_override_has_the_same_limits(tmp_path):
+    (file := tmp_path / "job.yaml").write_text("model.args: {windows: &a [1, 2], maps: *a}")
+    assert given_keys(file) == {"model.args.windows": [1, 2], "model.args.maps": [1, 2]}
+    with pytest.raises(JobError, match="32 deep"):
+        given_keys(None, ["model.args.x=" + "[" * 5000])

@@ -222,7 +222,7 @@ def test_evaluate_matches_classes_by_name_and_names_those_left_out(trained, scen
     (other / "Annotations/000.xml").write_text(annotation("green"))
     with pytest.raises(JobError, match=r"not trained on the label 'green'.*Did you mean =green"):
         ical_ray.evaluate(folder, {"data.path": other})
-    with pytest.raises(JobError, match="gives label sets, and digits has one label"):
+    with pytest.raises(JobError, match="gives label sets, and data.name=digits has one label"):
         ical_ray.evaluate(folder, {"data.name": "digits"})
 
 
@@ -257,7 +257,7 @@ def test_the_report_draws_each_box_where_it_is(trained, page):
         ({"hypotheses.own_size": True}, "own_size is for hypotheses.mode=whole"),
         ({"hypotheses.mode": "crops", "hypotheses.clusters": 0}, "Set hypotheses.clusters"),
         ({"loss.class_weights": "balanced"}, "is for rows of one label"),
-        ({"train.augment": "flip"}, "HCP takes neither"),
+        ({"train.augment": "flip"}, "HCP takes none of"),
         ({"data.name": "digits", "data.path": None, "data.val_path": None, "data.test_path": None}, "VOC-style folder"),
     ],
 )

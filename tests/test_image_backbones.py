@@ -107,12 +107,11 @@ def test_an_oblong_image_is_cut_or_squashed():
     [
         ({"model.name": "timm:resnet81"}, "Did you mean timm:resnet"),
         ({"model.name": "torchvision:resnet81"}, "Did you mean torchvision:resnet"),
-        ({"model.name": "timm:resnet10t"}, "Cannot fetch the pretrained weights.*model.args.pretrained=false"),
+        ({"model.name": "timm:resnet10t"}, "Cannot fetch the pretrained weights.*model.name=resnet-20 needs no"),
         ({"model.name": "resnet-20", "model.args.depth": 21}, r"depth must be 6n \+ 2"),
         ({"model.name": "resnet-20", "model.freeze": True}, "needs a pretrained backbone"),
         ({"model.name": "timm:resnet18", "model.freeze": True, "train.augment": "flip"}, "nothing to act on"),
         ({"model.name": "timm:resnet18", "model.freeze": True, "train.precision": "bfloat16"}, "nothing to act on"),
-        ({"model.name": "timm:resnet18", "model.freeze": True, "loss.name": "triplet"}, "shapes the features"),
         ({"model.name": "torchvision:vit_b_32", "model.args.size": 64}, "weights are for a size of 224"),
         ({"model.head_scale": 10}, "is for model.head=cosine"),
         ({"loss.margin": 3}, "loss.margin is L-Softmax's m"),

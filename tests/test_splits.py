@@ -3,7 +3,7 @@ import pytest
 
 from ical_ray import JobError
 from ical_ray.data.corpus import Corpus
-from ical_ray.data.splits import split_rows
+from ical_ray.data.splits import split_rows, warn_of_shared_rows
 
 
 def rows(prefix="", **counts):
@@ -60,5 +60,6 @@ def test_the_fingerprint_follows_texts_labels_and_splits():
 
 
 def test_given_test_rows_that_are_also_training_rows_are_counted_aloud(caplog):
-    split_rows(Corpus.of("text", {"train": rows(a=9, b=9), "val": rows("other", a=2), "test": rows(a=4)}))
+    corpus = Corpus.of("text", {"train": rows(a=9, b=9), "val": rows("other", a=2), "test": rows(a=4)})
+    warn_of_shared_rows(corpus, split_rows(corpus))
     assert caplog.messages == ["4 of the 4 test rows are also training rows, which flatters their score"]

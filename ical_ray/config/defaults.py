@@ -32,8 +32,7 @@ RECIPES: dict[str, Keys] = {
     "fine-tuned": _SCRATCH | _ADAMW | {"epochs": 5, "batch_size": 32, "learning_rate": 5e-4},
     "own": _ADAMW | {"epochs": 20, "batch_size": 64, "learning_rate": 3e-3, "schedule": "one-cycle"},
     "frozen": _ADAMW | {"epochs": 30, "batch_size": 64, "learning_rate": 3e-3, "schedule": "one-cycle"},
-    "encoder": _ADAMW
-    | {"epochs": 5, "batch_size": 32, "learning_rate": 3e-3, "schedule": "one-cycle", "encoder_rate_factor": 0.02},
+    "encoder": _SCRATCH | _ADAMW | {"epochs": 5, "batch_size": 32, "learning_rate": 3e-3, "encoder_rate_factor": 0.02},
 }
 _HCP: Keys = _ADAMW | {"learning_rate": 3e-3, "schedule": "one-cycle"}
 HCP_RECIPES: dict[str, Keys] = {

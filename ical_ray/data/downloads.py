@@ -3,8 +3,6 @@
 import logging
 from pathlib import Path
 
-import pooch
-
 from ical_ray.environment import cache_dir
 from ical_ray.errors import JobError
 
@@ -12,6 +10,8 @@ log = logging.getLogger(__name__)
 
 
 def fetch(url: str, sha256: str, cached_as: str, remedy: str) -> Path:
+    import pooch  # a served model has no need of it
+
     path = cache_dir() / "downloads" / cached_as
     if not path.exists():
         log.info("Downloading %s", url)

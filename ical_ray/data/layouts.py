@@ -91,4 +91,5 @@ def holds_annotations(files: Files) -> bool:
     """Whether it is laid out as PASCAL VOC is. A stray XML file describes no image."""
     notes = [path.lower().split("/") for path in files if path.lower().endswith(".xml")]
     stems = {file.name.lower().rpartition(".")[0] for file in images_in(files).values()}
-    return any({"annotations", "labels"} & {*parts} or parts[-1].removesuffix(".xml") in stems for parts in notes)
+    described = ({"annotations", "labels"} & {*parts} or parts[-1].removesuffix(".xml") in stems for parts in notes)
+    return any(described) or (not tables_in(files) and any("/JPEGImages/" in f"/{path}" for path in files))

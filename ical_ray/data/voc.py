@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 
 from ical_ray.data.annotations import read_annotation
 from ical_ray.data.cells import SKIPPING, loaded_images
-from ical_ray.data.corpus import Corpus, LabelSets
+from ical_ray.data.corpus import SPLITS, Corpus, LabelSets
 from ical_ray.data.images import visible_files
 from ical_ray.data.locations import Location
 from ical_ray.environment import cache_dir

@@ -63,7 +63,7 @@ def _score(
     if corpus.modality != predictor.modality:
         raise JobError(f"This run's model reads {predictor.modality}s, and {source} holds {corpus.modality}s.")
     if corpus.multi_label != multi_label:
-        remedy = " Set data.label_separator." * multi_label
+        remedy = " Set data.label_separator." * (multi_label and corpus.places is not None)
         ours, theirs = ("label sets", "one label for each row")[:: 1 if multi_label else -1]
         raise JobError(f"This run's model gives {ours}, and {source} has {theirs}.{remedy}")
     rows = corpus.rows_in("test") if len(corpus.rows_in("test")) else np.arange(len(corpus.labels))
