@@ -126,6 +126,11 @@ def test_the_default_encoder_gives_its_known_cosines(tickets, pretrained_encoder
     assert (features @ features[0]).tolist() == pytest.approx([1, 0.6660, 0.1046], abs=1e-3)
 
 
+def test_ical_cannot_turn_class_vectors_in_directions_that_no_feature_takes(tickets, pretrained_encoder, tmp_path):
+    run = train_locally({"data.path": tickets["data.path"], "loss.name": "ical", "storage": tmp_path})
+    assert np.flatnonzero(~run.snapshots()["kept"]["class_vectors"].any(axis=0)).tolist() == [127, 223, 319]
+
+
 def test_the_defaults_learn_from_a_few_rows_of_one_label_or_several(tickets, pretrained_encoder, tmp_path):
     run = train_locally({"data.path": tickets["data.path"], "storage": tmp_path})
     assert ical_ray.load(run.folder.local).predict("the postman never came")[0]["prediction"] == list(TOPICS)[2]

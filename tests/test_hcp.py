@@ -222,7 +222,7 @@ def test_evaluate_matches_classes_by_name_and_names_those_left_out(trained, scen
     (other / "Annotations/000.xml").write_text(annotation("green"))
     with pytest.raises(JobError, match=r"not trained on the label 'green'.*Did you mean =green"):
         ical_ray.evaluate(folder, {"data.path": other})
-    with pytest.raises(JobError, match="gives label sets, and data.name=digits has one label"):
+    with pytest.raises(JobError, match=r"gives label sets, and data\.name=digits has one label"):
         ical_ray.evaluate(folder, {"data.name": "digits"})
 
 

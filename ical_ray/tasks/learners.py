@@ -9,7 +9,7 @@ from ical_ray.factories import make_importable
 from ical_ray.losses.base import Setting
 from ical_ray.losses.table import loss_of
 from ical_ray.models.boxes import last_pooling
-from ical_ray.models.classifier import Backbone
+from ical_ray.models.classifier import Backbone, Head
 from ical_ray.models.hcp import HypothesisClassifier
 from ical_ray.tasks.blueprint import ImageInputs
 from ical_ray.tasks.examples import Examples
@@ -23,6 +23,7 @@ from ical_ray.training.precision import has_native_bfloat16
 from ical_ray.training.seeds import derive
 
 CENTRE_ROWS = 64  # where each costs a pass through the network
+DEAD_SHARE = 1e-3  # of a typical feature's size
 
 
 def build_learner(job: Job, examples: Examples, group: Group) -> Learner:
@@ -39,6 +40,8 @@ def build_learner(job: Job, examples: Examples, group: Group) -> Learner:
         loss = loss_of(job.loss.name, labels.ndim == 2)(setting, **job.loss.args)
     if loss.starts_at_prior and model.head.bias is not None:
         model.head.bias.data = torch.tensor(((labels == PRESENT).sum(axis=0) + 0.5) / (len(labels) + 1)).logit().float()
+    if job.model.freeze and not job.hypotheses:
+        _keep_out_of_dead_features(model.head, examples.inputs[examples.split.train], group)
     if isinstance(model, HypothesisClassifier) and model.settings.normalise:
         _find_centre(model.to(group.device), job, examples, group)
     augments = isinstance(blueprint.inputs, ImageInputs) and train.augment != "none"
@@ -68,6 +71,17 @@ def balanced_weights(labels: np.ndarray, classes: int) -> torch.Tensor:
     return torch.tensor(
         len(labels) / (classes * np.bincount(labels, minlength=classes).clip(min=1)), dtype=torch.float32
     )
+
+
+def _keep_out_of_dead_features(head: Head, features: np.ndarray, group: Group) -> None:
+    """A feature that is always zero, as three of all-MiniLM-L6-v2's are, gives the loss no hold on its weights.
+
+    Under Adam, the ICAL term would then be met by growing those alone, which changes every angle and no prediction.
+    """
+    largest = np.abs(features).max(axis=0)
+    if not (alive := torch.from_numpy(largest >= DEAD_SHARE * np.median(largest) + 1e-30)).all():
+        head.weight.data *= alive
+        head.weight.register_hook(alive.to(group.device).mul)
 
 
 def _find_centre(model: HypothesisClassifier, job: Job, examples: Examples, group: Group) -> None:
