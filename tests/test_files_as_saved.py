@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 
 import openpyxl
 import pyarrow as pa
@@ -42,6 +43,14 @@ FORMS = {
     "no last line end": (f"text,label\n{BODY}".strip(), {}),
     "empty rows": (f"\n\ntext,label\n,\n\n{BODY} , \n\n", {}),
     "title": (f"Tickets, March\n\ntext,label\n{BODY}", {}),
+    "title above an unusual header": (f"Tickets, March\n\nticket,category\n{BODY}", {}),
+    "title that is a usual name": (f"Topics\ntext,team\n{BODY}", {}),
+    "a header and data.columns": (f"ticket,label\n{BODY}", {"columns": ["text", "label"]}),
+    "a space before quotes": (f"text,label\n{BODY}".replace(",007", ', "007"'), {}),
+    "two spare columns of one name": (
+        "text,label,x,x\n" + BODY.replace("7\n", "7,,\n").replace("A\n", "A,,\n").replace("ne\n", "ne,,\n"),
+        {},
+    ),
     "padded title": (f"Tickets,\n,\ntext,label\n{BODY}", {}),
     "sep line": (f"sep=;\n{between(';')}", {}),
     "headers in another case": (f" Text , CATEGORY\n{BODY}", {}),
@@ -111,6 +120,8 @@ def test_two_sheets_that_both_fit_need_a_key(tmp_path):
     with pytest.raises(JobError, match=r"May, June\. Set data\.sheet"):
         read(file)
     assert rows_of(read(file, sheet="june")) == [("c", "d")]
+    with pytest.raises(JobError, match="Legend, Data"):
+        read(workbook(file, Legend=[["label", "comment"], ["x", "y"]], Data=[["tweet", "label"], *ROWS]))
 
 
 @pytest.mark.parametrize(
@@ -119,6 +130,9 @@ def test_two_sheets_that_both_fit_need_a_key(tmp_path):
         ("text,label\na,x\né,y".encode("cp1252"), "line 3 holds bytes that are not UTF-8", {"encoding": "cp1252"}, 2),
         ("text,label\na,x".encode("utf-16"), "line 1 holds", {"encoding": "utf-16"}, 1),
         ("text,body,label\na,b,x", "holds the texts. It has 'text', 'body', 'label'", {"text_column": "body"}, 1),
+        ("tweet,label,comment\nso very late,x,ok", "holds the texts", {"text_column": "tweet"}, 1),
+        ("text,label\na,w|x\nb,y|z", "looks like a list", {"label_separator": "|"}, 2),
+        ("text,label\na,体育\nb,体育、政治", "looks like a list", {"label_separator": "、"}, 2),
         ("text,label,topic\na,x,y", "holds the labels", {"label_column": "topic"}, 1),
         ("my card is lost,cards\nhi,other", "there is no header", {"columns": ["text", "label"]}, 2),
         ("why?,question\nhow?,question", "seems to have no header", {"columns": ["text", "label"]}, 2),
@@ -151,6 +165,10 @@ def test_an_unclear_file_is_refused_with_the_key_that_settles_it(tmp_path, conte
         ("t.jsonl", '{"text": "a", "label": "b"}\n3', {}, "line 2 is no JSON object"),
         ("t.jsonl", '{"text": "\\ud83d", "label": "b"}', {}, "line 1 holds half of an emoji"),
         ("t.jsonl", '{"text": "a", "label": {"b": 1}}', {}, "line 1: .* is no label"),
+        ("t.jsonl", '{"text": "a", "labels": [0, 1, 1]}', {}, "line 1: .* a flag for each class"),
+        ("t.json", '{"text": {"0": "a"}, "label": {"0": "b"}}', {}, 'orient="records"'),
+        ("t.csv.zip", "PK", {}, "is an archive"),
+        ("t.csv", "\ufefftext,label\né,b", {"encoding": "cp1252"}, "is marked as UTF-8"),
         ("t.parquet", "text,label\na,b", {}, "as Parquet"),
         ("t.xlsx", "text,label\na,b", {}, "as a workbook"),
         ("t.csv.gz", gzip.compress(b"text,label\na,b")[:-9], {}, "damaged gzip"),
@@ -186,6 +204,30 @@ def test_label_sets_come_from_a_separator_or_a_list_and_may_be_empty(tmp_path):
     lines = '{"text": "a", "tags": ["y", " x"]}\n{"text": "b", "tags": null}\n{"text": "c", "tags": "y"}'
     assert rows_of(read(tmp_path / "t.parquet")) == rows_of(read(saved(tmp_path, lines, "t.jsonl"))) == sets
     assert rows_of(read(saved(tmp_path, "text,label\na,y | x|y\nb,\nc,y|"), label_separator="|")) == sets
+
+
+@pytest.mark.parametrize(
+    "cell", ["['1', '2']", "['1' '2']", "[1 2]", "[np.str_('1'), np.int64(2)]", '[""1"", ""2""]', "{'1', '2'}", "1\n2"]
+)
+def test_a_printed_list_is_refused_and_its_remedy_gives_its_items(tmp_path, cell):
+    file = saved(tmp_path, f'text,label\na,"{cell}"\nb,1\n')
+    with pytest.raises(JobError, match="looks like a list") as refusal:
+        read(file)
+    separator = re.search("'data.label_separator=(.+?)'", str(refusal.value))[1]
+    assert rows_of(read(file, label_separator=separator)) == [("a", ["1", "2"]), ("b", ["1"])]
+
+
+def test_rows_between_two_stray_quotation_marks_are_named(tmp_path, caplog):
+    read(saved(tmp_path, 'text,label\n"two, or\nthree lines",a\n"open,a\nplain,b\nscreen of 15",b\n'))
+    (warning,) = caplog.messages
+    assert re.search("line 4: .* 3 lines that look like rows.*data.quoted=false", warning)
+
+
+def test_a_spare_column_may_hold_what_python_cannot(tmp_path):
+    pq.write_table(
+        pa.table({"text": ["a"], "label": ["x"], "at": pa.array([2**62], "timestamp[us]")}), tmp_path / "t.pq"
+    )
+    assert rows_of(read(tmp_path / "t.pq")) == [("a", "x")]
 
 
 def test_the_limits_on_texts_and_classes(tmp_path):

@@ -36,7 +36,7 @@ def test_it_counts_what_is_wrong_and_says_where(tmp_path):
     places = ["t.csv, line 44", "'[red]rare' has 1", "t.csv, line 42", "t.csv, line 43", "u.csv, line 2"]
     assert [place in warning for place, warning in zip(places, result["warnings"], strict=True)] == [True] * 5
     shown = ical("inspect", f"data.path={train}")
-    assert ("[red]rare" in shown.stdout, shown.stdout.count("have no label"), shown.stderr) == (True, 1, "")
+    assert ("[red]rare" in shown.stdout, shown.output.count("have no label")) == (True, 1)
 
 
 def test_clean_data_has_no_warning_and_too_little_has_one(tickets, tmp_path):

@@ -46,6 +46,8 @@ def test_shards_join_in_order_and_may_be_empty(tmp_path):
         ("Train.CSV", "Dev.csv", "TEST.csv"),
         ("bank_train.csv", "bank_valid.csv", "bank_test.csv"),
         ("data/train-00000-of-00001.csv", "data/validation-00000-of-00001.csv", "data/test-00000-of-00001.csv"),
+        ("trainset.csv", "ValidationData.csv", "test_set.csv"),
+        ("may.csv", "dev.csv", "test-1.csv"),
         ("train/0.csv", "val/0.csv", "test/0.csv"),
     ],
 )
@@ -54,6 +56,15 @@ def test_tables_named_for_splits_are_splits(tmp_path, names):
     assert by_split(read(folder)) == {"train": ["a", "b"], "val": ["c"], "test": ["d"]}
     other = tables(tmp_path, {"other.csv": "e"}) / "other.csv"
     assert by_split(read(folder, test_path=str(other))) == {"train": ["a", "b"], "val": ["c"], "test": ["e"]}
+
+
+def test_shards_are_not_taken_for_splits_or_dropped_or_read_by_other_columns(tmp_path):
+    tables(tmp_path, {"ab_test.csv": "a", "dev_team.csv": "b", "part1.csv": "c"})
+    (tmp_path / "part2.json").write_text('{"text": "d", "label": "x"}')
+    assert by_split(read(tmp_path)) == {"train": list("abcd")}
+    write_csv(tmp_path / "z.csv", [("text", "year"), ("e", "2020")])
+    with pytest.raises(JobError, match=r"z\.csv has no column 'label'"):
+        read(tmp_path)
 
 
 def test_a_table_is_read_from_the_web_and_its_password_is_never_shown(web_server):
@@ -104,6 +115,22 @@ def test_a_class_that_the_test_folder_lacks_shifts_nothing_and_an_unknown_one_is
         split_rows(read(class_folders(tmp_path, ["test/d/1.png"])))
 
 
+@pytest.mark.parametrize("above", ["seg_{0}", "{0}/{0}", "{0}/images", "archive/{0}_set"])
+def test_split_folders_as_they_are_published(tmp_path, above):
+    names = [f"{above.format('train')}/{name}/1.png" for name in "ab"] + [f"{above.format('test')}/b/1.png"]
+    (class_folders(tmp_path, names) / names[0]).with_suffix(".xml").write_text("<stray/>")
+    (tmp_path / names[2]).rename((tmp_path / names[2]).with_name("2.png"))
+    (tmp_path / names[1]).rename((tmp_path / names[1]).with_name("3.png"))
+    assert by_split(read(tmp_path), 1) == {"train": ["a", "b"], "test": ["b"]}
+
+
+def test_tables_that_name_the_images_outrank_their_folders(tmp_path):
+    class_folders(tmp_path, ["train_images/1.png", "more/2.png", "test_images/3.png"])
+    write_csv(tmp_path / "train.csv", [("image", "label"), ("train_images/1.png", "x"), ("more/2.png", "y")])
+    write_csv(tmp_path / "test.csv", [("image", "label"), ("test_images/3.png", "y")])
+    assert by_split(read(tmp_path), 1) == {"train": ["x", "y"], "test": ["y"]}
+
+
 def test_a_corrupt_image_is_named_and_may_be_skipped(tmp_path, caplog):
     class_folders(tmp_path, ["a/1.png", "b/1.png"])
     noise = np.random.default_rng(0).integers(256, size=(64, 64, 3), dtype=np.uint8)
@@ -150,6 +177,7 @@ def test_every_kind_of_image_decodes_to_what_it_shows():
         "RGBA": as_file(Image.fromarray(clear), "PNG"),
         "palette": as_file(grey.convert("RGB").quantize(3), "GIF"),
         "CMYK": as_file(grey.convert("CMYK"), "JPEG", quality=100),
+        "garbled EXIF": as_file(grey, "PNG", exif=b"Exif\0\0nonsense"),
         "rotated": as_file(grey.rotate(90, expand=True), "JPEG", quality=100, exif=exif),
     }
     for name, content in files.items():

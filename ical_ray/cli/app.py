@@ -3,6 +3,7 @@
 import json
 import logging
 import sys
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -182,4 +183,5 @@ def _print(result: dict[str, Any], as_json: bool, for_people: Callable[[dict[str
 
 
 def main() -> None:
+    warnings.filterwarnings("ignore", "Image size .* exceeds limit")  # Pillow's, which is lower than ours
     app(prog_name="ical")

@@ -90,9 +90,17 @@ class Columns:
         if (name := self._called(getattr(self.earlier, f"{role}_column"))) is not None:
             return name
         usual = [name for name in (role == "image" and self._of_images) or self._usual(role) if name != taken]
-        if len(usual) > 1:
+        if len(usual) > 1 or (role == "text" and usual and self._has_a_rival(usual[0], taken)):
             self._refuse(role)
         return usual[0] if usual else None
+
+    def _has_a_rival(self, name: str, taken: str | None) -> bool:
+        """A `comment` or a `query` may be a mere note beside the texts, which then have far more words."""
+        if plain_name(name) == "text":
+            return False
+        words = {own: sum(len(c.split()) for c in cells if isinstance(c, str)) for own, cells in self._sample.items()}
+        others = set(self._plausible()) - {taken, *self._usual("label")}
+        return any(words.get(other, 0) > 2 * words.get(name, 0) for other in others)
 
     def _plausible(self) -> list[str]:
         return [name for name in self.names if not _ROW_NUMBERS.fullmatch(plain_name(name))]
@@ -124,6 +132,11 @@ class Columns:
         return f"It has {listed}."
 
     def _refuse(self, role: str) -> NoReturn:
+        if role == "label" and self.earlier.label_column and not self._usual("label"):
+            raise JobError(
+                f"{self.table.file} has no column {self.earlier.label_column!r}. {self._has()} Set data.label_column. "
+                "If its rows have no labels, they are for `ical predict`: name only the labelled tables."
+            )
         remedy = f"Set data.{role}_column"
         if self.table.header_may_be_a_row:
             remedy += ". If that is a row and there is no header, set data.columns=[text,label]"

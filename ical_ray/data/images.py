@@ -3,6 +3,7 @@
 import io
 import os
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -12,21 +13,10 @@ from ical_ray.config.limits import MAX_PIXELS
 from ical_ray.errors import JobError
 
 ImageSource = bytes | str | os.PathLike[str] | np.ndarray | Image.Image
-# Pillow cannot read the last, but a phone's photographs should be named as unreadable rather than passed over.
 SUFFIXES = (
-    ".jpg",
-    ".jpeg",
-    ".jfif",
-    ".png",
-    ".bmp",
-    ".gif",
-    ".tif",
-    ".tiff",
-    ".webp",
-    ".avif",
-    ".pgm",
-    ".ppm",
-    ".heic",
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".jp2", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"),
+    *(".pgm", ".ppm"),
+    *(".heic", ".heif"),  # Pillow cannot read these, but a phone's photographs should be named, not passed over
 )
 SHORTEST_SIDE = 80  # Inception has no output for less than 75 pixels
 
@@ -90,7 +80,9 @@ def _open(image: ImageSource, name: str = "some bytes") -> Image.Image:
 def _plain(image: Image.Image) -> Image.Image:
     if image.width * image.height > MAX_PIXELS:
         raise Image.DecompressionBombError
-    image = ImageOps.exif_transpose(image)
+    image.load()
+    with suppress(Exception):  # garbled EXIF, above sound pixels
+        image = ImageOps.exif_transpose(image)
     if image.mode.startswith("I"):  # Pillow's own conversion would turn all but the darkest of 16 bits white
         return Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
     if image.mode == "F" and (values := np.asarray(image)).max() <= 1:

@@ -1,6 +1,7 @@
 """A table's cells → the names of classes."""
 
 import ast
+import json
 import re
 import unicodedata
 from collections import Counter, defaultdict
@@ -15,14 +16,20 @@ from ical_ray.errors import JobError
 # One name, a set of them, or no label.
 Label = str | tuple[str, ...] | None
 WHOLE = "none"  # the `data.label_separator` that takes each cell for one label, whatever it looks like
-_PRINTED_LIST = re.compile(r"\[.*\]|\(.*,.*\)|\{.*\}", re.DOTALL)
+_ITEM = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|-?\d++(?:\.\d*)?"""
+_PRINTED_LIST = re.compile(rf"[\[({{]\s*(?:(?:np\.\w+\((?:{_ITEM})\)|{_ITEM})[\s,]*+)*+[\])}}]")
+_STRONG_SEPARATORS = "|;,\n，、；"
+_FLAGS = ("0", "1", "0.0", "1.0", "0.", "1.", "False", "True")
 
 
 def label_in(cell: Any, data: Data, class_names: Sequence[str] | None) -> Label:
     separator = None if data.label_separator == WHOLE else data.label_separator
+    separator = {"\\n": "\n", "\\t": "\t"}.get(separator or "", separator)
     if separator and not isinstance(cell, list):
         cell = _parts(cell, separator) if isinstance(cell, str) else [cell]
     if isinstance(cell, list):
+        if len(flags := [str(item) in _FLAGS for item in cell]) > len(set(map(str, cell))) and all(flags):
+            raise JobError(f"{cell!r:.60} looks like a flag for each class. List only the classes that the row has.")
         return tuple(dict.fromkeys(name for item in cell if (name := _name(item, class_names))))
     return _name(cell, class_names)
 
@@ -32,14 +39,15 @@ def clean_name(name: str) -> str:
 
 
 def _parts(cell: str, separator: str) -> list[Any]:
-    """pandas saves a list as Python prints it, and `ical predict` as JSON."""
+    """pandas saves a list as Python or NumPy prints it, and `ical predict` as JSON."""
     if _PRINTED_LIST.fullmatch(text := cell.strip()):
-        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            if isinstance(parts := ast.literal_eval(text), list | tuple | set):
-                return sorted(parts, key=str)
-        if re.fullmatch(r"\[[^][]*\]", text):
-            cell = text[1:-1]
-    return cell.split(separator)
+        with suppress(ValueError, SyntaxError):
+            return [_unquoted(item) for item in re.findall(_ITEM, re.sub(r"np\.\w+\(", "", text))]
+    return (text[1:-1] if re.fullmatch(r"\[[^][]*\]", text) else cell).split(separator)
+
+
+def _unquoted(item: str) -> Any:
+    return (json.loads if item[0] == '"' else ast.literal_eval)(item) if item[0] in "'\"" else item
 
 
 def _name(cell: Any, class_names: Sequence[str] | None) -> str | None:
@@ -61,18 +69,19 @@ def _name(cell: Any, class_names: Sequence[str] | None) -> str | None:
     return name
 
 
-def refuse_joined_lists(places: Mapping[str, str]) -> None:
-    """`places` has each single label, and where it is first seen."""
-    printed = (name for name in places if re.fullmatch(r"\[\s*((['\"]).*\2|[\d\s,]*,[\d\s,]*)?\s*\]", name))
+def joined_list(places: Mapping[str, str]) -> str | None:
+    """A complaint about a label that looks like several. `places` has each label, and where it is first seen."""
+    printed = (name for name in places if _PRINTED_LIST.fullmatch(name) and not re.fullmatch(r".\d+.|\([^']*\)", name))
     found = [(name, ",") for name in printed] or [
-        (name, separator) for separator in "|;,/+ " for name in _joined(list(places), separator)
+        (name, separator) for separator in f"{_STRONG_SEPARATORS}/+ " for name in _joined(list(places), separator)
     ]
-    if found:
-        name, separator = found[0]
-        raise JobError(
-            f"{places[name]}: {name[:80]!r} looks like a list of labels. If a row may have several, set "
-            f"'data.label_separator={separator}'. If it is one label, set data.label_separator={WHOLE}."
-        )
+    if not found:
+        return None
+    name, separator = found[0]
+    return (
+        f"{places[name]}: {name[:80]!r} looks like a list of labels. If a row may have several, set "
+        f"'data.label_separator={repr(separator)[1:-1]}'. If it is one label, set data.label_separator={WHOLE}."
+    )
 
 
 def _joined(names: list[str], separator: str) -> list[str]:
@@ -80,7 +89,9 @@ def _joined(names: list[str], separator: str) -> list[str]:
     parts = {name: {part.strip() for part in name.split(separator)} - {""} for name in names}
     several = {name: own for name, own in parts.items() if len(own) > 1}
     alone, uses = set(names) - set(several), Counter(part for own in parts.values() for part in own)
-    if separator in "|;,":
+    if separator == "|":
+        return list(several)
+    if separator in _STRONG_SEPARATORS:
         return [name for name, own in several.items() if own & alone or all(uses[part] > 1 for part in own)]
     joined = [name for name, own in several.items() if own <= alone]
     return joined if len(joined) > 1 and len(joined) >= len(several) / 2 else []

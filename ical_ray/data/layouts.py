@@ -3,7 +3,7 @@
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from ical_ray.data.images import SUFFIXES
 from ical_ray.data.locations import Location
@@ -11,6 +11,7 @@ from ical_ray.data.tables import READERS, suffix_of
 from ical_ray.errors import some
 
 Files = Mapping[str, Location]  # by their paths below the folder
+_Paths = Mapping[tuple[str, ...], Location]  # by the parts of those
 SPLIT_NAMES = {
     **dict.fromkeys(["train", "training"], "train"),
     **dict.fromkeys(["val", "valid", "validation", "dev"], "val"),
@@ -20,11 +21,16 @@ log = logging.getLogger(__name__)
 
 
 def split_named(path: str) -> str | None:
-    """`train.csv`, `bank_train.csv`, `train-00001-of-00004.parquet` and `train/part-1.csv` are all training rows."""
-    for part in reversed(path.lower().split("/")):
-        if len(splits := {SPLIT_NAMES[word] for word in re.findall(r"[^\W\d_]+", part) if word in SPLIT_NAMES}) == 1:
+    """`bank_train.csv`, `TrainSet.csv`, `train-00001-of-00004.parquet` and `train/part-1.csv` are all training rows."""
+    for part in reversed(path.split("/")):
+        if len(splits := {SPLIT_NAMES[word] for word in _words(part) if word in SPLIT_NAMES}) == 1:
             return splits.pop()
     return None
+
+
+def _words(name: str) -> list[str]:
+    words = re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    return [word for own in words if (word := re.sub(r"(data)?(set)?$|^of$", "", own))]
 
 
 def images_in(files: Files) -> dict[str, Location]:
@@ -32,49 +38,74 @@ def images_in(files: Files) -> dict[str, Location]:
 
 
 def tables_in(files: Files) -> dict[str, Location]:
-    """A `.json` file beside tables is as a rule about them, unless it is named for a split."""
+    """A `.json` file beside tables is as a rule about them, unless it is named for a split or as they are."""
     tables = {path: file for path, file in files.items() if suffix_of(path) in READERS}
-    return {path: file for path, file in tables.items() if suffix_of(path) != ".json" or split_named(file.name)} or (
-        {} if images_in(files) else tables
-    )
+    stems = {path: re.sub(r"\d+|\..*", "", file.name) for path, file in tables.items()}
+    shards = {stem for path, stem in stems.items() if suffix_of(path) != ".json"}
+    chosen = {path: file for path, file in tables.items() if stems[path] in shards or split_named(file.name)}
+    return chosen or ({} if images_in(files) else tables)
 
 
 def tables_by_split(tables: Files) -> dict[str, list[Location]]:
+    names = {path: split_named(path) for path in tables}
+    if None in names.values() and "train" not in names.values():  # then `dev_team.csv` is a shard like `may.csv`
+        names = {path: name if _is_only_a_split(path) else None for path, name in names.items()}
     splits = defaultdict[str | None, list[Location]](list)
     for path, file in tables.items():
-        splits[split_named(path)].append(file)
+        splits[names[path]].append(file)
     if (unnamed := splits.pop(None, [])) and "train" in splits:
-        names = some([file.name for file in unnamed])
-        log.warning("Left out, as other tables there are named train, val or test and these are not: %s", names)
+        left_out = some([file.name for file in unnamed])
+        log.warning("Left out, as other tables there are named train, val or test and these are not: %s", left_out)
     return ({"train": unnamed} if unnamed else {}) | {split: own for split, own in splits.items() if split}
+
+
+def _is_only_a_split(path: str) -> bool:
+    return any(" ".join(_words(part.partition(".")[0])) in SPLIT_NAMES for part in path.split("/"))
 
 
 def class_folders(images: Files, unwrap: bool) -> dict[str, list[tuple[str | None, Location]]]:
     """By split, each image with the folder that names its class. `unwrap` looks inside a folder that is alone."""
-    paths = {tuple(path.split("/")): file for path, file in images.items()}
-    while len({parts[0] for parts in paths}) == 1 and all(len(parts) > 2 for parts in paths):
-        if not (unwrap or all(parts[1].lower() in SPLIT_NAMES for parts in paths)) or _has_splits(list(paths)):
+    paths: _Paths = {tuple(path.split("/")): file for path, file in images.items()}
+    while _is_wrapped(paths) and not _split_folders(paths):
+        if not (_split_folders(inside := _inside(paths)) or unwrap):
             break
-        paths = {parts[1:]: file for parts, file in paths.items()}
-    if not _has_splits(list(paths)):
-        paths = {("train", *parts): file for parts, file in paths.items()}
-    splits, others = defaultdict(list), list[str]()
-    for (top, *below), file in paths.items():
-        if below and top.lower() in SPLIT_NAMES:
-            splits[SPLIT_NAMES[top.lower()]].append((below[0] if below[1:] else None, file))
-        else:
-            others.append("/".join([top, *below]))
-    if others:
+        paths = inside
+    if not (tops := _split_folders(paths)):
+        return {"train": _with_classes(paths)}
+    if others := ["/".join(parts) for parts in paths if parts[0] not in tops]:
         log.warning("Left out, as they are in no train, val or test folder: %s", some(others))
+    splits, trained = defaultdict[str, list](list), set[str]()
+    for top, split in sorted(tops.items(), key=lambda item: item[1] != "train"):
+        own = _inside({parts: file for parts, file in paths.items() if parts[0] == top})
+        while _is_wrapped(own) and next(iter(own))[0] not in trained:  # as in `train/images/cat`
+            own = _inside(own)
+        trained |= {parts[0] for parts in own}
+        splits[split] += _with_classes(own)
     return dict(splits)
 
 
-def _has_splits(paths: Sequence[tuple[str, ...]]) -> bool:
-    """`train` may also be a class, beside `car` and `bus`. Its images then lie directly in it."""
-    return any(parts[0].lower() in SPLIT_NAMES and len(parts) > 2 for parts in paths) and (
-        sum(len(parts) == 2 for parts in paths if parts[0].lower() not in SPLIT_NAMES)
-        < sum(len(parts) > 2 for parts in paths if parts[0].lower() in SPLIT_NAMES)
-    )
+def _is_wrapped(paths: _Paths) -> bool:
+    return len({parts[0] for parts in paths}) == 1 and all(len(parts) > 2 for parts in paths)
+
+
+def _inside(paths: _Paths) -> _Paths:
+    return {parts[1:]: file for parts, file in paths.items()}
+
+
+def _with_classes(paths: _Paths) -> list[tuple[str | None, Location]]:
+    return [(parts[0] if parts[1:] else None, file) for parts, file in paths.items()]
+
+
+def _split_folders(paths: _Paths) -> dict[str, str]:
+    """Each one's split, or none if the top folders are classes: `train` and `toy_train` may be, beside `car`."""
+    tops = {parts[0] for parts in paths if parts[1:]}
+    named = {top: split for top in sorted(tops) if (split := split_named(top))}
+    if len(set(named.values())) < 2:
+        named = {top: split for top, split in named.items() if top.lower() in SPLIT_NAMES}
+    elif len(named) == len(tops):
+        return named
+    in_classes = sum(len(parts) > 2 for parts in paths if parts[0] in named)
+    return named if in_classes > sum(len(parts) == 2 for parts in paths if parts[0] not in named) else {}
 
 
 def holds_class_folders(files: Files) -> bool:
@@ -88,8 +119,12 @@ def holds_class_folders(files: Files) -> bool:
 
 
 def holds_annotations(files: Files) -> bool:
-    """Whether it is laid out as PASCAL VOC is. A stray XML file describes no image."""
+    """Whether it is laid out as PASCAL VOC is. A few XML files among class folders are strays."""
     notes = [path.lower().split("/") for path in files if path.lower().endswith(".xml")]
-    stems = {file.name.lower().rpartition(".")[0] for file in images_in(files).values()}
-    described = ({"annotations", "labels"} & {*parts} or parts[-1].removesuffix(".xml") in stems for parts in notes)
-    return any(described) or (not tables_in(files) and any("/JPEGImages/" in f"/{path}" for path in files))
+    if any({"annotations", "labels"} & {*parts} for parts in notes):
+        return True
+    images, stems = images_in(files), {parts[-1].removesuffix(".xml") for parts in notes}
+    described = sum(file.name.lower().rpartition(".")[0] in stems for file in images.values())
+    if described and (2 * described > len(images) or len({path.rpartition("/")[0] for path in images}) == 1):
+        return True
+    return not tables_in(files) and any("/JPEGImages/" in f"/{path}" for path in files)

@@ -142,8 +142,8 @@ def locate(uri: str | os.PathLike[str]) -> Location:
 
 
 def _is_hidden(name: str) -> bool:
-    """The last two are what macOS adds to an archive, and Excel beside an open workbook."""
-    return name.startswith((".", "__MACOSX", "~$"))
+    """The others are what macOS adds to an archive, Excel beside an open workbook, and Synology for thumbnails."""
+    return name.startswith((".", "__MACOSX", "~$", "@eaDir"))
 
 
 def _refuse_folder(error: OSError) -> None:

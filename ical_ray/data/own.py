@@ -1,34 +1,26 @@
-"""Users' own tables and class folders → a corpus."""
+"""Reads users' own tables and class folders."""
 
 import logging
-from collections import Counter
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
-
-import pyarrow as pa
+from typing import TypeVar
 
 from ical_ray.config.job import Data
 from ical_ray.data import labels, layouts
 from ical_ray.data.cells import SKIPPING, loaded_images
 from ical_ray.data.columns import Columns, header_names
-from ical_ray.data.corpus import PRESENT, SPLITS, Corpus, Modality
-from ical_ray.data.labels import Label
+from ical_ray.data.corpus import SPLITS, Corpus, Modality
 from ical_ray.data.locations import Location, locate
+from ical_ray.data.rows import Row, corpus_of, usable
 from ical_ray.data.tables import open_table
-from ical_ray.data.tables.table import Table
+from ical_ray.data.tables.table import Table, plain_name
 from ical_ray.data.texts import text_in
 from ical_ray.errors import JobError, at, some
 
 LAYOUTS = "Expected tables (CSV, TSV, JSON Lines, Parquet, Excel), a folder of images for each class, or VOC's layout."
 Part = TypeVar("Part")
 log = logging.getLogger(__name__)
-
-
-class Row(NamedTuple):
-    input: str | bytes | JobError  # the last is a bad image that is to be skipped
-    label: Label
-    place: str
 
 
 @dataclass
@@ -45,31 +37,52 @@ class OwnReader:
             found = self._splits(locate(path), key, replaced=set(paths) - {"train"})
             if not found.get(key):
                 raise JobError(f"{path} has no {'training ' * any(found.values())}rows: it is empty, or only a header.")
+            for split in (split for split, rows in found.items() if not rows):
+                log.warning("The %s split of %s has no rows, so some training rows take its place", split, path)
             splits |= found
-        splits = {split: splits[split] for split in SPLITS if split in splits}
         has_sets = any(isinstance(row.label, tuple) for rows in splits.values() for row in rows)
-        usable = {split: self._usable(rows, has_sets) for split, rows in splits.items()}
+        splits = {split: usable(splits[split], has_sets) for split in SPLITS if split in splits}
         for key, path in paths.items():
-            if not usable[key]:
+            if not splits[key]:
                 raise JobError(f"No row of {path} has both an input and a label. {LAYOUTS}")
-        return self._joined(usable, has_sets)
+        assert self.modality
+        columns = self.earlier.model_dump(include={f"{self.modality}_column", "label_column"}, exclude_none=True)
+        return corpus_of(splits, self.modality, has_sets, self.data, {f"data.{k}": name for k, name in columns.items()})
 
     def _splits(self, location: Location, key: str, replaced: set[str]) -> dict[str, list[Row]]:
         if (files := location.files()) is None:
-            return {key: list(self._of_tables([location]))}
+            return {key: list(self._of_shards([location]))}
         names_columns = self.data.text_column or self.data.image_column or self.data.label_column
-        if layouts.holds_class_folders(files) and not (names_columns and layouts.tables_in(files)):
+        tables, images = layouts.tables_in(files), layouts.images_in(files)
+        if layouts.holds_class_folders(files) and not any(
+            names_columns or self._labels_images(t) for t in tables.values()
+        ):
             if names_columns or self.modality == "text":
                 raise JobError(f"{location} holds images in folders, not a table with columns of texts or labels.")
-            self.modality, images = "image", layouts.images_in(files)
-            if strays := [path for path in files if path not in images]:
-                log.info("%s: passing over what is no image: %s", location, some(strays))
+            self.modality = "image"
+            if tables:
+                log.warning(
+                    "%s: the folders give the labels, as no image's path is in %s", location, some(list(tables))
+                )
+            _mention(location, [path for path in files if path not in images and path not in tables])
             folders = _wanted(layouts.class_folders(images, unwrap=key == "train"), location, key, replaced)
             return {split: list(self._of_folders(own, location)) for split, own in folders.items()}
-        if not (tables := layouts.tables_in(files)):
+        if not tables:
             raise JobError(f"{location} holds neither tables nor images. {LAYOUTS}")
+        _mention(location, [path for path in files if path not in images and path not in tables])
         shards = _wanted(layouts.tables_by_split(tables), location, key, replaced)
-        return {split: list(self._of_tables(own)) for split, own in shards.items()}
+        for split, own in shards.items():
+            log.info("%s: %s rows from %s", location, split, some([file.name for file in own]))
+        return {split: list(self._of_shards(own)) for split, own in shards.items()}
+
+    def _labels_images(self, file: Location) -> bool:
+        """Whether it has a column of labels, and one with paths that lead to images."""
+        try:
+            source, _ = Columns(table := self._open(file), self.data, self.earlier).labelled("image")
+            cells = next((batch.cells(source)[:10] for batch in table.batches()), [])
+        except JobError:
+            return False
+        return any(isinstance(image, bytes) for image in loaded_images(cells, file))
 
     def _of_folders(self, images: Sequence[tuple[str | None, Location]], root: Location) -> Iterator[Row]:
         for (folder, file), image in zip(images, loaded_images([file for _, file in images], root), strict=True):
@@ -78,68 +91,68 @@ class OwnReader:
             name = folder and str(Location(folder))
             yield Row(image, at(str(file), labels.label_in, name, self.data, self.data.class_names), str(file))
 
-    def _of_tables(self, files: Sequence[Location]) -> Iterator[Row]:
-        for file in files:
-            table = open_table(file, self.data, header_names(self.data, self.earlier))
-            if next(table.batches(), None):
-                yield from self._of_table(table)
+    def _open(self, file: Location) -> Table:
+        return open_table(file, self.data, header_names(self.data, self.earlier))
 
-    def _of_table(self, table: Table) -> Iterator[Row]:
+    def _of_shards(self, files: Sequence[Location]) -> Iterator[Row]:
+        first: tuple[str, str] | None = None
+        for table in map(self._open, files):
+            if not next(table.batches(), None):
+                header = set(map(plain_name, table.schema.names))
+                if table.header_may_be_a_row and not header & header_names(self.data, self.earlier):
+                    log.warning(
+                        "%s has one row, which is taken for a header. If it is none, set data.columns", table.file
+                    )
+                continue
+            chosen = self._columns(table)
+            for ours, theirs in zip(chosen, first := first or chosen, strict=True):
+                if plain_name(ours) != plain_name(theirs):
+                    raise JobError(
+                        f"{table.file} has no column {theirs!r}, which the shards before it have. Rename one."
+                    )
+            yield from self._of_table(table, *chosen)
+
+    def _columns(self, table: Table) -> tuple[str, str]:
         columns = Columns(table, self.data, self.earlier)
         self.modality = self.modality or columns.modality()
         source, label = columns.labelled(self.modality)
+        if plain_name(getattr(self.earlier, f"{self.modality}_column") or "") != plain_name(source):
+            log.info("%s: %ss in %r, labels in %r", table.file.name, self.modality, source, label)
         if not self.earlier.label_column:
             self.earlier = self.earlier.model_copy(update={f"{self.modality}_column": source, "label_column": label})
+        return source, label
+
+    def _of_table(self, table: Table, source: str, label: str) -> Iterator[Row]:
         class_names = self.data.class_names or table.class_names.get(label)
         for batch in table.batches():
-            places, cells = [table.place(number) for number in batch.numbers], batch.cells(source)
+            places, cells, names = list(map(table.place, batch.numbers)), batch.cells(source), batch.cells(label)
+            if table.header_may_be_a_row and table.unit == "line":
+                _warn_of_swallowed_rows(cells, {name.strip() for name in names} - {""}, places)
             inputs = loaded_images(cells, table.file) if self.modality == "image" else cells
-            for item, cell, place in zip(inputs, batch.cells(label), places, strict=True):
+            for item, cell, place in zip(inputs, names, places, strict=True):
                 if isinstance(item, JobError) and not self.data.skip_bad_images:
                     raise JobError(f"{place}: {item} {SKIPPING}")
                 item = at(place, text_in, item) if self.modality == "text" else item
                 yield Row(item, at(place, labels.label_in, cell, self.data, class_names), place)
 
-    def _usable(self, rows: list[Row], has_sets: bool) -> list[Row]:
-        def count(places: list[str], what: str) -> None:
-            if places:
-                log.warning("%s of %s rows %s: %s", f"{len(places):,}", f"{len(rows):,}", what, some(places, "; "))
 
-        bad = [row for row in rows if isinstance(row.input, JobError)]
-        count([row.place for row in bad], "are left out, as their images cannot be read")
-        good = [row for row in rows if not isinstance(row.input, JobError)]
-        bare = [row.place for row in good if not row.label]
-        count(
-            bare,
-            "have no label, and count as having none of the classes" if has_sets else "have no label, and are left out",
-        )
-        good = [row for row in good if row.label or has_sets]
-        count([row.place for row in good if not row.input], "have an empty text")
-        return good
+def _warn_of_swallowed_rows(texts: Sequence[str], names: set[str], places: Sequence[str]) -> None:
+    """A text that starts with a quotation mark and a later one that ends with one make valid CSV of a single row."""
+    for text, place in zip(texts, places, strict=True):
+        if len(lines := [re.split("[,;\t|]", line) for line in text.splitlines() if line]) > 1:
+            labelled = sum(len(cells) > 1 and not names.isdisjoint(cells) for cells in lines)
+            if labelled >= len(lines) - 1:
+                log.warning(
+                    "%s: a quotation mark opens here, and takes in %d lines that look like rows. "
+                    "Close it, or set data.quoted=false if such marks are plain text",
+                    place,
+                    len(lines),
+                )
 
-    def _joined(self, splits: Mapping[str, list[Row]], has_sets: bool) -> Corpus:
-        assert self.modality
-        rows, counts, places = [row for own in splits.values() for row in own], Counter[str](), dict[str, str]()
-        for row in rows:
-            for name in _names(row.label):
-                counts[name] += 1
-                places.setdefault(name, row.place)
-        if not has_sets and self.data.label_separator != labels.WHOLE and self.earlier.label_column:
-            labels.refuse_joined_lists(places)
-        classes = labels.one_spelling(counts, places, self.data.similar_labels)
-        columns = self.earlier.model_dump(include={f"{self.modality}_column", "label_column"}, exclude_none=True)
-        settings = {
-            "places": pa.array([row.place for row in rows], pa.large_string()),
-            "inferred_keys": {f"data.{key}": name for key, name in columns.items()},
-        }
 
-        def named(label: Label) -> object:
-            return {classes[name]: PRESENT for name in _names(label)} if has_sets else classes[str(label)]
-
-        parts: dict = {
-            split: ([row.input for row in own], [named(row.label) for row in own]) for split, own in splits.items()
-        }
-        return (Corpus.of_sets if has_sets else Corpus.of)(self.modality, parts, **settings)
+def _mention(location: Location, strays: list[str]) -> None:
+    if strays:
+        log.info("%s: passing over %s", location, some(strays))
 
 
 def _wanted(splits: dict[str, Part], location: Location, key: str, replaced: set[str]) -> dict[str, Part]:
@@ -148,12 +161,5 @@ def _wanted(splits: dict[str, Part], location: Location, key: str, replaced: set
         return {key: next(iter(splits.values()))}
     if key not in splits:
         raise JobError(f"{location} holds the splits {' and '.join(splits)}, and no {key}. Name one of them instead.")
-    return {
-        split: splits[split]
-        for split in SPLITS
-        if split in splits and (split == key or (key == "train" and split not in replaced))
-    }
-
-
-def _names(label: Label) -> tuple[str, ...]:
-    return (label,) if isinstance(label, str) else label or ()
+    taken = set(SPLITS) - replaced if key == "train" else {key}
+    return {split: splits[split] for split in SPLITS if split in splits and split in taken}

@@ -111,7 +111,8 @@ def _check_two_classes(corpus: Corpus) -> None:
         raise JobError(f"The labels name {named}, and a classifier needs two.")
     if len(corpus.classes) < 2:
         raise JobError(
-            f"Every row has the label {corpus.classes[0]!r}, and a classifier needs two. Check data.label_column."
+            f"Every row has the label {corpus.classes[0]!r}, and a classifier needs two. "
+            "Check data.label_column, or that the class folders lie right in data.path."
         )
 
 

@@ -18,6 +18,8 @@ _EXCELS_HINT = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
 
 
 def open_delimited(file: Location, data: Data, names: set[str]) -> Table:
+    if file.name.lower().endswith((".zip", ".tar", ".tgz", ".tar.gz", ".7z", ".rar", ".bz2", ".xz", ".zst")):
+        raise JobError(f"{file} is an archive. Unpack it, and name what it held.")
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
     start = list(islice(lines_of(file, data.encoding), SAMPLE_ROWS))
     hint = _EXCELS_HINT.fullmatch(start[0]) if start else None
@@ -50,8 +52,8 @@ def _records(lines: Iterable[str], delimiter: str, quoted: bool, strict: bool, s
         is_long = "field limit" in str(error)
         cause = f"a cell has over {MAX_CELL_CHARACTERS:,} characters, the limit, or " * is_long
         raise csv.Error(
-            f"line {number}: {cause}a quotation mark is not closed where its cell ends. Close it, and double any mark "
-            "inside a quoted cell. If such marks are plain text, set data.quoted=false."
+            f"line {number}: {cause}a quotation mark is not closed right where its cell ends. Close it, and double "
+            "any mark inside a quoted cell. If such marks are plain text, set data.quoted=false."
         ) from None
 
 
@@ -76,4 +78,5 @@ def _fit(lines: list[str], delimiter: str, data: Data, names: set[str]) -> tuple
 def _is_spaced(sample: list[Record], names: set[str]) -> bool:
     """Whether a space follows each separator, as in `text, label`."""
     cells = sample[find_header(sample, names)].cells[1:] if sample else []
-    return bool(cells) and all(cell.startswith(" ") for cell in cells)
+    opens_a_quote = any(cell.startswith(' "') for record in sample for cell in record.cells[1:])
+    return opens_a_quote or (bool(cells) and all(cell.startswith(" ") for cell in cells))

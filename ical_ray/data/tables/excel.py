@@ -16,6 +16,7 @@ def open_excel(file: Location, data: Data, names: set[str]) -> Table:
     samples = {name: sample for name, records in sheets.items() if (sample := sample_of(records))}
     known = {name: sample[find_header(sample, names)].known(names) for name, sample in samples.items()}
     best = [name for name in known if known[name] == max(known.values())]
+    best += [name for name in known if known[name] and len(samples[name]) > len(samples[best[0]]) and name not in best]
     if len(best) > 1:
         raise JobError(f"Cannot tell which sheet of {file} holds the data: {', '.join(best)}. Set data.sheet.")
     return grid_table(file, lambda: iter(sheets[best[0]] if best else []), data.columns, names, "row")

@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
+from operator import eq
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -40,7 +41,9 @@ def find_header(sample: Sequence[Record], names: set[str]) -> int:
         place = next((place for place, record in enumerate(top) if record.filled > 1), 0)
     for later, record in enumerate(top[place + 1 :], place + 1):
         known, best = record.known(names), top[place].known(names)
-        if known > best and (known > 1 or all(above.filled < record.filled for above in top[:later])):
+        is_wider = all(above.filled < record.filled for above in top[:later])
+        follows_a_title = later == 1 and record.number > top[0].number + 1  # and the blank line under that
+        if (known and is_wider and known >= best) or (known > best and (known > 1 or follows_a_title)):
             place = later
     return place
 
@@ -51,10 +54,14 @@ def grid_table(
     if not (sample := sample_of(records())):
         return empty_table(file)
     place = -1 if columns else find_header(sample, names)
-    header = Record(0, columns) if columns else sample[place]
+    if columns and (
+        sample[0].known(names) > 1 or any(map(eq, map(plain_name, columns), map(plain_name, sample[0].cells)))
+    ):
+        place = 0  # it has a header after all, whose names these replace
+    header = Record(sample[place].number if place >= 0 else 0, columns or sample[place].cells)
     if place > 0:
         log.info("%s: the header is in %s %d, and what is above it is passed over", file, unit, header.number)
-    schema = pa.schema([(name, pa.large_string()) for name in _column_names(file, header.cells)])
+    schema = pa.schema([(name, pa.large_string()) for name in _column_names(file, header.cells, names)])
     width, widths = len(schema), _widths(header, sample[place + 1 :])
 
     def under_the_header() -> Iterator[Record]:
@@ -81,13 +88,15 @@ def grid_table(
     return Table(file, schema, batches, unit, header_may_be_a_row=not columns)
 
 
-def _column_names(file: Location, cells: list[str]) -> list[str]:
+def _column_names(file: Location, cells: list[str], known: set[str]) -> list[str]:
+    """A name may stand twice only if no one will ask for it."""
     names = [cell.strip() for cell in cells]
-    if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
+    if repeated := [name for name, count in Counter(names).items() if count > 1 and plain_name(name) in known]:
         raise JobError(
             f"{file} has two columns named {repeated[0][:60]!r}. Rename one. If it has no header, set data.columns."
         )
-    return [name or ("" if "" not in names[:place] else f"Unnamed: {place}") for place, name in enumerate(names)]
+    firsts = {name: place for place, name in reversed(list(enumerate(names)))}
+    return [name if firsts[name] == place else f"{name or 'Unnamed'}: {place}" for place, name in enumerate(names)]
 
 
 def _widths(header: Record, rows: Sequence[Record]) -> set[int]:

@@ -33,6 +33,8 @@ def open_json_lines(file: Location, data: Data, names: set[str]) -> Table:
         for number, size, row in parsed:
             if not isinstance(row, dict):
                 raise JobError(f'{file}, {unit} {number} is no JSON object. Expected {{"text": …, "label": …}}.')
+            if number == 1 and row and all(isinstance(cell, dict) and "0" in cell for cell in row.values()):
+                raise JobError(f'{file} holds columns, not rows. From pandas, save it with orient="records".')
             if row:
                 yield number, size, row
 

@@ -24,6 +24,8 @@ def lines_of(file: Location, encoding: str | None) -> Iterator[str]:
                 if found := _UNDECODED.search(line):
                     cause = "a NUL byte, which is no text" if found[0] == "\0" else f"bytes that are not {name} text"
                     raise JobError(f"{file}, line {number} holds {cause}. {remedy}")
+                if number == 1 and line.startswith("ï»¿"):
+                    raise JobError(f"{file} is marked as UTF-8, not {name}. Leave data.encoding out.")
                 yield line.lstrip("\ufeff")  # joined files have one at each start
         except UnicodeError:
             raise JobError(f"{file} is not {name} text, from line {number + 1} on. {remedy}") from None

@@ -42,7 +42,9 @@ def empty_table(file: Location) -> Table:
 
 
 def values_of(column: pa.ChunkedArray) -> list[Any]:
-    """A column of mixed types holds each cell as JSON."""
+    """A column of mixed types holds each cell as JSON. Times become text, as Python's own have a narrower range."""
+    if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type) or pa.types.is_time(column.type):
+        column = column.cast(pa.string())
     cells = column.to_pylist()
     return [cell and json.loads(cell) for cell in cells] if isinstance(column.type, pa.JsonType) else cells
 
