@@ -6,6 +6,7 @@ A factory travels as the text of its files, so that a worker or another machine 
 import ast
 import hashlib
 import importlib
+import inspect
 import json
 import re
 import sys
@@ -26,6 +27,8 @@ NAME = re.compile(r"py:(\w+(?:\.\w+)*):(\w+)")
 # Python files, by their paths below a folder on `sys.path`.
 Code = Mapping[str, str]
 _unpacked: dict[str, tempfile.TemporaryDirectory[str]] = {}
+# For each of the user's files that a factory was last imported with: its text then, and its module's spec.
+_imported: dict[str, tuple[str, object]] = {}
 
 
 def is_own(name: str) -> bool:
@@ -40,7 +43,7 @@ def factory_called(name: str) -> Callable[..., Any]:
     if "" not in sys.path:  # the current folder, which `python -m` searches and a console script does not
         sys.path.append("")
     importlib.invalidate_caches()
-    with blamed_on(name):
+    with blamed_on(name), _as_on_disk(code_of(name)):
         try:
             module = importlib.import_module(match[1])
         except ModuleNotFoundError as error:
@@ -51,7 +54,34 @@ def factory_called(name: str) -> Callable[..., Any]:
         own = [key for key, value in vars(module).items() if getattr(value, "__module__", None) == module.__name__]
         where = getattr(module, "__file__", None) or match[1]
         raise JobError(f"{name}: {where} has no function or class {match[2]}. {suggestion(match[2], own)}")
+    with blamed_on(name):
+        inspect.signature(factory)
     return factory
+
+
+def built_by(name: str, first: Any, args: Mapping[str, Any]) -> Any:
+    """What the factory makes. A job holds only lists, so an argument whose default is a tuple is made one again."""
+    parameters = inspect.signature(factory := factory_called(name)).parameters
+    tuples = {key for key, own in parameters.items() if isinstance(own.default, tuple)}
+    with blamed_on(name):
+        return factory(first, **{k: tuple(v) if k in tuples and isinstance(v, list) else v for k, v in args.items()})
+
+
+@contextmanager
+def _as_on_disk(code: Code) -> Iterator[None]:
+    """In a notebook, a module may have been imported before its file was last edited."""
+
+    def spec_of(path: str) -> object:
+        return getattr(sys.modules.get(_module_of(path)), "__spec__", None)
+
+    def is_current(path: str) -> bool:
+        text, spec = _imported.get(path, (None, None))
+        return text == code[path] and (spec is None or spec is spec_of(path))  # a reload makes another
+
+    if not all(map(is_current, code)):
+        _forget({_module_of(path).partition(".")[0] for path in code})
+    yield
+    _imported.update({path: (text, spec_of(path)) for path, text in code.items()})
 
 
 @contextmanager
@@ -97,8 +127,8 @@ def fingerprint_of(code: Code) -> str | None:
 
 def make_importable(code: Code) -> None:
     """Where this process already finds the same files, they are used in place, with whatever lies beside them."""
-    modules = {path: path.removesuffix(".py").removesuffix("/__init__").replace("/", ".") for path in code}
-    found = {path: file for module in modules.values() for path, file in _files_of(module)}
+    modules = list(map(_module_of, code))
+    found = {path: file for module in modules for path, file in _files_of(module)}
     if all(path in found and decode_source(found[path].read_bytes()) == text for path, text in code.items()):
         return
     if (key := str(fingerprint_of(code))) not in _unpacked:
@@ -110,7 +140,7 @@ def make_importable(code: Code) -> None:
             file.write_text(text, encoding="utf-8")
         _unpacked[key] = folder
     sys.path[:] = [_unpacked[key].name, *(entry for entry in sys.path if entry != _unpacked[key].name)]
-    _forget({module.partition(".")[0] for module in modules.values()})
+    _forget({module.partition(".")[0] for module in modules})
 
 
 def use_own_files() -> None:
@@ -119,6 +149,10 @@ def use_own_files() -> None:
         if folder.name in sys.path:
             sys.path.remove(folder.name)
             _forget({entry.stem for entry in Path(folder.name).iterdir()})
+
+
+def _module_of(path: str) -> str:
+    return path.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
 
 
 def _forget(packages: set[str]) -> None:

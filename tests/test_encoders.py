@@ -43,8 +43,15 @@ def test_users_own_data_gets_a_frozen_encoder(given, modality, model, frozen):
     assert (job.model.name, job.model.freeze) == (model, frozen)
 
 
-@pytest.mark.parametrize("kind", ["bert", "roberta", "t5", "gpt2"])
-@pytest.mark.parametrize("pooling", ["mean", "first"])
+def test_the_first_token_of_a_causal_model_is_refused(job, tmp_path):
+    job |= {"model.name": f"hf:{write_encoder(tmp_path / 'gpt2', 'gpt2')}", "model.args.pooling": "first"}
+    with pytest.raises(JobError, match="sees nothing of the rest"):
+        make_plan(given_keys(job))
+
+
+@pytest.mark.parametrize(
+    ("kind", "pooling"), [("bert", "first"), *((kind, "mean") for kind in ("bert", "roberta", "t5", "gpt2"))]
+)
 def test_features_are_the_librarys_own_pooled(job, tmp_path, kind, pooling):
     from transformers import AutoModel, AutoTokenizer
 

@@ -1,5 +1,6 @@
 """`py:` backbones and losses."""
 
+import importlib
 import shutil
 import sys
 from pathlib import Path
@@ -33,9 +34,9 @@ def mean_loss(setting): return lambda outputs, labels: F.cross_entropy(outputs.l
 def no_gradient(setting): return lambda outputs, labels: labels.float()
 
 class Learnt(nn.Module):
-    def __init__(self, setting, **unused):
+    def __init__(self, setting, rows=(1,), **unused):
         super().__init__()
-        self.bias = nn.Parameter(torch.randn(setting.classes))
+        self.bias = nn.Parameter(torch.randn(rows + (setting.classes,)))
     def forward(self, outputs, labels):
         return F.cross_entropy(outputs.logits + self.bias, labels, reduction="none")
 """
@@ -90,6 +91,15 @@ def test_a_run_carries_its_models_code_and_runs_it_only_when_trusted(job, tmp_pa
         make_plan(given_keys(job | {"model.name": "py:mine.nets:net"}))
 
 
+def test_a_module_that_was_imported_before_an_edit_is_not_used(job):
+    run = train_locally(job | {"model.name": "py:mine.nets:net", "train.epochs": 1})
+    expected = ical_ray.load(run.folder.local, trust_code=True).logits("login")
+    Path("mine/nets.py").write_text(MINE.replace("nn.ReLU", "nn.Sigmoid"))
+    importlib.reload(sys.modules["mine.nets"])
+    Path("mine/nets.py").write_text(MINE)
+    assert np.array_equal(ical_ray.load(run.folder.local, trust_code=True).logits("login"), expected)
+
+
 def test_an_own_loss_leaves_a_model_that_needs_no_trust_and_its_weights_follow_the_seed(job):
     job |= {"loss.name": "py:mine.nets:Learnt", "loss.args.anything": [1], "model.args.dim": 8, "train.epochs": 1}
     first, second = (train_locally(job | {"name": name}) for name in "ab")
@@ -135,6 +145,7 @@ def test_in_a_comparison_its_arguments_reach_only_the_loss_that_takes_them(ticke
         ({"model.name": "py:mine.nets:no_module"}, "should give a torch.nn.Module, and gives int"),
         ({"model.name": "py:mine.nets:wrong_shape"}, r"For 3 rows it gives \(3, 40, 4\)"),
         ({"loss.name": "py:mine.nets:mean_loss"}, "each row's loss.*reduction='none'"),
+        ({"loss.name": "py:builtins:dict"}, "no signature"),
         ({"loss.name": "py:mine.nets:no_gradient"}, "without a gradient"),
     ],
 )

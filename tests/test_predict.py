@@ -95,6 +95,12 @@ def test_every_format_holds_the_same_answers(finished_run, tmp_path):
     assert ical_ray.predict(finished_run, source, top_k=9)["top_labels"][0].as_py()[:2] == first["top_labels"]
 
 
+def test_an_empty_last_text_is_a_row_and_numbers_stay_as_they_are(finished_run, tmp_path):
+    texts = ["", "-1,234.50", "-5%", "-5%+A1", ""]
+    rows = csv_rows(ical("predict", finished_run, write_csv(tmp_path / "new.csv", zip(["text", *texts]))).stdout_bytes)
+    assert [row["text"] for row in rows] == ["", "-1,234.50", "-5%", "'-5%+A1", ""]
+
+
 def test_a_header_alone_gives_a_header(finished_run, tmp_path):
     source = write_csv(tmp_path / "new.csv", [("text",)])
     assert ical("predict", finished_run, source).stdout.split() == ["text,prediction,confidence"]

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 import tempfile
 from contextlib import suppress
 from pathlib import Path
@@ -99,7 +100,7 @@ def test_a_written_cell_is_never_a_formula_and_loses_nothing(cells):
     _, *written = csv.reader(io.StringIO(file.getvalue().decode(), newline=""))
     for cell, (own,) in zip(cells, written, strict=True):
         assert own in (cell, f"'{cell}")
-        assert not own.lstrip().startswith(tuple("=+-@")) or np.isfinite(float(own.replace(",", ".")))
+        assert not own.lstrip().startswith(tuple("=+-@")) or re.fullmatch(r" *[+-][\d.,]+ *", own)
 
 
 @seeded

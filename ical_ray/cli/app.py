@@ -2,6 +2,7 @@
 
 import json
 import logging
+import signal
 import sys
 import warnings
 from collections.abc import Callable, Iterator
@@ -184,4 +185,5 @@ def _print(result: dict[str, Any], as_json: bool, for_people: Callable[[dict[str
 
 def main() -> None:
     warnings.filterwarnings("ignore", "Image size .* exceeds limit")  # Pillow's, which is lower than ours
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that half-written files are cleared away
     app(prog_name="ical")

@@ -13,22 +13,20 @@ from typing import IO, Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ical_ray.data.tables import READERS
 from ical_ray.data.tables.table import values_of
 from ical_ray.errors import JobError
 
 Writer = Callable[[Iterable[pa.Table], pa.Schema, IO[bytes]], None]
 ROW_GROUP_BYTES = 2**24
 _FORMULA = re.compile(r"[\s\x00-\x1f\ufeff]*[=+\-@＝＋－＠]|[\t\r]")
-_NUMBER = re.compile(r" *[+-]?([0-9]+([.,][0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)? *")
+_NUMBER = re.compile(r" *[+-]?\.?[0-9][0-9.,]*([eE][+-]?[0-9]+|%)? *")
 
 
 def writer_for(name: str) -> Writer:
-    """CSV, unless the name promises something else."""
     suffix = PurePosixPath(name.lower()).suffix
-    if suffix not in WRITERS and suffix in (*READERS, ".gz", ".zip"):
+    if suffix not in WRITERS:
         raise JobError(f"--output: {suffix} files cannot be written. End the name in .csv, .tsv, .jsonl or .parquet.")
-    return WRITERS.get(suffix, write_csv)
+    return WRITERS[suffix]
 
 
 def write_csv(tables: Iterable[pa.Table], schema: pa.Schema, file: IO[bytes], delimiter: str = ",") -> None:
@@ -83,7 +81,7 @@ def _inert(cell: object) -> object:
 
 
 WRITERS: dict[str, Writer] = {
-    ".csv": write_csv,
+    **dict.fromkeys([".csv", ".txt", ""], write_csv),
     ".tsv": partial(write_csv, delimiter="\t"),
     **dict.fromkeys([".jsonl", ".ndjson"], write_json_lines),
     **dict.fromkeys([".parquet", ".pq"], write_parquet),

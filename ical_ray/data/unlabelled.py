@@ -17,7 +17,7 @@ from ical_ray.data.locations import Location
 from ical_ray.data.tables import open_table
 from ical_ray.data.tables.table import Batch, Table
 from ical_ray.data.texts import text_in
-from ical_ray.errors import JobError, at
+from ical_ray.errors import JobError, at, some
 
 BLOCK_ROWS = {"text": 512, "image": 32}
 log = logging.getLogger(__name__)
@@ -47,6 +47,8 @@ class Unlabelled:
         else:
             wanted = f"image file ({', '.join(SUFFIXES)}) and no table" if modality == "image" else "table of texts"
             raise JobError(f"{location} holds no {wanted}.")
+        if others := {column for _, column in self.tables} - {modality, getattr(trained_on, f"{modality}_column")}:
+            log.info("Reading the %ss in %s", modality, some([repr(column) for column in sorted(others)]))
         self.sources = self.files or [table.file for table, _ in self.tables]
         if not self.tables:
             raise JobError(f"{location} is empty. Expected a header and rows.")

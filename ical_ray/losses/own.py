@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ical_ray.errors import JobError
-from ical_ray.factories import blamed_on, factory_called
+from ical_ray.factories import blamed_on, built_by
 from ical_ray.losses.base import Loss, Outputs, Setting
 
 
@@ -18,8 +18,7 @@ class OwnLoss(Loss):
 
     def __init__(self, setting: Setting, /, **args: Any) -> None:
         super().__init__(setting)
-        with blamed_on(self.name):
-            self.own = factory_called(self.name)(setting, **args)
+        self.own = built_by(self.name, setting, args)
 
     def forward(self, outputs: Outputs, labels: Tensor) -> Tensor:
         return self.own(outputs, labels)

@@ -34,6 +34,12 @@ class Encoder(Backbone):
             network = AutoModel.from_config(AutoConfig.for_model(**own), dtype=torch.float32, trust_remote_code=False)
         self.network, self.pooling = _encoding_part(network), pooling
         self.width = network.config.hidden_size
+        if pooling == "first":
+            with torch.no_grad():
+                one, other = (self.eval().pooled(torch.tensor([[2, second]])) for second in (3, 4))
+            if torch.equal(one, other):
+                raise ValueError("its first token sees nothing of the rest of a text. Leave model.args.pooling out.")
+            self.train()
 
     def forward(self, tokens: Tensor) -> Tensor:
         lengths, order = (tokens >= 0).sum(dim=1).clamp(min=1).sort(descending=True, stable=True)

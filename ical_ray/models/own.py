@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from ical_ray.errors import JobError
-from ical_ray.factories import blamed_on, factory_called
+from ical_ray.factories import blamed_on, built_by
 from ical_ray.models.classifier import Backbone
 from ical_ray.models.pixels import Pixels, Standardise
 from ical_ray.models.reserved import UNKNOWN
@@ -21,8 +21,7 @@ class OwnBackbone(Backbone):
     def __init__(self, name: str, inputs: Words | Pixels, /, **args: Any) -> None:
         super().__init__()
         self.standardise = Standardise(inputs) if isinstance(inputs, Pixels) else None
-        with blamed_on(name):
-            self.network = factory_called(name)(inputs, **args)
+        self.network = built_by(name, inputs, args)
         if not isinstance(self.network, nn.Module):
             raise JobError(f"{name} should give a torch.nn.Module, and gives {type(self.network).__name__}.")
         shape = (inputs.height, inputs.width, inputs.channels) if isinstance(inputs, Pixels) else (inputs.length,)

@@ -70,7 +70,10 @@ def grid_table(
             number, cells = record
             if number <= header.number or (width > 1 and cells == header.cells):  # as where files were joined
                 continue
-            if not "".join(cells).strip():
+            if not "".join(cells).strip() and (width, cells) != (
+                1,
+                [""],
+            ):  # that is `""`, an empty cell in so many words
                 # Under a header of one column, a blank line between rows is a row with an empty cell.
                 blanks += [Record(number, [""])] * (width == 1)
                 continue

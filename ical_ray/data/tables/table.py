@@ -45,6 +45,8 @@ def values_of(column: pa.ChunkedArray) -> list[Any]:
     """A column of mixed types holds each cell as JSON. Times become text, as Python's own have a narrower range."""
     if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type) or pa.types.is_time(column.type):
         column = column.cast(pa.string())
+    elif pa.types.is_float32(column.type):  # so that 0.1 stays 0.1
+        column = column.cast(pa.string()).cast(pa.float64())
     cells = column.to_pylist()
     return [cell and json.loads(cell) for cell in cells] if isinstance(column.type, pa.JsonType) else cells
 
