@@ -44,7 +44,7 @@ def test_data_with_test_rows_gets_five_seeds_on_them_and_folds_leave_them_out(ti
 
 def test_a_repeated_text_stays_in_one_fold(tmp_path):
     table = write_csv(tmp_path / "t.csv", [("text", "label"), *((f"t{row % 40}", row % 2) for row in range(120))])
-    (cell,) = cells({"data.path": table})
+    (cell,) = cells({"data.path": table}, "model.name=cnn-rand")
     hashes = cell.arms[0].plan.corpus.hashes
     assert not any(np.isin(hashes[split.test], hashes[split.train]).any() for split in cell.arms[0].splits)
 
@@ -85,7 +85,7 @@ def test_a_swept_name_is_the_model_that_is_trained_and_an_override_changes_one(t
 
 
 def test_a_swept_name_is_the_data_set_that_is_read(tickets):
-    sets = {"digits": {"compare.seeds": 2}, "mine": {"data.path": tickets["data.path"]}}
+    sets = {"digits": {"compare.seeds": 2}, "mine": {"data.path": tickets["data.path"], "model.name": "cnn-rand"}}
     found = cells({"data.name": "trec", "compare.data": sets})
     assert [(cell.arms[0].plan.job.data.name, cell.seeds) for cell in found] == [("digits", 2), (None, 1)]
 
@@ -101,7 +101,7 @@ def test_rows_pair_across_columns_of_one_table_but_not_across_files_with_the_sam
         rows = ((f"{name} {row}", f"clean {name} {row}", row % 2) for row in range(60))
         return write_csv(tmp_path / f"{name}.csv", [("text", "clean", "label"), *rows])
 
-    job = {"data.path": table("a"), "data.test_path": table("b"), "data.text_column": "text"}
+    job = {"data.path": table("a"), "data.test_path": table("b"), "data.text_column": "text", "model.name": "cnn-rand"}
     (cell,) = cells(job, "compare.arms={a: {}, b: {data.text_column: clean}}")
     assert cell.arms[0].splits is cell.arms[1].splits
     with pytest.raises(JobError, match="cannot be paired"):

@@ -77,13 +77,14 @@ def test_two_ray_workers_give_the_result_of_one_process(cluster, tickets, storag
     result, alone = ical_ray.train(keys, ["scaling.workers=2"]), train_locally(keys)
 
     assert (result["metrics"]["val_rows"], result["metrics"]["test_rows"]) == (21, 30)
-    assert (result["report"], result["model_uri"]) == (f"{result['run_dir']}/report.html", None)
+    assert result["report"] == f"{result['run_dir']}/report.html"
     assert 0 < result["vector_coverage"]["tokens"] < 0.5
     run = Run.open_finished(result["run_dir"])
     np.testing.assert_allclose(run.predictions("val")[0], alone.predictions("val")[0], atol=1e-4)
     assert [r["loss"] for r in run.history()] == pytest.approx([r["loss"] for r in alone.history()], rel=1e-4)
     tracked = MlflowClient(result["tracking_uri"]).get_run(result["run_id"]).data
     assert tracked.metrics["test_accuracy"] == result["metrics"]["test_accuracy"]
+    assert tracked.tags["ical.model_uri"] == result["model_uri"]
 
 
 def test_an_interrupted_run_resumes_by_name_on_other_workers(cluster, tickets, storage):
@@ -140,7 +141,8 @@ def test_ray_data_prepares_many_blocks_in_order_and_only_once(cluster, tmp_path,
     caplog.set_level(logging.INFO, "ical_ray")
 
     def times_prepared(max_tokens):
-        draft = Drafter().draft(resolve({"data.max_tokens": max_tokens}, "text"), corpus, None)
+        job = resolve({"model.name": "cnn-rand", "data.max_tokens": max_tokens}, "text")
+        draft = Drafter().draft(job, corpus, None)
         prepared = Preparer(Folder(str(tmp_path))).prepare(corpus, draft)
         words = np.array(["", "?", *prepared.lexicon])[prepared.inputs]
         assert [" ".join(row).strip() for row in words] == corpus.inputs.to_pylist()

@@ -27,7 +27,8 @@ def reported(keys):
 def noisy_texts(folder, classes):
     """Neighbouring classes share their words, so that some rows are always misclassified."""
     rng, names = random.Random(0), [*NAMES, *(f"class {number}" for number in range(5, classes))][:classes]
-    keys = {"storage": folder, "train.epochs": 5, "model.args.dim": 16, "model.args.maps": 16, "data.max_tokens": 12}
+    model = {"model.name": "cnn-rand", "model.args.dim": 16, "model.args.maps": 16}
+    keys = model | {"storage": folder, "train.epochs": 5, "data.max_tokens": 12}
     for key, rows in ("path", max(4 * classes, 200)), ("val_path", classes + 40), ("test_path", 2 * classes + 40):
         table = [
             (f"w{(row + rng.randrange(2)) % classes} <b>{key}{row}</b> &amp;", names[row % classes])

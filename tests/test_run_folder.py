@@ -27,7 +27,7 @@ def test_each_backbone_learns_and_its_saved_model_gives_the_stored_scores(ticket
 def test_a_moved_run_folder_predicts_and_evaluates_as_before_without_its_data(tmp_path):
     (here := tmp_path / "here").mkdir()
     keys = {"data.path": write_tickets(here / "t.csv", 90), "storage": here, "name": "run", "train.epochs": 2}
-    run = train_locally(keys)
+    run = train_locally(keys | {"model.name": "cnn-rand"})
     before, metrics = ical_ray.load(here / "run").predict(TEXTS), run.result()["metrics"]
     moved = shutil.move(here / "run", tmp_path / "elsewhere é")
     shutil.rmtree(here)

@@ -41,7 +41,8 @@ def test_the_control_the_default_lambda_and_each_margin_come_before_the_sampler(
 
 @pytest.mark.parametrize("file", ["lambda_vs_margin.yaml", "text.yaml"])
 def test_the_jobs_lambda_does_not_reach_the_control(file, tickets):
-    found = search(SPACES / file, "data.name=", f"data.path={tickets['data.path']}", "loss.lambda=7")
+    own = "data.name=", f"data.path={tickets['data.path']}", "model.name=cnn-rand"
+    found = search(SPACES / file, *own, "loss.lambda=7")
     assert [plan.job.loss.ical_lambda for plan in found.plans[:2]] == [0, 7]
     assert not any(plan.job.loss.ical_lambda for plan in found.plans if plan.job.loss.name != "ical")
 

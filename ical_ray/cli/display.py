@@ -53,6 +53,7 @@ class Display(logging.Handler):
 
     def __enter__(self) -> Self:
         self.logger.addHandler(self)
+        self.level_before = self.logger.level
         self.logger.setLevel(logging.INFO)
         if self.console.is_terminal:
             self.live.start()
@@ -61,6 +62,7 @@ class Display(logging.Handler):
     def __exit__(self, *exception: object) -> None:
         self.live.stop()
         self.logger.removeHandler(self)
+        self.logger.setLevel(self.level_before)
 
     def emit(self, record: logging.LogRecord) -> None:
         warns = record.levelno >= logging.WARNING
