@@ -49,11 +49,11 @@ class Display(logging.Handler):
             Spinner("dots"), console=self.console, transient=True, redirect_stdout=False, redirect_stderr=False
         )
         self.logger = logging.getLogger("ical_ray")
+        self.level_before = self.logger.level
         self.epoch_said, self.said_at = 0, time.monotonic()
 
     def __enter__(self) -> Self:
         self.logger.addHandler(self)
-        self.level_before = self.logger.level
         self.logger.setLevel(logging.INFO)
         if self.console.is_terminal:
             self.live.start()

@@ -80,7 +80,7 @@ def joined_list(places: Mapping[str, str]) -> str | None:
     name, separator = found[0]
     return (
         f"{places[name]}: {name[:80]!r} looks like a list of labels. If a row may have several, set "
-        f"'data.label_separator={repr(separator)[1:-1]}'. If it is one label, set data.label_separator={WHOLE}."
+        f"'data.label_separator={repr(separator)[1:-1]}'."
     )
 
 

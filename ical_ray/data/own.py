@@ -54,9 +54,10 @@ class OwnReader:
             return {key: list(self._of_shards([location]))}
         names_columns = self.data.text_column or self.data.image_column or self.data.label_column
         tables, images = layouts.tables_in(files), layouts.images_in(files)
-        if layouts.holds_class_folders(files) and not any(
-            names_columns or self._labels_images(t) for t in tables.values()
-        ):
+        if strays := [path for path in files if path not in images and path not in tables]:
+            log.info("%s: passing over %s", location, some(strays))
+        gives_labels = (names_columns or self._labels_images(table) for table in tables.values())
+        if layouts.holds_class_folders(files) and not any(gives_labels):
             if names_columns or self.modality == "text":
                 raise JobError(f"{location} holds images in folders, not a table with columns of texts or labels.")
             self.modality = "image"
@@ -64,12 +65,10 @@ class OwnReader:
                 log.warning(
                     "%s: the folders give the labels, as no image's path is in %s", location, some(list(tables))
                 )
-            _mention(location, [path for path in files if path not in images and path not in tables])
             folders = _wanted(layouts.class_folders(images, unwrap=key == "train"), location, key, replaced)
             return {split: list(self._of_folders(own, location)) for split, own in folders.items()}
         if not tables:
             raise JobError(f"{location} holds neither tables nor images. {LAYOUTS}")
-        _mention(location, [path for path in files if path not in images and path not in tables])
         shards = _wanted(layouts.tables_by_split(tables), location, key, replaced)
         for split, own in shards.items():
             log.info("%s: %s rows from %s", location, split, some([file.name for file in own]))
@@ -148,11 +147,6 @@ def _warn_of_swallowed_rows(texts: Sequence[str], names: set[str], places: Seque
                     place,
                     len(lines),
                 )
-
-
-def _mention(location: Location, strays: list[str]) -> None:
-    if strays:
-        log.info("%s: passing over %s", location, some(strays))
 
 
 def _wanted(splits: dict[str, Part], location: Location, key: str, replaced: set[str]) -> dict[str, Part]:

@@ -47,9 +47,9 @@ def corpus_of(
             places.setdefault(name, row.place)
     if columns and data.label_separator != labels.WHOLE and (doubt := labels.joined_list(places)):
         if not has_sets:
-            raise JobError(doubt)
+            raise JobError(f"{doubt} If it is one label, set data.label_separator={labels.WHOLE}.")
         if data.label_separator:
-            log.warning("%s", doubt.partition(" If it is one")[0])
+            log.warning("%s", doubt)
     classes = labels.one_spelling(counts, places, data.similar_labels)
 
     def named(label: Label) -> object:

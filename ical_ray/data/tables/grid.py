@@ -70,10 +70,8 @@ def grid_table(
             number, cells = record
             if number <= header.number or (width > 1 and cells == header.cells):  # as where files were joined
                 continue
-            if not "".join(cells).strip() and (width, cells) != (
-                1,
-                [""],
-            ):  # that is `""`, an empty cell in so many words
+            is_an_empty_cell = width == 1 and cells == [""]  # written as `""`
+            if not "".join(cells).strip() and not is_an_empty_cell:
                 # Under a header of one column, a blank line between rows is a row with an empty cell.
                 blanks += [Record(number, [""])] * (width == 1)
                 continue
