@@ -1,0 +1,18 @@
+"""Loads the default encoders, and any `hf:` or `timm:` ones named as arguments. Online, that fills the hub's cache."""
+
+import sys
+
+import timm
+
+from ical_ray.config.defaults import ENCODERS
+from ical_ray.models.encoders import fetch
+
+for encoder in *ENCODERS.values(), *sys.argv[1:]:
+    match encoder.split(":", 1):
+        case "hf", name:
+            fetch(name)
+        case "timm", name:
+            timm.create_model(name, pretrained=True)
+        case _:
+            sys.exit(f"Expected hf:NAME or timm:NAME, not {encoder!r}.")
+    print("Loaded", encoder)
