@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+KUBERNETES := .tools/kubernetes
 
-.PHONY: install demo test test-models lint bench
+.PHONY: install demo test test-cluster test-models kubernetes-tools lint bench
 
 install: $(INSTALLED)
 
@@ -15,9 +16,19 @@ demo: install
 	$(BIN)/ical train jobs/digits.yaml
 	$(BIN)/ical compare data.name=digits 'compare.losses=[softmax,ical]'
 
-# ARGS reaches pytest: make test ARGS='-m "not slow"'
+# ARGS reaches pytest, and its -m replaces the one here: make test ARGS='-m "not slow"'
 test: install
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest -m "not cluster" $(ARGS)
+
+test-cluster: install
+	$(BIN)/pytest -m cluster $(ARGS)
+
+# The tests of k8s/ skip until these are here or on the PATH.
+kubernetes-tools: $(KUBERNETES)/bin/kube-apiserver
+
+$(KUBERNETES)/bin/kube-apiserver:
+	micromamba create --yes --quiet --prefix '$(CURDIR)/$(KUBERNETES)' --override-channels --channel conda-forge \
+		kubernetes-server=1.34 kubernetes-client=1.34 etcd
 
 # The tests that need pretrained weights skip until these are in the cache.
 test-models: install
@@ -31,6 +42,7 @@ lint: install
 	$(BIN)/lint-imports
 
 # TEXT_DATA holds mr/, cr/, subj/, mpqa/ and trec/, and FASHION_MNIST and VOC those sets. Else they are downloaded.
+# SCALE_DATA holds text/banking77 and cifar/.
 bench: install
 	for name in text_cnn text_backbones text_scaling; do \
 		$(BIN)/python -m benchmarks.$$name $(if $(TEXT_DATA),--data '$(TEXT_DATA)') || exit; \
@@ -40,3 +52,4 @@ bench: install
 	done
 	$(BIN)/python -m benchmarks.trials
 	$(BIN)/python -m benchmarks.hcp --only time $(if $(VOC),--data '$(VOC)')
+	$(BIN)/python -m benchmarks.scale $(if $(SCALE_DATA),--data '$(SCALE_DATA)')
