@@ -20,7 +20,8 @@ from ical_ray.config.given import given_keys
 from ical_ray.data.hypotheses.proposer import Proposer
 from ical_ray.data.hypotheses.transforms import select_batch
 from ical_ray.data.images import decode_whole
-from ical_ray.data.transforms import Prepared, as_array, as_batch
+from ical_ray.data.shards import array_of
+from ical_ray.data.transforms import Prepared, as_batch
 from ical_ray.models.hcp import Scenes
 from ical_ray.runs.execute import execute
 from ical_ray.runs.storage import Folder
@@ -72,8 +73,8 @@ def cropped(plan: Plan, boxes: np.ndarray, bfloat16: bool) -> Prepared:
     """What Ray Data would cache, but of the training rows only the boxes that training takes: under half the work."""
     settings, corpus, model = plan.job.hypotheses, plan.corpus, network(plan)
     rows, side = len(corpus.inputs), settings.max_side
-    batch = select_batch(as_batch(corpus.inputs, {"boxes": boxes}), side, settings.clusters)
-    chosen = as_array([batch], "int32", (rows, settings.clusters))
+    batch = select_batch(as_batch(np.arange(rows), corpus.inputs, {"boxes": boxes}), side, settings.clusters)
+    chosen = array_of(batch["input"].combine_chunks(), "int32", (settings.clusters,))
     features = np.zeros((*boxes.shape[:2], plan.draft.width), np.float16)
     for row in np.concatenate([plan.split.train, plan.split.val, plan.split.test]).tolist():
         places = np.append(0, chosen[row]) if row in plan.split.train else np.arange(boxes.shape[1])

@@ -6,13 +6,15 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import torch
 
 from ical_ray.config.given import given_keys
 from ical_ray.config.job import Job
 from ical_ray.data import tokens
-from ical_ray.data.transforms import Prepared, as_array
+from ical_ray.data.shards import array_of
+from ical_ray.data.transforms import Prepared, as_batch
 from ical_ray.tasks.blueprint import TextInputs
 from ical_ray.tasks.examples import Examples, assemble
 from ical_ray.tasks.features import Features
@@ -41,7 +43,9 @@ def prepared_locally(plan: Plan) -> Prepared:
         return Prepared(tokens.number(texts, pa.array(lexicon, pa.string()), max_tokens), lexicon)
     for step in steps_of(plan.draft):
         run = Features(plan.draft.blueprint, plan.draft.weights) if step.transform == "features" else step.transform
-        arrays[step.gives] = as_array([run(step.batch_of(corpus, arrays))], step.dtype, step.shape_for(corpus))
+        rows = np.arange(step.shape_for(corpus)[0])
+        cells = run(as_batch(rows, corpus.inputs[: len(rows)], arrays))["input"].combine_chunks()
+        arrays[step.gives] = array_of(cells, step.dtype, step.shape).copy()
     return Prepared(**arrays)
 
 
@@ -57,7 +61,7 @@ def stepper(
     """Each call takes the next `steps` steps through the shuffled training rows."""
     rows = examples.split.train
     feed = Feed(
-        torch.tensor(examples.inputs[rows]), torch.tensor(examples.labels[rows]), job.train.batch_size, 0, group
+        torch.tensor(examples.inputs_of(rows)), torch.tensor(examples.labels[rows]), job.train.batch_size, 0, group
     )
     batches: Iterator[Batch] = itertools.chain.from_iterable(map(feed.batches, itertools.count()))
 

@@ -29,7 +29,9 @@ def bare_training_seconds() -> float:
     torch.set_num_threads(1)
     plan, examples = prepare_locally(JOB)
     rows, train = examples.split.train, plan.job.train
-    feed = Feed(torch.tensor(examples.inputs[rows]), torch.tensor(examples.labels[rows]), train.batch_size, 0, Group())
+    feed = Feed(
+        torch.tensor(examples.inputs_of(rows)), torch.tensor(examples.labels[rows]), train.batch_size, 0, Group()
+    )
 
     def call() -> None:
         learner = build_learner(plan.job, examples, Group())

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from ical_ray.errors import JobError
+
 
 def default_storage() -> str:
     return os.environ.get("ICAL_STORAGE") or str(Path.home() / "ical_runs")
@@ -13,6 +15,15 @@ def default_storage() -> str:
 def cache_dir() -> Path:
     """This machine's folder for downloads, and for what cannot live on remote storage."""
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ical-ray"
+
+
+def check_lasts(key: str, path: str) -> None:
+    """`ray job submit` runs a job in a copy of its working directory, which other jobs share and Ray deletes."""
+    if "/runtime_resources/working_dir_files/" in path:
+        raise JobError(
+            f"{key}: {path} is in this Ray job's temporary working directory, and would be lost with it. "
+            "Give an absolute path outside it, or a URI."
+        )
 
 
 @contextmanager

@@ -28,6 +28,14 @@ class DivergedError(TrainingError):
     """The loss or the scores are no longer finite."""
 
 
+class StorageError(TrainingError):
+    """A file could not be written."""
+
+
+class DiskFullError(StorageError):
+    """Unlike a fault of the network, this will not have passed after a restart."""
+
+
 def at(place: str, read: Callable[..., Result], *arguments: Any) -> Result:
     """`read(*arguments)`, with the place put before any complaint."""
     try:
@@ -36,8 +44,10 @@ def at(place: str, read: Callable[..., Result], *arguments: Any) -> Result:
         raise JobError(f"{place}: {error}") from None
 
 
-def some(names: Sequence[str], separator: str = ", ") -> str:
-    return separator.join(names[:3]) + (f" and {len(names) - 3:,} more" if names[3:] else "")
+def some(names: Sequence[str], separator: str = ", ", total: int = 0) -> str:
+    """`total` counts them all, if only the first three are given."""
+    more = (total or len(names)) - 3
+    return separator.join(names[:3]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

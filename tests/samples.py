@@ -36,6 +36,15 @@ def rows_of(corpus):
     return list(zip(corpus.inputs.to_pylist(), labels, strict=True))
 
 
+def corpus_of_sets(modality, inputs, sets):
+    from dataclasses import replace
+
+    from ical_ray.data.corpus import Corpus, numbered_sets
+
+    labels, classes = numbered_sets(sets)
+    return replace(Corpus.of(modality, {"train": (inputs, [""] * len(sets))}), labels=labels, classes=classes)
+
+
 def picture(colour, size=(12, 10)):
     Image.new("RGB", size, colour).save(file := io.BytesIO(), "PNG")
     return file.getvalue()

@@ -117,7 +117,9 @@ def test_a_run_resumes_bit_for_bit_in_either_stage_and_between_them(scenes, tmp_
     unbroken, (job, examples, run) = train_locally(keys), begin_locally(keys)
     with pytest.raises(Killed):
         execute(job, examples, run, Group(), die)
-    assert checkpoints.restore(run.checkpoints, build_learner(job, examples, Group())).step == 6 * epochs_done
+    assert (
+        checkpoints.restore(run.checkpoints, build_learner(job, examples, Group()), pytest.fail).step == 6 * epochs_done
+    )
     execute(job, examples, run, Group())
     torch.testing.assert_close(weights_of(run), weights_of(unbroken), rtol=0, atol=0)
     assert run.result() == unbroken.result()

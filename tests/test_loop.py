@@ -94,18 +94,20 @@ def test_a_resumed_run_equals_an_unbroken_one_bit_for_bit(tmp_path, name, killed
     with pytest.raises(Killed):
         run(broken, Hooks(lambda: {"score": 0}, checkpoint=save_and_die), checkpoint_seconds=0)
     assert len(folder.names()) == checkpoints.KEPT
-    state = checkpoints.restore(folder, resumed)
+    state = checkpoints.restore(folder, resumed, pytest.fail)
     assert state.step == killed_at
     assert [r["loss"] for r in run(resumed, state=state).history] == [r["loss"] for r in expected.history]
     torch.testing.assert_close(resumed.model.state_dict(), unbroken.model.state_dict(), rtol=0, atol=0)
 
 
-def test_a_damaged_checkpoint_is_passed_over(tmp_path):
-    folder, learner = Folder(str(tmp_path)), learners.learner("cnn-rand")
+@pytest.mark.parametrize("end", [b"", bytes(5000)], ids=["cut short", "ends in zeros"])
+def test_a_damaged_checkpoint_is_passed_over(tmp_path, end):
+    folder, learner, warnings = Folder(str(tmp_path)), learners.learner("cnn-rand"), []
     run(learner, Hooks(lambda: {"score": 0}, checkpoint=lambda state: checkpoints.save(folder, learner, state)))
     newest = tmp_path / folder.names()[-1]
-    newest.write_bytes(newest.read_bytes()[:-100])
-    assert checkpoints.restore(folder, learners.learner("cnn-rand")).step == 62
+    newest.write_bytes(newest.read_bytes()[:-5000] + end)
+    assert checkpoints.restore(folder, learners.learner("cnn-rand"), warnings.append).step == 62
+    assert [str(newest) in warning for warning in warnings] == [True]
 
 
 @pytest.mark.parametrize("name", learners.TEXT_BACKBONES)
@@ -130,5 +132,11 @@ def test_an_image_run_resumes_bit_for_bit_with_its_annealing_centres_and_schedul
 
     plan = {"seed": 0, "select_by": "score"}
     fit(unbroken, [Stage(feed, 3)], Hooks(lambda: {"score": 0}, checkpoint=save_once), **plan)
-    fit(resumed, [Stage(feed, 3)], Hooks(lambda: {"score": 0}), state=checkpoints.restore(folder, resumed), **plan)
+    fit(
+        resumed,
+        [Stage(feed, 3)],
+        Hooks(lambda: {"score": 0}),
+        state=checkpoints.restore(folder, resumed, pytest.fail),
+        **plan,
+    )
     torch.testing.assert_close(resumed.objective.state_dict(), unbroken.objective.state_dict(), rtol=0, atol=0)

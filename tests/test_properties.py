@@ -21,7 +21,7 @@ from ical_ray.data.corpus import PRESENT, Corpus
 from ical_ray.data.export import write_csv
 from ical_ray.data.splits import fold_rows, split_rows
 from ical_ray.data.texts import cleaned
-from tests.samples import read, rows_of
+from tests.samples import corpus_of_sets, read, rows_of
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=200)
 characters = st.sampled_from(list("ab ,;\t|\"'\r\n=\\#é猫")) | st.characters(exclude_categories=["Cs", "Cc", "Cf"])
@@ -133,7 +133,7 @@ def corpora(draw):
     if draw(st.booleans()):
         return Corpus.of("text", {"train": (inputs, [draw(names) for _ in inputs])})
     sets = [dict.fromkeys(draw(st.lists(names, max_size=3)), PRESENT) for _ in inputs]
-    return Corpus.of_sets("text", {"train": (inputs, sets)})
+    return corpus_of_sets("text", inputs, sets)
 
 
 def assert_is_a_partition(split, corpus):

@@ -27,18 +27,18 @@ def test_rows_are_cut_or_padded():
 
 
 LEXICON = ["Held", "both", "out", "trained"]
-TRAINING_ROWS = np.array([[3, 3, 3, 5, 0]])
+TRAINING_COUNTS = np.array([0, 3, 0, 1])
 
 
 def test_a_word_that_the_training_rows_lack_is_unknown():
-    vocabulary = choose_vocabulary(LEXICON, TRAINING_ROWS, None)
+    vocabulary = choose_vocabulary(LEXICON, TRAINING_COUNTS, None)
     assert vocabulary.words == ["both", "trained"]
     assert vocabulary.renumber.tolist() == [0, 1, 1, 2, 1, 3]
 
 
 def test_or_keeps_its_pretrained_vector_and_no_other_vector_is_kept():
     vectors = Vectors({"elsewhere": 0, "both": 1, "held": 2}, np.array([[0.0], [10], [20]]), "")
-    vocabulary = choose_vocabulary(LEXICON, TRAINING_ROWS, vectors)
+    vocabulary = choose_vocabulary(LEXICON, TRAINING_COUNTS, vectors)
     assert vocabulary.words == ["both", "trained", "Held"]
     assert dict(zip(vocabulary.pretrained_rows, vocabulary.pretrained[:, 0], strict=True)) == {2: 10, 4: 20}
     assert vocabulary.coverage == {"words": 0.5, "tokens": 0.75}

@@ -9,11 +9,10 @@ import pytest
 from torchvision.datasets import voc as torchvision_voc
 
 from ical_ray.config.job import Data
-from ical_ray.data.corpus import Corpus
 from ical_ray.data.sources import read_corpus
 from ical_ray.data.splits import fold_rows, split_rows
 from ical_ray.errors import JobError
-from tests.samples import annotation, write_scenes
+from tests.samples import annotation, corpus_of_sets, write_scenes
 
 
 @pytest.fixture
@@ -199,7 +198,7 @@ def test_half_of_voc2007_is_refused(folder):
 def test_every_class_of_label_sets_keeps_a_training_row(seed):
     present = np.random.default_rng(seed).random((40, 25)) < 0.06
     sets = [{f"c{number}": 1 for number in np.flatnonzero(row)} for row in present]
-    corpus = Corpus.of_sets("image", {"train": ([b"%d" % row for row in range(40)], sets)})
+    corpus = corpus_of_sets("image", [b"%d" % row for row in range(40)], sets)
     split = split_rows(corpus)
     assert sorted([*split.train, *split.val, *split.test]) == list(range(40))
     assert corpus.labels[split.train].any(axis=0).all()

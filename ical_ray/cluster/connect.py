@@ -7,10 +7,10 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 from ical_ray.environment import default_variables
-from ical_ray.errors import JobError
+from ical_ray.errors import IcalError, JobError, TrainingError
 
 SETTINGS = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -38,7 +38,7 @@ def connected(log_file: Path) -> Iterator[None]:
 
     log_file.parent.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
-        stream = stack.enter_context(log_file.open("a", buffering=1, encoding="utf-8"))
+        stream = stack.enter_context(io.TextIOWrapper(_Log(log_file, "a"), "utf-8", "replace", line_buffering=True))
         stack.enter_context(default_variables(**SETTINGS))
         _repoint_log_handlers("ray", sys.stderr, stream)
         stack.callback(_repoint_log_handlers, "", stream, sys.stderr)  # also those that are made meanwhile
@@ -52,6 +52,31 @@ def connected(log_file: Path) -> Iterator[None]:
                 else:
                     _join(os.environ["RAY_ADDRESS"])
         yield
+
+
+class _Log(io.FileIO):
+    def write(self, content: Any) -> int:
+        try:
+            return super().write(content)
+        except OSError:  # a full disk is reported by the write that matters
+            return len(content)
+
+
+@contextmanager
+def explained(doing: str) -> Iterator[None]:
+    """A task's failure as a message: our own error as it was raised, any other by its last line."""
+    import ray
+
+    try:
+        yield
+    except ray.exceptions.RayError as error:
+        if isinstance(cause := getattr(error, "cause", error), IcalError):
+            raise cause from None
+        raise TrainingError(f"{doing} failed: {last_line(cause)}") from error
+
+
+def last_line(error: object) -> str:
+    return str(error).strip().rpartition("\n")[2]
 
 
 def _repoint_log_handlers(prefix: str, old: TextIO, new: TextIO) -> None:

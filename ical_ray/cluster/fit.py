@@ -12,12 +12,14 @@ import ray.train
 import torch
 from ray.train.torch import TorchTrainer, get_device
 
+from ical_ray.cluster.connect import last_line
 from ical_ray.cluster.interrupts import interruptible
 from ical_ray.cluster.resources import Placement
+from ical_ray.cluster.sharing import require_shared
 from ical_ray.config.job import Job
-from ical_ray.errors import DivergedError, TrainingError
+from ical_ray.errors import DiskFullError, DivergedError, TrainingError
 from ical_ray.runs.execute import execute
-from ical_ray.runs.folder import Run
+from ical_ray.runs.folder import RECORD, Run
 from ical_ray.tasks.examples import Examples
 from ical_ray.training.group import Group
 
@@ -46,20 +48,20 @@ def fit(job: Job, examples: Examples, run: Run, placement: Placement) -> None:
         try:
             outcome = trainer.fit().return_value  # type: ignore[attr-defined]
         except ray.train.TrainingFailedError as error:
-            cause = str(error).strip().rpartition("\n")[2]
             raise TrainingError(
-                f"The workers failed, after {job.train.max_failures} restarts (train.max_failures): {cause}"
+                f"The workers failed, after {job.train.max_failures} restarts (train.max_failures): {last_line(error)}"
             ) from error
-    if isinstance(outcome, DivergedError):
+    if outcome:
         raise outcome
 
 
-def _worker(config: dict[str, Any]) -> DivergedError | None:
+def _worker(config: dict[str, Any]) -> TrainingError | None:
+    require_shared(config["run"].folder, RECORD)
     torch.set_num_threads(config["threads"])
     context = ray.train.get_context()
     group = Group(context.get_world_rank(), context.get_world_size(), get_device())
     try:
         execute(config["job"], ray.get(config["examples"]), config["run"], group)
-    except DivergedError as error:
-        return error  # every rank gets here at the same step, and a restart would only diverge again
+    except (DivergedError, DiskFullError) as error:
+        return error  # every rank gets here at the same step, and a restart would end likewise
     return None

@@ -11,8 +11,8 @@ import pyarrow as pa
 import ray
 import torch
 
+from ical_ray.cluster.connect import explained
 from ical_ray.data.unlabelled import Block
-from ical_ray.errors import IcalError, JobError
 from ical_ray.runs.decisions import decide
 from ical_ray.runs.folder import Run
 from ical_ray.runs.predictor import Predictor
@@ -38,13 +38,9 @@ def decided(
         dataset = from_arrow(tables).map_batches(
             transform, batch_format="pyarrow", batch_size=None, compute=TaskPoolStrategy(workers)
         )
-        try:
+        with explained("Labelling"):
             results = dataset.iter_batches(batch_format="pyarrow", batch_size=None)
             table = pa.concat_tables(results).sort_by("row").select(schema.names).cast(schema)
-        except ray.exceptions.RayError as error:
-            if isinstance(cause := getattr(error, "cause", error), JobError):
-                raise cause from None
-            raise IcalError(f"The workers failed: {str(cause).strip().splitlines()[-1]}") from error
         yield from ((block, table.take(own)) for own, block in zip(rows, window, strict=True))
 
 

@@ -4,18 +4,24 @@ import hashlib
 import json
 import logging
 import uuid
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 import ray
 
-from ical_ray.cluster.connect import native_stderr_redirected
-from ical_ray.data import transforms
-from ical_ray.data.corpus import Corpus
-from ical_ray.data.transforms import Prepared
+from ical_ray.cluster.connect import explained, native_stderr_redirected
+from ical_ray.cluster.sharing import require_shared
+from ical_ray.data import shards, transforms
+from ical_ray.data.corpus import Corpus, Modality, as_inputs
+from ical_ray.data.origins import Extract
+from ical_ray.data.shards import Shards
+from ical_ray.data.transforms import Array, Prepared
 from ical_ray.errors import JobError
 from ical_ray.runs.storage import Folder
 from ical_ray.tasks.blueprint import Blueprint
@@ -26,8 +32,9 @@ from ical_ray.tasks.steps import Step, steps_of
 if TYPE_CHECKING:
     from ray.data import Dataset
 
-VERSION = 3  # raise it when a transform changes, so that older caches are passed over
-MANIFEST = "manifest.json"
+VERSION = 4  # raise it when a transform changes, so that older caches are passed over
+MANIFEST, BEGUN = "manifest.json", "begun"
+BLOCKS_AHEAD = 4  # for each core
 _ABSENT_OR_DAMAGED = (OSError, ValueError)
 log = logging.getLogger(__name__)
 
@@ -37,104 +44,145 @@ class Preparer:
 
     def __init__(self, storage: Folder) -> None:
         self.storage = storage
-        self.read: dict[str, tuple[np.ndarray, list[str]]] = {}
+        self.stored: dict[str, tuple[Shards, list[str]]] = {}
+        self.held: dict[str, np.ndarray] = {}
 
-    def has(self, corpus: Corpus, draft: Draft) -> bool:
-        """Whether `prepare` needs no Ray Data."""
-        return all(self._is_cached(corpus, step) for step in steps_of(draft))
+    def has(self, corpus: Corpus, draft: Draft, streams: bool = False) -> bool:
+        """Whether `prepare` needs no cores."""
+        return all(self._is_cached(corpus, step, streams) for step in steps_of(draft, streams))
 
-    def prepare(self, corpus: Corpus, draft: Draft, use_gpu: bool = False) -> Prepared:
-        arrays, lexicon = dict[str, np.ndarray](), list[str]()
-        for step in steps_of(draft):
-            if not self._is_cached(corpus, step):
+    def prepare(self, corpus: Corpus, draft: Draft, use_gpu: bool = False, streams: bool = False) -> Prepared:
+        """With `streams`, the rows stay in their files."""
+        earlier, arrays, lexicon = dict[str, Shards](), dict[str, Array](), list[str]()
+        for step in steps_of(draft, streams):
+            cache = self._cache(corpus, step)
+            if not self._is_cached(corpus, step, streams):
                 log.info("%s with Ray Data", step.doing)
-                _write(
-                    _dataset(step.batch_of(corpus, arrays), step.block_rows),
-                    step,
-                    draft,
-                    self._cache(corpus, step),
-                    use_gpu,
-                )
-                self._load(corpus, step)
-            arrays[step.gives], lexicon = self.read[self._cache(corpus, step).uri]
-        return Prepared(lexicon=lexicon, **arrays)
+                _write(corpus, step, draft, dict(earlier), cache, use_gpu)
+                self._load(corpus, step, streams)
+            earlier[step.gives], lexicon = self.stored[cache.uri]
+            arrays[step.gives] = earlier[step.gives] if streams else self.held[cache.uri]
+        return Prepared(lexicon=lexicon, map_windows=_map_windows, **arrays)  # type: ignore[arg-type]
 
     def _cache(self, corpus: Corpus, step: Step) -> Folder:
         key = json.dumps([VERSION, corpus.fingerprint, step.doing, step.settings], sort_keys=True)
         return self.storage / ".prepared" / hashlib.sha256(key.encode()).hexdigest()[:32]
 
-    def _is_cached(self, corpus: Corpus, step: Step) -> bool:
-        if (name := self._cache(corpus, step).uri) not in self.read:
+    def _is_cached(self, corpus: Corpus, step: Step, streams: bool) -> bool:
+        name, known = self._cache(corpus, step).uri, self.stored if streams else self.held
+        if name not in known:
             with suppress(*_ABSENT_OR_DAMAGED):
-                self._load(corpus, step)
-        return name in self.read
+                self._load(corpus, step, streams)
+        return name in known
 
-    def _load(self, corpus: Corpus, step: Step) -> None:
+    def _load(self, corpus: Corpus, step: Step, streams: bool) -> None:
         manifest = (cache := self._cache(corpus, step)).read_json(MANIFEST)
-        parts = cache / manifest["parts"]
-        tables = (pq.read_table(parts.path(name), filesystem=parts.filesystem) for name in parts.names())
-        array = transforms.as_array(tables, step.dtype, step.shape_for(corpus))
-        self.read[cache.uri] = array, manifest["lexicon"]
+        parts, (starts, sizes) = cache / manifest["parts"], np.array(manifest["files"]).T
+        if not dict(zip(map(shards.name_of, starts), sizes, strict=True)).items() <= parts.sizes().items():
+            raise ValueError(f"A file in {parts} is missing or cut short")
+        layout = np.dtype(step.dtype), step.shape_for(corpus), manifest["row_bytes"]
+        stored = Shards(parts.filesystem, parts.path(), starts, *layout)
+        if not streams:
+            self.held[cache.uri] = stored.whole()
+        self.stored[cache.uri] = stored, manifest["lexicon"]
 
 
-def _dataset(table: pa.Table, block_rows: int) -> "Dataset":
-    from ray.data import from_arrow  # slow to import, and not needed when the cache has the rows
+def _map_windows(function: Callable[[np.ndarray], pa.Table], windows: Sequence[np.ndarray]) -> Iterator[pa.Table]:
+    from ical_ray.cluster.stream import map_windows  # Ray Data is slow to import, and rows in memory do without it
 
-    rows = np.arange(len(table))
-    # `take` copies, where a slice would be sent with the whole table behind it.
-    return from_arrow([table.take(block) for block in np.array_split(rows, -(-len(rows) // block_rows))])
+    return map_windows(function, windows)
 
 
-def _write(dataset: "Dataset", step: Step, draft: Draft, cache: Folder, use_gpu: bool) -> None:
+def _write(
+    corpus: Corpus, step: Step, draft: Draft, earlier: Mapping[str, Shards], cache: Folder, use_gpu: bool
+) -> None:
     """Each attempt writes to a folder of its own, and the manifest publishes it once it is complete."""
-    parts, lexicon = uuid.uuid4().hex, list[str]()
+    (parts := cache / (attempt := uuid.uuid4().hex)).write(BEGUN, b"")
     try:
-        if step.transform == "tokens":
-            dataset, lexicon = _tokens(dataset, *step.settings)
-        elif step.transform == "features":
-            dataset = _features(dataset, draft, step.block_rows, use_gpu)
-        else:
-            dataset = _map(dataset, step.transform)
-        dataset.write_parquet(cache.path(parts), filesystem=cache.filesystem)
-    except ray.exceptions.RayTaskError as error:
-        if isinstance(error.cause, JobError):  # a damaged image
-            raise error.cause from None
+        with explained(step.doing), native_stderr_redirected():
+            rows, lexicon, transform = _rows(corpus, step), list[str](), step.transform
+            store = _Store(parts, step.row_bytes(corpus), earlier)
+            batches: Any = {"batch_format": "pyarrow", "batch_size": step.block_rows(corpus)}
+            if transform == "tokens":
+                settings = dict(zip(("tokenizer", "max_tokens"), step.settings, strict=True))
+                lexicon = _lexicon(rows.map_batches(partial(transforms.distinct_words, **settings), **batches))
+                transform = partial(transforms.number_batch, lexicon=pa.array(lexicon, pa.string()), **settings)
+            if isinstance(transform, str):
+                blocks = -(-step.shape_for(corpus)[0] // step.block_rows(corpus))
+                written = rows.map_batches(_FeaturesActor, **batches, **_actors(store, draft, blocks, use_gpu))
+            else:
+                written = rows.map_batches(partial(_stored, store, transform), **batches)
+            files = sorted((file["first_row"], file["bytes"]) for file in written.iter_rows())
+    except BaseException:
+        with suppress(OSError):
+            parts.remove_all()
         raise
-    cache.write_json(MANIFEST, {"parts": parts, "lexicon": lexicon})
+    cache.write_json(MANIFEST, {"parts": attempt, "row_bytes": store.row_bytes, "files": files, "lexicon": lexicon})
 
 
-def _tokens(texts: "Dataset", tokenizer: str, max_tokens: int) -> tuple["Dataset", list[str]]:
-    tokens = _map(texts, transforms.tokenize_batch, tokenizer=tokenizer, max_tokens=max_tokens).materialize()
-    batches: Any = _map(tokens, transforms.distinct_words).iter_batches(batch_size=None, batch_format="pyarrow")
-    lexicon = sorted({word for batch in batches for word in batch["word"].to_pylist()})
-    words = pa.array(lexicon, pa.string())
-    return _map(tokens, transforms.number_batch, lexicon=words, max_tokens=max_tokens), lexicon
+def _rows(corpus: Corpus, step: Step) -> "Dataset":
+    from ray.data import from_arrow
+
+    from ical_ray.cluster.stream import read_by
+
+    rows, block_rows = np.arange(step.shape_for(corpus)[0]), step.block_rows(corpus)
+    if corpus.inputs is not None:
+        # `take` copies, where a slice would be sent with the whole table behind it.
+        blocks = np.split(rows, range(block_rows, len(rows), block_rows))
+        return from_arrow([transforms.as_batch(block, corpus.inputs.take(block)) for block in blocks])
+    readers = [partial(_read, extract, corpus.modality, block_rows) for extract in corpus.extracts(rows)]
+    cores, block_bytes = int(ray.cluster_resources().get("CPU", 1)), block_rows * corpus.input_bytes // len(rows) + 1
+    return read_by(readers, max(cores // 2, 1), block_bytes, BLOCKS_AHEAD * cores * max(block_bytes, 2**22))
 
 
-def _features(rows: "Dataset", draft: Draft, block_rows: int, use_gpu: bool) -> "Dataset":
+def _read(extract: Extract, modality: Modality, block_rows: int) -> Iterator[pa.Table]:
+    inputs = extract.inputs()
+    try:
+        for rows in np.split(extract.rows, range(block_rows, len(extract.rows), block_rows)):
+            yield transforms.as_batch(rows, as_inputs(modality, list(islice(inputs, len(rows)))))
+    except JobError as error:
+        raise JobError(f"{error} Each node reads data that exceeds scaling.stream_above_mb itself.") from None
+
+
+def _lexicon(words: "Dataset") -> list[str]:
+    batches: Any = words.iter_batches(batch_size=None, batch_format="pyarrow")
+    return sorted({word for batch in batches for word in batch["word"].to_pylist()})
+
+
+@dataclass(frozen=True)
+class _Store:
+    parts: Folder
+    row_bytes: int
+    earlier: Mapping[str, Shards]
+
+
+def _stored(store: _Store, transform: Callable[[pa.Table], pa.Table], batch: pa.Table) -> pa.Table:
+    """A file is named for its first row, so a task that is run again leaves nothing twice."""
+    require_shared(store.parts, BEGUN)
+    result, files = transform(transforms.as_batch(batch["row"].to_numpy(), batch["input"], store.earlier)), []
+    for first_row, content in shards.serialised(result, store.row_bytes):
+        store.parts.write(shards.name_of(first_row), content)
+        files.append({"first_row": first_row, "bytes": len(content)})
+    return pa.Table.from_pylist(files)
+
+
+def _actors(store: _Store, draft: Draft, blocks: int, use_gpu: bool) -> dict[str, Any]:
+    """So that the network is built once for each processor, not once for each block."""
     from ray.data import ActorPoolStrategy
 
-    # Actors, so that the network is built once for each processor, not once for each block.
     kind = "GPU" if use_gpu else "CPU"
-    processors, free = int(ray.cluster_resources()[kind]), int(ray.available_resources().get(kind, 0))
-    blocks = rows.num_blocks()
-    features = rows.map_batches(
-        _FeaturesActor,
-        batch_format="pyarrow",
-        batch_size=block_rows,
-        compute=ActorPoolStrategy(min_size=min(free, blocks, processors) or 1, max_size=processors),
-        fn_constructor_args=(draft.blueprint, [ray.put(draft.weights)], "cuda" if use_gpu else "cpu"),
-        num_cpus=1,
-        num_gpus=int(use_gpu),
-    )
-    with native_stderr_redirected():
-        return features.materialize()  # so that the writing need not find a core beside the actors
+    processors, free = int(ray.cluster_resources().get(kind, 1)), int(ray.available_resources().get(kind, 0))
+    return {
+        "compute": ActorPoolStrategy(min_size=min(free, blocks, processors) or 1, max_size=processors),
+        "fn_constructor_args": (store, draft.blueprint, [ray.put(draft.weights)], "cuda" if use_gpu else "cpu"),
+        "num_cpus": 1,
+        "num_gpus": int(use_gpu),
+    }
 
 
-class _FeaturesActor(Features):
-    def __init__(self, blueprint: Blueprint, weights: list[Any], device: str) -> None:
-        super().__init__(blueprint, ray.get(weights[0]), device)
+class _FeaturesActor:
+    def __init__(self, store: _Store, blueprint: Blueprint, weights: list[Any], device: str) -> None:
+        self.store, self.features = store, Features(blueprint, ray.get(weights[0]), device)
 
-
-def _map(dataset: "Dataset", transform: Any, **settings: Any) -> "Dataset":
-    return dataset.map_batches(transform, batch_format="pyarrow", batch_size=None, fn_kwargs=settings)
+    def __call__(self, batch: pa.Table) -> pa.Table:
+        return _stored(self.store, self.features, batch)

@@ -1,14 +1,19 @@
-"""Trials' rows: prepared once for each corpus, assembled once for each split, and shared through the object store."""
+"""Runs' rows: prepared once for each corpus, assembled once for each split, and shared through the object store."""
 
+import logging
 from dataclasses import dataclass, replace
 from typing import Any
 
 import ray
 
+from ical_ray.cluster.connect import explained
 from ical_ray.cluster.prepare import Preparer
 from ical_ray.runs.storage import Folder
 from ical_ray.tasks.examples import LARGE_PARTS, Examples, assemble, report_coverage
 from ical_ray.tasks.plan import Plan
+from ical_ray.tasks.steps import prepared_bytes
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -34,16 +39,24 @@ class Supply:
         self.reported: set[tuple[int, int]] = set()
 
     def has(self, plan: Plan) -> bool:
-        """Whether `get` needs no Ray Data, which would find no core while trials hold them all."""
-        return self.preparer.has(plan.corpus, plan.draft)
+        """Whether `get` needs no core, which it would not find while trials hold them all."""
+        return self.preparer.has(plan.corpus, plan.draft, plan.streams)
+
+    def examples(self, plan: Plan, use_gpu: bool) -> Examples:
+        prepared = self.preparer.prepare(plan.corpus, plan.draft, use_gpu, plan.streams)
+        with explained("Reading the prepared rows"):
+            examples = assemble(plan.draft, plan.corpus, prepared, plan.split, plan.vectors)
+        if (pair := (id(plan.corpus), id(plan.vectors))) not in self.reported:
+            report_coverage(examples)
+            if plan.streams:
+                size = prepared_bytes(plan.draft, plan.corpus) / 2**20
+                log.info("The prepared rows take %s MB, and are streamed (scaling.stream_above_mb)", f"{size:,.0f}")
+            self.reported.add(pair)
+        return examples
 
     def get(self, plan: Plan, use_gpu: bool) -> Shared:
         if (key := (id(plan.draft), id(plan.split))) not in self.shared:
-            prepared = self.preparer.prepare(plan.corpus, plan.draft, use_gpu)
-            examples = assemble(plan.draft, plan.corpus, prepared, plan.split, plan.vectors)
-            if (pair := (id(plan.corpus), id(plan.vectors))) not in self.reported:
-                report_coverage(examples)
-                self.reported.add(pair)
+            examples = self.examples(plan, use_gpu)
             large = [self._put(getattr(examples, part)) for part in LARGE_PARTS]
             nothing: dict[str, Any] = dict.fromkeys(LARGE_PARTS)
             self.shared[key] = plan, Shared(large, ray.put(replace(examples, **nothing)), examples.vector_coverage)

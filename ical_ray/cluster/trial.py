@@ -9,15 +9,17 @@ from ray import tune
 
 from ical_ray.cluster.halving import standing
 from ical_ray.cluster.resources import Placement
+from ical_ray.cluster.sharing import require_shared
 from ical_ray.cluster.supply import Shared
 from ical_ray.config.job import Job
-from ical_ray.errors import DivergedError, TrainingError
+from ical_ray.errors import DiskFullError, DivergedError, StorageError, TrainingError
 from ical_ray.runs.execute import History, execute
-from ical_ray.runs.folder import Run
+from ical_ray.runs.folder import RECORD, Run
 from ical_ray.tasks.examples import Examples
 from ical_ray.training.group import Group
 
 SECONDS_BETWEEN_LOOKS = 0.1
+FAILURES = {kind.__name__: kind for kind in (TrainingError, DivergedError, DiskFullError)}
 
 
 @dataclass(frozen=True, repr=False)
@@ -49,11 +51,14 @@ def resources_of(placement: Placement) -> dict[str, float]:
 def run_trial(config: dict[str, Any]) -> dict[str, Any]:
     """An error that a restart would not mend is returned, and the actor lives on for the next trial."""
     order: Order = config["order"]
+    require_shared(order.run.folder, RECORD)
     examples = order.rows.get(order.with_test_rows)
     try:
         (_in_this_actor if order.placement.workers == 1 else _on_ray_train)(order, examples)
     except TrainingError as error:
-        return {"failure": str(error), "diverged": isinstance(error, DivergedError)}
+        if type(error) is StorageError:
+            raise
+        return {"failure": str(error), "kind": type(error).__name__}
     return {"failure": None}
 
 

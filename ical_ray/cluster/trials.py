@@ -6,18 +6,23 @@ What has been tried is known from the trials' folders alone, so Tune's own state
 import logging
 import tempfile
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from ray import tune
 from ray.tune.search import Searcher
 
+from ical_ray.cluster.connect import last_line
 from ical_ray.cluster.halving import Halving
 from ical_ray.cluster.interrupts import interruptible
-from ical_ray.cluster.resources import Placement, live_nodes, place
+from ical_ray.cluster.nodes import can_grow, keeping_room, live_nodes
+from ical_ray.cluster.resources import Placement, place
 from ical_ray.cluster.supply import Supply
-from ical_ray.cluster.trial import Order, resources_of, run_trial
+from ical_ray.cluster.trial import FAILURES, Order, resources_of, run_trial
 from ical_ray.environment import default_variables
-from ical_ray.errors import DivergedError, TrainingError
+from ical_ray.errors import IcalError, TrainingError
+from ical_ray.runs.resumption import warn_if_it_will_differ
 from ical_ray.runs.schedule import Schedule, Trial
 from ical_ray.runs.storage import Folder
 
@@ -26,6 +31,7 @@ SETTINGS = {
     "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",  # a trial's last result has no score
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000",
 }
+WORKERS_ASKED_OF_AN_AUTOSCALER = 8
 log = logging.getLogger(__name__)
 
 
@@ -48,19 +54,43 @@ class _Wave:
     def __init__(self, schedule: Schedule, supply: Supply, embedded: bool, first: Trial) -> None:
         self.schedule, self.supply, self.embedded, self.nodes = schedule, supply, embedded, live_nodes()
         self.placement, self.max_failures = self.place(first), first.plan.job.train.max_failures
-        room = self.placement.room(self.nodes) // self.placement.workers
-        self.at_once = min(room, first.plan.job.scaling.trials_at_once or room)
+        self.scaling, workers = first.plan.job.scaling, self.placement.workers
+        room, most = max(self.placement.room(self.nodes) // workers, 1), self.scaling.trials_at_once
+        if not embedded and can_grow():  # trials that wait for a node are what makes it grow
+            room = most or max(room, WORKERS_ASKED_OF_AN_AUTOSCALER // workers)
+        self.at_once = min(room, most or room)
+        self.error: IcalError | None = None
         self.waiting: Trial | None = first
         self.live: dict[str, Trial] = {}
         self.closed = False
 
     def place(self, trial: Trial) -> Placement:
-        return place(trial.plan.job.scaling, self.nodes, self.embedded, alone=False)
+        return place(trial.plan.job.scaling, self.nodes, self.embedded, alone=False, waits=True)
 
     def run(self) -> Trial | None:
         """Returns the trial that did not fit in, if there is one."""
-        grace, nested = self.schedule.grace, self.placement.workers > 1
-        with tempfile.TemporaryDirectory(prefix="ical-") as scratch, default_variables(**SETTINGS), interruptible():
+        try:
+            with default_variables(**SETTINGS), keeping_room(self.placement, self.scaling), interruptible():
+                self.tune()
+        except Exception:
+            if not self.error:
+                raise
+        if self.error:
+            raise self.error
+        return self.waiting
+
+    @contextmanager
+    def noting_errors(self) -> Iterator[None]:
+        """Tune wraps what its searcher and callbacks raise in an error of its own."""
+        try:
+            yield
+        except IcalError as error:
+            self.error = self.error or error
+            raise
+
+    def tune(self) -> None:
+        grace = self.schedule.grace
+        with tempfile.TemporaryDirectory(prefix="ical-") as scratch:
             tune.Tuner(
                 tune.with_resources(run_trial, resources_of(self.placement)),
                 tune_config=tune.TuneConfig(
@@ -76,13 +106,11 @@ class _Wave:
                     storage_path=scratch,
                     verbose=0,
                     callbacks=[_Listener(self)],
-                    # Ray Train restarts the workers of a nested trial itself.
-                    failure_config=tune.FailureConfig(max_failures=0 if nested else self.max_failures),
+                    failure_config=tune.FailureConfig(max_failures=self.max_failures),
                 ),
             ).fit()
         if self.live or not self.closed:  # Tune answers Ctrl-C by returning
             raise KeyboardInterrupt
-        return self.waiting
 
     def suggest(self, trial_id: str) -> Any:
         self.waiting = trial = self.waiting or self.schedule.next()
@@ -93,12 +121,14 @@ class _Wave:
             return Searcher.FINISHED
         self.waiting, self.live[trial_id] = None, trial
         job, rows = self.placement.applied_to(trial.plan.job), self.supply.get(trial.plan, self.placement.use_gpu)
+        warn_if_it_will_differ(trial.run, job, trial.plan)
         trial.run.begin(job, trial.plan.describe_data() | {"vector_coverage": rows.vector_coverage}, trial.about)
         reports = bool(self.schedule.grace) and not trial.with_test_rows
         return {"order": Order(job, trial.run, rows, self.placement, trial.with_test_rows, reports, trial.may_stop)}
 
     def ended(self, trial_id: str, error: TrainingError | None) -> None:
-        self.schedule.ended(self.live.pop(trial_id), error)
+        with self.noting_errors():
+            self.schedule.ended(self.live.pop(trial_id), error)
 
 
 class _Unsaved:
@@ -114,7 +144,8 @@ class _Feeder(_Unsaved, Searcher):
         self.wave = wave
 
     def suggest(self, trial_id: str) -> Any:
-        return self.wave.suggest(trial_id)
+        with self.wave.noting_errors():
+            return self.wave.suggest(trial_id)
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         """The listener hears of it, with the error's text."""
@@ -128,13 +159,13 @@ class _Listener(_Unsaved, tune.Callback):
         self.wave = wave
 
     def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
-        failure, kind = (
-            trial.last_result["failure"],
-            DivergedError if trial.last_result.get("diverged") else TrainingError,
-        )
-        self.wave.ended(trial.trial_id, kind(failure) if failure else None)
+        failure = trial.last_result["failure"]
+        self.wave.ended(trial.trial_id, FAILURES[trial.last_result["kind"]](failure) if failure else None)
+
+    def on_trial_recover(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
+        log.warning("The worker of %s failed, and is restarted", self.wave.live[trial.trial_id].about["label"])
 
     def on_trial_error(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
-        cause = str(trial.get_error()).strip().rpartition("\n")[2]
+        cause = last_line(trial.get_error())
         restarts = f"after {self.wave.max_failures} restarts (train.max_failures)"
         self.wave.ended(trial.trial_id, TrainingError(f"The worker failed, {restarts}: {cause}"))

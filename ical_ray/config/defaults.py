@@ -5,7 +5,7 @@ import secrets
 import time
 from pathlib import PurePath
 
-from ical_ray.config.job import Data, Job
+from ical_ray.config.job import Data, Job, Scaling
 from ical_ray.config.keys import FIELDS, Keys, absolute, nest, without_none
 from ical_ray.environment import default_storage
 from ical_ray.errors import JobError
@@ -58,6 +58,10 @@ _TIED_TO_THE_OPTIMIZER = ("learning_rate", "momentum", "weight_decay", "word_opt
 
 def data_section(keys: Keys) -> Data:
     return Data.model_validate(nest(without_none(keys)).get("data", {}))
+
+
+def scaling_section(keys: Keys) -> Scaling:
+    return Scaling.model_validate(nest(without_none(keys)).get("scaling", {}))
 
 
 def storage_of(keys: Keys) -> str:

@@ -208,7 +208,15 @@ class Scaling(Section):
     cpus_per_worker: PositiveInt | None = None
     """Cores, and torch threads, for each worker. Default: for `train` on an embedded Ray, a share; else 1."""
     trials_at_once: PositiveInt | None = None
-    """The most trials that `compare` and `tune` run at a time. Default: as many as the cluster holds."""
+    """The most trials at a time. Default: as many as the cluster holds, and if it can grow, enough for 8 workers."""
+    stream_above_mb: NonNegativeFloat = 1024.0
+    """Inputs larger than this, as files or once prepared, are streamed and never held whole."""
+    wait_minutes: NonNegativeFloat | None = None
+    """How long to wait for missing nodes. Default: 30, but a cluster that cannot grow must be large enough at first."""
+
+    @property
+    def most_bytes(self) -> float:
+        return self.stream_above_mb * 2**20
 
 
 class Compare(Section):

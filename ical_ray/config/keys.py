@@ -39,6 +39,10 @@ READING = tuple(
     for key in ("text_column", "image_column", "columns", "encoding", "delimiter", "quoted", "sheet", "skip_bad_images")
 )
 STUDY = ("compare.", "tune.")
+_SHARED_BY_TRIALS = (
+    *("name", "storage", "tracking.", *STUDY),
+    *("scaling.trials_at_once", "scaling.stream_above_mb", "scaling.wait_minutes"),
+)
 # Keys that hold `Variants`, and the form in which one of their keys is set: `compare.arms.NAME.KEY`.
 VARIANTS = ("compare.arms", "compare.data", "compare.models")
 _IN_VARIANT = re.compile(rf"({'|'.join(map(re.escape, VARIANTS))})\.([^.]+)(?:\.(.+))?")
@@ -215,5 +219,5 @@ def one_job(keys: Keys) -> Keys:
 def check_variable(keys: Iterable[str], place: str, but: Container[str] = ()) -> None:
     """For keys that would differ from one trial to another."""
     for key in keys:
-        if key.startswith(("name", "storage", "tracking.", "scaling.trials_at_once", *STUDY)) and key not in but:
+        if key.startswith(_SHARED_BY_TRIALS) and key not in but:
             raise JobError(f"{place} sets {key}, which all trials share. Set it in the job.")

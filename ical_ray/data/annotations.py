@@ -1,20 +1,18 @@
 """One image's annotation in PASCAL VOC's XML, as the challenge and labelling tools write it."""
 
-from pathlib import Path
 from xml.etree import ElementTree
 
 from ical_ray.data.corpus import PRESENT, UNSURE
+from ical_ray.data.locations import Location
 from ical_ray.errors import JobError
 
 _DIFFICULT = {"": False, "0": False, "false": False, "unspecified": False, "1": True, "true": True}
 
 
-def read_annotation(path: Path) -> tuple[str, dict[str, int]]:
+def read_annotation(path: Location) -> tuple[str, dict[str, int]]:
     """The image's file name, if it is given, and its classes. One whose objects are all difficult is `UNSURE`."""
     try:
-        root = ElementTree.parse(path).getroot()
-    except OSError as error:
-        raise JobError(f"Cannot read {path}: {error.strerror}.") from None
+        root = ElementTree.fromstring(path.read())
     except (ElementTree.ParseError, ValueError, LookupError) as error:
         raise JobError(f"{path} is not well-formed XML in UTF-8: {error}. Mend it, or remove it.") from None
     if root.tag.rpartition("}")[2] != "annotation":

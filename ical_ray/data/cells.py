@@ -1,6 +1,6 @@
 """A table's cell, or a file, → the text or the image that a model is given."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -8,6 +8,7 @@ from ical_ray.data import images
 from ical_ray.data.locations import Location
 from ical_ray.errors import JobError
 
+FILES_AT_ONCE = 64
 SKIPPING = "Mend or remove it, or set data.skip_bad_images=true."
 
 
@@ -22,18 +23,20 @@ def image_in(cell: Any, table: Location) -> bytes | Location:
     return table.beside(cell.strip())
 
 
-def loaded_images(cells: Iterable[Any], table: Location) -> Iterator[bytes | JobError]:
-    """Each file's content once it is known to decode, or what is wrong with it."""
+def loaded_images(cells: Sequence[Any], table: Location, check: bool = True) -> Iterator[bytes | JobError]:
+    """Each file's content, or what is wrong with it. To `check` it is to see that it decodes."""
 
     def load(cell: Any) -> bytes | JobError:
         try:
             source = image_in(cell, table)
-            return images.checked(source) if isinstance(source, bytes) else images.checked(source.read(), str(source))
+            content, name = (source, "some bytes") if isinstance(source, bytes) else (source.read(), str(source))
+            return images.checked(content, name) if check else content
         except JobError as error:
             return error
 
     pool = ThreadPoolExecutor()
     try:
-        yield from pool.map(load, cells)
+        for start in range(0, len(cells), FILES_AT_ONCE):
+            yield from pool.map(load, cells[start : start + FILES_AT_ONCE])
     finally:
         pool.shutdown(cancel_futures=True)

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
@@ -12,7 +12,9 @@ import pyarrow as pa
 
 from ical_ray.analysis.average_precision import MapMethod
 from ical_ray.config.limits import MAX_CLASSES
-from ical_ray.data.texts import folded
+from ical_ray.data.origins import Extract, Origins
+from ical_ray.data.tables.table import BATCH_ROWS, in_batches
+from ical_ray.data.texts import folded, hash64
 from ical_ray.errors import JobError
 
 Modality = Literal["text", "image"]
@@ -22,55 +24,39 @@ Rows = tuple[Sequence[str] | Sequence[bytes], Sequence[str]]
 # Where a row may have any number of labels, each class is one of these in it. `UNSURE` is VOC's "difficult": the
 # class is trained as absent there, and the row is left out of that class's scores.
 PRESENT, ABSENT, UNSURE = 1, 0, -1
-LabelSets = tuple[Sequence[str] | Sequence[bytes], Sequence[Mapping[str, int]]]
 
 
 @dataclass(frozen=True)
 class Corpus:
     modality: Modality
-    inputs: pa.Array
+    inputs: pa.Array | None  # None if they are too large to hold, and are read from their `origins` when needed
     labels: np.ndarray  # (N,) indices into `classes`; or for label sets (N, K), of PRESENT, ABSENT and UNSURE
     classes: list[str]
     given_split: np.ndarray  # (N,) indices into SPLITS: where the source put each row
+    hashes: np.ndarray  # (N,) uint64 of the inputs, by which predictions can be matched to rows without holding them
+    identities: np.ndarray  # (N,) uint64, equal for the same image file, or the same text but for case and spacing
+    input_bytes: int
     tokenizer: str = "words"
     image_shape: tuple[int, int, int] | None = None  # height, width and channels, where all images have the same
     repeats_may_cross_splits: bool = False  # as they do in the papers' experiments
     map_method: MapMethod = "all-points"
     inferred_keys: Mapping[str, str] = field(default_factory=dict)
-    places: pa.Array = None  # each row's file and line, for users' own tables and class folders
+    origins: Origins | None = None  # for users' own files
 
     @classmethod
     def of(cls, modality: Modality, splits: Mapping[str, Rows], **settings: Any) -> "Corpus":
         names = [label for _, labels in splits.values() for label in labels]
-        numbers = _numbered(set(names))
-        labels = np.array([numbers[name] for name in names], dtype=np.int64)
-        return cls._joined(modality, splits, labels, list(numbers), settings)
-
-    @classmethod
-    def of_sets(cls, modality: Modality, splits: Mapping[str, LabelSets], **settings: Any) -> "Corpus":
-        sets = [labels for _, own in splits.values() for labels in own]
-        numbers = _numbered(set().union(*sets))
-        labels = np.full((len(sets), len(numbers)), ABSENT, dtype=np.int8)
-        for row, own in zip(labels, sets, strict=True):
-            row[[numbers[name] for name in own]] = list(own.values())
-        return cls._joined(modality, splits, labels, list(numbers), settings)
-
-    @classmethod
-    def _joined(
-        cls,
-        modality: Modality,
-        splits: Mapping[str, Rows | LabelSets],
-        labels: np.ndarray,
-        classes: list[str],
-        settings: dict[str, Any],
-    ) -> "Corpus":
-        inputs = [item for items, _ in splits.values() for item in items]
+        items, numbers = [item for items, _ in splits.values() for item in items], numbers_of(set(names))
+        labels, inputs = np.array([numbers[name] for name in names], dtype=np.int64), as_inputs(modality, items)
+        given_split = given_split_of({split: len(labels) for split, (_, labels) in splits.items()})
         return cls(
             modality,
-            pa.array(inputs, pa.large_string() if modality == "text" else pa.large_binary()),
+            inputs,
             labels,
-            classes,
-            np.repeat([SPLITS.index(split) for split in splits], [len(labels) for _, labels in splits.values()]),
+            list(numbers),
+            given_split,
+            *digests_of(modality, items),
+            inputs.nbytes,
             **settings,
         )
 
@@ -81,30 +67,51 @@ class Corpus:
     def rows_in(self, split: str) -> np.ndarray:
         return np.flatnonzero(self.given_split == SPLITS.index(split))
 
-    @cached_property
-    def hashes(self) -> np.ndarray:
-        """(N,) uint64: names each row by its input, so that predictions can be matched to rows without holding them."""
-        return hash64(self.inputs.cast(pa.large_binary()).to_pylist())
-
-    @cached_property
-    def identities(self) -> np.ndarray:
-        """(N,) uint64, equal for duplicates: the same image file, or the same text but for case and spacing."""
-        if self.modality == "image":
-            return self.hashes
-        return hash64([folded(text).encode() for text in self.inputs.to_pylist()])
-
     def place(self, row: int) -> str:
-        return f"row {row + 1}" if self.places is None else self.places[row].as_py()
+        return self.origins.place(row) if self.origins else f"row {row + 1}"
+
+    def extracts(self, rows: np.ndarray) -> Iterator[Extract]:
+        assert self.origins
+        return self.origins.extracts(rows, self.hashes)
+
+    def batches(self, rows: np.ndarray | None = None) -> Iterator[list[Any]]:
+        """The inputs of these rows, which must rise, or else of all."""
+        rows = np.arange(len(self.labels)) if rows is None else rows
+        if self.inputs is None:
+            return in_batches((item for extract in self.extracts(rows) for item in extract.inputs()), len)
+        return (self.inputs.take(rows[at : at + BATCH_ROWS]).to_pylist() for at in range(0, len(rows), BATCH_ROWS))
+
+    def inputs_of(self, rows: Sequence[int]) -> dict[int, Any]:
+        """For a few rows. Each call may read whole files."""
+        wanted = np.unique(np.array(rows, dtype=np.int64))
+        return dict(zip(wanted.tolist(), (item for batch in self.batches(wanted) for item in batch), strict=True))
 
     @cached_property
     def fingerprint(self) -> str:
         """Changes with any input, label, order or given split, and with nothing else about the files."""
-        arrays = self.hashes, self.labels, self.given_split
-        content = b"".join(array.astype("<u8").tobytes() for array in arrays) + json.dumps(self.classes).encode()
-        return hashlib.sha256(content).hexdigest()
+        digest = hashlib.sha256()
+        for array in self.hashes, self.labels, self.given_split:
+            for start in range(0, len(array), BATCH_ROWS):
+                digest.update(array[start : start + BATCH_ROWS].astype("<u8").tobytes())
+        digest.update(json.dumps(self.classes).encode())
+        return digest.hexdigest()
 
 
-def _numbered(names: set[str]) -> dict[str, int]:
+def as_inputs(modality: Modality, items: Sequence[Any]) -> pa.Array:
+    return pa.array(items, pa.large_string() if modality == "text" else pa.large_binary())
+
+
+def digests_of(modality: Modality, items: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
+    """Hashes and identities."""
+    hashes = hash64(items)
+    return hashes, hashes if modality == "image" else hash64(list(map(folded, items)))
+
+
+def given_split_of(sizes: Mapping[str, int]) -> np.ndarray:
+    return np.repeat(np.array([SPLITS.index(split) for split in sizes], dtype=np.int8), list(sizes.values()))
+
+
+def numbers_of(names: set[str]) -> dict[str, int]:
     if len(names) > MAX_CLASSES:
         raise JobError(
             f"The labels name {len(names):,} classes, and the limit is {MAX_CLASSES:,}. Check data.label_column."
@@ -112,5 +119,10 @@ def _numbered(names: set[str]) -> dict[str, int]:
     return {name: number for number, name in enumerate(sorted(names))}
 
 
-def hash64(items: Sequence[bytes]) -> np.ndarray:
-    return np.frombuffer(b"".join(hashlib.blake2b(item, digest_size=8).digest() for item in items), dtype="<u8")
+def numbered_sets(sets: Sequence[Mapping[str, int]]) -> tuple[np.ndarray, list[str]]:
+    """A row (K,) for each label set, and the classes."""
+    numbers = numbers_of(set().union(*sets))
+    labels = np.full((len(sets), len(numbers)), ABSENT, dtype=np.int8)
+    for row, own in zip(labels, sets, strict=True):
+        row[[numbers[name] for name in own]] = list(own.values())
+    return labels, list(numbers)

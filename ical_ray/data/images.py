@@ -2,9 +2,8 @@
 
 import io
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
-from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -19,12 +18,6 @@ SUFFIXES = (
     *(".heic", ".heif"),  # Pillow cannot read these, but a phone's photographs should be named, not passed over
 )
 SHORTEST_SIDE = 80  # Inception has no output for less than 75 pixels
-
-
-def visible_files(folder: Path, pattern: str, suffixes: Sequence[str] = SUFFIXES) -> list[Path]:
-    """Images, unless other suffixes are given. Hidden files, and those in hidden folders, are passed over."""
-    found = (path for path in folder.glob(pattern) if path.suffix.lower() in suffixes)
-    return sorted(path for path in found if not any(part[0] == "." for part in path.relative_to(folder).parts))
 
 
 def decode(

@@ -5,6 +5,8 @@ import io
 import os
 import posixpath
 import re
+import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -69,6 +71,28 @@ class Location:
     def read(self) -> bytes:
         with self.open() as file:
             return file.read()
+
+    @contextmanager
+    def on_disk(self) -> Iterator[Path]:
+        """For a reader that needs a path: a file or folder of a store is copied here for the length of the block."""
+        if self.on_the_web:
+            raise JobError(f"{self} is a web address. Download it, and give its path.")
+        if self.local:
+            yield self.local
+            return
+        with tempfile.TemporaryDirectory(prefix="ical-") as scratch:
+            copy, files = Path(scratch, posixpath.basename(self.path.rstrip("/"))), self.files()
+            for name, file in ({"": self} if files is None else files).items():
+                (copy / name).parent.mkdir(parents=True, exist_ok=True)
+                with file.open() as theirs, (copy / name).open("wb") as ours:
+                    shutil.copyfileobj(theirs, ours, 2**24)
+            try:
+                yield copy
+            except JobError as error:
+                raise JobError(str(error).replace(str(copy), str(self).rstrip("/"))) from None
+
+    def below(self, name: str) -> "Location":
+        return self._at(posixpath.join(self.path, name) if name else self.path)
 
     def beside(self, name: str) -> "Location":
         """The file that a cell of this table names. A table may not send us to the web."""

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import IO
 
 from ical_ray.data.locations import Location
+from ical_ray.environment import check_lasts
 from ical_ray.errors import JobError
 
 
@@ -16,6 +17,8 @@ from ical_ray.errors import JobError
 def whole_file(target: Location) -> Iterator[IO[bytes]]:
     if target.on_the_web or (target.local and target.local.is_dir()):
         raise JobError(f"--output: {target} is {'a folder' if target.local else 'a web address'}. Name a file.")
+    if target.local:
+        check_lasts("--output", str(target.local.absolute()))
     if store := target.store:
         writing = spooled(lambda: store.open_output_stream(target.path, compression=None))
     elif (path := Path(target.path)).exists() and not path.is_file():  # a pipe or a device must not be replaced

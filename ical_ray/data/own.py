@@ -6,13 +6,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
+import numpy as np
+
 from ical_ray.config.job import Data
 from ical_ray.data import labels, layouts
 from ical_ray.data.cells import SKIPPING, loaded_images
 from ical_ray.data.columns import Columns, header_names
 from ical_ray.data.corpus import SPLITS, Corpus, Modality
+from ical_ray.data.gathering import Gatherer, Row, joined
 from ical_ray.data.locations import Location, locate
-from ical_ray.data.rows import Row, corpus_of, usable
+from ical_ray.data.origins import Column
+from ical_ray.data.rows import corpus_of, usable
 from ical_ray.data.tables import open_table
 from ical_ray.data.tables.table import Table, plain_name
 from ical_ray.data.texts import text_in
@@ -30,28 +34,31 @@ class OwnReader:
     data: Data
     modality: Modality | None
     earlier: Data
+    gatherer: Gatherer
 
     def corpus(self, paths: Mapping[str, str]) -> Corpus:
-        splits: dict[str, list[Row]] = {}
+        splits: dict[str, np.ndarray] = {}
         for key, path in paths.items():
             found = self._splits(locate(path), key, replaced=set(paths) - {"train"})
-            if not found.get(key):
-                raise JobError(f"{path} has no {'training ' * any(found.values())}rows: it is empty, or only a header.")
-            for split in (split for split, rows in found.items() if not rows):
+            if not len(found.get(key, ())):
+                kind = "training " * any(map(len, found.values()))
+                raise JobError(f"{path} has no {kind}rows: it is empty, or only a header.")
+            for split in (split for split, rows in found.items() if not len(rows)):
                 log.warning("The %s split of %s has no rows, so some training rows take its place", split, path)
             splits |= found
-        has_sets = any(isinstance(row.label, tuple) for rows in splits.values() for row in rows)
-        splits = {split: usable(splits[split], has_sets) for split in SPLITS if split in splits}
+        has_sets = any(isinstance(label, tuple) for label in self.gatherer.labels)
+        splits = {split: usable(splits[split], self.gatherer, has_sets) for split in SPLITS if split in splits}
         for key, path in paths.items():
-            if not splits[key]:
+            if not len(splits[key]):
                 raise JobError(f"No row of {path} has both an input and a label. {LAYOUTS}")
         assert self.modality
         columns = self.earlier.model_dump(include={f"{self.modality}_column", "label_column"}, exclude_none=True)
-        return corpus_of(splits, self.modality, has_sets, self.data, {f"data.{k}": name for k, name in columns.items()})
+        keys = {f"data.{key}": name for key, name in columns.items()}
+        return corpus_of(splits, self.gatherer, self.modality, has_sets, self.data, keys)
 
-    def _splits(self, location: Location, key: str, replaced: set[str]) -> dict[str, list[Row]]:
+    def _splits(self, location: Location, key: str, replaced: set[str]) -> dict[str, np.ndarray]:
         if (files := location.files()) is None:
-            return {key: list(self._of_shards([location]))}
+            return {key: joined(self._of_shards([location]))}
         names_columns = self.data.text_column or self.data.image_column or self.data.label_column
         tables, images = layouts.tables_in(files), layouts.images_in(files)
         if strays := [path for path in files if path not in images and path not in tables]:
@@ -66,13 +73,13 @@ class OwnReader:
                     "%s: the folders give the labels, as no image's path is in %s", location, some(list(tables))
                 )
             folders = _wanted(layouts.class_folders(images, unwrap=key == "train"), location, key, replaced)
-            return {split: list(self._of_folders(own, location)) for split, own in folders.items()}
+            return {split: joined(self._of_folders(own)) for split, own in folders.items()}
         if not tables:
             raise JobError(f"{location} holds neither tables nor images. {LAYOUTS}")
         shards = _wanted(layouts.tables_by_split(tables), location, key, replaced)
         for split, own in shards.items():
             log.info("%s: %s rows from %s", location, split, some([file.name for file in own]))
-        return {split: list(self._of_shards(own)) for split, own in shards.items()}
+        return {split: joined(self._of_shards(own)) for split, own in shards.items()}
 
     def _labels_images(self, file: Location) -> bool:
         """Whether it has a column of labels, and one with paths that lead to images."""
@@ -83,17 +90,17 @@ class OwnReader:
             return False
         return any(isinstance(image, bytes) for image in loaded_images(cells, file))
 
-    def _of_folders(self, images: Sequence[tuple[str | None, Location]], root: Location) -> Iterator[Row]:
-        for (folder, file), image in zip(images, loaded_images([file for _, file in images], root), strict=True):
-            if isinstance(image, JobError) and not self.data.skip_bad_images:
-                raise JobError(f"{image} {SKIPPING}")
-            name = folder and str(Location(folder))
-            yield Row(image, at(str(file), labels.label_in, name, self.data, self.data.class_names), str(file))
+    def _of_folders(self, images: Sequence[tuple[str | None, Location]]) -> Iterator[np.ndarray]:
+        names = (
+            at(str(file), labels.label_in, folder and str(Location(folder)), self.data, self.data.class_names)
+            for folder, file in images
+        )
+        return self.gatherer.gather_images([file for _, file in images], names, self.data.skip_bad_images)
 
     def _open(self, file: Location) -> Table:
         return open_table(file, self.data, header_names(self.data, self.earlier))
 
-    def _of_shards(self, files: Sequence[Location]) -> Iterator[Row]:
+    def _of_shards(self, files: Sequence[Location]) -> Iterator[np.ndarray]:
         first: tuple[str, str] | None = None
         for table in map(self._open, files):
             if not next(table.batches(), None):
@@ -109,7 +116,9 @@ class OwnReader:
                     raise JobError(
                         f"{table.file} has no column {theirs!r}, which the shards before it have. Rename one."
                     )
-            yield from self._of_table(table, *chosen)
+            assert self.modality
+            column = Column(table, chosen[0], of_images=self.modality == "image")
+            yield from self.gatherer.gather(column, self.modality, self._of_table(table, *chosen))
 
     def _columns(self, table: Table) -> tuple[str, str]:
         columns = Columns(table, self.data, self.earlier)
@@ -128,11 +137,11 @@ class OwnReader:
             if table.header_may_be_a_row and table.unit == "line":
                 _warn_of_swallowed_rows(cells, {name.strip() for name in names} - {""}, places)
             inputs = loaded_images(cells, table.file) if self.modality == "image" else cells
-            for item, cell, place in zip(inputs, names, places, strict=True):
+            for item, cell, place, number in zip(inputs, names, places, batch.numbers, strict=True):
                 if isinstance(item, JobError) and not self.data.skip_bad_images:
                     raise JobError(f"{place}: {item} {SKIPPING}")
                 item = at(place, text_in, item) if self.modality == "text" else item
-                yield Row(item, at(place, labels.label_in, cell, self.data, class_names), place)
+                yield Row(item, at(place, labels.label_in, cell, self.data, class_names), number)
 
 
 def _warn_of_swallowed_rows(texts: Sequence[str], names: set[str], places: Sequence[str]) -> None:

@@ -1,11 +1,11 @@
 """A job's `data.*` keys → its corpus."""
 
 from collections.abc import Callable
-from pathlib import Path
 
-from ical_ray.config.job import Data
+from ical_ray.config.job import Data, Scaling
 from ical_ray.data.corpus import Corpus, Modality
 from ical_ray.data.digits import read_digits
+from ical_ray.data.gathering import Gatherer
 from ical_ray.data.image_sets import IMAGE_SETS, read_image_set
 from ical_ray.data.layouts import holds_annotations
 from ical_ray.data.locations import locate
@@ -14,18 +14,21 @@ from ical_ray.data.sentence_sets import SETS, read_sentence_set
 from ical_ray.data.voc import read_voc2007, read_voc_folders
 from ical_ray.errors import JobError, suggestion
 
-BUILT_IN: dict[str, Callable[[str, str | None], Corpus]] = {
+_HELD_WHOLE: dict[str, Callable[[str, str | None], Corpus]] = {
     "digits": read_digits,
     **dict.fromkeys(SETS, read_sentence_set),
     **dict.fromkeys(IMAGE_SETS, read_image_set),
-    "voc2007": read_voc2007,
 }
+BUILT_IN = (*_HELD_WHOLE, "voc2007")
 
 
-def read_corpus(data: Data, modality: Modality | None = None, trained_on: Data | None = None) -> Corpus:
+def read_corpus(
+    data: Data, modality: Modality | None = None, trained_on: Data | None = None, scaling: Scaling | None = None
+) -> Corpus:
     """`modality` and `trained_on` are a finished run's, when the rows are read to score it."""
+    gatherer = Gatherer((scaling or Scaling()).most_bytes)
     if data.name is not None:
-        return _built_in(data.name, data)
+        return _built_in(data.name, data, gatherer)
     if data.path is None:
         raise JobError(f"No data. Set data.path to your table or folder, or data.name to one of {', '.join(BUILT_IN)}.")
     if data.text_column and data.image_column:
@@ -34,27 +37,25 @@ def read_corpus(data: Data, modality: Modality | None = None, trained_on: Data |
     paths = {split: path for split, path in given.items() if path}
     if holds_annotations(locate(data.path).files() or {}):
         _refuse_keys_but({"path", "val_path", "test_path", "skip_bad_images"}, data, "a VOC-style folder")
-        folders = {split: _on_this_machine(path, "A VOC-style folder") for split, path in paths.items()}
-        return read_voc_folders(folders, data.skip_bad_images)
-    return OwnReader(data, modality, trained_on or Data()).corpus(paths)
+        return read_voc_folders(paths, gatherer, data.skip_bad_images)
+    return OwnReader(data, modality, trained_on or Data(), gatherer).corpus(paths)
 
 
-def _built_in(name: str, data: Data) -> Corpus:
+def _built_in(name: str, data: Data, gatherer: Gatherer) -> Corpus:
     if name not in BUILT_IN:
         raise JobError(
             f"data.name: no built-in set is called {name}. {suggestion(name, BUILT_IN)} "
             "Your own file goes in data.path."
         )
     _refuse_keys_but({"name", "path"}, data, f"data.name={name}")
-    return BUILT_IN[name](name, data.path and str(_on_this_machine(data.path, "A built-in set")))
+    if name not in _HELD_WHOLE:
+        return read_voc2007(data.path, gatherer)
+    if not data.path:
+        return _HELD_WHOLE[name](name, None)
+    with locate(data.path).on_disk() as path:
+        return _HELD_WHOLE[name](name, str(path))
 
 
 def _refuse_keys_but(allowed: set[str], data: Data, what: str) -> None:
     if others := data.model_dump(exclude_defaults=True, exclude=allowed | {"max_tokens"}):
         raise JobError(f"data.{next(iter(others))} is for your own tables, not for {what}. Leave it out.")
-
-
-def _on_this_machine(path: str, what: str) -> Path:
-    if not (local := locate(path).local):
-        raise JobError(f"{what} must be on this machine's disks, and {path} is a URI. Download it first.")
-    return local

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ical_ray.data.corpus import PRESENT, Corpus, hash64
+from ical_ray.data.corpus import PRESENT, Corpus
+from ical_ray.data.texts import hash64
 from ical_ray.errors import JobError, some
 
 HELD_OUT_SHARE = 0.1

@@ -2,6 +2,7 @@
 
 import logging
 from collections import defaultdict
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -40,28 +41,30 @@ def balance(classes: dict[str, int]) -> dict[str, int]:
 
 def sizes(corpus: Corpus, max_tokens: int | None) -> dict[str, dict[str, int]]:
     """`max_tokens` is where texts will be cut, if that is worth a warning."""
-    inputs = corpus.inputs.to_pylist()
+
+    def measured(measure: Callable[[Any], tuple[int, int]]) -> np.ndarray:
+        return np.concatenate([np.array(list(map(measure, batch))) for batch in corpus.batches()]).T
+
     if corpus.modality == "image":
-        widths, heights = zip(
-            *([corpus.image_shape[1::-1]] if corpus.image_shape else map(size_of, inputs)), strict=True
-        )
+        widths, heights = corpus.image_shape[1::-1] if corpus.image_shape else measured(size_of)
         return {"width": _spread(widths), "height": _spread(heights)}
-    tokens = np.array([len(TOKENIZERS[corpus.tokenizer](text)) for text in inputs])
+    characters, tokens = measured(lambda text: (len(text), len(TOKENIZERS[corpus.tokenizer](text))))
     if max_tokens and (share := (tokens > max_tokens).mean()) > 0.1:
         log.warning(
             "%.0f%% of the texts have more than %d tokens, and are cut there. Raise data.max_tokens",
             100 * share,
             max_tokens,
         )
-    return {"characters": _spread(list(map(len, inputs))), "tokens": _spread(tokens)}
+    return {"characters": _spread(characters), "tokens": _spread(tokens)}
 
 
 def repeats(corpus: Corpus) -> dict[str, Any]:
     """Rows that repeat one of their own split, inputs with more than one label, and held-out rows seen in training."""
     groups = defaultdict(list)
-    for row, identity in enumerate(corpus.identities.tolist()):
-        groups[identity].append(row)
-    repeated, split_of = [rows for rows in groups.values() if rows[1:]], corpus.given_split
+    _, group_of, counted = np.unique(corpus.identities, return_inverse=True, return_counts=True)
+    for row in np.flatnonzero(counted[group_of] > 1).tolist():
+        groups[group_of[row]].append(row)
+    repeated, split_of = list(groups.values()), corpus.given_split
     seconds = [row for rows in repeated for row in np.delete(rows, np.unique(split_of[rows], return_index=True)[1])]
     conflicts = [rows for rows in repeated if (corpus.labels[rows] != corpus.labels[rows[0]]).any()]
     shared = {
@@ -70,7 +73,7 @@ def repeats(corpus: Corpus) -> dict[str, Any]:
     }
 
     def places(rows: list[int]) -> str:
-        return some([corpus.place(int(row)) for row in sorted(rows)], "; ")
+        return some([corpus.place(int(row)) for row in sorted(rows)[:3]], "; ", len(rows))
 
     if seconds:
         log.warning("%s rows are duplicates of earlier ones: %s", f"{len(seconds):,}", places(seconds))

@@ -1,7 +1,11 @@
 """Users' texts, made equal where only the way of saving them differs."""
 
+import hashlib
 import unicodedata
+from collections.abc import Iterable
 from typing import Any
+
+import numpy as np
 
 from ical_ray.config.limits import MAX_TEXT_BYTES
 from ical_ray.errors import JobError
@@ -26,3 +30,8 @@ def text_in(cell: Any) -> str:
 def folded(text: str) -> str:
     """Equal for texts that differ only in case and spacing."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def hash64(items: Iterable[str | bytes]) -> np.ndarray:
+    contents = (item.encode() if isinstance(item, str) else item for item in items)
+    return np.frombuffer(b"".join(hashlib.blake2b(own, digest_size=8).digest() for own in contents), dtype="<u8")

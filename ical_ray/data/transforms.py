@@ -1,13 +1,17 @@
 """The steps that prepare a corpus, as functions on Arrow batches. Ray Data runs them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from ical_ray.data import images, subwords, tokens
+from ical_ray.data.shards import Shards, cells_of
+
+Array = np.ndarray | Shards
+# Like `map`, over windows of row numbers.
+MapWindows = Callable[[Callable[[np.ndarray], pa.Table], Sequence[np.ndarray]], Iterator[pa.Table]]
 
 
 def nothing() -> np.ndarray:
@@ -16,26 +20,29 @@ def nothing() -> np.ndarray:
 
 @dataclass(frozen=True)
 class Prepared:
-    """A whole corpus as arrays. It depends on no split, seed or loss."""
+    """A whole corpus as arrays, in memory or in files. It depends on no split, seed or loss."""
 
     # Tokens (N, max_tokens) into `lexicon`, pixels (N, height, width, channels), or features (N, d). For HCP, the
     # features of all boxes (N, 1 + count, d), the whole image and the chosen crops (N, 1 + m, size, size, 3), or none.
-    inputs: np.ndarray = field(default_factory=nothing)
+    inputs: Array = field(default_factory=nothing)
     lexicon: list[str] = field(default_factory=list)
-    boxes: np.ndarray = field(default_factory=nothing)  # (N, 1 + count, 4)
-    chosen: np.ndarray = field(default_factory=nothing)  # (N, m) places in `boxes`
+    boxes: Array = field(default_factory=nothing)  # (N, 1 + count, 4)
+    chosen: Array = field(default_factory=nothing)  # (N, m) places in `boxes`
+    images: Shards | None = None  # the files' contents, where HCP streams them
+    map_windows: MapWindows = map
 
 
-def tokenize_batch(batch: pa.Table, tokenizer: str, max_tokens: int) -> pa.Table:
-    return pa.table({"row": batch["row"], "tokens": tokens.tokenize(batch["input"].to_pylist(), tokenizer, max_tokens)})
+def distinct_words(batch: pa.Table, tokenizer: str, max_tokens: int) -> pa.Table:
+    return pa.table({"word": tokens.tokenize(batch["input"].to_pylist(), tokenizer, max_tokens).flatten().unique()})
 
 
-def distinct_words(batch: pa.Table) -> pa.Table:
-    return pa.table({"word": pc.unique(pc.list_flatten(batch["tokens"]))})
+def number_batch(batch: pa.Table, lexicon: pa.Array, tokenizer: str, max_tokens: int) -> pa.Table:
+    texts = tokens.tokenize(batch["input"].to_pylist(), tokenizer, max_tokens)
+    return with_rows(batch, tokens.number(texts, lexicon, max_tokens))
 
 
-def number_batch(batch: pa.Table, lexicon: pa.Array, max_tokens: int) -> pa.Table:
-    return with_rows(batch, tokens.number(batch["tokens"].combine_chunks(), lexicon, max_tokens))
+def as_it_is(batch: pa.Table) -> pa.Table:
+    return batch
 
 
 def subword_batch(batch: pa.Table, tokenizer: str, max_tokens: int) -> pa.Table:
@@ -46,28 +53,14 @@ def decode_batch(batch: pa.Table, shape: tuple[int, int, int], interpolation: st
     return with_rows(batch, images.decode(batch["input"].to_pylist(), shape, interpolation, squash))
 
 
-def as_batch(inputs: pa.Array, earlier: Mapping[str, np.ndarray]) -> pa.Table:
-    """A corpus as a step meets it, with what earlier steps made of it."""
-    columns = {name: _cells(array) for name, array in earlier.items()}
-    return pa.table({"row": np.arange(len(inputs)), "input": inputs} | columns)
+def as_batch(rows: np.ndarray, inputs: pa.Array, earlier: Mapping[str, Array] | None = None) -> pa.Table:
+    """Some rows as a step meets them, with what earlier steps made of them."""
+    columns = {
+        name: array.cells(rows) if isinstance(array, Shards) else cells_of(array[rows])
+        for name, array in (earlier or {}).items()
+    }
+    return pa.table({"row": rows, "input": inputs} | columns)
 
 
 def with_rows(batch: pa.Table, array: np.ndarray) -> pa.Table:
-    return pa.table({"row": batch["row"], "input": _cells(array)})
-
-
-def _cells(array: np.ndarray) -> pa.Array:
-    """Each row's array as one binary cell, which Parquet stores and reads far faster than a list of numbers."""
-    return pa.Array.from_buffers(pa.binary(array[0].nbytes), len(array), [None, pa.py_buffer(array)])
-
-
-def as_array(tables: Iterable[pa.Table], dtype: str, shape: tuple[int, ...]) -> np.ndarray:
-    """The prepared rows, back in the corpus's order. Only one table is held beside them."""
-    array, found = np.empty(shape, dtype), 0
-    for batch in (batch for table in tables for batch in table.to_batches() if len(batch)):
-        cells, found = batch["input"], found + len(batch)
-        values = np.frombuffer(cells.buffers()[1], dtype, len(cells) * array[0].size, cells.offset * array[0].nbytes)
-        array[batch["row"].to_numpy()] = values.reshape(-1, *shape[1:])
-    if found != len(array):
-        raise ValueError(f"{found} of {len(array)} rows are there")
-    return array
+    return pa.table({"row": batch["row"], "input": cells_of(array)})

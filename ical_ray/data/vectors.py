@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import smart_open
 
+from ical_ray.data.locations import locate
 from ical_ray.errors import JobError, suggestion
 
 LARGEST_NUMBER = 1e4
@@ -33,10 +34,15 @@ class Vectors:
 
 
 def load_vectors(source: str) -> Vectors:
+    location = locate(source if "://" in source or Path(source).exists() else _from_gensim_data(source))
+    log.info("Reading word vectors from %s", location)
+    with location.on_disk() as path:
+        return _parsed(path)
+
+
+def _parsed(path: Path) -> Vectors:
     from gensim.models import KeyedVectors  # slow to import, and most jobs have no vectors
 
-    path = Path(source) if Path(source).exists() else _from_gensim_data(source)
-    log.info("Reading word vectors from %s", path)
     try:
         layout = _layout(path)
         loaded = KeyedVectors.load_word2vec_format(str(path), **layout)

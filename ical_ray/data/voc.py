@@ -4,84 +4,101 @@ import logging
 import sys
 import tarfile
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import redirect_stdout
 from pathlib import Path, PurePosixPath, PureWindowsPath
+from typing import Any
+
+import numpy as np
 
 from ical_ray.data.annotations import read_annotation
-from ical_ray.data.cells import SKIPPING, loaded_images
-from ical_ray.data.corpus import SPLITS, Corpus, LabelSets
-from ical_ray.data.images import visible_files
-from ical_ray.data.locations import Location
+from ical_ray.data.corpus import SPLITS, Corpus, numbered_sets
+from ical_ray.data.gathering import Gatherer, joined
+from ical_ray.data.layouts import Files, images_in
+from ical_ray.data.locations import Location, locate
 from ical_ray.environment import cache_dir
 from ical_ray.errors import JobError, some
 
 LAYOUT = "A VOC-style folder has Annotations/ with an XML file for each image in JPEGImages/, or both side by side."
 LIST_NAMES = {"train": ["train", "training"], "val": ["val", "valid", "validation"], "test": ["test", "testing"]}
+_OF_ANNOTATIONS = ("annotations", "labels")
 log = logging.getLogger(__name__)
 
 
-def read_voc2007(name: str, folder: str | None) -> Corpus:
+def read_voc2007(folder: str | None, gatherer: Gatherer) -> Corpus:
     """As in the paper, trainval is for training, so that validation takes a tenth of it and not the official half."""
-    voc = _Folder(Path(folder) if folder else _download(), prefer="VOC2007")
+    voc = _Folder(locate(folder or _download()), prefer="VOC2007")
     splits = {"train": voc.listed("trainval"), "test": voc.listed("test")}
     if not all(splits.values()):
         raise JobError(
             f"{voc.root} lacks ImageSets/Main/{'test' if splits['train'] else 'trainval'}.txt. Unpack both of VOC "
             "2007's archives into one folder. For a folder of your own, leave data.name out."
         )
-    return Corpus.of_sets("image", {split: voc.rows(own) for split, own in splits.items()}, map_method="11-point")
+    return _corpus({split: voc.rows(own, gatherer) for split, own in splits.items()}, gatherer, map_method="11-point")
 
 
-def read_voc_folders(paths: Mapping[str, Path], skip_bad_images: bool = False) -> Corpus:
+def read_voc_folders(paths: Mapping[str, str], gatherer: Gatherer, skip_bad_images: bool = False) -> Corpus:
     """`train` is split by its ImageSets, if it has any. A folder for `val` or `test` takes that split's place."""
-    voc = _Folder(paths["train"])
+    voc = _Folder(locate(paths["train"]))
     splits = {split: (voc, own) for split, own in voc.splits().items()}
     for split in paths.keys() - {"train"}:
-        other = _Folder(paths[split])
+        other = _Folder(locate(paths[split]))
         splits[split] = other, other.listed(split) or list(other.annotations)
     order = (split for split in SPLITS if split in splits)
-    rows = {split: splits[split][0].rows(splits[split][1], skip_bad_images) for split in order}
-    return Corpus.of_sets("image", rows)
+    rows = {split: splits[split][0].rows(splits[split][1], gatherer, skip_bad_images) for split in order}
+    return _corpus(rows, gatherer)
+
+
+def _corpus(splits: Mapping[str, np.ndarray], gatherer: Gatherer, **settings: Any) -> Corpus:
+    used = set(np.concatenate([records["label"] for records in splits.values()]).tolist())
+    sets = [dict(label) if number in used else {} for label, number in gatherer.labels.items()]
+    return gatherer.corpus("image", splits, *numbered_sets(sets), **settings)
 
 
 class _Folder:
     """Annotations and images are known by their path below their folder, without its extension."""
 
-    def __init__(self, path: Path, prefer: str | None = None) -> None:
-        self.root = _root(path, prefer)
-        notes = _annotation_folder(self.root) or self.root
-        self.annotations = {_key(file, notes): file for file in visible_files(notes, "**/*", [".xml"])}
-        self.image_folder = _child(self.root, "jpegimages", "images") or self.root
-        self.images: dict[str, list[Path]] = defaultdict(list)
-        for file in visible_files(self.image_folder, "**/*"):
-            self.images[_key(file, self.image_folder)].append(file)
+    def __init__(self, location: Location, prefer: str | None = None) -> None:
+        if (location.local and not location.local.is_dir()) or (found := location.files()) is None:
+            raise JobError(f"{location} is not a folder. {LAYOUT}")
+        top = _root(location, found, prefer)
+        self.root, files = location.below(top), _below(found, top)
+        notes, pictures = _child(_notes(files), *_OF_ANNOTATIONS), _child(files, "jpegimages", "images")
+        self.annotations = {_key(path): file for path, file in _in_order(_notes(_below(files, notes)))}
+        self.image_folder = self.root.below(pictures)
+        self.images: dict[str, list[Location]] = defaultdict(list)
+        for path, file in _in_order(images_in(_below(files, pictures))):
+            self.images[_key(path)].append(file)
         if not self.images:
-            raise JobError(f"{notes} holds annotations, but {self.image_folder} holds no image. {LAYOUT}")
-        sets = _child(self.root, "imagesets")
-        self.lists = sets and _child(sets, "main")
+            raise JobError(
+                f"{self.root.below(notes)} holds annotations, but {self.image_folder} holds no image. {LAYOUT}"
+            )
+        lists = {path.lower(): file for path, file in files.items() if path.lower().endswith(".txt")}
+        self.lists = _below(lists, "imagesets/main")
 
     def listed(self, split: str) -> list[str]:
         """The annotations that one of the ImageSets names."""
-        path = self.lists and _child(self.lists, *(f"{name}.txt" for name in LIST_NAMES.get(split, [split])))
+        file = next(filter(None, (self.lists.get(f"{name}.txt") for name in LIST_NAMES.get(split, [split]))), None)
         try:
-            lines = path.read_text(encoding="utf-8-sig").splitlines() if path else []
-        except (OSError, UnicodeDecodeError) as error:
-            raise JobError(f"Cannot read {path} as UTF-8 text: {error}") from None
+            lines = file.read().decode("utf-8-sig").splitlines() if file else []
+        except UnicodeDecodeError as error:
+            raise JobError(f"Cannot read {file} as UTF-8 text: {error}") from None
         found = []
         for number, line in enumerate(map(str.strip, lines), 1):
             if line:
                 spellings = line, PureWindowsPath(line).as_posix(), PureWindowsPath(line).stem  # some tools list files
                 if not (key := next((key for key in spellings if key in self.annotations), None)):
-                    raise JobError(f"{path}: line {number} names {line[:80]!r}, which has no annotation (XML file).")
+                    raise JobError(f"{file}: line {number} names {line[:80]!r}, which has no annotation (XML file).")
                 found.append(key)
         return list(dict.fromkeys(found))
 
     def splits(self) -> dict[str, list[str]]:
         splits = {split: self.listed(split) for split in ("train", "val", "test")}
         taken, trainval = {*splits["val"], *splits["test"]}, self.listed("trainval")
-        if self.lists and not (taken or trainval or splits["train"]) and any(self.lists.glob("*.txt")):
-            log.warning("%s has no train.txt, trainval.txt, val.txt or test.txt, so it is passed over", self.lists)
+        if self.lists and not (taken or trainval or splits["train"]):
+            folder = str(next(iter(self.lists.values()))).rpartition("/")[0]
+            log.warning("%s has no train.txt, trainval.txt, val.txt or test.txt, so it is passed over", folder)
         splits["train"] = splits["train"] or [key for key in trainval or self.annotations if key not in taken]
         if unlisted := sorted(self.annotations.keys() - taken - {*splits["train"]}):
             files = [self.annotations[key] for key in unlisted]
@@ -91,18 +108,16 @@ class _Folder:
             log.warning("Left out, as they have no annotation (one without objects would count): %s", _some(bare))
         return splits
 
-    def rows(self, keys: list[str], skip_bad_images: bool = False) -> LabelSets:
-        read = [(key, *read_annotation(self.annotations[key])) for key in keys]
-        files = [self._image(key, name) for key, name, _ in read]
-        images = list(loaded_images([Location(str(file)) for file in files], Location(str(self.root))))
-        if bad := {file: image for file, image in zip(files, images, strict=True) if isinstance(image, JobError)}:
-            if not skip_bad_images:
-                raise JobError(f"{next(iter(bad.values()))} {SKIPPING}")
-            log.warning("Left out, as they cannot be read as images: %s", _some(list(bad)))
-        labels = [own for file, (*_, own) in zip(files, read, strict=True) if file not in bad]
-        return [image for image in images if isinstance(image, bytes)], labels
+    def rows(self, keys: list[str], gatherer: Gatherer, skip_bad_images: bool = False) -> np.ndarray:
+        with ThreadPoolExecutor() as pool:
+            read = list(pool.map(read_annotation, [self.annotations[key] for key in keys]))
+        files = [self._image(key, name) for key, (name, _) in zip(keys, read, strict=True)]
+        records = joined(gatherer.gather_images(files, (frozenset(own.items()) for _, own in read), skip_bad_images))
+        if bad := [files[row] for row in np.flatnonzero(records["unreadable"])]:
+            log.warning("Left out, as they cannot be read as images: %s", _some(bad))
+        return records[~records["unreadable"]]
 
-    def _image(self, key: str, file_name: str) -> Path:
+    def _image(self, key: str, file_name: str) -> Location:
         """By the annotation's own name first: files get renamed, and the name inside then goes stale."""
         named = PureWindowsPath(file_name)
         beside = str(PurePosixPath(key).parent / named.stem)
@@ -115,41 +130,48 @@ class _Folder:
         return files[0]
 
 
-def _root(path: Path, prefer: str | None) -> Path:
+def _root(location: Location, files: Files, prefer: str | None) -> str:
     """The folder itself, or the only one up to two below it, as VOCdevkit/VOC2007 is."""
-    if not path.is_dir():
-        raise JobError(f"{path} is not a folder. {LAYOUT}")
-    level = [path]
-    for _ in range(3):
-        found = [folder for folder in level if _annotation_folder(folder) or visible_files(folder, "*", [".xml"])]
-        found = [folder for folder in found if folder.name == prefer] or found
+    folders = {tuple(path.split("/")[:-1]) for path in _notes(files)}
+    for depth in range(3):
+        holding = {own[:depth] for own in folders if len(own) == depth or own[depth].lower() in _OF_ANNOTATIONS}
+        found = sorted("/".join(own) for own in holding if not any(part.startswith("_") for part in own))
+        found = [folder for folder in found if folder.rpartition("/")[2] == prefer] or found
         if len(found) > 1:
             raise JobError(
-                f"{found[0]} and {found[1]} both hold a data set. Give one as data.path, and any other as "
-                "data.val_path or data.test_path."
+                f"{location.below(found[0])} and {location.below(found[1])} both hold a data set. Give one as "
+                "data.path, and any other as data.val_path or data.test_path."
             )
         if found:
             return found[0]
-        level = sorted(child for folder in level for child in folder.glob("[!._]*") if child.is_dir())
-    raise JobError(f"{path} holds no annotations. {LAYOUT} For a table, give its file.")
+        folders = {own for own in folders if len(own) > depth}
+    raise JobError(f"{location} holds no annotations. {LAYOUT} For a table, give its file.")
 
 
-def _child(folder: Path, *names: str) -> Path | None:
-    """The first of these names that is there, in any case."""
-    children = {child.name.lower(): child for child in folder.glob("*")}
-    return next((children[name] for name in names if name in children), None)
+def _notes(files: Files) -> Files:
+    return {path: file for path, file in files.items() if path.lower().endswith(".xml")}
 
 
-def _annotation_folder(root: Path) -> Path | None:
-    folder = _child(root, "annotations", "labels")
-    return folder if folder and visible_files(folder, "**/*", [".xml"]) else None
+def _below(files: Files, folder: str) -> Files:
+    start = f"{folder}/" if folder else ""
+    return {path.removeprefix(start): file for path, file in files.items() if path.startswith(start)}
 
 
-def _key(file: Path, folder: Path) -> str:
-    return file.relative_to(folder).with_suffix("").as_posix()
+def _child(files: Files, *names: str) -> str:
+    """The first of these folders that is there, in any case; else the folder itself."""
+    children = {(top := path.partition("/")[0]).lower(): top for path in files if "/" in path}
+    return next((children[name] for name in names if name in children), "")
 
 
-def _some(files: list[Path]) -> str:
+def _in_order(files: Files) -> list[tuple[str, Location]]:
+    return sorted(files.items(), key=lambda item: item[0].split("/"))
+
+
+def _key(path: str) -> str:
+    return path.rpartition(".")[0]
+
+
+def _some(files: Iterable[Location]) -> str:
     return some([file.name for file in files])
 
 

@@ -17,9 +17,8 @@ class Vocabulary:
     coverage: dict[str, float] | None  # the shares of the training rows' words and tokens that have a vector
 
 
-def choose_vocabulary(lexicon: list[str], train_tokens: np.ndarray, vectors: Vectors | None) -> Vocabulary:
-    """The training rows' words, then any others that have a pretrained vector. The rest are unknown."""
-    counts = np.bincount(train_tokens.ravel(), minlength=FIRST_WORD + len(lexicon))[FIRST_WORD:]
+def choose_vocabulary(lexicon: list[str], counts: np.ndarray, vectors: Vectors | None) -> Vocabulary:
+    """The words that training rows have `counts` of, then any others with a pretrained vector. The rest are unknown."""
     trained = counts > 0
     source = vectors.rows_of(lexicon) if vectors else np.full(len(lexicon), -1)
     covered = source >= 0

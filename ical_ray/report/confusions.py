@@ -20,13 +20,14 @@ def confusion_sections(run: Run, corpus: Corpus | None) -> dict[str, Any]:
     result, (logits, truth) = run.result(), run.predictions("test")
     task = SingleLabel(run.blueprint())
     link = angle_and_confusion(truth, task.predicted(logits), run.snapshots()["kept"]["class_vectors"])
+    examples = [_examples(run, task, pair["classes"], logits, truth) if corpus else [] for pair in result["confused"]]
+    if corpus:
+        inputs = corpus.inputs_of([example["row"] for own in examples for example in own])
+        examples = [[example | _shown(inputs[example["row"]]) for example in own] for own in examples]
     return {
         "template": "confusions.html",
         "matrices": matrices_of(run),
-        "pairs": [
-            pair | {"examples": _examples(run, corpus, task, pair["classes"], logits, truth) if corpus else []}
-            for pair in result["confused"]
-        ],
+        "pairs": [pair | {"examples": own} for pair, own in zip(result["confused"], examples, strict=True)],
         "link": link,
         "link_is_grouped": link and len(link.degrees) > charts.MOST_POINTS,
         "link_chart": link and charts.confusion_by_angle(link.degrees, link.error_rates),
@@ -37,7 +38,7 @@ def confusion_sections(run: Run, corpus: Corpus | None) -> dict[str, Any]:
 
 
 def _examples(
-    run: Run, corpus: Corpus, task: SingleLabel, pair: list[str], logits: np.ndarray, truth: np.ndarray
+    run: Run, task: SingleLabel, pair: list[str], logits: np.ndarray, truth: np.ndarray
 ) -> list[dict[str, Any]]:
     """The surest errors between two classes, taking the two directions in turns."""
     names = task.blueprint.classes
@@ -53,12 +54,11 @@ def _examples(
         best = np.argsort(-scores, kind="stable")[:SCORES].tolist()
         best = best if truth[place] in best else [*best[:-1], truth[place]]
         shown = [(names[number], scores[number], number == truth[place]) for number in best]
-        examples.append(_input(corpus, int(rows[place])) | {"label": names[truth[place]], "scores": shown})
+        examples.append({"row": int(rows[place]), "label": names[truth[place]], "scores": shown})
     return examples
 
 
-def _input(corpus: Corpus, row: int) -> dict[str, str]:
-    value = corpus.inputs[row].as_py()
-    if corpus.modality == "image":
+def _shown(value: str | bytes) -> dict[str, str]:
+    if isinstance(value, bytes):
         return {"image": charts.data_uri("image/png", thumbnail(value, IMAGE_PIXELS))}
     return {"text": value[:TEXT_CHARACTERS] + "…" * (len(value) > TEXT_CHARACTERS)}

@@ -37,7 +37,7 @@ def _galleries(run: Run, corpus: Corpus) -> dict[str, list[dict[str, Any]]]:
             }
             for number in [subject, *others][:MOST_BOXES]
         ]
-        image = charts.data_uri("image/jpeg", thumbnail(corpus.inputs[rows[place]].as_py(), IMAGE_PIXELS, "JPEG"))
+        image = charts.data_uri("image/jpeg", thumbnail(images[rows[place]], IMAGE_PIXELS, "JPEG"))
         return {"image": image, "marks": marks, "labels": [names[k] for k in np.flatnonzero(truth[place] == PRESENT)]}
 
     def surest(mistakes: np.ndarray, sureness: np.ndarray) -> list[list[int]]:
@@ -51,6 +51,7 @@ def _galleries(run: Run, corpus: Corpus) -> dict[str, list[dict[str, Any]]]:
         "The surest wrong labels": surest(called & (truth == ABSENT), logits),
         "The worst misses": surest(~called & (truth == PRESENT), -logits),
     }
+    images = corpus.inputs_of([rows[place] for pairs in shown.values() for place, _ in pairs])
     return {title: [picture(*pair) for pair in pairs] for title, pairs in shown.items() if pairs}
 
 

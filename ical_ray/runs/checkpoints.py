@@ -1,9 +1,9 @@
 """A run's state as one safetensors file for each checkpoint."""
 
 import json
-import logging
+import zlib
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import safetensors.torch
 import torch
@@ -15,15 +15,17 @@ from ical_ray.training.learner import Learner
 from ical_ray.training.loop import State
 
 KEPT = 2  # the one before the newest is there in case the newest is damaged
-log = logging.getLogger(__name__)
+_CHECKSUM = "state/crc32"
 
 
 def serialise(tensors: Mapping[str, Tensor]) -> bytes:
-    """Each tensor is copied, since safetensors refuses two names for one memory, as tied weights have."""
+    return safetensors.torch.save(_copies(tensors))
+
+
+def _copies(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """safetensors refuses two names for one memory, as tied weights have."""
     layout = torch.contiguous_format
-    return safetensors.torch.save(
-        {name: tensor.detach().to("cpu", memory_format=layout, copy=True) for name, tensor in tensors.items()}
-    )
+    return {name: tensor.detach().to("cpu", memory_format=layout, copy=True) for name, tensor in tensors.items()}
 
 
 def save(folder: Folder, learner: Learner, state: State) -> None:
@@ -32,29 +34,52 @@ def save(folder: Folder, learner: Learner, state: State) -> None:
         "best": state.best_weights,
         "state": {"json": torch.frombuffer(bytearray(json.dumps(counters).encode()), dtype=torch.uint8)},
     }
-    tensors = {f"{part}/{name}": tensor for part, named in parts.items() for name, tensor in named.items()}
-    newest = f"step-{state.step:012d}.safetensors"
-    folder.write(newest, serialise(tensors))
-    for name in [name for name in _names(folder) if name <= newest][:-KEPT]:
+    tensors = _copies({f"{part}/{name}": tensor for part, named in parts.items() for name, tensor in named.items()})
+    folder.write(newest := _name(state.step), safetensors.torch.save(tensors | {_CHECKSUM: _checksum(tensors)}))
+    for name in [name for name in names_in(folder) if name <= newest][:-KEPT]:
         folder.remove(name)
 
 
-def restore(folder: Folder, learner: Learner) -> State:
-    """Load the newest checkpoint that is whole. Without one, the state is that of a new run."""
-    for name in reversed(_names(folder)):
+def restore(folder: Folder, learner: Learner, warn: Callable[[str], object]) -> State:
+    """Load the newest checkpoint that is whole. Without one, the state is that of a new run.
+
+    The leader chooses it, since the ranks' views of a network folder may lag each other.
+    """
+    state, group = State(), learner.group
+    for name in reversed(names_in(folder) if group.leads else []):
         try:
-            tensors = safetensors.torch.load(folder.read(name))
+            state = _load(folder, name, learner)
+            break
         except SafetensorError as error:
-            log.warning("Passing over the damaged checkpoint %s: %s", name, error)
-            continue
-        parts: dict[str, dict[str, Tensor]] = defaultdict(dict)
-        for path, tensor in tensors.items():
-            part, _, key = path.partition("/")
-            parts[part][key] = tensor
-        learner.restore(parts)
-        return State(**json.loads(parts["state"]["json"].numpy().tobytes()), best_weights=parts["best"])
-    return State()
+            warn(f"Passing over the damaged checkpoint {folder / name}: {error}")
+    group.broadcast(step := torch.tensor(state.step, device=group.device))
+    return state if step == state.step else _load(folder, _name(int(step)), learner)
 
 
-def _names(folder: Folder) -> list[str]:
+def _load(folder: Folder, name: str, learner: Learner) -> State:
+    tensors = safetensors.torch.load(folder.read(name))
+    if (stored := tensors.pop(_CHECKSUM, None)) is not None and stored != _checksum(tensors):
+        raise SafetensorError("its content does not match its checksum")
+    parts: dict[str, dict[str, Tensor]] = defaultdict(dict)
+    for path, tensor in tensors.items():
+        part, _, key = path.partition("/")
+        parts[part][key] = tensor
+    learner.restore(parts)
+    return State(**json.loads(parts["state"]["json"].numpy().tobytes()), best_weights=parts["best"])
+
+
+def _checksum(tensors: Mapping[str, Tensor]) -> Tensor:
+    """A file that was cut short is refused by its header, but one whose end is still zeros is not."""
+    checksum = 0
+    for name in sorted(tensors):
+        checksum = zlib.crc32(tensors[name].flatten().view(torch.uint8).numpy().data, checksum)
+    return torch.tensor(checksum)
+
+
+def _name(step: int) -> str:
+    return f"step-{step:012d}.safetensors"
+
+
+def names_in(folder: Folder) -> list[str]:
+    """Oldest first."""
     return [name for name in folder.names() if name.endswith(".safetensors")]

@@ -1,7 +1,9 @@
 """One rank's part in a run: resume, train, score, and fill the run folder. It knows nothing of Ray."""
 
+import secrets
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,7 @@ import torch
 
 from ical_ray.analysis.angles import closest_pairs
 from ical_ray.config.job import Job
-from ical_ray.errors import DivergedError
+from ical_ray.errors import DiskFullError, DivergedError
 from ical_ray.models.hcp import HypothesisClassifier
 from ical_ray.runs import checkpoints
 from ical_ray.runs.folder import BLUEPRINT, HISTORY, PROPOSALS, RESULT, WEIGHTS, Run
@@ -19,6 +21,7 @@ from ical_ray.tasks.blueprint import Blueprint
 from ical_ray.tasks.examples import Examples
 from ical_ray.tasks.learners import build_learner
 from ical_ray.tasks.stages import View, scored_places, views_of
+from ical_ray.tasks.streamed import picked
 from ical_ray.tasks.table import task_of
 from ical_ray.training.feed import located, logits_of
 from ical_ray.training.group import Group
@@ -49,16 +52,17 @@ class _Execution:
         self.learner = build_learner(job, examples, group)
         self.task, (self.views, self.scoring) = task_of(examples.blueprint), views_of(job, examples)
         self.stages = [views.stage(job, examples, group) for views in self.views]
-        self.state = checkpoints.restore(run.checkpoints, self.learner)
+        self.attempt, self.notices = secrets.token_hex(4), list[str]()
+        self.state = checkpoints.restore(run.checkpoints, self.learner, self.notices.append)
         self.first_step, self.reported_epochs = self.state.step, len(self.state.history)
         self.began = self.reported_at = self.saved_at = time.monotonic()
 
     def run_to_the_end(self) -> None:
-        leaders = {"report": self.report, "checkpoint": self.checkpoint} if self.group.leads else {}
+        self.report(self.state)
         fit(
             self.learner,
             self.stages,
-            Hooks(self.validate, goes_on=self.goes_on, **leaders),
+            Hooks(self.validate, self.report, lambda state: self.led(self.checkpoint), self.goes_on),
             seed=self.train.seed,
             select_by=self.task.select_by,
             tolerance=self.task.tolerance(self.examples.labels[self.examples.split.val]),
@@ -69,12 +73,26 @@ class _Execution:
         if self.group.leads:
             self.publish(logits, boxes)
 
+    def led(self, write: Callable[[], None]) -> None:
+        """The leader writes. If the disk is full, every rank stops here, and none is left waiting for the others."""
+        failure = None
+        try:
+            if self.group.leads:
+                write()
+        except DiskFullError as error:
+            failure = error
+        if self.on_any_rank(failure is not None):
+            raise failure or DiskFullError("The leading worker cannot write.")
+
+    def on_any_rank(self, holds: bool) -> bool:
+        return bool(self.group.sum(torch.tensor(float(holds), device=self.group.device)))
+
     def score(self, view: View, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         """The logits, and where HCP's kept model is scored, each class's best box (N, K, 4)."""
         model, examples, boxes = self.learner.model, self.examples, None
         if isinstance(model, HypothesisClassifier) and view is self.scoring:
             logits, best = located(model, view(rows), model.head.out_features, self.group)
-            boxes = examples.boxes[rows[:, None], scored_places(examples)[rows[:, None], best.numpy()]]
+            boxes = picked(examples.boxes, rows, scored_places(examples)[best.numpy()])
         else:
             logits = logits_of(model, view(rows), model.head.out_features, self.group)
         if not logits.isfinite().all():
@@ -88,23 +106,22 @@ class _Execution:
         rows, epoch, epochs = self.examples.split.val, len(self.state.history) + 1, self.job.epochs
         view = self.views[(epoch - 1) // self.train.epochs].validation
         (logits, _), vectors = self.score(view, rows), self.class_vectors()
-        if self.group.leads and epoch in (1, (epochs + 1) // 2, epochs):
+        if epoch in (1, (epochs + 1) // 2, epochs):
             called = {} if self.examples.blueprint.label_sets else {"predicted": self.task.predicted(logits)}
-            self.run.add_snapshot(f"epoch-{epoch}", class_vectors=vectors, **called)
+            self.led(partial(self.run.add_snapshot, f"epoch-{epoch}", class_vectors=vectors, **called))
         metrics = self.task.metrics("val", logits, self.examples.labels[rows], vectors)
         return metrics | {"closest_pairs": [list(pair) for pair in closest_pairs(vectors, CLOSEST_PAIRS)]}
 
     def goes_on(self, state: State) -> bool:
         self.on_epoch(state.history)
-        stops = self.group.leads and self.run.told_to_stop
-        return not self.group.sum(torch.tensor(float(stops), device=self.group.device))
+        return not self.on_any_rank(self.group.leads and self.run.told_to_stop)
 
     def warning(self) -> str | None:
         labels, history = self.examples.labels[self.examples.split.val], self.state.history
         return self.task.warning(history, labels, self.job)
 
-    def checkpoint(self, state: State) -> None:
-        wait = min(SECONDS_BETWEEN_CHECKPOINTS_OF_A_TRIAL, 60 * self.train.checkpoint_minutes)
+    def checkpoint(self) -> None:
+        state, wait = self.state, min(SECONDS_BETWEEN_CHECKPOINTS_OF_A_TRIAL, 60 * self.train.checkpoint_minutes)
         # If this trial wins its search, the winner's run is made from its last checkpoint.
         may_win = len(state.history) == self.job.epochs and not len(self.examples.split.test)
         if self.run.keeps_model or may_win or time.monotonic() - self.saved_at >= wait:
@@ -113,11 +130,12 @@ class _Execution:
         self.run.folder.write_json(HISTORY, state.history)
 
     def report(self, state: State) -> None:
-        now, steps = time.monotonic(), sum(stage.steps for stage in self.stages)
-        if now - self.reported_at >= SECONDS_BETWEEN_REPORTS or len(state.history) > self.reported_epochs:
-            seconds_left = (now - self.began) / (state.step - self.first_step) * (steps - state.step)
-            latest = state.history[-1] if state.history else None
-            Progress(state.step, steps, self.job.epochs, latest, seconds_left, self.warning()).write(self.run)
+        now, steps, taken = time.monotonic(), sum(stage.steps for stage in self.stages), state.step - self.first_step
+        is_due = now - self.reported_at >= SECONDS_BETWEEN_REPORTS or len(state.history) > self.reported_epochs
+        if self.group.leads and (is_due or not taken):
+            left = (now - self.began) / taken * (steps - state.step) if taken else None
+            latest, start = state.history[-1] if state.history else None, (self.notices, self.attempt, self.first_step)
+            Progress(state.step, steps, self.job.epochs, latest, left, self.warning(), *start).write(self.run)
             self.reported_at, self.reported_epochs = now, len(state.history)
 
     def publish(self, logits: np.ndarray, boxes: np.ndarray | None) -> None:

@@ -1,8 +1,10 @@
 """How far the workers have come. The leading one writes it, and the driver reads it."""
 
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from ical_ray.errors import StorageError
 from ical_ray.runs.folder import Run
 
 FILE = "progress.json"
@@ -14,17 +16,21 @@ class Progress:
     steps: int
     epochs: int
     latest: dict[str, Any] | None  # the record of the last finished epoch
-    seconds_left: float
-    warning: str | None = None
+    seconds_left: float | None
+    warning: str | None  # about how the model learns
+    notices: list[str]  # about how the workers started
+    attempt: str  # another whenever the workers start
+    first_step: int  # of that attempt
 
     def write(self, run: Run) -> None:
-        run.checkpoints.write_json(FILE, asdict(self))
+        with suppress(StorageError):  # the next checkpoint will tell
+            run.checkpoints.write_json(FILE, asdict(self))
 
     @classmethod
     def read(cls, run: Run) -> "Progress | None":
         try:
             return cls(**run.checkpoints.read_json(FILE))
-        except (OSError, ValueError):
+        except (OSError, ValueError, TypeError):
             return None
 
 

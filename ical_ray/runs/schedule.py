@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any
 
-from ical_ray.errors import TrainingError
+from ical_ray.errors import DiskFullError, TrainingError
 from ical_ray.runs.folder import Run
 from ical_ray.runs.study import Study, TrialRun
 from ical_ray.tasks.measures import score_in
@@ -47,7 +47,7 @@ class Schedule(ABC):
 
     def ended(self, trial: Trial, error: TrainingError | None) -> None:
         self.running = [other for other in self.running if other is not trial]
-        if not isinstance(run := trial.run, TrialRun):
+        if not isinstance(run := trial.run, TrialRun) or isinstance(error, DiskFullError):
             if error:
                 raise error
             return

@@ -1,8 +1,11 @@
 """A folder on a disk or in an object store, whose files appear whole or not at all."""
 
+import errno
 import json
+import os
 import secrets
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,7 +17,9 @@ import pyarrow as pa
 from pyarrow import fs
 
 from ical_ray.credentials import scrub
-from ical_ray.errors import JobError
+from ical_ray.errors import DiskFullError, JobError, StorageError
+
+_STAGED = ".staged"
 
 
 @dataclass(frozen=True)
@@ -47,7 +52,9 @@ class Folder:
         if self.local:
             return Folder(str(self.local / name))
         base, mark, query = self.uri.partition("?")
-        return Folder(f"{base.rstrip('/')}/{quote(name)}{mark}{query}")
+        below = Folder(f"{base.rstrip('/')}/{quote(name)}{mark}{query}")
+        vars(below)["_place"] = self.filesystem, self.path(name)  # opening a store anew would cost it a request
+        return below
 
     def path(self, name: str = "") -> str:
         """As `filesystem` spells it."""
@@ -57,8 +64,18 @@ class Folder:
         return self._look(self.path(name)).type != fs.FileType.NotFound
 
     def names(self) -> list[str]:
-        entries = self._look(fs.FileSelector(self.path(), allow_not_found=True))
-        return sorted(entry.base_name for entry in entries if not entry.base_name.startswith("."))
+        return sorted(entry.base_name for entry in self._entries() if not entry.base_name.startswith("."))
+
+    def sizes(self) -> dict[str, int]:
+        return {entry.base_name: entry.size for entry in self._entries()}
+
+    def times_of(self, prefix: str) -> dict[str, float]:
+        """When each file whose name starts so was last written, in seconds by the storage's own clock."""
+        found = (entry for entry in self._entries() if entry.base_name.startswith(prefix))
+        return {entry.base_name: entry.mtime_ns / 1e9 for entry in found}
+
+    def _entries(self) -> list[fs.FileInfo]:
+        return self._look(fs.FileSelector(self.path(), allow_not_found=True))
 
     def _look(self, what: str | fs.FileSelector) -> Any:
         try:
@@ -71,18 +88,22 @@ class Folder:
             return file.read()
 
     def write(self, name: str, content: bytes) -> None:
-        # An object store shows an object only once it is complete. A disk needs a rename.
-        staged = f".{name}.{secrets.token_hex(4)}" if self.local else name
-        if self.local:
-            self.local.mkdir(parents=True, exist_ok=True)
         try:
-            with self.filesystem.open_output_stream(self.path(staged), compression=None) as file:
-                file.write(content)
-            if staged != name:
-                self.filesystem.move(self.path(staged), self.path(name))
-        finally:
-            if staged != name:
-                self.remove(staged)
+            if self.local:
+                _write_and_rename(self.local / name, content)
+            else:
+                # A store shows an object once its stream is closed, which Ctrl-C in this thread would do too early.
+                with ThreadPoolExecutor(1) as thread:
+                    thread.submit(self._upload, name, content).result()
+        except OSError as error:
+            failure = f"Cannot write {self / name}: {str(error.strerror or error).rstrip('.')}."
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise DiskFullError(f"{failure} Make room, and repeat the command: what was saved is whole.") from None
+            raise StorageError(failure) from error
+
+    def _upload(self, name: str, content: bytes) -> None:
+        with self.filesystem.open_output_stream(self.path(name), compression=None) as file:
+            file.write(content)
 
     def write_all(self, files: Mapping[str, bytes]) -> None:
         """A file's path may have one folder in it."""
@@ -103,3 +124,21 @@ class Folder:
     def remove_all(self) -> None:
         with suppress(FileNotFoundError):
             self.filesystem.delete_dir(self.path())
+
+    def remove_staged(self) -> None:
+        """What a process that was killed was writing, here or below."""
+        for file in self.local.rglob(f".*{_STAGED}") if self.local else ():
+            file.unlink(missing_ok=True)
+
+
+def _write_and_rename(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    staged = path.with_name(f".{secrets.token_hex(8)}{_STAGED}")
+    try:
+        with staged.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())  # or a machine that loses power may keep the new name and not the content
+        staged.replace(path)
+    finally:
+        staged.unlink(missing_ok=True)

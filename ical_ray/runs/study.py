@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from ical_ray.config.keys import Keys, without_credentials
 from ical_ray.errors import DivergedError, TrainingError
+from ical_ray.runs import checkpoints
 from ical_ray.runs.folder import FILES, PROPOSALS, RECORD, RESULT, SNAPSHOTS, STUDY_RECORD, Run
 from ical_ray.runs.stored import LOG, Stored, new_record
 
@@ -89,7 +90,7 @@ class Study(Stored):
             self.folder.remove(name)
         winner.checkpoints.remove_all()
         (self.folder / PROPOSALS).remove_all()
-        saved = [name for name in trial.checkpoints.names() if name.endswith(".safetensors")]
+        saved = checkpoints.names_in(trial.checkpoints)
         if saved and trial.status == "finished":
             self.folder.write(SNAPSHOTS, trial.folder.read(SNAPSHOTS))
             winner.checkpoints.write(saved[-1], trial.checkpoints.read(saved[-1]))

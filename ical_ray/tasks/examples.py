@@ -1,7 +1,9 @@
 """Prepared data and a split → what the workers are sent. Whatever is learnt here sees the training rows alone."""
 
 import logging
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -9,16 +11,19 @@ import pyarrow as pa
 
 from ical_ray.data.corpus import Corpus
 from ical_ray.data.hypotheses.proposer import Files, whole_images
+from ical_ray.data.shards import Shards
 from ical_ray.data.splits import Split
-from ical_ray.data.transforms import Prepared, nothing
+from ical_ray.data.transforms import Array, MapWindows, Prepared, nothing
 from ical_ray.data.vectors import Vectors
 from ical_ray.data.vocabulary import choose_vocabulary
 from ical_ray.errors import JobError
 from ical_ray.factories import Code
+from ical_ray.models.reserved import FIRST_WORD
 from ical_ray.tasks.blueprint import Blueprint, Pretrained, TextInputs, Weights
 from ical_ray.tasks.draft import Draft
 
 STATISTICS_VALUES = 10_000_000
+DEAD_SHARE = 1e-3  # of a typical feature's size
 LARGE_PARTS = ("inputs", "weights", "boxes", "images", "proposal_files")  # of `Examples`, and the same for every split
 log = logging.getLogger(__name__)
 
@@ -26,43 +31,70 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Examples:
     blueprint: Blueprint
-    inputs: np.ndarray  # as in `Prepared`
+    inputs: Array  # as in `Prepared`
     labels: np.ndarray
     hashes: np.ndarray
     split: Split
     weights: Weights | None = None
     pretrained: Pretrained | None = None
     vector_coverage: dict[str, float] | None = None
-    boxes: np.ndarray = field(default_factory=nothing)
-    chosen: np.ndarray = field(default_factory=nothing)
-    images: pa.Array = None  # the files, where HCP's backbone has yet to see them
+    boxes: Array = field(default_factory=nothing)
+    chosen: Array = field(default_factory=nothing)
+    images: Any = None  # an Arrow array or `Shards` of the files, where HCP's backbone has yet to see them
     proposal_files: Files = field(default_factory=dict)
     code: Code = field(default_factory=dict)
+    renumber: np.ndarray | None = None  # the model's row for each token of `inputs`
+    alive: np.ndarray | None = None  # which frozen features are not always zero
+    map_windows: MapWindows = map
+
+    @property
+    def streams(self) -> bool:
+        return isinstance(self.inputs, Shards) or isinstance(self.images, Shards)
+
+    def inputs_of(self, rows: np.ndarray) -> np.ndarray:
+        return self.inputs[rows] if self.renumber is None else self.renumber[self.inputs[rows]]
 
 
 def assemble(draft: Draft, corpus: Corpus, prepared: Prepared, split: Split, vectors: Vectors | None) -> Examples:
-    def examples(inputs: np.ndarray, learnt: dict[str, Any]) -> Examples:
+    def examples(learnt: dict[str, Any], **parts: Any) -> Examples:
         blueprint = draft.blueprint.model_copy(update={"inputs": draft.blueprint.inputs.model_copy(update=learnt)})
-        return Examples(blueprint, inputs, corpus.labels, corpus.hashes, split, draft.weights, code=draft.code)
+        parts |= {"code": draft.code, "map_windows": prepared.map_windows}
+        return Examples(blueprint, prepared.inputs, corpus.labels, corpus.hashes, split, draft.weights, **parts)
 
     if draft.blueprint.hypotheses:
-        return replace(
-            examples(prepared.inputs, {}),
+        return examples(
+            {},
             boxes=prepared.boxes if len(prepared.boxes) else whole_images(len(corpus.labels)),
             chosen=prepared.chosen,
-            images=None if draft.frozen else corpus.inputs,
+            images=None if draft.frozen else prepared.images or corpus.inputs,
             proposal_files=draft.proposal_files,
         )
+    if draft.frozen:
+        largest = reduce(np.maximum, _summaries(prepared, split.train, lambda features: np.abs(features).max(axis=0)))
+        return examples({}, alive=largest >= DEAD_SHARE * np.median(largest) + 1e-30)
     if not isinstance(draft.blueprint.inputs, TextInputs):
-        is_pixels = prepared.inputs.dtype == np.uint8
-        return examples(prepared.inputs, _statistics(prepared.inputs, split.train) if is_pixels else {})
+        return examples(_statistics(prepared.inputs, split.train) if prepared.inputs.dtype == np.uint8 else {})
 
-    vocabulary = choose_vocabulary(prepared.lexicon, prepared.inputs[split.train], vectors)
-    return replace(
-        examples(vocabulary.renumber[prepared.inputs], {"vocabulary": vocabulary.words}),
+    counts = reduce(np.add, _summaries(prepared, split.train, partial(_word_counts, len(prepared.lexicon))))
+    vocabulary = choose_vocabulary(prepared.lexicon, counts, vectors)
+    return examples(
+        {"vocabulary": vocabulary.words},
+        renumber=vocabulary.renumber,
         pretrained=None if vocabulary.pretrained is None else (vocabulary.pretrained_rows, vocabulary.pretrained),
         vector_coverage=vocabulary.coverage,
     )
+
+
+def _summaries(prepared: Prepared, rows: np.ndarray, of: Callable[[np.ndarray], np.ndarray]) -> Iterator[np.ndarray]:
+    """A vector for each window of these rows' inputs."""
+    if isinstance(inputs := prepared.inputs, Shards):
+        tables = prepared.map_windows(lambda own: pa.table({"value": of(inputs[own])}), inputs.windows(rows))
+        return (table["value"].to_numpy() for table in tables)
+    return iter([of(inputs[rows])])
+
+
+def _word_counts(words: int, tokens: np.ndarray) -> np.ndarray:
+    return np.bincount(tokens.ravel(), minlength=FIRST_WORD + words)[FIRST_WORD:]
 
 
 def report_coverage(examples: Examples) -> None:
@@ -80,8 +112,8 @@ def report_coverage(examples: Examples) -> None:
         )
 
 
-def _statistics(images: np.ndarray, rows: np.ndarray) -> dict[str, Any]:
+def _statistics(images: Array, rows: np.ndarray) -> dict[str, Any]:
     """Each channel's mean and standard deviation, from evenly spaced images."""
-    stride = max(len(rows) * images[0].size // STATISTICS_VALUES, 1)
+    stride = max(len(rows) * int(np.prod(images.shape[1:])) // STATISTICS_VALUES, 1)
     sample = images[rows[::stride]].reshape(-1, images.shape[3]) / 255
     return {"mean": sample.mean(0).tolist(), "std": sample.std(0).clip(min=1e-3).tolist()}

@@ -23,7 +23,6 @@ from ical_ray.training.precision import has_native_bfloat16
 from ical_ray.training.seeds import derive
 
 CENTRE_ROWS = 64  # where each costs a pass through the network
-DEAD_SHARE = 1e-3  # of a typical feature's size
 
 
 def build_learner(job: Job, examples: Examples, group: Group) -> Learner:
@@ -40,8 +39,8 @@ def build_learner(job: Job, examples: Examples, group: Group) -> Learner:
         loss = loss_of(job.loss.name, labels.ndim == 2)(setting, **job.loss.args)
     if loss.starts_at_prior and model.head.bias is not None:
         model.head.bias.data = torch.tensor(((labels == PRESENT).sum(axis=0) + 0.5) / (len(labels) + 1)).logit().float()
-    if job.model.freeze and not job.hypotheses:
-        _keep_out_of_dead_features(model.head, examples.inputs[examples.split.train], group)
+    if examples.alive is not None and not examples.alive.all():
+        _keep_out_of_dead_features(model.head, torch.tensor(examples.alive), group)
     if isinstance(model, HypothesisClassifier) and model.settings.normalise:
         _find_centre(model.to(group.device), job, examples, group)
     augments = isinstance(blueprint.inputs, ImageInputs) and train.augment != "none"
@@ -73,15 +72,13 @@ def balanced_weights(labels: np.ndarray, classes: int) -> torch.Tensor:
     )
 
 
-def _keep_out_of_dead_features(head: Head, features: np.ndarray, group: Group) -> None:
+def _keep_out_of_dead_features(head: Head, alive: torch.Tensor, group: Group) -> None:
     """A feature that is always zero, as three of all-MiniLM-L6-v2's are, gives the loss no hold on its weights.
 
     Under Adam, the ICAL term would then be met by growing those alone, which changes every angle and no prediction.
     """
-    largest = np.abs(features).max(axis=0)
-    if not (alive := torch.from_numpy(largest >= DEAD_SHARE * np.median(largest) + 1e-30)).all():
-        head.weight.data *= alive
-        head.weight.register_hook(alive.to(group.device).mul)
+    head.weight.data *= alive
+    head.weight.register_hook(alive.to(group.device).mul)
 
 
 def _find_centre(model: HypothesisClassifier, job: Job, examples: Examples, group: Group) -> None:

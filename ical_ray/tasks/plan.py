@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ical_ray.config.defaults import data_section, resolve
+from ical_ray.config.defaults import data_section, resolve, scaling_section
 from ical_ray.config.job import Job
 from ical_ray.config.keys import Keys, keys_of, without_none
 from ical_ray.data.corpus import Corpus
@@ -18,6 +18,7 @@ from ical_ray.losses.base import Loss
 from ical_ray.losses.table import loss_of
 from ical_ray.tasks.checks import checked_job, idle_keys
 from ical_ray.tasks.draft import Draft, Drafter
+from ical_ray.tasks.steps import prepared_bytes
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,11 @@ class Plan:
     @property
     def loss(self) -> type[Loss]:
         return loss_of(self.job.loss.name, self.corpus.multi_label)
+
+    @property
+    def streams(self) -> bool:
+        """Whether the workers read the prepared rows from files."""
+        return prepared_bytes(self.draft, self.corpus) > self.job.scaling.most_bytes
 
     @cached_property
     def idle_keys(self) -> set[str]:
@@ -79,7 +85,7 @@ class Planner:
     def rows(self, keys: Keys) -> tuple[Corpus, Split]:
         data = data_section(keys)
         if (source := data.model_dump_json(exclude={"max_tokens"})) not in self.corpora:
-            corpus = read_corpus(data)
+            corpus = read_corpus(data, scaling=scaling_section(keys))
             self.corpora[source] = corpus, split_rows(corpus)
             warn_of_shared_rows(*self.corpora[source])
         return self.corpora[source]

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,12 +14,16 @@ from ical_ray.data.corpus import PRESENT
 from ical_ray.data.images import decode_whole
 from ical_ray.models.hcp import Scenes
 from ical_ray.tasks.examples import Examples
-from ical_ray.training.feed import Feed, Source
+from ical_ray.tasks.streamed import Held, Streamed, picked
+from ical_ray.training.feed import Feed, Inputs, Stream
 from ical_ray.training.group import Group
 from ical_ray.training.loop import Stage
+from ical_ray.training.stream import StreamedFeed
 
 # Row numbers → the model's inputs.
-View = Callable[[np.ndarray], Source]
+View = Callable[[np.ndarray], Inputs]
+# Examples, some rows, and places among their boxes → likewise.
+_Fetch = Callable[[Examples, np.ndarray, np.ndarray], Scenes | Tensor]
 
 
 @dataclass(frozen=True)
@@ -31,33 +36,38 @@ class StageViews:
     def stage(self, job: Job, examples: Examples, group: Group) -> Stage:
         labels = examples.labels[rows := examples.split.train]
         targets = torch.from_numpy(labels if labels.ndim == 1 else labels == PRESENT)
-        feed = Feed(self.training(rows), targets, job.train.batch_size, job.train.seed, group)
+        inputs: Any = self.training(rows)
+        kind = StreamedFeed if isinstance(inputs, Stream) else Feed
+        feed = kind(inputs, targets, job.train.batch_size, job.train.seed, group)
         return Stage(feed, job.train.epochs, self.name, self.rate_factor)
 
 
 def views_of(job: Job, examples: Examples) -> tuple[list[StageViews], View]:
     """Those of each stage, and that on which the kept model is scored."""
+
+    def view(held: Held, *parts: str) -> View:
+        return partial(Streamed, examples, held, parts) if examples.streams else partial(held, examples)
+
     if not (settings := job.hypotheses):
-
-        def as_prepared(rows: np.ndarray) -> Tensor:
-            return torch.from_numpy(examples.inputs[rows])
-
+        as_prepared = view(lambda held, rows: torch.from_numpy(held.inputs_of(rows)), "inputs")
         return [StageViews(None, as_prepared, as_prepared)], as_prepared
 
-    def scenes(places: np.ndarray) -> View:
-        return partial(_Gathered, partial(_scenes, examples, places, settings.max_side))
+    def scenes(places: np.ndarray | None) -> View:
+        gathered = partial(_gathered, partial(_scenes, settings.max_side), places)
+        return view(gathered, "images", "boxes", *["chosen"] * (places is None))
 
-    def cached(places: np.ndarray) -> View:
-        return partial(_Gathered, lambda rows: torch.from_numpy(examples.inputs[rows[:, None], places[rows]]))
+    def cached(places: np.ndarray | None) -> View:
+        return view(partial(_gathered, _cached, places), "inputs", *["chosen"] * (places is None))
 
-    first, scored = _same_places(examples, [0]), scored_places(examples)
-    chosen = examples.chosen if len(examples.chosen) else scored
+    # The same places in every row, or None for each row's own.
+    first, scored = np.array([0]), scored_places(examples)
+    chosen = None if len(examples.chosen) else scored
     if job.model.freeze:  # every box's features are cached
         whole, training, scoring = cached(first), cached(chosen), cached(scored)
         validation = scoring
     elif len(examples.inputs):  # the chosen crops are, and serve between epochs too: all crops would take far longer
         whole, scoring = cached(first), scenes(scored)
-        training = validation = cached(_same_places(examples, np.arange(1, examples.inputs.shape[1])))
+        training = validation = cached(np.arange(1, examples.inputs.shape[1]))
     else:  # the feature map changes at every step
         whole, training, scoring = scenes(first), scenes(chosen), scenes(scored)
         validation = scoring
@@ -66,17 +76,21 @@ def views_of(job: Job, examples: Examples) -> tuple[list[StageViews], View]:
 
 
 def scored_places(examples: Examples) -> np.ndarray:
-    """(N, H): every proposal, or the whole image where there are to be none."""
-    return _same_places(examples, np.arange(1, examples.boxes.shape[1]) if examples.boxes.shape[1] > 1 else [0])
+    """Every proposal, or the whole image where there are to be none."""
+    return np.arange(1, examples.boxes.shape[1]) if examples.boxes.shape[1] > 1 else np.array([0])
 
 
-def _same_places(examples: Examples, places: np.ndarray | list[int]) -> np.ndarray:
-    return np.broadcast_to(places, (len(examples.labels), len(places)))
+def _gathered(fetch: _Fetch, places: np.ndarray | None, examples: Examples, rows: np.ndarray) -> "_Gathered":
+    return _Gathered(lambda own: fetch(examples, own, examples.chosen[own] if places is None else places), rows)
 
 
-def _scenes(examples: Examples, places: np.ndarray, max_side: int, rows: np.ndarray) -> Scenes:
+def _cached(examples: Examples, rows: np.ndarray, places: np.ndarray) -> Tensor:
+    return torch.from_numpy(picked(examples.inputs, rows, places))
+
+
+def _scenes(max_side: int, examples: Examples, rows: np.ndarray, places: np.ndarray) -> Scenes:
     images = [torch.from_numpy(decode_whole(examples.images[row].as_py(), max_side)[0]) for row in rows.tolist()]
-    return Scenes(images, torch.from_numpy(examples.boxes[rows[:, None], places[rows]]))
+    return Scenes(images, torch.from_numpy(picked(examples.boxes, rows, places)))
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """The steps that prepare a corpus. Each is cached on its own, so that jobs share all up to where they differ."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -10,12 +10,12 @@ import pyarrow as pa
 
 from ical_ray.data.corpus import Corpus
 from ical_ray.data.hypotheses.transforms import propose_batch, select_batch
-from ical_ray.data.transforms import as_batch, decode_batch, subword_batch
+from ical_ray.data.transforms import as_it_is, decode_batch, subword_batch
 from ical_ray.tasks.blueprint import EncoderInputs, HypothesisInputs, ImageInputs, TextInputs
 from ical_ray.tasks.draft import Draft
 from ical_ray.tasks.features import warp_batch
 
-BLOCK_BYTES = 2**26
+BLOCK_BYTES = 2**24
 SLOW_ROWS = 32  # a block of rows that take a good part of a second each
 
 
@@ -35,21 +35,32 @@ class Step:
         """The source's own test rows come last, and are in no split's or fold's training."""
         return len(corpus.labels) - (0 if self.for_test_rows else len(corpus.rows_in("test"))), *self.shape
 
-    def batch_of(self, corpus: Corpus, earlier: Mapping[str, np.ndarray]) -> pa.Table:
-        return as_batch(corpus.inputs, earlier).slice(0, self.shape_for(corpus)[0])
+    def row_bytes(self, corpus: Corpus) -> int:
+        if self.dtype == "object":
+            return _mean_input_bytes(corpus)
+        return int(np.prod(self.shape)) * np.dtype(self.dtype).itemsize
 
-    @property
-    def block_rows(self) -> int:
-        return min(self.most_rows, BLOCK_BYTES // (int(np.prod(self.shape)) * np.dtype(self.dtype).itemsize) + 1)
+    def block_rows(self, corpus: Corpus) -> int:
+        return min(self.most_rows, BLOCK_BYTES // max(self.row_bytes(corpus), _mean_input_bytes(corpus)) + 1)
 
 
-def steps_of(draft: Draft) -> list[Step]:
+def _mean_input_bytes(corpus: Corpus) -> int:
+    return corpus.input_bytes // len(corpus.labels) + 1
+
+
+def prepared_bytes(draft: Draft, corpus: Corpus) -> int:
+    """Of all that the workers read."""
+    return sum(step.shape_for(corpus)[0] * step.row_bytes(corpus) for step in steps_of(draft, streamed=True))
+
+
+def steps_of(draft: Draft, streamed: bool = False) -> list[Step]:
     inputs, hypotheses = draft.blueprint.inputs, draft.blueprint.hypotheses
     if isinstance(inputs, TextInputs):
         settings = [inputs.tokenizer, inputs.max_tokens]
         return [Step("inputs", "Tokenising", settings, "int32", (inputs.max_tokens,), 4096, "tokens")]
     if hypotheses and isinstance(inputs, ImageInputs):
-        return _of_hypotheses(draft, inputs, hypotheses)
+        images = Step("images", "Storing the images", None, "object", (), 4096, as_it_is)
+        return _of_hypotheses(draft, inputs, hypotheses) + [images] * (streamed and not draft.frozen)
     if draft.frozen:
         return [Step("inputs", "Computing features", _network(draft), "float32", (draft.width,), 512, "features")]
     if isinstance(inputs, EncoderInputs):

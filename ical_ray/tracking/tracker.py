@@ -6,6 +6,7 @@ import re
 import tempfile
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,6 +19,7 @@ from ical_ray.runs.folder import PROPOSALS, Run
 from ical_ray.runs.storage import Folder
 from ical_ray.tracking.entries import Entry
 from ical_ray.tracking.packaging import save_model
+from ical_ray.tracking.reach import reach
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -26,7 +28,8 @@ if TYPE_CHECKING:
 RUN_TAG = "ical.run"  # the id in the folder's record, by which a later command finds the same MLflow run
 MODEL_TAG, MODEL_OF_TAG = "ical.model_uri", "ical.model_of"
 MAX_VALUE_CHARACTERS = 5000
-SECONDS_AFTER_A_FAILURE = 300
+SECONDS_AFTER_A_FAILURE = 15
+EPOCHS_IN_A_REQUEST = 50  # more would be split by the client, and a server that died could keep half an epoch
 # MLflow's own defaults send telemetry, and wait four minutes for a server that is down.
 SETTINGS = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
@@ -37,6 +40,7 @@ SETTINGS = {
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
 }
+_FOR_FILES = {"MLFLOW_HTTP_REQUEST_TIMEOUT": "120"}  # a server answers only once it has passed a file on to its store
 log = logging.getLogger(__name__)
 
 
@@ -46,7 +50,7 @@ class Tracker(ABC):
         self.settings, self.storage = Tracking.model_validate(nest(self.keys).get("tracking", {})), keys["storage"]
         self.home = Folder(self.storage).local or cache_dir()
         self.uri = self.settings.uri or os.environ.get("MLFLOW_TRACKING_URI") or self._own_database()
-        self.quiet_until = 0.0
+        self.failed_at: float | None = None
         self.model_uri: str | None = None  # known after a `sync` that finishes a run with a model
 
     def _own_database(self) -> str:
@@ -64,17 +68,31 @@ class Tracker(ABC):
 
     def sync(self, status: str) -> str | None:
         """Send what MLflow lacks, and set the run's status. Returns its id, or None if the tracker failed."""
-        if status == "RUNNING" and time.monotonic() < self.quiet_until:
+        is_last = status != "RUNNING"
+        if not is_last and self.failed_at and time.monotonic() < self.failed_at + SECONDS_AFTER_A_FAILURE:
             return None
+        with default_variables(**SETTINGS | (_FOR_FILES if is_last else {})):
+            run_id = self._attempt(lambda: self.update(status), is_last)
+        if run_id and self.failed_at:
+            log.info("MLflow is back, and has what it missed")
+            self.failed_at = None
+        return run_id
+
+    def check(self) -> None:
+        """Warn if the tracker is not there, and send nothing."""
+        self._attempt(lambda: None, is_last=False)
+
+    def _attempt(self, send: Callable[[], str | None], is_last: bool) -> str | None:
         try:
-            with default_variables(**SETTINGS):
-                return self.update(status)
+            reach(self.uri)
+            return send()
         except Exception as error:
             cause = scrub(str(error).strip().partition("\n")[0])[:200]
             remedy = f"To deliver the run later, repeat the command with name={self.keys['name']}"
-            outlook = "Training goes on." if status == "RUNNING" else remedy
-            log.warning("MLflow at %s failed (%s). %s", scrub(self.uri), cause, outlook)
-            self.quiet_until = time.monotonic() + SECONDS_AFTER_A_FAILURE
+            if is_last or not self.failed_at:
+                outlook = remedy if is_last else "Training goes on."
+                log.warning("MLflow at %s failed (%s). %s", scrub(self.uri), cause, outlook)
+            self.failed_at = time.monotonic()
             return None
 
     @cached_property
@@ -114,28 +132,30 @@ class Tracker(ABC):
         }
 
         logged = {metric.step for metric in self.client.get_metric_history(run_id, "loss")}
+        epochs, now = [epoch for epoch in entry.epochs if epoch["epoch"] not in logged], int(time.time() * 1000)
+        for start in range(0, len(epochs), EPOCHS_IN_A_REQUEST):
+            figures = [
+                Metric(name, value, now, epoch["epoch"])
+                for epoch in epochs[start : start + EPOCHS_IN_A_REQUEST]
+                for name, value in epoch.items()
+                if name != "epoch"
+            ]
+            self.client.log_batch(run_id, figures, synchronous=True)
         metrics = [
-            (name, value, epoch["epoch"])
-            for epoch in entry.epochs
-            for name, value in epoch.items()
-            if name != "epoch" and epoch["epoch"] not in logged
-        ]
-        metrics += [
-            (_name(name), value, 0)
+            Metric(_name(name), value, now, 0)
             for name, value in entry.metrics.items()
             if value is not None and value != known.metrics.get(_name(name))
         ]
-        now = int(time.time() * 1000)
         self.client.log_batch(
             run_id,
-            metrics=[Metric(name, value, now, step) for name, value, step in metrics],
+            metrics=metrics,
             params=[Param(key, value) for key, value in params.items() if key not in known.params],
             tags=[RunTag(_name(key), _value(value)) for key, value in tags.items()],
             synchronous=True,
         )
         if status == "RUNNING":
             self.client.update_run(run_id, status)
-        elif status != tracked.info.status or metrics:
+        elif status != tracked.info.status or epochs or metrics:
             self._send_files(entry, run_id)
             self.client.set_terminated(run_id, status)
         return run_id

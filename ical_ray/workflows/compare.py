@@ -24,7 +24,11 @@ log = logging.getLogger(__name__)
 
 def compare(job: JobSource, overrides: Overrides, show: Show = lambda progress: None) -> dict[str, Any]:
     given = keys_for("compare", given_keys(job, overrides))
-    study, keys = open_study(given, "compare")
+    with open_study(given, "compare") as (study, keys):
+        return _compare(study, given, keys, show)
+
+
+def _compare(study: Study, given: Keys, keys: Keys, show: Show) -> dict[str, Any]:
     if not study.finished or names_data(given):
         check_code_is_named(given, keys)
         cells = design(keys, Planner())

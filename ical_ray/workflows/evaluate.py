@@ -2,7 +2,6 @@
 
 import os
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -47,7 +46,7 @@ def _corpus(keys: Keys, trained_on: Keys, modality: Modality) -> tuple[Corpus, s
         return read_corpus(data_section(keys)), keys.get("data.path", f"data.name={keys['data.name']}")
     if not (path := keys.get("data.test_path") or keys.get("data.path")):
         raise JobError(f"{next(iter(keys))} is for other data than the run's own test rows. Set data.path too.")
-    if trained_on.get("data.name") and Path(path).is_dir() and len(keys) == 1:
+    if trained_on.get("data.name") and len(keys) == 1 and locate(path).files() is not None:
         with suppress(JobError):
             return read_corpus(Data(name=trained_on["data.name"], path=path)), path
     inherited = (
@@ -63,12 +62,12 @@ def _score(
     if corpus.modality != predictor.modality:
         raise JobError(f"This run's model reads {predictor.modality}s, and {source} holds {corpus.modality}s.")
     if corpus.multi_label != multi_label:
-        remedy = " Set data.label_separator." * (multi_label and corpus.places is not None)
+        remedy = " Set data.label_separator." * (multi_label and bool(corpus.inferred_keys))
         ours, theirs = ("label sets", "one label for each row")[:: 1 if multi_label else -1]
         raise JobError(f"This run's model gives {ours}, and {source} has {theirs}.{remedy}")
     rows = corpus.rows_in("test") if len(corpus.rows_in("test")) else np.arange(len(corpus.labels))
     labels = _renumbered(corpus, rows, predictor.classes, source, merges)
-    return predictor.logits(corpus.inputs.take(rows).to_pylist()), labels
+    return np.concatenate(list(map(predictor.logits, corpus.batches(rows)))), labels
 
 
 def _renumbered(corpus: Corpus, rows: np.ndarray, classes: list[str], source: str, merges: bool) -> np.ndarray:
@@ -81,7 +80,7 @@ def _renumbered(corpus: Corpus, rows: np.ndarray, classes: list[str], source: st
         raise JobError(f"No row to be scored in {source} has a label. `ical predict` needs none.")
     if len(unknown := np.flatnonzero(ours[theirs] < 0)):
         name = corpus.classes[theirs[unknown[0]]]
-        where = source if corpus.places is None else corpus.place(rows[places[unknown[0]]])
+        where = corpus.place(rows[places[unknown[0]]]) if corpus.origins else source
         raise JobError(f"{where}: the model was not trained on the label {name!r}. {suggestion(name, classes)}")
     if not corpus.multi_label:
         return ours[labels]

@@ -1,14 +1,14 @@
 """`ical inspect`: what a job's data holds and what is wrong with it. It imports neither torch nor Ray."""
 
 import logging
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
-from ical_ray.config.defaults import data_section, resolve
+from ical_ray.config.defaults import data_section, resolve, scaling_section
 from ical_ray.config.given import JobSource, Overrides, given_keys
 from ical_ray.config.job import Job
 from ical_ray.config.keys import one_job, without_none
@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 def inspect(job: JobSource, overrides: Overrides) -> dict[str, Any]:
     keys = without_none(one_job(given_keys(job, overrides)))
     with _warnings() as warnings:
-        corpus = read_corpus(data := data_section(keys))
+        corpus = read_corpus(data := data_section(keys), scaling=scaling_section(keys))
         check_labels_are_known(corpus)
         whole = resolve({**corpus.inferred_keys, **keys}, corpus.modality, corpus.multi_label)
         elsewhere = [SPLITS.index(split) for split in ("val", "test") if getattr(data, f"{split}_path")]
@@ -60,10 +60,11 @@ def _split(corpus: Corpus) -> Split | None:
 def _coverage(job: Job, corpus: Corpus, train: np.ndarray) -> dict[str, float] | None:
     if not job.model.vectors or corpus.modality != "text":
         return None
-    words = tokens.tokenize(corpus.inputs.take(train).to_pylist(), corpus.tokenizer, job.data.max_tokens)
-    lexicon: pa.Array = words.flatten().unique()
-    numbers = tokens.number(words, lexicon, job.data.max_tokens)
-    coverage = choose_vocabulary(lexicon.to_pylist(), numbers, load_vectors(job.model.vectors)).coverage
+    counts = Counter[str]()
+    for texts in corpus.batches(train):
+        counts.update(tokens.tokenize(texts, corpus.tokenizer, job.data.max_tokens).flatten().to_pylist())
+    numbers = np.array(list(counts.values()), dtype=np.int64)
+    coverage = choose_vocabulary(list(counts), numbers, load_vectors(job.model.vectors)).coverage
     if coverage and coverage["tokens"] < POOR_COVERAGE:
         log.warning("model.vectors covers only %.1f%% of the training rows' tokens", 100 * coverage["tokens"])
     return coverage

@@ -2,7 +2,8 @@
 
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from ical_ray.config.defaults import fresh_name, storage_of
@@ -14,6 +15,7 @@ from ical_ray.runs.storage import Folder
 from ical_ray.runs.study import Study
 from ical_ray.tasks.plan import Plan
 from ical_ray.tracking.mirror import StudyMirror
+from ical_ray.workflows.claims import claimed
 from ical_ray.workflows.rerun import MAY_DIFFER, check_same_data, earlier_study, refuse, with_stored_study_keys
 from ical_ray.workflows.watch import on_ray, watching
 
@@ -21,11 +23,15 @@ Show = Callable[[StudyProgress], None]
 log = logging.getLogger(__name__)
 
 
-def open_study(given: Keys, verb: str) -> tuple[Study, Keys]:
-    if study := earlier_study(given, verb):
-        return study, with_stored_study_keys(given, study)
-    keys = {"name": fresh_name(without_none(given), verb), "storage": storage_of(given)} | without_none(given)
-    return Study(Folder(keys["storage"]) / keys["name"]), keys
+@contextmanager
+def open_study(given: Keys, verb: str) -> Iterator[tuple[Study, Keys]]:
+    with claimed(given) as claim:
+        if study := earlier_study(given, verb):
+            yield study, with_stored_study_keys(given, study)
+            return
+        keys = {"name": fresh_name(without_none(given), verb), "storage": storage_of(given)} | without_none(given)
+        claim(keys["name"])
+        yield Study(Folder(keys["storage"]) / keys["name"]), keys
 
 
 def facts_of(study: Study, keys: Keys, plans: Sequence[Plan], settings: Keys) -> dict[str, Any]:
@@ -54,12 +60,10 @@ def run_study(
     show: Show,
 ) -> None:
     """`begin` claims the folder once the cluster is known to hold every one of `plans`."""
-    with on_ray(schedule.study) as embedded:
-        from ical_ray.cluster.resources import live_nodes, place
+    with on_ray(schedule.study, mirror) as embedded:
+        from ical_ray.cluster.nodes import admit
 
-        nodes = live_nodes()
-        for plan in plans:
-            place(plan.job.scaling, nodes, embedded, alone=False)
+        admit([plan.job.scaling for plan in plans], Folder(mirror.storage), embedded, alone=False)
         begin()
         with watching(mirror, _follower(schedule, show)):
             from ical_ray.cluster.trials import run_trials
@@ -81,10 +85,14 @@ def outcome(mirror: StudyMirror) -> dict[str, Any]:
 
 def _follower(schedule: Schedule, show: Show) -> Callable[[], object]:
     began: tuple[float, float] | None = None  # when the first step was seen, and the work done by then
+    said = set[str]()
 
     def look() -> object:
         nonlocal began
         running = [progress for trial in schedule.running if (progress := Progress.read(trial.run))]
+        for notice in {notice for progress in running for notice in progress.notices} - said:
+            log.warning("%s", notice)
+            said.add(notice)
         work, now = (
             min(schedule.done + sum(each.step / each.steps for each in running), schedule.trials),
             time.monotonic(),

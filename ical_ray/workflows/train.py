@@ -6,16 +6,17 @@ from typing import Any
 
 from ical_ray.config.given import JobSource, Overrides, given_keys, keys_for
 from ical_ray.config.job import Job
-from ical_ray.config.keys import keys_of, nest, one_job, without_none
+from ical_ray.config.keys import Keys, keys_of, nest, one_job, without_none
 from ical_ray.credentials import scrub
 from ical_ray.report.of_run import write_run_report
 from ical_ray.report.sentences import hypotheses_of
 from ical_ray.runs.folder import Run
 from ical_ray.runs.progress import Progress
+from ical_ray.runs.resumption import warn_if_it_will_differ
 from ical_ray.runs.storage import Folder
-from ical_ray.tasks.examples import assemble, report_coverage
 from ical_ray.tasks.plan import Plan, make_plan
 from ical_ray.tracking.mirror import Mirror
+from ical_ray.workflows.claims import claimed
 from ical_ray.workflows.rerun import check_code_is_named, check_same_data, earlier_run, names_data, with_stored_keys
 from ical_ray.workflows.watch import on_ray, watching
 
@@ -25,7 +26,12 @@ log = logging.getLogger(__name__)
 def train(
     job: JobSource, overrides: Overrides, show: Callable[[Progress], None] = lambda progress: None
 ) -> dict[str, Any]:
-    keys = given = one_job(keys_for("train", given_keys(job, overrides)))
+    with claimed(given := one_job(keys_for("train", given_keys(job, overrides)))) as claim:
+        return _train(given, claim, show)
+
+
+def _train(given: Keys, claim: Callable[[str], None], show: Callable[[Progress], None]) -> dict[str, Any]:
+    keys = given
     if earlier := earlier_run(given):
         keys = with_stored_keys(given, earlier)
     corpus = None
@@ -40,6 +46,7 @@ def train(
         log.info("%s has already finished", keys["name"])
         mirror = Mirror(Job.model_validate(nest(keys)), earlier)
     else:
+        claim(plan.job.name)
         mirror = _run_on_ray(plan, show)
 
     run = mirror.run
@@ -61,22 +68,22 @@ def _run_on_ray(plan: Plan, show: Callable[[Progress], None]) -> Mirror:
     job, storage = plan.job, Folder(plan.job.storage)
     run = Run(storage / job.name)
     _announce(plan, run)
-    with on_ray(run) as embedded:
-        from ical_ray.cluster.prepare import Preparer
-        from ical_ray.cluster.resources import live_nodes, place
+    with on_ray(run, mirror := Mirror(job, run)) as embedded:
+        from ical_ray.cluster.nodes import admit, keeping_room
+        from ical_ray.cluster.supply import Supply
 
-        placement = place(job.scaling, live_nodes(), embedded)
+        (placement,) = admit([job.scaling], storage, embedded, alone=True)
         job = placement.applied_to(job)
-        prepared = Preparer(storage).prepare(plan.corpus, plan.draft, placement.use_gpu)
-        examples = assemble(plan.draft, plan.corpus, prepared, plan.split, plan.vectors)
-        report_coverage(examples)
+        mirror.keys = keys_of(job)
+        examples = Supply(storage).examples(plan, placement.use_gpu)
+        warn_if_it_will_differ(run, job, plan)
         run.begin(job, plan.describe_data() | {"vector_coverage": examples.vector_coverage})
         log.info("Training on %s", placement)
-        mirror = Mirror(job, run)
         with watching(mirror, _follower(run, show)):
             from ical_ray.cluster.fit import fit
 
-            fit(job, examples, run, placement)
+            with keeping_room(placement, job.scaling):
+                fit(job, examples, run, placement)
     return mirror
 
 
@@ -93,11 +100,14 @@ def _announce(plan: Plan, run: Run) -> None:
 
 
 def _follower(run: Run, show: Callable[[Progress], None]) -> Callable[[], object]:
-    shown, warned = Progress.read(run), False
+    shown, warned, starts = Progress.read(run), False, 0
 
     def look() -> object:
-        nonlocal shown, warned
+        nonlocal shown, warned, starts
         if (progress := Progress.read(run)) and progress != shown:
+            if not shown or progress.attempt != shown.attempt:
+                _announce_start(progress, is_restart=bool(starts))
+                starts += 1
             show(shown := progress)
             if progress.warning and not warned:
                 log.warning(progress.warning)
@@ -105,3 +115,13 @@ def _follower(run: Run, show: Callable[[Progress], None]) -> Callable[[], object
         return shown and shown.latest
 
     return look
+
+
+def _announce_start(progress: Progress, is_restart: bool) -> None:
+    for notice in progress.notices:
+        log.warning("%s", notice)
+    place = f"step {progress.first_step:,} of {progress.steps:,}"
+    if is_restart:
+        log.warning("A worker failed. Training has restarted from %s", place)
+    elif progress.first_step:
+        log.info("Going on from %s", place)

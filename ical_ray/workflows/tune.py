@@ -28,7 +28,11 @@ def tune(source: SpaceSource, overrides: Overrides, show: Show = lambda progress
     given, space = keys_for("tune", merged(file.job, own)), file.space
     for key in sorted(set(own) & space.searched()):
         log.warning("%s is searched, so the value given reaches only trials that have none of their own", key)
-    study, keys = open_study(given, "tune")
+    with open_study(given, "tune") as (study, keys):
+        return _tune(study, given, keys, space, show)
+
+
+def _tune(study: Study, given: Keys, keys: Keys, space: Space, show: Show) -> dict[str, Any]:
     if study.started and Space.model_validate(study.record()["space"]) != space:
         refuse(study, ["the space differs"])
     finished = study.finished and keys["tune.trials"] == study.record()["keys"]["tune.trials"]

@@ -1,28 +1,30 @@
 """What the driver does around Ray's work: it keeps the log, shows progress, and tells MLflow."""
 
 import logging
+import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from ical_ray.environment import cache_dir
-from ical_ray.errors import JobError, TrainingError
+from ical_ray.errors import JobError, StorageError, TrainingError
 from ical_ray.runs.folder import Run
+from ical_ray.runs.storage import Folder
 from ical_ray.runs.stored import LOG
 from ical_ray.runs.study import Study
 from ical_ray.tracking.tracker import Tracker
 
 SECONDS_BETWEEN_LOOKS = 0.25
-SECONDS_BETWEEN_SYNCS = 5.0
+SECONDS_BETWEEN_SYNCS = 3.0
 log = logging.getLogger(__name__)
 
 
 @contextmanager
-def on_ray(owner: Run | Study) -> Iterator[bool]:
+def on_ray(owner: Run | Study, tracker: Tracker) -> Iterator[bool]:
     """Connected, with Ray's output in the owner's folder. Gives whether that Ray is embedded."""
     from ical_ray.cluster.connect import connected, is_embedded  # a job that is refused need not wait for Ray's import
 
+    tracker.check()
     embedded = is_embedded()
     log.info("Starting an embedded Ray" if embedded else "Joining the Ray cluster")
     with _log_file(owner) as log_file, connected(log_file):
@@ -31,26 +33,26 @@ def on_ray(owner: Run | Study) -> Iterator[bool]:
 
 @contextmanager
 def _log_file(owner: Run | Study) -> Iterator[Path]:
-    """In the folder, by way of this machine's cache if the folder is remote."""
-    path = (owner.folder.local or cache_dir() / "logs" / owner.folder.path().rpartition("/")[2]) / LOG
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.touch()
-    except OSError as error:
-        raise JobError(f"storage: cannot write to {path.parent}: {error.strerror}. Choose another folder.") from None
-    try:
-        yield path
-    except JobError:
-        if not owner.started:  # a refused job leaves nothing behind
-            path.unlink()
-            with suppress(OSError):
-                path.parent.rmdir()
-        raise
-    except TrainingError as error:
-        raise type(error)(f"{error}\nRay's output is in {path}") from error.__cause__
-    finally:
-        if owner.folder.local is None and owner.started:
-            owner.folder.write(LOG, path.read_bytes())
+    """In the folder. A remote folder is sent it at the end."""
+    folder = owner.folder
+    with tempfile.TemporaryDirectory(prefix="ical-") as scratch:
+        path = (folder.local or Path(scratch)) / LOG
+        if not path.exists():
+            Folder(str(path.parent)).write(LOG, folder.read(LOG) if folder.has(LOG) else b"")
+        try:
+            yield path
+        except JobError:
+            if not owner.started:  # a refused job leaves nothing behind
+                path.unlink()
+                with suppress(OSError):
+                    path.parent.rmdir()
+            raise
+        except TrainingError as error:
+            raise type(error)(f"{error}\nRay's output is in {folder / LOG}") from error.__cause__
+        finally:
+            if folder.local is None and path.exists():
+                with suppress(StorageError):
+                    folder.write(LOG, path.read_bytes())
 
 
 @contextmanager
@@ -71,9 +73,11 @@ def watching(tracker: Tracker, look: Callable[[], object]) -> Iterator[None]:
         sent = news
         tracker.sync("RUNNING")
         while not done.wait(SECONDS_BETWEEN_SYNCS):
-            if news != sent:
+            if news != sent or tracker.failed_at:
                 sent = news
                 tracker.sync("RUNNING")
+            else:
+                tracker.check()
 
     threads = [threading.Thread(target=job, daemon=True) for job in (follow, track)]
     with _recording_failure(tracker):

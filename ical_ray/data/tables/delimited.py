@@ -20,7 +20,6 @@ _EXCELS_HINT = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
 def open_delimited(file: Location, data: Data, names: set[str]) -> Table:
     if file.name.lower().endswith((".zip", ".tar", ".tgz", ".tar.gz", ".7z", ".rar", ".bz2", ".xz", ".zst")):
         raise JobError(f"{file} is an archive. Unpack it, and name what it held.")
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
     start = list(islice(lines_of(file, data.encoding), SAMPLE_ROWS))
     hint = _EXCELS_HINT.fullmatch(start[0]) if start else None
     blanked = ["\n"] * bool(hint)  # so that the other lines keep their numbers
@@ -41,6 +40,7 @@ def open_delimited(file: Location, data: Data, names: set[str]) -> Table:
 
 
 def _records(lines: Iterable[str], delimiter: str, quoted: bool, strict: bool, spaced: bool) -> Iterator[Record]:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
     quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
     reader = csv.reader(lines, delimiter=delimiter, quoting=quoting, strict=strict, skipinitialspace=spaced)  # type: ignore[arg-type]
     number = 1

@@ -1,0 +1,103 @@
+"""An array that lies in Parquet files, of which any rows can be read without the rest.
+
+Each file holds consecutive rows, a binary cell for each. A row group is a chunk: the least that is read at once.
+"""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pyarrow import fs
+
+CHUNK_BYTES, CHUNK_ROWS = 2**18, 256
+# A window is what is held and shuffled at once. With this many chunks, even rows sorted by class make mixed batches.
+WINDOW_CHUNKS = 256
+READING_THREADS = 8
+
+
+def chunk_rows_for(row_bytes: int) -> int:
+    return min(max(CHUNK_BYTES // row_bytes, 1), CHUNK_ROWS)
+
+
+def window_rows_for(row_bytes: int) -> int:
+    return max(min(WINDOW_CHUNKS * CHUNK_BYTES // row_bytes, WINDOW_CHUNKS * CHUNK_ROWS), 1)
+
+
+def name_of(first_row: int) -> str:
+    return f"{first_row:012d}.parquet"
+
+
+def serialised(batch: pa.Table, row_bytes: int) -> Iterator[tuple[int, pa.Buffer]]:
+    """The first row and the file's content, for each stretch of consecutive rows."""
+    rows = batch["row"].to_numpy()
+    edges = [0, *(1 + np.flatnonzero(np.diff(rows) != 1)), len(rows)]
+    for start, end in pairwise(edges):
+        part, file = batch.select(["input"]).slice(start, end - start), pa.BufferOutputStream()
+        settings = {"use_dictionary": False, "write_statistics": False, "write_page_checksum": True}
+        pq.write_table(part, file, chunk_rows_for(row_bytes), **settings)
+        yield int(rows[start]), file.getvalue()
+
+
+@dataclass(frozen=True)
+class Shards:
+    filesystem: fs.FileSystem
+    folder: str
+    starts: np.ndarray  # each file's first row, rising
+    dtype: np.dtype
+    shape: tuple[int, ...]
+    row_bytes: int  # the mean, for rows that are files' contents
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
+        return array_of(self.cells(rows), self.dtype, self.shape[1:])
+
+    def chunks_of(self, rows: np.ndarray) -> np.ndarray:
+        """The first row of each row's chunk."""
+        start = self.starts[np.searchsorted(self.starts, rows, "right") - 1]
+        return rows - (rows - start) % chunk_rows_for(self.row_bytes)
+
+    def windows(self, rows: np.ndarray) -> list[np.ndarray]:
+        return np.split(rows, range(size := window_rows_for(self.row_bytes), len(rows), size))
+
+    def cells(self, rows: np.ndarray) -> pa.Array:
+        wanted, places = np.unique(rows, return_inverse=True)
+        by_file = [own for own in np.split(wanted, np.searchsorted(wanted, self.starts[1:])) if len(own)]
+        with ThreadPoolExecutor(READING_THREADS) as pool:
+            cells = pa.concat_arrays([cells for own in pool.map(self._read, by_file) for cells in own])
+        return cells if np.array_equal(wanted, rows) else cells.take(places)
+
+    def whole(self) -> np.ndarray:
+        array = np.empty(self.shape, self.dtype)
+        for rows in self.windows(np.arange(len(self))):
+            array[rows[0] : rows[-1] + 1] = self[rows]
+        return array
+
+    def _read(self, rows: np.ndarray) -> list[pa.Array]:
+        """These rise, and lie in one file."""
+        start, size = self.starts[np.searchsorted(self.starts, rows[0], "right") - 1], chunk_rows_for(self.row_bytes)
+        groups, places = np.divmod(rows - start, size)
+        numbers, firsts = np.unique(groups, return_index=True)
+        with self.filesystem.open_input_file(f"{self.folder}/{name_of(start)}") as content:
+            file = pq.ParquetFile(content, page_checksum_verification=True)
+            return [
+                file.read_row_group(number, use_threads=False)["input"].take(own).combine_chunks()
+                for number, own in zip(numbers.tolist(), np.split(places, firsts[1:]), strict=True)
+            ]
+
+
+def cells_of(array: np.ndarray) -> pa.Array:
+    """Each row's array as one binary cell, which Parquet stores and reads far faster than a list of numbers."""
+    return pa.Array.from_buffers(pa.binary(array[0].nbytes), len(array), [None, pa.py_buffer(array)])
+
+
+def array_of(cells: pa.Array, dtype: np.dtype | str, row_shape: tuple[int, ...]) -> np.ndarray:
+    """The reverse, without a copy."""
+    values = cells.type.byte_width // np.dtype(dtype).itemsize
+    flat = np.frombuffer(cells.buffers()[1], dtype, len(cells) * values, cells.offset * cells.type.byte_width)
+    return flat.reshape(-1, *row_shape)

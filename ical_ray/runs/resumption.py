@@ -1,0 +1,25 @@
+"""Whether a run that is resumed can still end as it would have unbroken."""
+
+import logging
+
+from ical_ray.config.job import Job
+from ical_ray.config.keys import keys_of, nest
+from ical_ray.runs import checkpoints
+from ical_ray.runs.folder import Run
+from ical_ray.tasks.plan import Plan
+
+_OF_THE_ARITHMETIC = ("scaling.workers", "scaling.use_gpu", "scaling.cpus_per_worker")
+log = logging.getLogger(__name__)
+
+
+def warn_if_it_will_differ(run: Run, job: Job, plan: Plan) -> None:
+    """`job` has its workers filled in. The run must not have been told of it yet."""
+    if not run.started or not checkpoints.names_in(run.checkpoints):
+        return
+    before, now = run.keys(), keys_of(job)
+    changed = [key for key in _OF_THE_ARITHMETIC if before.get(key) != now.get(key)]
+    if plan.with_keys("scaling", **nest(before).get("scaling", {})).streams != plan.streams:
+        changed.append("scaling.stream_above_mb")
+    if changed:
+        changes = " and ".join(f"{key} was {before.get(key)} and is now {now[key]}" for key in changed)
+        log.warning("%s, so the result in %s will differ from an unbroken run's", changes, run.folder)

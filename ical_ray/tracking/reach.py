@@ -1,0 +1,32 @@
+"""Whether a tracker answers at all. MLflow's own client takes minutes to give up on one that does not."""
+
+import socket
+from urllib.parse import urlsplit
+
+SECONDS_TO_ANSWER = 4.0
+_DATABASE_PORTS = {"postgresql": 5432, "mysql": 3306, "mssql": 1433}
+_GATEWAY_ERRORS = (502, 503, 504)
+
+
+def reach(uri: str) -> None:
+    """Raises ConnectionError, with a few words of cause."""
+    parts = urlsplit(uri)
+    if parts.scheme in ("http", "https"):
+        _reach_server(uri)
+    elif parts.hostname and (port := _DATABASE_PORTS.get(parts.scheme.partition("+")[0])):
+        socket.create_connection((parts.hostname, parts.port or port), SECONDS_TO_ANSWER).close()
+
+
+def _reach_server(uri: str) -> None:
+    import requests
+
+    try:
+        status = requests.get(f"{uri.rstrip('/')}/health", timeout=SECONDS_TO_ANSWER, allow_redirects=False).status_code
+    except requests.exceptions.SSLError:  # something is there, and MLflow has certificate settings of its own
+        return
+    except requests.Timeout:
+        raise ConnectionError(f"no answer in {SECONDS_TO_ANSWER:g} s") from None
+    except requests.ConnectionError:
+        raise ConnectionError("no connection") from None
+    if status in _GATEWAY_ERRORS:
+        raise ConnectionError(f"HTTP status {status}")

@@ -1,0 +1,39 @@
+"""Before anything is written under a name: a place that will last, and no other command at work there."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+
+from ical_ray.config.defaults import storage_of
+from ical_ray.config.keys import Keys, absolute
+from ical_ray.environment import check_lasts
+from ical_ray.errors import DiskFullError, JobError, StorageError
+from ical_ray.runs.folder import Run
+from ical_ray.runs.lease import leased
+from ical_ray.runs.storage import Folder
+from ical_ray.runs.study import Study
+
+
+@contextmanager
+def claimed(given: Keys) -> Iterator[Callable[[str], None]]:
+    """Holds the job's name until the block ends. A job without one passes its fresh name to what this gives."""
+    check_lasts("storage", (storage := Folder(storage_of(given))).uri)
+    tracker = given.get("tracking.uri") or os.environ.get("MLFLOW_TRACKING_URI")
+    if tracker and (tracker.startswith("sqlite:") or "://" not in tracker) and not tracker.startswith("databricks"):
+        check_lasts("tracking.uri", absolute(tracker.removeprefix("sqlite:///")))
+    with ExitStack() as stack:
+
+        def claim(name: str) -> None:
+            try:
+                stack.enter_context(leased(storage, name))
+            except StorageError as error:
+                if Study(storage / name).finished or Run(storage / name).finished:
+                    return  # its result can be printed from storage that is read-only
+                if isinstance(error, DiskFullError):
+                    raise
+                cause = str(getattr(error.__cause__, "strerror", None) or error.__cause__).rstrip(".")
+                raise JobError(f"storage: cannot write to {storage}: {cause}. Choose another place.") from None
+
+        if given.get("name"):
+            claim(given["name"])
+        yield (lambda name: None) if given.get("name") else claim
