@@ -6,23 +6,19 @@ import logging
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
-from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 import ray
 
+from ical_ray.cluster.blocks import BEGUN, Store, read_blocks, store_block
 from ical_ray.cluster.connect import explained, native_stderr_redirected
-from ical_ray.cluster.sharing import require_shared
 from ical_ray.data import shards, transforms
-from ical_ray.data.corpus import Corpus, Modality, as_inputs
-from ical_ray.data.origins import Extract
+from ical_ray.data.corpus import Corpus
 from ical_ray.data.shards import Shards
 from ical_ray.data.transforms import Array, Prepared
-from ical_ray.errors import JobError
 from ical_ray.runs.storage import Folder
 from ical_ray.tasks.blueprint import Blueprint
 from ical_ray.tasks.draft import Draft
@@ -33,7 +29,7 @@ if TYPE_CHECKING:
     from ray.data import Dataset
 
 VERSION = 4  # raise it when a transform changes, so that older caches are passed over
-MANIFEST, BEGUN = "manifest.json", "begun"
+MANIFEST = "manifest.json"
 BLOCKS_AHEAD = 4  # for each core
 _ABSENT_OR_DAMAGED = (OSError, ValueError)
 log = logging.getLogger(__name__)
@@ -100,18 +96,20 @@ def _write(
     (parts := cache / (attempt := uuid.uuid4().hex)).write(BEGUN, b"")
     try:
         with explained(step.doing), native_stderr_redirected():
-            rows, lexicon, transform = _rows(corpus, step), list[str](), step.transform
-            store = _Store(parts, step.row_bytes(corpus), earlier)
-            batches: Any = {"batch_format": "pyarrow", "batch_size": step.block_rows(corpus)}
+            lexicon, transform = list[str](), step.transform
+            store = Store(parts, step.row_bytes(corpus), earlier)
+            mapped: Any = partial(
+                _rows(corpus, step).map_batches, batch_format="pyarrow", batch_size=step.block_rows(corpus)
+            )
             if transform == "tokens":
                 settings = dict(zip(("tokenizer", "max_tokens"), step.settings, strict=True))
-                lexicon = _lexicon(rows.map_batches(partial(transforms.distinct_words, **settings), **batches))
+                lexicon = _lexicon(mapped(transforms.distinct_words, fn_kwargs=settings))
                 transform = partial(transforms.number_batch, lexicon=pa.array(lexicon, pa.string()), **settings)
             if isinstance(transform, str):
                 blocks = -(-step.shape_for(corpus)[0] // step.block_rows(corpus))
-                written = rows.map_batches(_FeaturesActor, **batches, **_actors(store, draft, blocks, use_gpu))
+                written = mapped(_FeaturesActor, **_actors(store, draft, blocks, use_gpu))
             else:
-                written = rows.map_batches(partial(_stored, store, transform), **batches)
+                written = mapped(store_block, fn_args=(store, transform))
             files = sorted((file["first_row"], file["bytes"]) for file in written.iter_rows())
     except BaseException:
         with suppress(OSError):
@@ -123,25 +121,16 @@ def _write(
 def _rows(corpus: Corpus, step: Step) -> "Dataset":
     from ray.data import from_arrow
 
-    from ical_ray.cluster.stream import read_by
+    from ical_ray.cluster.stream import read_each
 
     rows, block_rows = np.arange(step.shape_for(corpus)[0]), step.block_rows(corpus)
     if corpus.inputs is not None:
         # `take` copies, where a slice would be sent with the whole table behind it.
         blocks = np.split(rows, range(block_rows, len(rows), block_rows))
         return from_arrow([transforms.as_batch(block, corpus.inputs.take(block)) for block in blocks])
-    readers = [partial(_read, extract, corpus.modality, block_rows) for extract in corpus.extracts(rows)]
+    read, extracts = partial(read_blocks, corpus.modality, block_rows), list(corpus.extracts(rows))
     cores, block_bytes = int(ray.cluster_resources().get("CPU", 1)), block_rows * corpus.input_bytes // len(rows) + 1
-    return read_by(readers, max(cores // 2, 1), block_bytes, BLOCKS_AHEAD * cores * max(block_bytes, 2**22))
-
-
-def _read(extract: Extract, modality: Modality, block_rows: int) -> Iterator[pa.Table]:
-    inputs = extract.inputs()
-    try:
-        for rows in np.split(extract.rows, range(block_rows, len(extract.rows), block_rows)):
-            yield transforms.as_batch(rows, as_inputs(modality, list(islice(inputs, len(rows)))))
-    except JobError as error:
-        raise JobError(f"{error} Each node reads data that exceeds scaling.stream_above_mb itself.") from None
+    return read_each(read, extracts, max(cores // 2, 1), block_bytes, BLOCKS_AHEAD * cores * max(block_bytes, 2**22))
 
 
 def _lexicon(words: "Dataset") -> list[str]:
@@ -149,24 +138,7 @@ def _lexicon(words: "Dataset") -> list[str]:
     return sorted({word for batch in batches for word in batch["word"].to_pylist()})
 
 
-@dataclass(frozen=True)
-class _Store:
-    parts: Folder
-    row_bytes: int
-    earlier: Mapping[str, Shards]
-
-
-def _stored(store: _Store, transform: Callable[[pa.Table], pa.Table], batch: pa.Table) -> pa.Table:
-    """A file is named for its first row, so a task that is run again leaves nothing twice."""
-    require_shared(store.parts, BEGUN)
-    result, files = transform(transforms.as_batch(batch["row"].to_numpy(), batch["input"], store.earlier)), []
-    for first_row, content in shards.serialised(result, store.row_bytes):
-        store.parts.write(shards.name_of(first_row), content)
-        files.append({"first_row": first_row, "bytes": len(content)})
-    return pa.Table.from_pylist(files)
-
-
-def _actors(store: _Store, draft: Draft, blocks: int, use_gpu: bool) -> dict[str, Any]:
+def _actors(store: Store, draft: Draft, blocks: int, use_gpu: bool) -> dict[str, Any]:
     """So that the network is built once for each processor, not once for each block."""
     from ray.data import ActorPoolStrategy
 
@@ -181,8 +153,8 @@ def _actors(store: _Store, draft: Draft, blocks: int, use_gpu: bool) -> dict[str
 
 
 class _FeaturesActor:
-    def __init__(self, store: _Store, blueprint: Blueprint, weights: list[Any], device: str) -> None:
+    def __init__(self, store: Store, blueprint: Blueprint, weights: list[Any], device: str) -> None:
         self.store, self.features = store, Features(blueprint, ray.get(weights[0]), device)
 
     def __call__(self, batch: pa.Table) -> pa.Table:
-        return _stored(self.store, self.features, batch)
+        return store_block(batch, self.store, self.features)

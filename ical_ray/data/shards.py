@@ -3,7 +3,7 @@
 Each file holds consecutive rows, a binary cell for each. A row group is a chunk: the least that is read at once.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import pairwise
@@ -13,10 +13,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow import fs
 
-CHUNK_BYTES, CHUNK_ROWS = 2**18, 256
-# A window is what is held and shuffled at once. With this many chunks, even rows sorted by class make mixed batches.
-WINDOW_CHUNKS = 256
-READING_THREADS = 8
+CHUNK_BYTES, CHUNK_ROWS = 2**17, 64
+# A window is what is held and shuffled at once. Its many chunks mix even rows that are sorted by class.
+WINDOW_BYTES, WINDOW_ROWS = 2**26, 2**16
+READING_THREADS = 16
 
 
 def chunk_rows_for(row_bytes: int) -> int:
@@ -24,7 +24,7 @@ def chunk_rows_for(row_bytes: int) -> int:
 
 
 def window_rows_for(row_bytes: int) -> int:
-    return max(min(WINDOW_CHUNKS * CHUNK_BYTES // row_bytes, WINDOW_CHUNKS * CHUNK_ROWS), 1)
+    return max(min(WINDOW_BYTES // row_bytes, WINDOW_ROWS), 1)
 
 
 def name_of(first_row: int) -> str:
@@ -89,6 +89,10 @@ class Shards:
                 file.read_row_group(number, use_threads=False)["input"].take(own).combine_chunks()
                 for number, own in zip(numbers.tolist(), np.split(places, firsts[1:]), strict=True)
             ]
+
+
+def table_of(parts: Mapping[str, Shards], rows: np.ndarray) -> pa.Table:
+    return pa.table({name: shards.cells(rows) for name, shards in parts.items()})
 
 
 def cells_of(array: np.ndarray) -> pa.Array:

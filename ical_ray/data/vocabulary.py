@@ -17,6 +17,11 @@ class Vocabulary:
     coverage: dict[str, float] | None  # the shares of the training rows' words and tokens that have a vector
 
 
+def word_counts(words: int, tokens: np.ndarray) -> np.ndarray:
+    """How often each of a lexicon's words stands in these rows."""
+    return np.bincount(tokens.ravel(), minlength=FIRST_WORD + words)[FIRST_WORD:]
+
+
 def choose_vocabulary(lexicon: list[str], counts: np.ndarray, vectors: Vectors | None) -> Vocabulary:
     """The words that training rows have `counts` of, then any others with a pretrained vector. The rest are unknown."""
     trained = counts > 0

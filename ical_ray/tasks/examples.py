@@ -15,10 +15,9 @@ from ical_ray.data.shards import Shards
 from ical_ray.data.splits import Split
 from ical_ray.data.transforms import Array, MapWindows, Prepared, nothing
 from ical_ray.data.vectors import Vectors
-from ical_ray.data.vocabulary import choose_vocabulary
+from ical_ray.data.vocabulary import choose_vocabulary, word_counts
 from ical_ray.errors import JobError
 from ical_ray.factories import Code
-from ical_ray.models.reserved import FIRST_WORD
 from ical_ray.tasks.blueprint import Blueprint, Pretrained, TextInputs, Weights
 from ical_ray.tasks.draft import Draft
 
@@ -75,7 +74,7 @@ def assemble(draft: Draft, corpus: Corpus, prepared: Prepared, split: Split, vec
     if not isinstance(draft.blueprint.inputs, TextInputs):
         return examples(_statistics(prepared.inputs, split.train) if prepared.inputs.dtype == np.uint8 else {})
 
-    counts = reduce(np.add, _summaries(prepared, split.train, partial(_word_counts, len(prepared.lexicon))))
+    counts = reduce(np.add, _summaries(prepared, split.train, partial(word_counts, len(prepared.lexicon))))
     vocabulary = choose_vocabulary(prepared.lexicon, counts, vectors)
     return examples(
         {"vocabulary": vocabulary.words},
@@ -91,10 +90,6 @@ def _summaries(prepared: Prepared, rows: np.ndarray, of: Callable[[np.ndarray], 
         tables = prepared.map_windows(lambda own: pa.table({"value": of(inputs[own])}), inputs.windows(rows))
         return (table["value"].to_numpy() for table in tables)
     return iter([of(inputs[rows])])
-
-
-def _word_counts(words: int, tokens: np.ndarray) -> np.ndarray:
-    return np.bincount(tokens.ravel(), minlength=FIRST_WORD + words)[FIRST_WORD:]
 
 
 def report_coverage(examples: Examples) -> None:

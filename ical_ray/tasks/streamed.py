@@ -1,6 +1,6 @@
 """Examples whose rows lie in files, as a series of small ones in memory."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -9,7 +9,7 @@ import pyarrow as pa
 import torch
 from torch import Tensor
 
-from ical_ray.data.shards import Shards, array_of, window_rows_for
+from ical_ray.data.shards import Shards, array_of, table_of, window_rows_for
 from ical_ray.tasks.examples import Examples
 from ical_ray.training.feed import Source, Stream
 
@@ -46,7 +46,9 @@ class Streamed(Stream):
 
     def read(self, windows: Sequence[Tensor]) -> Iterator[Source]:
         wanted = [self.rows[window.numpy()] for window in windows]
-        for table, rows in zip(self.examples.map_windows(partial(_cells, self._in_files), wanted), wanted, strict=True):
+        for table, rows in zip(
+            self.examples.map_windows(partial(table_of, self._in_files), wanted), wanted, strict=True
+        ):
             parts = {name: self._part(name, table, rows) for name in self.parts}
             window = replace(self.examples, labels=self.examples.labels[rows], **parts)  # type: ignore[arg-type]
             yield self.held(window, np.arange(len(rows))).to(torch.device(self.device))
@@ -56,10 +58,6 @@ class Streamed(Stream):
             return part[rows] if len(part) else part
         cells = table[name].combine_chunks()
         return cells if name == "images" else array_of(cells, part.dtype, part.shape[1:])
-
-
-def _cells(parts: Mapping[str, Shards], rows: np.ndarray) -> pa.Table:
-    return pa.table({name: shards.cells(rows) for name, shards in parts.items()})
 
 
 def picked(array: np.ndarray | Shards, rows: np.ndarray, places: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Batches of rows that do not fit in memory, and are read a window at a time."""
 
+from bisect import bisect
 from collections.abc import Iterator
 from itertools import pairwise
 
@@ -27,9 +28,10 @@ class StreamedFeed(Feed):
         before += (global_rows % ranks).clamp(max=rank)
         order, edges = self._order(epoch), (before.sum() + torch.cat([own.new_zeros(1), own.cumsum(0)])).tolist()
 
-        steps_per_window = max(self.inputs.window_rows // share, 1)
-        cuts = [*range(skip - skip % steps_per_window, self.steps_per_epoch, steps_per_window), self.steps_per_epoch]
-        windows = []
+        # The windows are of one size, since a small last one would end each epoch on a few classes.
+        count = -(-self.steps_per_epoch // max(self.inputs.window_rows // share, 1))
+        cuts = [self.steps_per_epoch * window // count for window in range(count + 1)]
+        cuts, windows = cuts[bisect(cuts, skip) - 1 :], []
         for first, end in pairwise(cuts):
             rows = order[edges[first] : edges[end]]
             rows = rows[self._permutation(len(rows), epoch, rank, first)]
