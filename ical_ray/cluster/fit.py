@@ -3,6 +3,7 @@
 The workers checkpoint into the run folder and resume from it, so Ray Train's own storage is scratch.
 """
 
+import signal
 import tempfile
 import uuid
 from typing import Any
@@ -23,10 +24,26 @@ from ical_ray.runs.folder import RECORD, Run
 from ical_ray.tasks.examples import Examples
 from ical_ray.training.group import Group
 
+SECONDS_TO_ABORT = 5
+
+
+class _Trainer(TorchTrainer):
+    def _register_sigint_handler(self, controller: Any) -> None:
+        """Ray's own handler waits for the controller, which does not answer for as long as it waits for workers."""
+
+        def stop(number: int, frame: object) -> None:
+            try:
+                ray.wait([controller.abort.remote()], timeout=SECONDS_TO_ABORT)
+            finally:
+                ray.kill(controller)
+            raise KeyboardInterrupt
+
+        signal.signal(signal.SIGINT, stop)
+
 
 def fit(job: Job, examples: Examples, run: Run, placement: Placement) -> None:
     with tempfile.TemporaryDirectory(prefix="ical-") as scratch, interruptible():
-        trainer = TorchTrainer(
+        trainer = _Trainer(
             _worker,  # type: ignore[arg-type]  # Ray's annotations describe Train V1
             train_loop_config={
                 "job": job,
