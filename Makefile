@@ -42,7 +42,7 @@ lint: install
 	$(BIN)/lint-imports
 
 # TEXT_DATA holds mr/, cr/, subj/, mpqa/ and trec/, and FASHION_MNIST and VOC those sets. Else they are downloaded.
-# SCALE_DATA holds text/banking77 and cifar/.
+# SCALE_DATA holds text/banking77 and cifar/. Without it, that benchmark is left out.
 bench: install
 	for name in text_cnn text_backbones text_scaling; do \
 		$(BIN)/python -m benchmarks.$$name $(if $(TEXT_DATA),--data '$(TEXT_DATA)') || exit; \
@@ -52,4 +52,4 @@ bench: install
 	done
 	$(BIN)/python -m benchmarks.trials
 	$(BIN)/python -m benchmarks.hcp --only time $(if $(VOC),--data '$(VOC)')
-	$(BIN)/python -m benchmarks.scale $(if $(SCALE_DATA),--data '$(SCALE_DATA)')
+	$(if $(SCALE_DATA),$(BIN)/python -m benchmarks.scale --data '$(SCALE_DATA)')

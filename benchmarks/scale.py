@@ -44,7 +44,7 @@ def write_images(data: Path, copies: int, folder: Path) -> dict[str, object]:
     for copy in range(copies):
         part = pa.table({"image": [image + b"%d" % copy for image in images], "label": table["label"]})
         pq.write_table(part, path / f"part-{copy:03}.parquet", row_group_size=1000)
-    return {"data.path": path, "model.name": "resnet-20", "model.args.depth": 8}
+    return {"data.path": path, "model.name": "small-cnn"}
 
 
 def measured(keys: dict[str, object], folder: Path) -> dict[str, float]:
@@ -57,7 +57,7 @@ def measured(keys: dict[str, object], folder: Path) -> dict[str, float]:
             with suppress(psutil.Error):
                 sizes = [own.memory_full_info().pss for own in (process, *process.children(recursive=True))]
                 driver, everything = max(driver, sizes[0]), max(everything, sum(sizes))
-            time.sleep(1)
+            time.sleep(2)
         result = json.load(process.stdout)
     (epoch,) = json.loads(Path(result["run_dir"], "history.json").read_text())
     rows = sum(json.loads(Path(result["run_dir"], "run.json").read_text())["data"]["rows"].values())

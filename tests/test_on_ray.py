@@ -104,7 +104,7 @@ def test_an_interrupted_run_resumes_by_name_on_other_workers(cluster, tickets, s
     done = ical_train(cluster, place | {"scaling.workers": 1})
     result = json.loads(done.stdout)
     assert "Resuming 007" in done.stderr
-    assert "Warning" not in done.stderr
+    assert re.findall("Warning: (.*), so .* will differ", done.stderr) == ["scaling.workers was 2 and is now 1"]
     assert json.loads(history.read_text())[: len(before)] == before
     client = MlflowClient(result["tracking_uri"])
     (tracked,) = client.search_runs(["1"], "run_name = '007'")

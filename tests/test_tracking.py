@@ -5,8 +5,10 @@ from mlflow import MlflowClient
 
 from ical_ray.config.job import Scaling
 from ical_ray.runs.execute import execute
+from ical_ray.tracking import tracker
 from ical_ray.tracking.mirror import Mirror
 from ical_ray.training.group import Group
+from tests.commands import free_port, mlflow_server
 from tests.samples import begin_locally
 
 
@@ -55,6 +57,31 @@ def test_a_tracker_that_is_down_costs_a_warning_and_no_credential_is_kept(ticket
     assert f"MLflow at http://{address} failed" in caplog.text
     assert "hunter2" not in "".join(r.getMessage() for r in caplog.records if r.name.startswith("ical_ray"))
     assert run.keys()["tracking.uri"] == f"http://{address}"
+
+
+def test_a_tracker_that_never_answers_is_warned_of_once(tickets, storage, caplog):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        uri = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        job, _, run = begin_locally(tickets | {"storage": storage, "tracking.uri": uri})
+        (mirror := Mirror(job, run)).check()
+        assert mirror.sync("RUNNING") is None
+    assert [record.getMessage() for record in caplog.records] == [
+        f"MLflow at {uri} failed (no answer in 4 s). Training goes on."
+    ]
+
+
+@pytest.mark.slow
+def test_a_tracker_that_comes_up_late_is_sent_every_epoch(tickets, tmp_path, caplog, monkeypatch):
+    monkeypatch.setattr(tracker, "SECONDS_AFTER_A_FAILURE", 0)
+    keys = {"storage": tmp_path, "tracking.uri": f"http://127.0.0.1:{(port := free_port())}", "train.epochs": 60}
+    job, examples, run = begin_locally(tickets | keys)
+    mirror = Mirror(job, run)
+    assert mirror.sync("RUNNING") is None
+    assert "failed (no connection). Training goes on" in caplog.text
+    execute(job, examples, run, Group())
+    with mlflow_server(tmp_path, port):
+        history = MlflowClient(mirror.uri).get_metric_history(mirror.sync("RUNNING"), "loss")
+    assert sorted(metric.step for metric in history) == list(range(1, 61))
 
 
 def test_the_database_lies_in_storage_whatever_that_is_called(tickets, tmp_path):
