@@ -1,11 +1,15 @@
 """What ical-ray takes from the process's environment, and what it lends to it."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from ical_ray.errors import JobError
+
+# `ray job submit` runs a job in a copy of its working directory, which other jobs share and Ray deletes.
+JOB_DIRECTORY = re.compile(r"/.*/runtime_resources/working_dir_files/[^/]*")
 
 
 def default_storage() -> str:
@@ -18,8 +22,7 @@ def cache_dir() -> Path:
 
 
 def check_lasts(key: str, path: str) -> None:
-    """`ray job submit` runs a job in a copy of its working directory, which other jobs share and Ray deletes."""
-    if "/runtime_resources/working_dir_files/" in path:
+    if JOB_DIRECTORY.search(path):
         raise JobError(
             f"{key}: {path} is in this Ray job's temporary working directory, and would be lost with it. "
             "Give an absolute path outside it, or a URI."

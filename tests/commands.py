@@ -120,6 +120,9 @@ def serving(port, *command):
 
     with marking() as variables:
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        variables = variables | {
+            "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"
+        }  # seven processes that nothing here uses
         server = subprocess.Popen([sys.executable, "-m", *map(str, command)], env=os.environ | variables, **quiet)
         wait_until(answers)
         yield f"http://127.0.0.1:{port}"

@@ -24,7 +24,17 @@ from ical_ray.data.vectors import load_vectors
 from ical_ray.runs.folder import FILES, Run
 from ical_ray.runs.lease import leased
 from ical_ray.runs.storage import Folder
-from tests.commands import Command, check_tracked_once, free_port, marking, mlflow_server, serving
+from tests.commands import (
+    MARK,
+    Command,
+    check_tracked_once,
+    free_port,
+    marked,
+    marking,
+    mlflow_server,
+    serving,
+    workers_among,
+)
 from tests.samples import write_scenes
 
 pytestmark = [pytest.mark.slow, pytest.mark.cluster]
@@ -70,9 +80,11 @@ def remote(tickets, bucket, tmp_path_factory):
 
 
 def test_a_worker_on_each_node_streams_from_s3_and_resumes_there(two_nodes, remote, tickets):
-    keys = remote | {"name": "né", "scaling.workers": 2, "scaling.stream_above_mb": 0, "train.epochs": 6}
+    keys = remote | {"name": "né", "scaling.workers": 2, "scaling.stream_above_mb": 0, "train.epochs": 4}
     first = Command("train", keys, two_nodes)
     first.until_epoch(run := Run(Folder(remote["storage"]) / "né"), 1)
+    raylets = [worker.ppid() for worker in workers_among(marked(two_nodes[MARK]))]
+    assert len(raylets) == len(set(raylets)) == 2
     first.press_ctrl_c()
     first.ends(130)
     result = (again := Command("train", keys, two_nodes)).result()
@@ -81,7 +93,7 @@ def test_a_worker_on_each_node_streams_from_s3_and_resumes_there(two_nodes, remo
     assert "Warning" not in again.said
     assert result["metrics"]["test_accuracy"] > 0.9
     assert run.folder.names() == sorted(FILES)
-    assert re.findall(r"node_rank=(\d)", run.folder.read("ray.log").decode()) == ["0", "1"] * 2
+    assert run.folder.read("ray.log").count(b"world_rank=1") == 2
     check_tracked_once(result)
     assert "model.json" in {file.path for file in MlflowClient(remote["tracking.uri"]).list_artifacts(result["run_id"])}
 

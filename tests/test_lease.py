@@ -29,11 +29,12 @@ def storage(tmp_path):
 
 
 @contextmanager
-def holder(storage, elsewhere=False):
+def holder(storage, elsewhere=False, first=""):
     """A process with another folder for temporary files cannot be told from one on another machine."""
     variables = {"TMPDIR": str(storage.local.parent)} if elsewhere else {}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen([sys.executable, "-c", HOLD, storage.uri], env=os.environ | variables, **pipes) as process:
+    command = [sys.executable, "-c", first + HOLD, storage.uri]
+    with subprocess.Popen(command, env=os.environ | variables, **pipes) as process:
         assert process.stdout.readline()
         yield process
         process.kill()
@@ -81,6 +82,13 @@ def test_a_holder_that_stood_still_stops_once_it_finds_its_lease_taken(storage):
             process.send_signal(signal.SIGCONT)
             assert "TrainingError: The lease on job is gone" in process.communicate(timeout=30)[1]
             assert len(list(storage.local.iterdir())) == 1
+
+
+@pytest.mark.parametrize("deafen", ["signal(SIGINT, SIG_IGN)", "pthread_sigmask(SIG_BLOCK, {SIGINT})"])
+def test_a_holder_that_was_started_deaf_to_ctrl_c_stops_too(storage, deafen):
+    with holder(storage, first=f"from signal import *; {deafen}") as process:
+        next(storage.local.glob(".lease*")).unlink()
+        assert "The lease on job is gone" in process.communicate(timeout=30)[1]
 
 
 def test_of_many_that_ask_at_once_exactly_one_holds(storage):

@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import pytest
@@ -5,6 +6,10 @@ import pytest
 import ical_ray
 from ical_ray import JobError
 from ical_ray.config.given import given_keys
+from ical_ray.runs.execute import execute
+from ical_ray.runs.resumption import warn_if_it_will_differ
+from ical_ray.tasks.plan import make_plan
+from ical_ray.training.group import Group
 from ical_ray.workflows.rerun import earlier_run, with_stored_keys
 from tests.samples import begin_locally, write_tickets
 
@@ -47,9 +52,18 @@ def test_other_vectors_are_another_job(tickets, tmp_path):
 def test_a_new_number_of_workers_gets_a_new_share_of_the_cores(tickets, tmp_path):
     place = {"storage": tmp_path, "name": "x"}
     begin_locally(tickets | place | {"scaling.workers": 1, "scaling.cpus_per_worker": 2})
-    same, more = given_keys(place), given_keys(place, ["scaling.workers=2"])
+    same, more = given_keys(place, ["scaling.wait_minutes=5"]), given_keys(place, ["scaling.workers=2"])
     assert with_stored_keys(same, earlier_run(same))["scaling.cpus_per_worker"] == 2
     assert "scaling.cpus_per_worker" not in with_stored_keys(more, earlier_run(more))
+
+
+def test_a_run_whose_job_has_no_word_of_streaming_did_not_stream(tickets, tmp_path, caplog):
+    job, examples, run = begin_locally(keys := tickets | {"storage": tmp_path, "name": "x", "train.epochs": 1})
+    execute(job, examples, run, Group())
+    run.folder.write("job.yaml", re.sub(rb".*stream_above_mb.*\n", b"", run.folder.read("job.yaml")))
+    plan = make_plan(given_keys(keys, ["scaling.stream_above_mb=0"]))
+    warn_if_it_will_differ(run, plan.job, plan)
+    assert "scaling.stream_above_mb was unset and is now 0.0, so the result" in caplog.text
 
 
 @pytest.mark.parametrize("file", ["thesis.txt", "job.yaml"])

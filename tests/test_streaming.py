@@ -10,6 +10,7 @@ import torch
 from pyarrow import fs
 
 import ical_ray
+from ical_ray.cluster.prepare import Preparer
 from ical_ray.cluster.supply import Supply
 from ical_ray.config.given import given_keys
 from ical_ray.config.job import Data, Scaling
@@ -46,7 +47,12 @@ def image_table(folder):
     pq.write_table(pa.table({"image": images, "label": range(9)}), folder / "all.parquet", row_group_size=2)
 
 
-@pytest.mark.parametrize("write", [tables, class_folders, image_table, lambda folder: write_scenes(folder, 9)])
+def views(folder):
+    texts = pa.array([f"text {row}" for row in range(9)], pa.string_view())
+    pq.write_table(pa.table({"text": texts, "label": range(9)}), folder / "all.parquet")
+
+
+@pytest.mark.parametrize("write", [tables, views, class_folders, image_table, lambda folder: write_scenes(folder, 9)])
 def test_inputs_that_are_left_in_their_files_are_those_that_would_be_held(tmp_path, write):
     write(tmp_path)
     data = Data(path=str(tmp_path), skip_bad_images=True)
@@ -78,6 +84,11 @@ def test_shards_give_any_rows_in_any_order(tmp_path):
     np.testing.assert_array_equal(stored.whole(), array)
     np.testing.assert_array_equal(stored[rows := np.array([999, 0, 300, 299, 0, 364])], array[rows])
     assert stored.chunks_of(rows).tolist() == [956, 0, 300, 256, 0, 364]
+
+    content = (damaged := tmp_path / shards.name_of(300)).read_bytes()
+    damaged.write_bytes(content[:100] + bytes(50) + content[150:])
+    with pytest.raises(OSError, match=r"0300\.parquet .*checksum.* delete it and repeat"):
+        stored[rows]
 
 
 @dataclass
@@ -191,3 +202,14 @@ def test_a_streamed_run_sees_the_rows_of_a_held_one_and_resumes_exactly(kind, re
 def test_trials_that_hold_every_core_can_stream(cluster, tickets, tmp_path):
     result = ical_ray.compare(tickets | STREAMED, {"storage": tmp_path, "compare.seeds": 2, "train.epochs": 4})
     assert [arm["mean"] > 0.8 for arm in result["arms"]] == [True, True]
+
+
+@pytest.mark.slow
+def test_a_step_that_fails_is_reported_by_its_own_words(cluster, tmp_path):
+    (tmp_path / "data").mkdir()
+    class_folders(tmp_path / "data")
+    keys = {"data.path": tmp_path / "data", "data.skip_bad_images": True, "model.name": "small-cnn"}
+    plan = make_plan(given_keys(keys | {"data.val_fraction": 0.25, "data.test_fraction": 0.25}))
+    corpus = replace(plan.corpus, inputs=pa.array([b"no image"] * 8, plan.corpus.inputs.type))
+    with pytest.raises(ical_ray.JobError, match="not an image"):
+        Preparer(Folder(str(tmp_path))).prepare(corpus, plan.draft)

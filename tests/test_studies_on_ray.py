@@ -252,3 +252,19 @@ def test_trials_that_can_never_be_scheduled_are_refused_and_leave_nothing(cluste
     with pytest.raises(JobError, match="needs 3 workers"):
         ical_ray.compare(tickets, {"storage": tmp_path, "compare.arms": {"a": {}, "b": {"scaling.workers": 3}}})
     assert not list(tmp_path.iterdir())
+
+
+def test_a_submitted_comparison_resumes_from_another_copy_of_the_working_directory(cluster, tickets, tmp_path):
+    def submit(package):
+        (copy := tmp_path / "runtime_resources/working_dir_files" / package).mkdir(parents=True)
+        sets = {"ours": {"data.path": shutil.copy(tickets["data.path"], copy)}}
+        keys = {key: value for key, value in tickets.items() if not key.startswith("data.")}
+        keys |= {"compare.data": sets, "compare.folds": 2, "train.epochs": 2, "storage": tmp_path, "name": "moved"}
+        result = ical_ray.compare(keys)
+        shutil.rmtree(copy)
+        return result
+
+    study = study_of(first := submit("_ray_pkg_1"))
+    (study.folder.local / "findings.json").unlink()
+    (study.trial(4).folder.local / "result.json").unlink()
+    assert submit("_ray_pkg_2")["arms"] == first["arms"]

@@ -24,7 +24,7 @@ from ical_ray.runs.folder import RECORD, Run
 from ical_ray.tasks.examples import Examples
 from ical_ray.training.group import Group
 
-SECONDS_TO_ABORT = 5
+SECONDS_TO_ABORT = 2  # `ray job stop` kills after three
 
 
 class _Trainer(TorchTrainer):

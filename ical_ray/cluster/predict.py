@@ -35,7 +35,8 @@ def decided(
         ends = np.cumsum([len(block.inputs) for block in window])
         rows = np.split(np.arange(ends[-1]), ends[:-1])
         tables = [pa.table({"row": own, "input": block.inputs}) for own, block in zip(rows, window, strict=True)]
-        dataset = from_arrow(tables).map_batches(
+        (source := from_arrow(tables)).context.raise_original_map_exception = True
+        dataset = source.map_batches(
             transform, batch_format="pyarrow", batch_size=None, compute=TaskPoolStrategy(workers)
         )
         with explained("Labelling"):

@@ -54,7 +54,8 @@ class Preparer:
             cache = self._cache(corpus, step)
             if not self._is_cached(corpus, step, streams):
                 log.info("%s with Ray Data", step.doing)
-                _write(corpus, step, draft, dict(earlier), cache, use_gpu)
+                columns = {name: own for name, own in earlier.items() if name != "inputs"}  # those are the workers'
+                _write(corpus, step, draft, columns, cache, use_gpu)
                 self._load(corpus, step, streams)
             earlier[step.gives], lexicon = self.stored[cache.uri]
             arrays[step.gives] = earlier[step.gives] if streams else self.held[cache.uri]
@@ -98,9 +99,8 @@ def _write(
         with explained(step.doing), native_stderr_redirected():
             lexicon, transform = list[str](), step.transform
             store = Store(parts, step.row_bytes(corpus), earlier)
-            mapped: Any = partial(
-                _rows(corpus, step).map_batches, batch_format="pyarrow", batch_size=step.block_rows(corpus)
-            )
+            (rows := _rows(corpus, step)).context.raise_original_map_exception = True
+            mapped: Any = partial(rows.map_batches, batch_format="pyarrow", batch_size=step.block_rows(corpus))
             if transform == "tokens":
                 settings = dict(zip(("tokenizer", "max_tokens"), step.settings, strict=True))
                 lexicon = _lexicon(mapped(transforms.distinct_words, fn_kwargs=settings))

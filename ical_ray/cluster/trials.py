@@ -44,7 +44,8 @@ def run_trials(schedule: Schedule, embedded: bool) -> None:
     while waiting:
         supply = supply or Supply(Folder(waiting.plan.job.storage))
         wave = _Wave(schedule, supply, embedded, waiting)
-        supply.get(waiting.plan, wave.placement.use_gpu)
+        with keeping_room(wave.placement, wave.scaling):
+            supply.get(waiting.plan, wave.placement.use_gpu)
         if wave.placement != announced:
             log.info("Each trial trains on %s, %d at a time", announced := wave.placement, wave.at_once)
         waiting = wave.run() or schedule.next()

@@ -8,7 +8,7 @@ import numpy as np
 
 from ical_ray.data.cells import loaded_images
 from ical_ray.data.locations import Location
-from ical_ray.data.tables.table import Table, values_of
+from ical_ray.data.tables.table import Table
 from ical_ray.data.texts import hash64, text_in
 from ical_ray.errors import JobError
 
@@ -39,7 +39,8 @@ class Column(Piece):
         for batch in self.table.batches():
             there, numbers = np.split(numbers, [np.searchsorted(numbers, batch.numbers[-1], "right")])
             places = np.searchsorted(batch.numbers, there)
-            cells = values_of(batch.rows[self.name].take(places))
+            column = batch.cells(self.name) if len(places) else []  # Arrow's `take` knows no string views
+            cells = [column[place] for place in places]
             yield from loaded_images(cells, self.table.file, check=False) if self.of_images else map(text_in, cells)
             if not len(numbers):
                 return

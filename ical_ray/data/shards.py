@@ -83,12 +83,18 @@ class Shards:
         start, size = self.starts[np.searchsorted(self.starts, rows[0], "right") - 1], chunk_rows_for(self.row_bytes)
         groups, places = np.divmod(rows - start, size)
         numbers, firsts = np.unique(groups, return_index=True)
-        with self.filesystem.open_input_file(f"{self.folder}/{name_of(start)}") as content:
-            file = pq.ParquetFile(content, page_checksum_verification=True)
-            return [
-                file.read_row_group(number, use_threads=False)["input"].take(own).combine_chunks()
-                for number, own in zip(numbers.tolist(), np.split(places, firsts[1:]), strict=True)
-            ]
+        try:
+            with self.filesystem.open_input_file(path := f"{self.folder}/{name_of(start)}") as content:
+                file = pq.ParquetFile(content, page_checksum_verification=True)
+                return [
+                    file.read_row_group(number, use_threads=False)["input"].take(own).combine_chunks()
+                    for number, own in zip(numbers.tolist(), np.split(places, firsts[1:]), strict=True)
+                ]
+        except (OSError, pa.ArrowInvalid) as error:
+            cause = " ".join(str(error).split())
+            raise OSError(
+                f"Cannot read {path} ({cause}). If it is damaged, delete it and repeat the command."
+            ) from None
 
 
 def table_of(parts: Mapping[str, Shards], rows: np.ndarray) -> pa.Table:

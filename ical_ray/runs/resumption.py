@@ -18,8 +18,9 @@ def warn_if_it_will_differ(run: Run, job: Job, plan: Plan) -> None:
         return
     before, now = run.keys(), keys_of(job)
     changed = [key for key in _OF_THE_ARITHMETIC if before.get(key) != now.get(key)]
-    if plan.with_keys("scaling", **nest(before).get("scaling", {})).streams != plan.streams:
+    streamed = "scaling.stream_above_mb" in before and plan.with_keys("scaling", **nest(before)["scaling"]).streams
+    if streamed != plan.streams:
         changed.append("scaling.stream_above_mb")
     if changed:
-        changes = " and ".join(f"{key} was {before.get(key)} and is now {now[key]}" for key in changed)
+        changes = " and ".join(f"{key} was {before.get(key, 'unset')} and is now {now[key]}" for key in changed)
         log.warning("%s, so the result in %s will differ from an unbroken run's", changes, run.folder)

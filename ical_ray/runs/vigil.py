@@ -3,7 +3,7 @@
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 
 from ical_ray.errors import IcalError
 
@@ -28,7 +28,8 @@ def vigil(check: Callable[[], object], seconds: float) -> Iterator[None]:
     (thread := threading.Thread(target=repeat, daemon=True)).start()
     try:
         try:
-            yield
+            with _heeding_ctrl_c() if can_stop else nullcontext():
+                yield
         finally:
             done.set()
             thread.join()
@@ -37,3 +38,14 @@ def vigil(check: Callable[[], object], seconds: float) -> Iterator[None]:
             raise
     if errors:
         raise errors[0]
+
+
+@contextmanager
+def _heeding_ctrl_c() -> Iterator[None]:
+    """A script's `&` has a command ignore the signal, and Ray starts jobs with it blocked."""
+    with ExitStack() as stack:
+        if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+            stack.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.default_int_handler))
+        blocked = signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
+        stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, blocked)
+        yield

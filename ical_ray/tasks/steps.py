@@ -21,7 +21,7 @@ SLOW_ROWS = 32  # a block of rows that take a good part of a second each
 
 @dataclass(frozen=True)
 class Step:
-    gives: str  # a field of `Prepared`. Later steps find it as a column.
+    gives: str  # a field of `Prepared`. Later steps find it as a column, unless it is `inputs`.
     doing: str
     settings: Any  # all that the result depends on, beside the corpus
     dtype: str

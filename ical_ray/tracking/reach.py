@@ -8,11 +8,13 @@ _DATABASE_PORTS = {"postgresql": 5432, "mysql": 3306, "mssql": 1433}
 _GATEWAY_ERRORS = (502, 503, 504)
 
 
-def reach(uri: str) -> None:
+def reach(uri: str, was_there: bool) -> None:
     """Raises ConnectionError, with a few words of cause."""
     parts = urlsplit(uri)
     if parts.scheme in ("http", "https"):
         _reach_server(uri)
+    elif was_there and parts.scheme.startswith("mysql"):
+        return  # it bars a host that hangs up a hundred times
     elif parts.hostname and (port := _DATABASE_PORTS.get(parts.scheme.partition("+")[0])):
         socket.create_connection((parts.hostname, parts.port or port), SECONDS_TO_ANSWER).close()
 

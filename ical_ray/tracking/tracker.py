@@ -51,6 +51,7 @@ class Tracker(ABC):
         self.home = Folder(self.storage).local or cache_dir()
         self.uri = self.settings.uri or os.environ.get("MLFLOW_TRACKING_URI") or self._own_database()
         self.failed_at: float | None = None
+        self.is_there = False
         self.model_uri: str | None = None  # known after a `sync` that finishes a run with a model
 
     def _own_database(self) -> str:
@@ -84,7 +85,9 @@ class Tracker(ABC):
 
     def _attempt(self, send: Callable[[], str | None], is_last: bool) -> str | None:
         try:
-            reach(self.uri)
+            was_there, self.is_there = self.is_there, False
+            reach(self.uri, was_there)
+            self.is_there = True
             return send()
         except Exception as error:
             cause = scrub(str(error).strip().partition("\n")[0])[:200]

@@ -5,6 +5,7 @@ from typing import Any, NoReturn
 
 from ical_ray.config.defaults import storage_of
 from ical_ray.config.keys import Keys, without_credentials, without_none
+from ical_ray.environment import JOB_DIRECTORY
 from ical_ray.errors import JobError
 from ical_ray.factories import NAME
 from ical_ray.runs.folder import Run
@@ -64,7 +65,7 @@ def with_stored_keys(given: Keys, run: Run) -> Keys:
     stored, given = run.keys(), without_none(given)
     run.record()
     _check_same_keys(run, given, stored)
-    if any(key.startswith("scaling.") and value != stored.get(key) for key, value in given.items()):
+    if any(key in given and given[key] != stored.get(key) for key in ("scaling.workers", "scaling.use_gpu")):
         stored.pop("scaling.cpus_per_worker", None)  # it was a share for the old number of workers
     return stored | {"storage": storage_of(given)} | given
 
@@ -76,18 +77,30 @@ def with_stored_study_keys(given: Keys, study: Study) -> Keys:
     if (trials := given.get("tune.trials")) and trials < stored["tune.trials"]:
         refuse(study, [f"tune.trials is {stored['tune.trials']} there and {trials} here, and it may only grow"])
     _check_same_keys(study, {key: value for key, value in given.items() if key != "tune.trials"}, stored)
-    changed = {key: value for key, value in given.items() if key.startswith((*MAY_DIFFER, "tune.trials"))}
+    changed = {key: value for key, value in given.items() if key.startswith(MAY_DIFFER) or value != stored.get(key)}
     return record["keys"] | {"storage": storage_of(given)} | changed
 
 
-def _check_same_keys(earlier: Stored, given: Keys, stored: Keys) -> None:
-    def ordered(value: Any) -> Any:  # the first arm is the baseline, and a trial's number follows from the order
-        return list(value.items()) if isinstance(value, dict) else value
+def is_same(ours: Any, theirs: Any) -> bool:
+    """Order counts, as the first arm is the baseline and a trial's number follows from it."""
+    ours, theirs = _portable(ours), _portable(theirs)
+    return ours == theirs and (not isinstance(ours, dict) or list(ours) == list(theirs))
 
+
+def _portable(value: Any) -> Any:
+    """Each submission of a Ray job may find its files in another directory."""
+    if isinstance(value, dict):
+        return {_portable(key): _portable(own) for key, own in value.items()}
+    if isinstance(value, list):
+        return [_portable(own) for own in value]
+    return JOB_DIRECTORY.sub(".", value) if isinstance(value, str) else value
+
+
+def _check_same_keys(earlier: Stored, given: Keys, stored: Keys) -> None:
     differences = [
         f"{key} is {stored.get(key, 'unset')} there and {value} here"
         for key, value in without_credentials(given).items()
-        if not key.startswith(MAY_DIFFER) and ordered(value) != ordered(stored.get(key))
+        if not key.startswith(MAY_DIFFER) and not is_same(value, stored.get(key))
     ]
     if differences:
         refuse(earlier, differences)

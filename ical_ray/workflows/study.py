@@ -16,7 +16,7 @@ from ical_ray.runs.study import Study
 from ical_ray.tasks.plan import Plan
 from ical_ray.tracking.mirror import StudyMirror
 from ical_ray.workflows.claims import claimed
-from ical_ray.workflows.rerun import MAY_DIFFER, check_same_data, earlier_study, refuse, with_stored_study_keys
+from ical_ray.workflows.rerun import MAY_DIFFER, check_same_data, earlier_study, is_same, refuse, with_stored_study_keys
 from ical_ray.workflows.watch import on_ray, watching
 
 Show = Callable[[StudyProgress], None]
@@ -44,7 +44,7 @@ def facts_of(study: Study, keys: Keys, plans: Sequence[Plan], settings: Keys) ->
         changed = [
             f"the default of {key} was {value} and is now {shared.get(key)}"
             for key, value in study.record()["shared"].items()
-            if not key.startswith(MAY_DIFFER) and shared.get(key) != value
+            if not key.startswith(MAY_DIFFER) and not is_same(shared.get(key), value)
         ]
         if changed and not study.finished:
             refuse(study, changed)

@@ -75,7 +75,8 @@ def _run_on_ray(plan: Plan, show: Callable[[Progress], None]) -> Mirror:
         (placement,) = admit([job.scaling], storage, embedded, alone=True)
         job = placement.applied_to(job)
         mirror.keys = keys_of(job)
-        examples = Supply(storage).examples(plan, placement.use_gpu)
+        with keeping_room(placement, job.scaling):
+            examples = Supply(storage).examples(plan, placement.use_gpu)
         warn_if_it_will_differ(run, job, plan)
         run.begin(job, plan.describe_data() | {"vector_coverage": examples.vector_coverage})
         log.info("Training on %s", placement)
