@@ -14,7 +14,7 @@ from pathlib import Path
 import boto3
 import pytest
 from mlflow import MlflowClient
-from ray.autoscaler._private.fake_multi_node.node_provider import FAKE_HEAD_NODE_ID
+from ray.autoscaler._private.fake_multi_node.node_provider import FAKE_HEAD_NODE_ID, FakeMultiNodeProvider
 from ray.cluster_utils import Cluster
 
 import ical_ray
@@ -144,7 +144,9 @@ def test_a_name_on_s3_is_held_once_and_a_missing_bucket_is_named(bucket, tickets
 def autoscaler(version, resources):
     """Ray's own autoscaler, which may start two nodes on this machine beside a head without cores."""
     head, port = "ray.head.default", free_port()
-    provider = {"type": "fake_multinode", "gcs_address": f"127.0.0.1:{port}", "launch_multiple": True}
+    # Under its own type, this provider needs a file of defaults that Ray's wheel lacks.
+    provider = {"type": "external", "module": f"{FakeMultiNodeProvider.__module__}.FakeMultiNodeProvider"}
+    provider |= {"gcs_address": f"127.0.0.1:{port}", "launch_multiple": True}
     provider |= dict.fromkeys(["use_node_id_as_ip", "disable_node_updaters", "disable_launch_config_check"], True)
     config = {
         "cluster_name": "test",
