@@ -206,10 +206,7 @@ def test_trials_that_hold_every_core_can_stream(cluster, tickets, tmp_path):
 
 @pytest.mark.slow
 def test_a_step_that_fails_is_reported_by_its_own_words(cluster, tmp_path):
-    (tmp_path / "data").mkdir()
-    class_folders(tmp_path / "data")
-    keys = {"data.path": tmp_path / "data", "data.skip_bad_images": True, "model.name": "small-cnn"}
-    plan = make_plan(given_keys(keys | {"data.val_fraction": 0.25, "data.test_fraction": 0.25}))
-    corpus = replace(plan.corpus, inputs=pa.array([b"no image"] * 8, plan.corpus.inputs.type))
-    with pytest.raises(ical_ray.JobError, match="not an image"):
+    plan = make_plan(given_keys({"data.name": "digits"}))
+    corpus = replace(plan.corpus, inputs=pa.array([b"no image"] * len(plan.corpus.labels), plan.corpus.inputs.type))
+    with pytest.raises(ical_ray.JobError, match="Cannot read some bytes as an image"):
         Preparer(Folder(str(tmp_path))).prepare(corpus, plan.draft)
