@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -24,6 +25,7 @@ from benchmarks.timing import machine
 
 IMAGES = 10_000
 MOST_TIME_RATIO, MOST_MEMORY_RATIO = 1.25, 1.25  # of the largest size to the one before: for each row, and in all
+Writer = Callable[[Path, int, Path], dict[str, object]]
 
 
 def write_texts(data: Path, copies: int, folder: Path) -> dict[str, object]:
@@ -57,12 +59,19 @@ def measured(keys: dict[str, object], folder: Path) -> dict[str, float]:
             with suppress(psutil.Error):
                 sizes = [own.memory_full_info().pss for own in (process, *process.children(recursive=True))]
                 driver, everything = max(driver, sizes[0]), max(everything, sum(sizes))
-            time.sleep(2)
+            with suppress(psutil.TimeoutExpired):
+                process.wait(2)
         result = json.load(process.stdout)
     (epoch,) = json.loads(Path(result["run_dir"], "history.json").read_text())
     rows = sum(json.loads(Path(result["run_dir"], "run.json").read_text())["data"]["rows"].values())
     figures = {"rows": rows, "seconds": time.perf_counter() - start, "rate": epoch["rows_per_second"]}
     return figures | {"driver": driver / 2**20, "all": everything / 2**20, "score": result["metrics"]["test_accuracy"]}
+
+
+def run_on(write: Writer, copies: int, arguments: argparse.Namespace) -> dict[str, float]:
+    with tempfile.TemporaryDirectory() as folder:
+        keys = write(arguments.data, copies, Path(folder))
+        return measured(keys | {"scaling.stream_above_mb": arguments.stream_above_mb}, Path(folder))
 
 
 def main() -> None:
@@ -78,13 +87,10 @@ def main() -> None:
             continue
         print(f"\n| {kind} | Rows | Seconds | Training rows a second | Driver, MB | All processes, MB | Accuracy |")
         print("| --- " * 7 + "|")
+        run_on(write, 1, arguments)  # not counted: it brings the libraries into the page cache
         runs = []
         for copies in arguments.copies:
-            with tempfile.TemporaryDirectory() as folder:
-                keys = write(arguments.data, copies, Path(folder))
-                runs.append(
-                    run := measured(keys | {"scaling.stream_above_mb": arguments.stream_above_mb}, Path(folder))
-                )
+            runs.append(run := run_on(write, copies, arguments))
             figures = " | ".join(f"{run[name]:,.0f}" for name in ("rows", "seconds", "rate", "driver", "all"))
             print(f"| {copies}x | {figures} | {run['score']:.3f} |", flush=True)
         if len(runs) > 2:

@@ -164,7 +164,7 @@ def test_ray_data_gives_the_same_rows_in_order(cluster, finished_run, tmp_path, 
 
 def test_calibration_undoes_a_known_distortion():
     rng = np.random.default_rng(0)
-    honest = 2 * rng.normal(size=(20_000, 4))
+    honest = 2 * rng.normal(size=(100_000, 4))
     labels = (honest + rng.gumbel(size=honest.shape)).argmax(axis=1)
     assert softmax_scale(5 * honest, labels) == pytest.approx(1 / 5, rel=0.03)
     truth = (rng.random(honest.shape) < expit(honest)).astype(int)

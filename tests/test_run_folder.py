@@ -11,6 +11,8 @@ from sklearn.datasets import load_digits
 
 import ical_ray
 from ical_ray import JobError
+from ical_ray.runs.folder import Run
+from ical_ray.runs.storage import Folder
 from tests.samples import TOPICS, train_locally, write_csv, write_tickets
 
 TEXTS = ["refund my payment", "Login locked!", "courier parcel delivery", "", "never seen before"]
@@ -105,3 +107,15 @@ def test_a_broken_run_folder_names_the_file(finished_run, tmp_path, file, damage
     damage(shutil.copytree(finished_run, tmp_path / "copy") / file)
     with pytest.raises(JobError, match=message):
         ical_ray.load(tmp_path / "copy")
+
+
+def test_many_predictions_are_read_as_they_were_written(tmp_path):
+    rng, run, rows = np.random.default_rng(0), Run(Folder(str(tmp_path))), np.arange(3000)
+    logits, boxes = rng.random((3000, 300), np.float32), rng.random((3000, 300, 4), np.float32)
+    labels = rng.integers(-1, 2, logits.shape, np.int8)
+    run.write_predictions(np.where(rows < 1000, "val", "test"), rows, rows, labels, logits, boxes)
+    assert pq.ParquetFile(tmp_path / "predictions.parquet").num_row_groups == 4
+    for split, own in {"val": rows[:1000], "test": rows[1000:]}.items():
+        read = (*run.predictions(split), run.boxes(split), run.rows(split))
+        for found, written in zip(read, (logits, labels, boxes, rows), strict=True):
+            np.testing.assert_array_equal(found, written[own], strict=True)

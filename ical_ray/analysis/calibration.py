@@ -9,16 +9,19 @@ from scipy.optimize import minimize, minimize_scalar
 from scipy.special import expit, logsumexp
 
 _LOG_SCALES = (-np.log(1000), np.log(1000))
+_SCORES_AT_ONCE = 2**18  # `logsumexp` makes six copies of what it is given
 
 
 def softmax_scale(logits: np.ndarray, labels: np.ndarray) -> float:
     """The inverse of the temperature with the least cross-entropy."""
-    logits, (rows, classes) = logits.astype(np.float64), logits.shape
-    own, doubt = logits[np.arange(rows), labels], 1 / (rows + 2)
-    targeted = (1 - doubt) * own + doubt * (logits.sum(axis=1) - own) / (classes - 1)
+    (rows, classes), blocks = logits.shape, np.array_split(logits, -(-logits.size // _SCORES_AT_ONCE))
+    own, doubt = logits[np.arange(rows), labels].astype(np.float64), 1 / (rows + 2)
+    targeted = (1 - doubt) * own + doubt * (logits.sum(axis=1, dtype=np.float64) - own) / (classes - 1)
 
     def cross_entropy(log_scale: float) -> float:
-        return (logsumexp(np.exp(log_scale) * logits, axis=1) - np.exp(log_scale) * targeted).mean()
+        scale = np.exp(log_scale)
+        totals = np.concatenate([logsumexp(scale * block.astype(np.float64), axis=1) for block in blocks])
+        return (totals - scale * targeted).mean()
 
     return float(np.exp(minimize_scalar(cross_entropy, bounds=_LOG_SCALES).x))
 

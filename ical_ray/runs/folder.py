@@ -21,6 +21,7 @@ RECORD, HISTORY, PREDICTIONS, RESULT = "run.json", "history.json", "predictions.
 BLUEPRINT, WEIGHTS, SNAPSHOTS = "model.json", "model.safetensors", "snapshots.safetensors"
 FILES = (JOB, RECORD, HISTORY, BLUEPRINT, WEIGHTS, SNAPSHOTS, PREDICTIONS, RESULT, REPORT, LOG)
 STUDY_RECORD, PROPOSALS = "study.json", "proposals"
+SCORES_IN_A_ROW_GROUP = 2**18  # Parquet takes several times their size to write or read them
 # By `epoch-N` or `kept`: the `class_vectors`, and the classes `predicted` for the validation rows.
 Snapshots = dict[str, dict[str, np.ndarray]]
 
@@ -117,17 +118,17 @@ class Run(Stored):
     ) -> None:
         columns = {"split": split, "row": rows, "hash": hashes, "label": labels, "scores": logits, "boxes": boxes}
         table = pa.table({name: _as_lists(array) for name, array in columns.items() if array is not None})
-        pq.write_table(table, buffer := io.BytesIO())
+        group_rows = max(SCORES_IN_A_ROW_GROUP // logits.shape[1], 1)
+        pq.write_table(table, buffer := io.BytesIO(), group_rows, use_dictionary=["split"])
         self.folder.write(PREDICTIONS, buffer.getvalue())
 
     def predictions(self, split: str) -> tuple[np.ndarray, np.ndarray]:
         """The logits (N, K) of the `val` or `test` rows, and their true classes (N,) or label sets (N, K)."""
-        table = self._predictions(split)
-        return np.stack(table["scores"].to_numpy()), np.stack(table["label"].to_numpy())
+        return self._predicted(split, "scores"), self._predicted(split, "label")
 
     def boxes(self, split: str) -> np.ndarray:
         """For HCP, each class's best box (N, K, 4) in those rows."""
-        return np.array(self._predictions(split)["boxes"].to_pylist())
+        return self._predicted(split, "boxes")
 
     def proposal_files(self) -> dict[str, bytes]:
         folder = self.folder / PROPOSALS
@@ -143,12 +144,15 @@ class Run(Stored):
 
     def rows(self, split: str) -> np.ndarray:
         """Those rows' numbers in the corpus."""
-        return self._predictions(split)["row"].to_numpy()
+        return self._predicted(split, "row")
 
-    def _predictions(self, split: str) -> pa.Table:
+    def _predicted(self, split: str, column: str) -> np.ndarray:
         with self.reading(PREDICTIONS) as content:
-            table = pq.ParquetFile(pa.BufferReader(content)).read()
-            return table.filter(table["split"].to_numpy() == split)
+            file = pq.ParquetFile(pa.BufferReader(content))
+            groups = (file.read_row_group(number, ["split", column]) for number in range(file.num_row_groups))
+            return np.concatenate(
+                [_as_array(group[column].combine_chunks())[group["split"].to_numpy() == split] for group in groups]
+            )
 
 
 def _as_lists(array: np.ndarray) -> pa.Array:
@@ -156,3 +160,10 @@ def _as_lists(array: np.ndarray) -> pa.Array:
     for size in reversed(array.shape[1:]):
         cells = pa.FixedSizeListArray.from_arrays(cells, size)
     return cells
+
+
+def _as_array(cells: pa.Array) -> np.ndarray:
+    if not pa.types.is_fixed_size_list(cells.type):
+        return cells.to_numpy(zero_copy_only=False)
+    inner = _as_array(cells.flatten())
+    return inner.reshape(len(cells), cells.type.list_size, *inner.shape[1:])
