@@ -5,17 +5,19 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pyarrow as pa
 
 from ical_ray.analysis.average_precision import MapMethod
 from ical_ray.config.limits import MAX_CLASSES
-from ical_ray.data.origins import Extract, Origins
-from ical_ray.data.tables.table import BATCH_ROWS, in_batches
+from ical_ray.data.batches import BATCH_ROWS, in_batches
 from ical_ray.data.texts import folded, hash64
 from ical_ray.errors import JobError
+
+if TYPE_CHECKING:  # a served model imports this module, and has no pins for the readers' libraries
+    from ical_ray.data.origins import Extract, Origins
 
 Modality = Literal["text", "image"]
 SPLITS: tuple[str, ...] = ("train", "val", "test")
@@ -41,7 +43,7 @@ class Corpus:
     repeats_may_cross_splits: bool = False  # as they do in the papers' experiments
     map_method: MapMethod = "all-points"
     inferred_keys: Mapping[str, str] = field(default_factory=dict)
-    origins: Origins | None = None  # for users' own files
+    origins: "Origins | None" = None  # for users' own files
 
     @classmethod
     def of(cls, modality: Modality, splits: Mapping[str, Rows], **settings: Any) -> "Corpus":
@@ -70,7 +72,7 @@ class Corpus:
     def place(self, row: int) -> str:
         return self.origins.place(row) if self.origins else f"row {row + 1}"
 
-    def extracts(self, rows: np.ndarray) -> Iterator[Extract]:
+    def extracts(self, rows: np.ndarray) -> Iterator["Extract"]:
         assert self.origins
         return self.origins.extracts(rows, self.hashes)
 

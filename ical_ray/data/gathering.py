@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from ical_ray.data.batches import in_batches
 from ical_ray.data.cells import SKIPPING, loaded_images
 from ical_ray.data.corpus import Corpus, Modality, as_inputs, digests_of, given_split_of
 from ical_ray.data.locations import Location
 from ical_ray.data.origins import FILES_IN_A_PIECE, ImageFiles, Input, Origins, Piece
-from ical_ray.data.tables.table import in_batches
 from ical_ray.errors import JobError
 
 # `serial` counts all rows as they come, and `label` is a place in `Gatherer.labels`.

@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from ical_ray.data.batches import in_batches
 from ical_ray.data.locations import Location
-from ical_ray.data.tables.table import Batch, Table, empty_table, in_batches, plain_name
+from ical_ray.data.tables.table import Batch, Table, empty_table, plain_name
 from ical_ray.errors import JobError
 
 SAMPLE_ROWS, TITLE_ROWS = 200, 20

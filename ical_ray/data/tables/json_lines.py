@@ -9,9 +9,10 @@ from typing import Any
 import pyarrow as pa
 
 from ical_ray.config.job import Data
+from ical_ray.data.batches import in_batches
 from ical_ray.data.locations import Location
 from ical_ray.data.tables.lines import lines_of
-from ical_ray.data.tables.table import Batch, Table, in_batches
+from ical_ray.data.tables.table import Batch, Table
 from ical_ray.errors import JobError
 
 _TYPES = {str: pa.large_string(), bool: pa.bool_(), int: pa.int64(), float: pa.float64()}

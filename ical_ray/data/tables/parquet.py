@@ -8,8 +8,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ical_ray.config.job import Data
+from ical_ray.data.batches import BATCH_BYTES, BATCH_ROWS
 from ical_ray.data.locations import Location
-from ical_ray.data.tables.table import BATCH_BYTES, BATCH_ROWS, Batch, Table, empty_table
+from ical_ray.data.tables.table import Batch, Table, empty_table
 from ical_ray.errors import JobError
 
 

@@ -3,16 +3,13 @@
 import json
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 import pyarrow as pa
 
 from ical_ray.data.locations import Location
-
-BATCH_ROWS, BATCH_BYTES = 4096, 2**24
-Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -54,15 +51,3 @@ def values_of(column: pa.ChunkedArray) -> list[Any]:
 def plain_name(name: str) -> str:
     """` Ticket Text` and `ticket_text` name one column."""
     return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", name).casefold().strip())
-
-
-def in_batches(items: Iterable[Item], size_of: Callable[[Item], int]) -> Iterator[list[Item]]:
-    batch, size = list[Item](), 0
-    for item in items:
-        batch.append(item)
-        size += size_of(item)
-        if len(batch) == BATCH_ROWS or size >= BATCH_BYTES:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
