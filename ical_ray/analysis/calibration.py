@@ -9,7 +9,7 @@ from scipy.optimize import minimize, minimize_scalar
 from scipy.special import expit, logsumexp
 
 _LOG_SCALES = (-np.log(1000), np.log(1000))
-_SCORES_AT_ONCE = 2**18  # `logsumexp` makes six copies of what it is given
+_SCORES_AT_ONCE = 2**18  # `logsumexp` makes several copies of what it is given
 
 
 def softmax_scale(logits: np.ndarray, labels: np.ndarray) -> float:
