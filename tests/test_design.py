@@ -84,6 +84,21 @@ def test_a_swept_name_is_the_model_that_is_trained_and_an_override_changes_one(t
     ]
 
 
+def test_only_picks_from_each_list_that_it_names_and_the_picked_keep_their_keys(tickets, caplog):
+    sweep = {
+        "models": {"cnn-rand": {}, "lstm": {"compare.seeds": 2}, "cnn-static": {}},  # the last lacks its vectors
+        "losses": ["softmax", "hinge", "ical"],
+        "published": {"path.csv": {"cnn-rand": {"ical": 0.9}}},
+    }
+    (cell,) = cells(tickets | {"compare": sweep}, "compare.only=[lstm]")
+    assert (cell.model, cell.seeds, len(cell.arms)) == ("lstm", 2, 3)
+    found = cells(tickets | {"compare": sweep}, "compare.only=[ical,lstm,cnn-rand,softmax]")
+    assert [(cell.model, arm.name) for cell in found for arm in cell.arms] == [
+        (model, loss) for model in ("cnn-rand", "lstm") for loss in ("softmax", "ical")
+    ]
+    assert "compare.published" not in caplog.text
+
+
 def test_a_swept_name_is_the_data_set_that_is_read(tickets):
     sets = {"digits": {"compare.seeds": 2}, "mine": {"data.path": tickets["data.path"], "model.name": "cnn-rand"}}
     found = cells({"data.name": "trec", "compare.data": sets})
@@ -121,6 +136,8 @@ def test_rows_pair_across_columns_of_one_table_but_not_across_files_with_the_sam
         (["compare.arms={a: {}, b: {storage: /tmp}}"], "all trials share"),
         (["compare.arms={a: {}, b: {data.test_path: }}"], "cannot be paired"),
         (["compare.models={cnn-rand: {}, lsmt: {train.epochs: 2}}"], "lsmt: .*Did you mean lstm"),
+        (["compare.losses=[softmax,ical]", "compare.only=[icl]"], "names icl.*Choose from softmax, ical"),
+        (["compare.losses=[softmax,ical]", "compare.only=[ical]"], "names just ical"),
         (["compare.folds=500"], "too few for compare.folds=500"),
     ],
 )

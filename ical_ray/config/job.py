@@ -193,7 +193,7 @@ class Train(Section):
     compile: bool = False
     """Run an image backbone through `torch.compile`."""
     fast: bool = True
-    """Use the tuned path, which gives the plain form's result up to rounding."""
+    """Use the tuned path, which gives the plain form's result up to rounding. Off, `auto` precision is `float32`."""
     max_failures: NonNegativeInt = 2
     """Restarts allowed after a worker fails."""
     checkpoint_minutes: PositiveFloat = 10.0
@@ -232,6 +232,8 @@ class Compare(Section):
     """Repeat the comparison on each of these built-in sets, or for each of these names and its keys."""
     models: list[str] | Variants | None = None
     """Likewise for backbones."""
+    only: list[str] | None = None
+    """Run a part: of the data sets, of the models and of the arms, those named here, or all if none is."""
     published: dict[str, dict[str, dict[str, Annotated[float, Field(ge=0, le=1)]]]] | None = None
     """Figures to print beside ours, as fractions: by data set, then model, then arm."""
 

@@ -51,9 +51,11 @@ class Cell:
 
 def design(keys: Keys, planner: Planner) -> list[Cell]:
     compare = _section(keys)
+    _check_only(compare)
     sweeps = _sweep(compare.data, "data", _data_called), _sweep(compare.models, "models", _model_called)
+    chosen = (_chosen(sweep, compare).items() for sweep in sweeps)
     cells = []
-    for (data, data_keys), (model, model_keys) in itertools.product(*(sweep.items() for sweep in sweeps)):
+    for (data, data_keys), (model, model_keys) in itertools.product(*chosen):
         with _within(", ".join(filter(None, [data, model]))):
             own = merged(merged(keys, _with_folder(data_keys, keys)), model_keys)
             cells.append(_cell(data, model, without_none(own), planner))
@@ -79,6 +81,17 @@ def _sweep(given: list[str] | Variants | None, kind: str, called: Callable[[str,
     for name, keys in variants.items():
         check_variable(keys, f"compare.{kind}.{name}", but=("compare.folds", "compare.seeds"))
     return {name: called(name, keys) | keys for name, keys in variants.items()} or {"": {}}
+
+
+def _chosen(variants: Variants, compare: Compare) -> Variants:
+    return {name: keys for name, keys in variants.items() if name in (compare.only or ())} or variants
+
+
+def _check_only(compare: Compare) -> None:
+    known = [name for names in (compare.data, compare.models, compare.arms, compare.losses) for name in names or ()]
+    if unknown := [name for name in compare.only or () if name not in known]:
+        choice = f"Choose from {', '.join(known)}." if known else "It picks from compare.data, .models and .arms."
+        raise JobError(f"compare.only names {unknown[0]}, which is no data set, model or arm of the job. {choice}")
 
 
 def _data_called(name: str, keys: Keys) -> Keys:
@@ -134,6 +147,8 @@ def _arms(compare: Compare, keys: Keys, planner: Planner) -> Variants:
         arms = _arms_of_losses([usual, rival] if compare.losses is None else compare.losses, keys, multi_label)
     if len(arms) < 2:
         raise JobError("A comparison needs a baseline and another arm, as in 'compare.losses=[softmax,ical]'.")
+    if len(arms := _chosen(arms, compare)) < 2:
+        raise JobError(f"Of the arms, compare.only names just {next(iter(arms))}. Name a baseline too, or no arm.")
     return arms
 
 
@@ -169,5 +184,5 @@ def _check_published(compare: Compare, cells: list[Cell]) -> None:
     """A command may narrow a sweep, so figures can be left over. Then at least say so."""
     used = sum(arm.published is not None for cell in cells for arm in cell.arms)
     given = sum(len(arms) for models in (compare.published or {}).values() for arms in models.values())
-    if used < given:
+    if used < given and not compare.only:
         log.warning("%d of the %d figures in compare.published match no data set, model and arm", given - used, given)
