@@ -5,7 +5,6 @@ right would call for an infinite scale.
 """
 
 import numpy as np
-from scipy.optimize import minimize, minimize_scalar
 from scipy.special import expit, logsumexp
 
 _LOG_SCALES = (-np.log(1000), np.log(1000))
@@ -14,6 +13,8 @@ _SCORES_AT_ONCE = 2**18  # `logsumexp` makes several copies of what it is given
 
 def softmax_scale(logits: np.ndarray, labels: np.ndarray) -> float:
     """The inverse of the temperature with the least cross-entropy."""
+    from scipy.optimize import minimize_scalar  # slow to import, and only the leading worker calibrates
+
     (rows, classes), blocks = logits.shape, np.array_split(logits, -(-logits.size // _SCORES_AT_ONCE))
     own, doubt = logits[np.arange(rows), labels].astype(np.float64), 1 / (rows + 2)
     targeted = (1 - doubt) * own + doubt * (logits.sum(axis=1, dtype=np.float64) - own) / (classes - 1)
@@ -28,6 +29,8 @@ def softmax_scale(logits: np.ndarray, labels: np.ndarray) -> float:
 
 def sigmoid_scale_and_shift(logits: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
     """One pair for all classes, since most have too few rows for their own. In `truth`, −1 counts for nothing."""
+    from scipy.optimize import minimize
+
     scores, present = logits[truth >= 0].astype(np.float64), truth[truth >= 0] == 1
     targets = np.where(present, 1 - 1 / (present.sum() + 2), 1 / ((~present).sum() + 2))
 

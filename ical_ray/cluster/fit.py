@@ -28,6 +28,15 @@ SECONDS_TO_ABORT = 2  # `ray job stop` kills after three
 
 
 class _Trainer(TorchTrainer):
+    """Both methods are private to Ray. Should one be renamed, Ray's own behaviour returns."""
+
+    ray_outlives_it = True
+
+    def _create_default_callbacks(self) -> list[Any]:
+        """The cleaner is a process that frees a dead controller's cores, which it learns of from the dashboard."""
+        callbacks = super()._create_default_callbacks()  # type: ignore[misc]
+        return [own for own in callbacks if self.ray_outlives_it or "PlacementGroupCleaner" not in type(own).__name__]
+
     def _register_sigint_handler(self, controller: Any) -> None:
         """Ray's own handler waits for the controller, which does not answer for as long as it waits for workers."""
 
@@ -41,7 +50,7 @@ class _Trainer(TorchTrainer):
         signal.signal(signal.SIGINT, stop)
 
 
-def fit(job: Job, examples: Examples, run: Run, placement: Placement) -> None:
+def fit(job: Job, examples: Examples, run: Run, placement: Placement, ray_outlives_it: bool = True) -> None:
     with tempfile.TemporaryDirectory(prefix="ical-") as scratch, interruptible():
         trainer = _Trainer(
             _worker,  # type: ignore[arg-type]  # Ray's annotations describe Train V1
@@ -62,6 +71,7 @@ def fit(job: Job, examples: Examples, run: Run, placement: Placement) -> None:
                 failure_config=ray.train.FailureConfig(max_failures=job.train.max_failures),
             ),
         )
+        trainer.ray_outlives_it = ray_outlives_it
         try:
             outcome = trainer.fit().return_value  # type: ignore[attr-defined]
         except ray.train.TrainingFailedError as error:

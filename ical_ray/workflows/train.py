@@ -84,7 +84,7 @@ def _run_on_ray(plan: Plan, show: Callable[[Progress], None]) -> Mirror:
             from ical_ray.cluster.fit import fit
 
             with keeping_room(placement, job.scaling):
-                fit(job, examples, run, placement)
+                fit(job, examples, run, placement, ray_outlives_it=not embedded)
     return mirror
 
 
