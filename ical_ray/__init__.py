@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from ical_ray.config.given import JobSource, Overrides
-    from ical_ray.config.space import SpaceSource
+    from ical_ray.config.space_file import SpaceSource
     from ical_ray.runs.predictor import Predictor
 
 __all__ = [

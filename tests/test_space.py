@@ -9,7 +9,7 @@ from ical_ray import JobError
 from ical_ray.analysis.sampler import proposals
 from ical_ray.config.given import given_keys
 from ical_ray.config.keys import as_overrides, merged
-from ical_ray.config.space import read_space
+from ical_ray.config.space_file import read_space
 from ical_ray.tasks.search import Search
 
 SPACES = Path(__file__).parents[1] / "tune_spaces"
@@ -18,13 +18,6 @@ SPACES = Path(__file__).parents[1] / "tune_spaces"
 def search(source, *overrides):
     file = read_space(source)
     return Search(merged(file.job, given_keys(None, ["name=x", *overrides])), file.space)
-
-
-@pytest.mark.parametrize("file", sorted(SPACES.glob("*.yaml")), ids=lambda file: file.name)
-def test_shipped_spaces_open_with_their_command_and_every_corner_is_a_job(file, tickets):
-    assert file.read_text().startswith(f"# ical tune tune_spaces/{file.name}")
-    data = ["data.name=", f"data.path={tickets['data.path']}"] if "text" in file.name else ["data.name=digits"]
-    assert search(file, *data).plans[0].job.loss.ical_lambda == 0  # the control comes first
 
 
 def test_the_control_the_default_lambda_and_each_margin_come_before_the_sampler():

@@ -1,5 +1,7 @@
 """The `ical` command. Each verb imports its workflow when it runs, so that `--help` is instant."""
 
+import atexit
+import gc
 import json
 import logging
 import signal
@@ -103,7 +105,7 @@ def tune(
     """
     with _explained() as display:
         from ical_ray.config.given import given_keys
-        from ical_ray.config.space import read_space
+        from ical_ray.config.space_file import read_space
 
         read_space(space)  # a mistake in the space or the keys is refused before torch is imported
         keys = given_keys(None, settings)
@@ -186,4 +188,5 @@ def _print(result: dict[str, Any], as_json: bool, for_people: Callable[[dict[str
 def main() -> None:
     warnings.filterwarnings("ignore", "Image size .* exceeds limit")  # Pillow's, which is lower than ours
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that half-written files are cleared away
+    atexit.register(gc.freeze)  # or Python spends its last second collecting the objects of torch, Ray and MLflow
     app(prog_name="ical")

@@ -36,7 +36,7 @@ class Order:
         return self
 
     def __repr__(self) -> str:
-        return self.run.folder.path().rpartition("/")[2]
+        return self.run.folder.name
 
     def report(self, history: History) -> None:
         if self.reports:

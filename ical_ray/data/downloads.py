@@ -1,6 +1,10 @@
-"""Files fetched once, checked against their SHA-256, and kept in this machine's cache."""
+"""Files fetched once, checked against their checksums, and kept in this machine's cache."""
 
 import logging
+import sys
+import tarfile
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 
 from ical_ray.environment import cache_dir
@@ -22,3 +26,16 @@ def fetch(url: str, sha256: str, cached_as: str, remedy: str) -> Path:
         raise JobError(f"Cannot download {url} ({type(error).__name__}). {remedy}") from error
     except ValueError as error:
         raise JobError(f"{url} does not have the expected checksum, and was discarded. {remedy}") from error
+
+
+@contextmanager
+def by_torchvision(name: str) -> Iterator[None]:
+    """Around its download of a built-in set, which prints to stdout."""
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    except (OSError, RuntimeError, tarfile.TarError) as error:
+        cause = " ".join(str(error).split())
+        raise JobError(
+            f"Cannot download {name} ({cause}). Fetch it yourself, and pass its folder as data.path."
+        ) from None

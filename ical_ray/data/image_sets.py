@@ -2,12 +2,10 @@
 
 import json
 import logging
-import sys
 import tarfile
 import tempfile
 import zlib
 from collections.abc import Iterable, Sequence
-from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +13,7 @@ import numpy as np
 import pyarrow.parquet as pq
 
 from ical_ray.data.corpus import Corpus, Rows
+from ical_ray.data.downloads import by_torchvision
 from ical_ray.data.idx import read_idx
 from ical_ray.data.images import encode
 from ical_ray.environment import cache_dir
@@ -53,14 +52,8 @@ def _download(name: str, dataset: Any) -> Path:
     root = cache_dir() / "downloads" / name
     if not root.exists():
         log.info("Downloading %s", name)
-    try:
-        with redirect_stdout(sys.stderr):
-            dataset(root, train=False, download=True)
-    except (OSError, RuntimeError) as error:
-        cause = " ".join(str(error).split())
-        raise JobError(
-            f"Cannot download {name} ({cause}). Fetch it yourself, and pass its folder as data.path."
-        ) from None
+    with by_torchvision(name):
+        dataset(root, train=False, download=True)
     return root
 
 

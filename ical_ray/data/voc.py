@@ -1,12 +1,9 @@
 """PASCAL VOC 2007, and any folder laid out like it."""
 
 import logging
-import sys
-import tarfile
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import redirect_stdout
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 
@@ -14,6 +11,7 @@ import numpy as np
 
 from ical_ray.data.annotations import read_annotation
 from ical_ray.data.corpus import SPLITS, Corpus, numbered_sets
+from ical_ray.data.downloads import by_torchvision
 from ical_ray.data.gathering import Gatherer, joined
 from ical_ray.data.layouts import Files, images_in
 from ical_ray.data.locations import Location, locate
@@ -181,14 +179,8 @@ def _download() -> Path:
     root = cache_dir() / "downloads/voc2007"
     if not (unpacked := root / "unpacked").exists():
         log.info("Downloading voc2007")
-        try:
-            with redirect_stdout(sys.stderr):
-                for split in "trainval", "test":
-                    VOCDetection(root, "2007", split, download=True)
-        except (OSError, RuntimeError, tarfile.TarError) as error:
-            cause = " ".join(str(error).split())
-            raise JobError(
-                f"Cannot download voc2007 ({cause}). Fetch it yourself, and pass its folder as data.path."
-            ) from None
+        with by_torchvision("voc2007"):
+            for split in "trainval", "test":
+                VOCDetection(root, "2007", split, download=True)
         unpacked.touch()
     return root

@@ -19,5 +19,5 @@ def write_page(owner: Stored, template: str, **values: Any) -> None:
     )
     environment.globals |= {"words": sentences, "colour": charts.colour, "score_in": score_in}
     environment.filters |= {name: getattr(sentences, name) for name in ("percent", "degrees", "points", "interval")}
-    name = owner.folder.path().rpartition("/")[2]
-    owner.folder.write(REPORT, environment.get_template(template).render(name=name, **values).encode(errors="replace"))
+    page = environment.get_template(template).render(name=owner.folder.name, **values)
+    owner.folder.write(REPORT, page.encode(errors="replace"))

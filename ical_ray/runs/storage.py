@@ -45,6 +45,10 @@ class Folder:
     def local(self) -> Path | None:
         return Path(self.path()) if isinstance(self.filesystem, fs.LocalFileSystem) else None
 
+    @property
+    def name(self) -> str:
+        return self.path().rpartition("/")[2]
+
     def __str__(self) -> str:
         return scrub(self.uri)
 

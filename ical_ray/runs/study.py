@@ -17,7 +17,7 @@ class TrialRun(Run):
 
     @property
     def name(self) -> str:
-        return self.folder.path().rpartition("/")[2]
+        return self.folder.name
 
     @property
     def status(self) -> Status:

@@ -7,7 +7,8 @@ from typing import Any
 
 from ical_ray.config.given import Overrides, given_keys, keys_for
 from ical_ray.config.keys import Keys, as_overrides, merged, without_credentials
-from ical_ray.config.space import Space, SpaceSource, read_space
+from ical_ray.config.space import Space
+from ical_ray.config.space_file import SpaceSource, read_space
 from ical_ray.errors import JobError
 from ical_ray.report.of_search import write_search_report
 from ical_ray.report.sentences import search_finding
