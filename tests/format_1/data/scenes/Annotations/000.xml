@@ -1,0 +1,1 @@
+<annotation><filename></filename></annotation>

@@ -1,0 +1,1 @@
+<annotation><filename></filename><object><name>=green</name></object></annotation>

@@ -1,0 +1,1 @@
+<annotation><filename></filename><object><name>青 007</name></object></annotation>

@@ -1,0 +1,1 @@
+<annotation><filename></filename><object><name>&lt;b&gt;red&lt;/b&gt;</name></object><object><name>=green</name></object></annotation>
