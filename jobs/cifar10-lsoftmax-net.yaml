@@ -1,8 +1,9 @@
 # ical train jobs/cifar10-lsoftmax-net.yaml
 #
-# The network of the ICAL paper's Table 5 and Figure 2, with its best λ, for which the paper reports 0.9306. The run
-# has L-Softmax's length, about 18,000 steps, with the ICAL paper's schedule. It needs a GPU, and has been run here
-# only shrunk.
+# One model of the ICAL paper's Table 5 and Figure 2, with its best λ. The run has L-Softmax's length, about 18,000
+# steps, with the ICAL paper's schedule.
+# Hardware: a GPU.
+# Expect: the paper reports 0.9306. This job has been run only shrunk.
 data:
   name: cifar10
 model:

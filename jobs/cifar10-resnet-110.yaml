@@ -1,11 +1,9 @@
 # ical train jobs/cifar10-resnet-110.yaml
 #
-# The ICAL paper's image recipe, for the C10+ column of its Table 2, where it reports 0.9542. It needs a GPU and
-# hours, and has been run here only shrunk. The paper's figure may be that of the 164-layer network: see docs/models.md.
-#
-# The same file serves the other cells. Override model.name, data.name (with loss.lambda=1.5 for fashion-mnist), and
-# train.augment=none for the columns without "+". DenseNet takes train.batch_size=64, and model.args.dropout=0.2 when
-# unaugmented. rcnn diverges under this recipe: leave it its own.
+# One model of the ICAL paper's Table 2, in the column C10+. ical-table-2.yaml has the other cells' settings.
+# Hardware: a GPU, for hours.
+# Expect: the paper reports 0.9542, which may be the 164-layer network's: see docs/models.md. This job has been run
+# only shrunk.
 data:
   name: cifar10
 model:

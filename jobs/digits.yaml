@@ -1,7 +1,8 @@
 # ical train jobs/digits.yaml
 #
 # The demo: scikit-learn's 1,797 handwritten digits under a small CNN, so nothing is downloaded.
-# Under a minute on two cores, most of it Ray starting. Test accuracy is 0.97 or more.
+# Hardware: two cores, for under a minute, most of it Ray starting.
+# Expect: a test accuracy of 0.97 or more.
 data:
   name: digits
 loss:

@@ -1,8 +1,10 @@
 # ical tune tune_spaces/figure_2.yaml
 #
 # The grid of the ICAL paper's Figure 2: the L-Softmax network on CIFAR-10 without augmentation, for each m and for
-# λ from 1.4 to 2.0. The paper reports 0.9242 at m = 4 and 0.9306 at λ = 1.6, on test rows; this search draws
-# validation scores. Its eight trials of 100 epochs need a GPU, and have been run here only shrunk.
+# λ from 1.4 to 2.0.
+# Hardware: a GPU, for eight trials of 100 epochs.
+# Expect: the paper reports 0.9242 at m = 4 and 0.9306 at λ = 1.6, on test rows; this search draws validation scores.
+# It has been run only shrunk.
 job: ../jobs/cifar10-lsoftmax-net.yaml
 
 tune:

@@ -1,7 +1,9 @@
 # ical tune tune_spaces/lambda_vs_margin.yaml
 #
 # ICAL's continuous λ against L-Softmax's discrete m, in one search of 20 trials. As it stands it runs on
-# scikit-learn's digits, in about a minute on two cores. For your own data, add data.path=tickets.csv.
+# scikit-learn's digits. For your own data, add data.path=tickets.csv.
+# Hardware: two cores, for about a minute.
+# Expect: on the digits, many trials tie at a validation accuracy of 0.98 or more.
 job:
   data:
     name: digits

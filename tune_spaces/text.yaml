@@ -1,7 +1,9 @@
 # ical tune tune_spaces/text.yaml
 #
-# The text CNN's size and regularisation together with ICAL's λ, on TREC. 20 trials take about five minutes on two
-# cores. For your own texts, add data.name= data.path=tickets.csv.
+# The text CNN's size and regularisation together with ICAL's λ, on TREC. For your own texts, add
+# data.name= data.path=tickets.csv.
+# Hardware: two cores, for about five minutes.
+# Expect: a winner with a test accuracy of about 0.90, as the control has.
 job:
   data:
     name: trec
