@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 KUBERNETES := .tools/kubernetes
 
-.PHONY: install demo test test-cluster test-models kubernetes-tools lint bench
+.PHONY: install demo test test-quick test-cluster test-wheel test-models kubernetes-tools lint bench
 
 install: $(INSTALLED)
 
@@ -16,12 +16,18 @@ demo: install
 	$(BIN)/ical train jobs/digits.yaml
 	$(BIN)/ical compare data.name=digits 'compare.losses=[softmax,ical]'
 
-# ARGS reaches pytest, and its -m replaces the one here: make test ARGS='-m "not slow"'
+# ARGS reaches pytest. ARGS=-n0 keeps the tests in one process, as a debugger needs.
 test: install
-	$(BIN)/pytest -m "not cluster" $(ARGS)
+	$(BIN)/pytest -m "not cluster" -n2 $(ARGS)
+
+test-quick: install
+	$(BIN)/pytest -m "not slow and not cluster" -n2 $(ARGS)
 
 test-cluster: install
 	$(BIN)/pytest -m cluster $(ARGS)
+
+test-wheel: install
+	.ci/installed wheel
 
 # The tests of k8s/ skip until these are here or on the PATH.
 kubernetes-tools: $(KUBERNETES)/bin/kube-apiserver
@@ -42,7 +48,7 @@ lint: install
 	$(BIN)/lint-imports
 
 # TEXT_DATA holds mr/, cr/, subj/, mpqa/ and trec/, and FASHION_MNIST and VOC those sets. Else they are downloaded.
-# SCALE_DATA holds text/banking77 and cifar/. Without it, that benchmark is left out.
+# SCALE_DATA holds text/banking77/ and cifar/cifar10/. The last two benchmarks need it.
 bench: install
 	for name in text_cnn text_backbones text_scaling; do \
 		$(BIN)/python -m benchmarks.$$name $(if $(TEXT_DATA),--data '$(TEXT_DATA)') || exit; \
@@ -51,5 +57,12 @@ bench: install
 		$(BIN)/python -m benchmarks.$$name $(if $(FASHION_MNIST),--data '$(FASHION_MNIST)') || exit; \
 	done
 	$(BIN)/python -m benchmarks.trials
+	$(BIN)/python -m benchmarks.command
 	$(BIN)/python -m benchmarks.hcp --only time $(if $(VOC),--data '$(VOC)')
-	$(if $(SCALE_DATA),$(BIN)/python -m benchmarks.scale --data '$(SCALE_DATA)')
+ifdef SCALE_DATA
+	$(BIN)/python -c 'import fasttext' 2>/dev/null || $(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
+	$(BIN)/python -m benchmarks.banking77 --data '$(SCALE_DATA)/text/banking77'
+	$(BIN)/python -m benchmarks.scale --data '$(SCALE_DATA)'
+else
+	@echo 'Banking77 and the scale benchmark are left out: set SCALE_DATA.'
+endif

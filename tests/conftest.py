@@ -32,6 +32,8 @@ def pytest_configure(config):
     )
     for name in "RAY_ADDRESS", "MLFLOW_TRACKING_URI", "ICAL_TEXT_MIRROR":
         os.environ.pop(name, None)
+    if hasattr(config, "workerinput"):  # one of several processes, whose threads would spin on each other's cores
+        os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
 
 
 @pytest.fixture(scope="session")

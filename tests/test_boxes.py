@@ -10,6 +10,7 @@ from ical_ray.models.hcp import HypothesisClassifier, Settings
 from ical_ray.models.pixels import Pixels
 from ical_ray.models.table import factory_of
 
+pytestmark = pytest.mark.slow
 PIXELS = Pixels(32, 32, [0.5] * 3, [0.25] * 3)
 WHOLE = torch.tensor([[0.0, 0, 1, 1]])
 

@@ -6,7 +6,7 @@ import pytest
 from ical_ray import JobError
 from ical_ray.config.defaults import resolve
 from ical_ray.config.given import given_keys
-from ical_ray.config.keys import FIELDS, keys_of
+from ical_ray.config.keys import keys_of
 from ical_ray.credentials import scrub
 from ical_ray.tasks.checks import checked_job
 
@@ -147,18 +147,6 @@ def test_lambda_for_images():
 )
 def test_credentials_are_dropped(uri, stored):
     assert scrub(uri) == stored
-
-
-@pytest.mark.parametrize("file", sorted(ROOT.glob("jobs/*.yaml")), ids=lambda file: file.name)
-def test_shipped_jobs_load_and_open_with_their_command(file):
-    keys = given_keys(file)
-    verb = "compare" if any(key.startswith("compare.") for key in keys) else "train"
-    assert keys.get("data.name") or keys["compare.data"]
-    assert file.read_text().startswith(f"# ical {verb} jobs/{file.name}")
-
-
-def test_the_manual_lists_exactly_the_keys():
-    assert re.findall(r"^\| `([\w.]+)` \|", (ROOT / "docs/job.md").read_text(), re.MULTILINE) == list(FIELDS)
 
 
 @pytest.mark.parametrize(

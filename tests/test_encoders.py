@@ -17,6 +17,7 @@ from ical_ray.losses.table import LOSSES
 from ical_ray.tasks.plan import make_plan
 from tests.samples import TOPICS, picture, train_locally, write_csv, write_encoder
 
+pytestmark = pytest.mark.slow
 TEXTS = ["my invoice and refund", "", "login " * 100, "why not parcel 配送"]
 
 

@@ -171,7 +171,7 @@ def test_an_unclear_file_is_refused_with_the_key_that_settles_it(tmp_path, conte
         ("t.csv", "\ufefftext,label\né,b", {"encoding": "cp1252"}, "is marked as UTF-8"),
         ("t.parquet", "text,label\na,b", {}, "as Parquet"),
         ("t.xlsx", "text,label\na,b", {}, "as a workbook"),
-        ("t.csv.gz", gzip.compress(b"text,label\na,b")[:-9], {}, "damaged gzip"),
+        ("t.csv.gz", gzip.compress(b"text,label\na,b", mtime=0)[:-9], {}, "damaged gzip"),
     ],
 )
 def test_a_bad_table_is_refused_with_the_place(tmp_path, name, content, keys, message):

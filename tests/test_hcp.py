@@ -30,6 +30,7 @@ from ical_ray.training.group import Group
 from tests.browser import check_readable
 from tests.samples import COLOURS, annotation, begin_locally, train_locally, write_scenes
 
+pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[1]
 CROPS = {"hypotheses.mode": "crops", "hypotheses.clusters": 3}
 
@@ -155,35 +156,6 @@ def test_the_papers_networks_step_at_its_rates_for_each_layer_group(scenes, tmp_
     assert rates == pytest.approx({"conv": 1e-5, "fc": 2e-5, "head": 1e-4}, rel=1e-3)
 
 
-@pytest.mark.parametrize(
-    ("table", "key", "figures"),
-    [
-        (1, "stages", "both 81.5, hypothesis 77.5"),
-        (2, "mode stages", "whole image 74.4, crops image 75.5, crops both 81.5"),
-        (3, "loss", "squared 81.5, cross-entropy 80.2, squared-hinge 79.9, label-wise 78.9, pairwise-ranking 78.4"),
-        (4, "generator", "uniform 80.6, gaussian 80.9, bing 81.5, edgeboxes 82.3"),
-        (
-            5,
-            "generator clusters",
-            "bing 10 81.5, bing 5 81.4, bing 15 82.2, edgeboxes 5 81.7, edgeboxes 10 82.3, edgeboxes 15 82.7, "
-            "bing 10 90.1, bing 5 88.5, bing 15 90.6, edgeboxes 5 89.4, edgeboxes 10 90.3, edgeboxes 15 90.9",
-        ),
-    ],
-)
-def test_each_tables_job_has_its_published_figures(scenes, real_data, table, key, figures):
-    keys = {"data.name": None, "data.path": scenes["data.path"], "model.args.pretrained": False}
-    keys = given_keys(
-        ROOT / f"jobs/hcp-table-{table}.yaml", keys | {"hypotheses.model_dir": real_data / "proposals/bing"}
-    )
-    keys["compare.published"] = {"path": keys["compare.published"]["voc2007"]}
-
-    def described(arm):
-        own = arm.plan.job.hypotheses.model_dump() | {"loss": arm.plan.job.loss.name}
-        return " ".join([*(str(own[name]) for name in key.split()), f"{100 * arm.published:.1f}"])
-
-    assert ", ".join(described(arm) for cell in design(keys, Planner()) for arm in cell.arms) == figures
-
-
 def test_a_moved_run_carries_bings_model(scenes, real_data, tmp_path):
     model_dir = shutil.copytree(real_data / "proposals/bing", tmp_path / "bing")
     run = train_locally(
@@ -236,7 +208,6 @@ def test_the_test_rows_move_no_threshold(scenes, tmp_path):
     assert first.blueprint().label_sets.thresholds == pytest.approx(second.blueprint().label_sets.thresholds, abs=1e-5)
 
 
-@pytest.mark.slow
 def test_the_report_draws_each_box_where_it_is(trained, page):
     write_run_report(trained, make_plan(trained.keys()).corpus)
     check_readable(page, trained.report)

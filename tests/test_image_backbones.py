@@ -19,6 +19,7 @@ from ical_ray.models.pixels import Pixels
 from ical_ray.models.table import factory_of
 from ical_ray.runs.checkpoints import serialise
 
+pytestmark = pytest.mark.slow
 CIFAR = Pixels(32, 32, [0.5] * 3, [0.25] * 3)
 
 
@@ -125,7 +126,6 @@ def test_settings_that_do_not_fit_are_refused_before_ray_starts(keys, message):
         prepare_locally({"data.name": "digits"} | keys)
 
 
-@pytest.mark.slow
 def test_the_image_benchmark_needs_only_torch_and_torchvision():
     code = "import sys, benchmarks.images; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], cwd=Path(__file__).parents[1], text=True).split()

@@ -21,7 +21,7 @@ from ical_ray.config.defaults import ENCODERS
 from tests import kube
 from tests.kube import ROOT
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.cluster]
 
 OVERLAYS = sorted(folder.name for folder in (ROOT / "k8s/overlays").iterdir())
 VERBS = ["train", "compare", "tune"]
@@ -263,7 +263,6 @@ def test_the_cli_refuses_a_mistyped_entrypoint(run_entrypoint, verb, right, wron
     assert run_entrypoint(jobs("cpu")[f"RayJob/{verb}"]["spec"]["entrypoint"].replace(right, wrong)).exit_code == 2
 
 
-@pytest.mark.cluster
 def test_mlflow_starts_with_its_arguments_and_answers_to_the_name_that_the_head_uses(tmp_path):
     """On SQLite, so that the tests need no PostgreSQL."""
     (container,) = (each for each in containers("cpu") if each["name"] == "mlflow")
@@ -335,7 +334,6 @@ def server(tmp_path_factory):
         yield client
 
 
-@pytest.mark.cluster
 @every_overlay
 def test_the_server_accepts_the_overlay_and_its_jobs(server, overlay):
     for folder in f"k8s/overlays/{overlay}", f"k8s/jobs/{overlay}":
@@ -345,7 +343,6 @@ def test_the_server_accepts_the_overlay_and_its_jobs(server, overlay):
     server.kubectl("delete", "--kustomize", f"k8s/jobs/{overlay}")
 
 
-@pytest.mark.cluster
 @every_overlay
 def test_every_pod_passes_restricted_security(server, overlay):
     labels = platform(overlay)["Namespace/ical"]["metadata"]["labels"]
@@ -354,7 +351,6 @@ def test_every_pod_passes_restricted_security(server, overlay):
     server.dry_run(*pods(overlay))
 
 
-@pytest.mark.cluster
 def test_the_manuals_commands_lead_from_nothing_to_a_submitted_search(tmp_path):
     """The verbs that are left out need a pod."""
     commands = re.findall(r"^(kubectl (?:apply|config|create|delete|get) .*)", MANUAL, re.MULTILINE)
@@ -366,7 +362,6 @@ def test_the_manuals_commands_lead_from_nothing_to_a_submitted_search(tmp_path):
     assert re.findall(r"rayjob.ray.io/(\S+) created", printed) == ["tune"]
 
 
-@pytest.mark.cluster
 @pytest.mark.parametrize(
     ("name", "changes", "complaint"),
     [
@@ -382,7 +377,6 @@ def test_the_server_refuses_a_broken_manifest(server, name, changes, complaint):
         server.dry_run(changed(everything("gpu")[name], changes))
 
 
-@pytest.mark.cluster
 @pytest.mark.parametrize(
     ("changes", "complaint"),
     [
@@ -400,7 +394,6 @@ def test_a_broken_template_passes_the_schema_but_not_as_a_pod(server, changes, c
         server.dry_run(*kube.pods_of(job))
 
 
-@pytest.mark.cluster
 def test_what_the_operator_would_refuse_passes_the_schema_but_breaks_a_rule(server):
     job = jobs("cpu")["RayJob/tune"]
     group, head = kube.groups_of(job)[1], f"{HEAD}.template.spec.containers.0"

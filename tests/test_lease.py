@@ -13,6 +13,7 @@ from ical_ray.errors import JobError
 from ical_ray.runs.lease import LAPSE_SECONDS, leased
 from ical_ray.runs.storage import Folder
 
+pytestmark = pytest.mark.slow
 HOLD = """
 import sys, time
 from ical_ray.runs.lease import leased

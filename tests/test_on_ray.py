@@ -87,6 +87,7 @@ def test_two_ray_workers_give_the_result_of_one_process(cluster, tickets, storag
     assert tracked.tags["ical.model_uri"] == result["model_uri"]
 
 
+@pytest.mark.cluster
 def test_an_interrupted_run_resumes_by_name_on_other_workers(cluster, tickets, storage):
     place, history = {"storage": storage, "name": "007"}, storage / "007/history.json"
     first = command(tickets | place | {"scaling.workers": 2, "train.epochs": 80})
@@ -112,6 +113,7 @@ def test_an_interrupted_run_resumes_by_name_on_other_workers(cluster, tickets, s
     assert sorted(metric.step for metric in client.get_metric_history(result["run_id"], "loss")) == list(range(1, 81))
 
 
+@pytest.mark.cluster
 def test_a_non_finite_loss_stops_the_run_with_a_message(cluster, tickets, storage):
     keys = {
         "storage": storage,

@@ -155,6 +155,7 @@ def test_a_mistake_is_named_before_ray_starts(job, keys, message):
 
 
 @pytest.mark.slow
+@pytest.mark.cluster
 def test_workers_that_lack_the_files_train_compare_and_tune(cluster, job):
     job |= {"model.name": "py:mine.nets:net", "train.epochs": 3, "train.batch_size": 5}
     own = "py:mine.nets:Learnt"

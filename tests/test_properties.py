@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
@@ -23,6 +24,7 @@ from ical_ray.data.splits import fold_rows, split_rows
 from ical_ray.data.texts import cleaned
 from tests.samples import corpus_of_sets, read, rows_of
 
+pytestmark = pytest.mark.slow
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=200)
 characters = st.sampled_from(list("ab ,;\t|\"'\r\n=\\#é猫")) | st.characters(exclude_categories=["Cs", "Cc", "Cf"])
 texts = st.text(characters, max_size=12)

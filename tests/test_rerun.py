@@ -13,6 +13,8 @@ from ical_ray.training.group import Group
 from ical_ray.workflows.rerun import earlier_run, with_stored_keys
 from tests.samples import begin_locally, write_tickets
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def again(finished_run, tmp_path_factory):

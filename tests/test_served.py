@@ -22,7 +22,7 @@ from packaging.utils import canonicalize_name
 import ical_ray
 from tests.samples import picture, train_locally, write_csv
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.cluster]
 
 
 def logged(folder, storage):

@@ -151,6 +151,7 @@ class Killed(Exception):
 
 
 @pytest.mark.slow
+@pytest.mark.cluster
 @pytest.mark.parametrize("kind", ["words", "features", "pixels", "shared map", "crops", "frozen boxes"])
 def test_a_streamed_run_sees_the_rows_of_a_held_one_and_resumes_exactly(kind, request, cluster, tmp_path, monkeypatch):
     get = request.getfixturevalue
@@ -199,12 +200,14 @@ def test_a_streamed_run_sees_the_rows_of_a_held_one_and_resumes_exactly(kind, re
 
 
 @pytest.mark.slow
+@pytest.mark.cluster
 def test_trials_that_hold_every_core_can_stream(cluster, tickets, tmp_path):
     result = ical_ray.compare(tickets | STREAMED, {"storage": tmp_path, "compare.seeds": 2, "train.epochs": 4})
     assert [arm["mean"] > 0.8 for arm in result["arms"]] == [True, True]
 
 
 @pytest.mark.slow
+@pytest.mark.cluster
 def test_a_step_that_fails_is_reported_by_its_own_words(cluster, tmp_path):
     plan = make_plan(given_keys({"data.name": "digits"}))
     corpus = replace(plan.corpus, inputs=pa.array([b"no image"] * len(plan.corpus.labels), plan.corpus.inputs.type))

@@ -146,6 +146,7 @@ def test_a_finished_comparison_is_printed_again_and_another_is_refused(compariso
         ical_ray.train(tickets, again)
 
 
+@pytest.mark.cluster
 def test_an_interrupted_comparison_on_folds_resumes(cluster, storage):
     keys = "data.name=digits", "train.epochs=4", "compare.folds=4", "compare.seeds=2"
     status, finished = signalled_midway(cluster, storage / "folds", signal.SIGINT, "compare", *keys)
@@ -239,6 +240,7 @@ def test_a_search_may_grow_and_then_crowns_a_better_winner(cluster, tickets, sto
         ical_ray.tune(space | {"first": [WILD]}, place)
 
 
+@pytest.mark.cluster
 def test_asha_stops_a_trial_of_two_workers_and_the_next_gets_them(cluster, tickets, storage):
     space = {"job": tickets, "space": {"train.learning_rate": {"grid": [1.0, 1e-9]}}}
     result = ical_ray.tune(space, {"storage": storage, "scaling.workers": 2, "train.epochs": 60, "tune.grace": 0.1})
@@ -254,6 +256,7 @@ def test_trials_that_can_never_be_scheduled_are_refused_and_leave_nothing(cluste
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.cluster
 def test_a_submitted_comparison_resumes_from_another_copy_of_the_working_directory(cluster, tickets, tmp_path):
     def submit(package):
         (copy := tmp_path / "runtime_resources/working_dir_files" / package).mkdir(parents=True)

@@ -11,6 +11,8 @@ from ical_ray.training.group import Group
 from tests.commands import free_port, mlflow_server
 from tests.samples import begin_locally
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def storage(tmp_path_factory):
@@ -70,7 +72,6 @@ def test_a_tracker_that_never_answers_is_warned_of_once(tickets, storage, caplog
     ]
 
 
-@pytest.mark.slow
 def test_a_tracker_that_comes_up_late_is_sent_every_epoch(tickets, tmp_path, caplog, monkeypatch):
     monkeypatch.setattr(tracker, "SECONDS_AFTER_A_FAILURE", 0)
     keys = {"storage": tmp_path, "tracking.uri": f"http://127.0.0.1:{(port := free_port())}", "train.epochs": 60}

@@ -14,6 +14,8 @@ from ical_ray.data.splits import fold_rows, split_rows
 from ical_ray.errors import JobError
 from tests.samples import annotation, corpus_of_sets, write_scenes
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def folder(tmp_path):
