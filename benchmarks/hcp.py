@@ -13,9 +13,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from benchmarks.images import verdict
 from benchmarks.local import prepared_locally
-from benchmarks.timing import machine, median_seconds
+from benchmarks.timing import machine, median_seconds, verdict
 from ical_ray.config.given import given_keys
 from ical_ray.data.hypotheses.proposer import Proposer
 from ical_ray.data.hypotheses.transforms import select_batch

@@ -12,7 +12,7 @@ import torch
 import torch.distributed as dist
 
 from benchmarks import resnet
-from benchmarks.timing import machine, median_seconds
+from benchmarks.timing import machine, median_seconds, verdict
 from ical_ray.training.group import Group
 from ical_ray.training.precision import has_native_bfloat16
 
@@ -40,7 +40,7 @@ def measure(rank: int, rows: resnet.Rows, rendezvous: str) -> None:
     if rank == 0:
         images = STEPS * resnet.BATCH
         print(f"One worker: {images / one:.0f} images a second. Two: {images / two:.0f}.")
-        print(f"{one / two:.2f}x, target {TARGET}x: {'met' if one / two >= TARGET else 'MISSED'}")
+        print(f"{one / two:.2f}x, target {TARGET}x: {verdict(one / two >= TARGET)}")
     dist.destroy_process_group()
 
 

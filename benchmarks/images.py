@@ -11,17 +11,13 @@ from pathlib import Path
 import torch
 
 from benchmarks import resnet
-from benchmarks.timing import machine, median_seconds
+from benchmarks.timing import machine, median_seconds, verdict
 from ical_ray.losses import ical_penalty
 from ical_ray.training.group import Group
 from ical_ray.training.precision import has_native_bfloat16
 
 HELD_OUT = 5000
 ACCURACY_GAP = 0.02  # about what two seeds differ by after so few steps
-
-
-def verdict(met: bool) -> str:
-    return "met" if met else "MISSED"
 
 
 def penalty(classes: int, device: torch.device, repeats: int) -> Callable[[], None]:

@@ -5,7 +5,7 @@ python -m benchmarks.text_backbones [--data FOLDER]
 
 import torch
 
-from benchmarks.local import data_argument, load, stepper
+from benchmarks.sentences import data_argument, load, stepper
 from benchmarks.timing import machine, median_seconds
 from ical_ray.tasks.learners import build_learner
 from ical_ray.training.group import Group

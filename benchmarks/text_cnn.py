@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from benchmarks.local import data_argument, load, stepper
-from benchmarks.timing import machine, median_seconds
+from benchmarks.sentences import data_argument, load, stepper
+from benchmarks.timing import machine, median_seconds, verdict
 from ical_ray.data.sentence_sets import SETS
 from ical_ray.losses import ical_penalty
 from ical_ray.models.reserved import FIRST_WORD
@@ -74,7 +74,7 @@ def main() -> None:
         print(f"| {name} | {plain_ms:.1f} | {tuned_ms:.1f} | {ratios[name]:.1f} |", flush=True)
     print()
     for label, ratio in ("MR", ratios["mr"]), ("Geometric mean", statistics.geometric_mean(ratios.values())):
-        print(f"{label}: {ratio:.1f}x, target {TARGET:g}x: {'met' if ratio >= TARGET else 'MISSED'}")
+        print(f"{label}: {ratio:.1f}x, target {TARGET:g}x: {verdict(ratio >= TARGET)}")
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 import torch.distributed as dist
 
-from benchmarks.local import data_argument, load, stepper
+from benchmarks.sentences import data_argument, load, stepper
 from benchmarks.timing import machine, median_seconds
 from ical_ray.tasks.learners import build_learner
 from ical_ray.training.group import Group

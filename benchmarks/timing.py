@@ -21,6 +21,10 @@ def median_seconds(contestants: Mapping[str, Callable[[], object]], rounds: int)
     return {name: statistics.median(seconds[1:]) for name, seconds in times.items()}
 
 
+def verdict(met: bool) -> str:
+    return "met" if met else "MISSED"
+
+
 def machine() -> str:
     info = Path("/proc/cpuinfo")
     named = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None

@@ -12,7 +12,7 @@ import torch
 
 import ical_ray
 from benchmarks.local import prepare_locally
-from benchmarks.timing import machine, median_seconds
+from benchmarks.timing import machine, median_seconds, verdict
 from ical_ray.cluster.connect import SETTINGS
 from ical_ray.environment import default_variables
 from ical_ray.tasks.learners import build_learner
@@ -56,8 +56,7 @@ def main() -> None:
     each = (many - few) / (2 * (MANY - FEW))
     print(f"{2 * FEW} trials take {few:.1f} s, and {2 * MANY} take {many:.1f} s: {each:.2f} s for each further one.")
     print(f"Its training steps alone take {bare:.2f} s, so a trial takes {each / bare:.1f} times as long.")
-    met = "met" if each - bare <= TARGET_SECONDS else "MISSED"
-    print(f"Overhead {each - bare:.2f} s, target {TARGET_SECONDS:g} s: {met}")
+    print(f"Overhead {each - bare:.2f} s, target {TARGET_SECONDS:g} s: {verdict(each - bare <= TARGET_SECONDS)}")
 
 
 if __name__ == "__main__":
