@@ -100,6 +100,7 @@ def test_a_resample_scores_as_its_rows_would(method):
     np.testing.assert_allclose(average_precisions(scores, truth, method, copies), spelt_out)
 
 
+@pytest.mark.slow
 def test_equally_good_arms_seldom_get_a_verdict_on_map():
     rng, copies, verdicts = np.random.default_rng(0), resamples(100)[:100], []
     for _ in range(200):

@@ -69,6 +69,7 @@ def test_an_image_report_shows_the_misclassified_images_and_counts_every_row(pag
     assert matrix.trace() / matrix.sum() == run.result()["metrics"]["test_accuracy"]
 
 
+@pytest.mark.slow
 def test_a_run_that_lacks_its_report_gets_one_without_its_data(finished_run, tmp_path):
     shutil.copytree(finished_run, tmp_path / "done")
     assert ical_ray.train({"storage": tmp_path, "name": "done"})["report"] == str(tmp_path / "done/report.html")
