@@ -3,7 +3,7 @@
 # HCP as the paper runs it, on two workers: Ray Data warps ten crops of each image, the whole network is fine-tuned on
 # them, and scoring passes every box through it. The crops are smaller and fewer than the paper's, to suit a CPU.
 # Hardware: two cores, for a few hundred images; more for all of VOC 2007.
-# Expect: CROPS
+# Expect: a far longer run than the default mode takes. docs/performance.md sets the two side by side.
 data:
   name: voc2007
 model:

@@ -3,7 +3,7 @@
 # The text CNN's size and regularisation together with ICAL's λ, on TREC. For your own texts, add
 # data.name= data.path=tickets.csv.
 # Hardware: two cores, for about five minutes.
-# Expect: a winner with a test accuracy of about 0.90, as the control has.
+# Expect: the control's test accuracy is about 0.90, and seeds alone move that by two points.
 job:
   data:
     name: trec
