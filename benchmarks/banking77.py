@@ -6,7 +6,6 @@ is that of one fit with them, and of labelling the test rows. Ours is that of th
 
 import argparse
 import itertools
-import os
 import re
 import tempfile
 import time
@@ -44,7 +43,8 @@ def fast_text(texts: list[str], labels: np.ndarray, **settings: Any) -> Predict:
         for row in np.random.default_rng(0).permutation(len(texts)):
             print(f"__label__{labels[row]}", spaced(texts[row]), file=file)
         file.flush()
-        model = fasttext.train_supervised(file.name, thread=os.cpu_count(), bucket=200_000, verbose=0, **settings)
+        # Each thread fills a tenth of the starting weights, so with fewer than its command's 12 some are never set.
+        model = fasttext.train_supervised(file.name, thread=12, bucket=200_000, verbose=0, **settings)
     return lambda new: np.array([int(own[0][len("__label__") :]) for own in model.predict([*map(spaced, new)])[0]])
 
 

@@ -4,7 +4,7 @@
 # boxes are pooled from one feature map. The baseline has the supplement's generator, clusters and loss.
 # For one table, add 'compare.only=[hcp,uniform,gaussian,edgeboxes]'.
 # Hardware: two cores, for a few hundred images; more for all of VOC 2007.
-# Expect: docs/results.md has what came out on 600 images.
+# Expect: on a few hundred test images, gaps of a point or two are noise.
 data:
   name: voc2007
 hypotheses:
