@@ -3,7 +3,7 @@
 import base64
 import io
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -12,12 +12,22 @@ if TYPE_CHECKING:
 
 # Okabe and Ito's, which colour-blind readers can tell apart. The first is for a baseline.
 COLOURS = ("#555c66", "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
+LINES = ("solid", "dashed", "dotted")  # names that CSS and matplotlib share
 MOST_POINTS, BINS = 300, 20
 Series = Sequence[float]
 
 
-def colour(number: int) -> str:
-    return COLOURS[0] if number == 0 else COLOURS[1 + (number - 1) % (len(COLOURS) - 1)]
+class Pen(NamedTuple):
+    colour: str
+    line: str = LINES[0]
+
+
+def pen(number: int) -> Pen:
+    """An arm's. When the colours run out, they come again with another line."""
+    if number == 0:
+        return Pen(COLOURS[0])
+    lap, place = divmod(number - 1, len(COLOURS) - 1)
+    return Pen(COLOURS[1 + place], LINES[lap % len(LINES)])
 
 
 def data_uri(kind: str, content: bytes) -> str:
@@ -25,12 +35,14 @@ def data_uri(kind: str, content: bytes) -> str:
 
 
 def by_epoch(
-    lines: Sequence[tuple[Series, str]], label: str, kept: int | None = None, second_stage: int | None = None
+    lines: Sequence[tuple[Series, Pen]], label: str, kept: int | None = None, second_stage: int | None = None
 ) -> str:
-    """Each line is its values and its colour. The epochs from `second_stage` on are shaded."""
+    """The epochs from `second_stage` on are shaded."""
     axes = _axes("Epoch", label)
     for values, own in lines:
-        axes.plot(range(1, len(values) + 1), values, color=own, marker="o", markersize=3 * (len(values) <= 30))
+        marked = len(values) == 1 or (len(values) <= 30 and own.line == LINES[0])  # marks would hide the dashes
+        epochs = range(1, len(values) + 1)
+        axes.plot(epochs, values, color=own.colour, linestyle=own.line, marker="o", markersize=3 * marked)
     if second_stage:
         axes.axvspan(second_stage - 0.5, len(lines[0][0]) + 0.5, color="#f1f3f5", zorder=0)
     if kept:

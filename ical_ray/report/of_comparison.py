@@ -26,7 +26,7 @@ def _cell(study: Study, arms: Sequence[Row]) -> dict[str, Any]:
             place: scale * np.mean([[epoch[key] for epoch in history] for history in own], axis=0)
             for place, own in histories.items()
         }
-        return charts.by_epoch([(values, charts.colour(place)) for place, values in means.items()], label)
+        return charts.by_epoch([(values, charts.pen(place)) for place, values in means.items()], label)
 
     ends = [abs(end) for arm in arms for end in arm["interval"] or [arm["difference"] or 0]]
     return {

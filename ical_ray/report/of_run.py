@@ -23,9 +23,9 @@ def write_run_report(run: Run, corpus: Corpus | None) -> None:
 
 def sections(run: Run, corpus: Corpus | None) -> dict[str, Any]:
     result, history = run.result(), run.history()
-    scores = [([100 * score_in(epoch, "val") for epoch in history], charts.colour(1))]
+    scores = [([100 * score_in(epoch, "val") for epoch in history], charts.pen(1))]
     angles = zip(*([angle for *_, angle in epoch["closest_pairs"]] for epoch in history), strict=True)
-    angle_lines = list(zip(angles, [charts.colour(1), "#7fb8d8", "#c2dded"], strict=False))[::-1]
+    angle_lines = list(zip(angles, [charts.pen(1), charts.Pen("#7fb8d8"), charts.Pen("#c2dded")], strict=False))[::-1]
     epochs = np.unique([*np.linspace(1, len(history), EPOCHS).round().astype(int), result["best_epoch"]])
     second_stage = next((epoch["epoch"] for epoch in history if epoch.get("stage") != history[0].get("stage")), None)
     marks = result["best_epoch"], second_stage

@@ -7,6 +7,7 @@ from typing import Any
 from ical_ray.tasks.measures import measure_in, score_in, word_for
 
 Row = dict[str, Any]  # an arm or a trial, as in the JSON
+MOST_ARMS_NAMED = 3  # with their differences, in one sentence
 
 
 def percent(share: float | None) -> str:
@@ -164,7 +165,9 @@ def _cell_finding(arms: Sequence[Row]) -> str:
         if own[0]["interval"]:
             said.append(f"{_with_gaps(own)} cannot be told apart from {baseline['name']} on this data.")
         else:
-            said.append(f"One seed gives no interval, so there is no verdict on {_with_gaps(own)}.")
+            said.append(
+                f"One seed gives no interval, so {_with_gaps(own)} {'has' if len(own) == 1 else 'have'} no verdict."
+            )
     if own := [arm for arm in others if arm["status"] == "failed"]:
         said.append(f"{_listed([arm['name'] for arm in own])} failed.")
     return " ".join(said)
@@ -175,6 +178,9 @@ def _with_gaps(arms: Sequence[Row]) -> str:
         ends = f", 95% interval {interval(arm['interval'])}" if arm["interval"] and len(arms) == 1 else ""
         return f"{arm['name']} ({points(arm['difference'])} points{ends})"
 
+    if len(arms) > MOST_ARMS_NAMED:
+        lowest, *_, highest = sorted(arms, key=lambda arm: arm["difference"])
+        return f"{len(arms)} arms, from {gap(lowest)} to {gap(highest)},"
     return _listed([gap(arm) for arm in arms])
 
 

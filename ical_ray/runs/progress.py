@@ -40,3 +40,22 @@ class StudyProgress:
     trials: int
     share: float  # of all the work, with that of the running trials
     seconds_left: float | None
+
+
+class Pace:
+    """How long a study's trials take, without the pauses in which another arm's data is prepared."""
+
+    def __init__(self) -> None:
+        self._seconds = self._work = 0.0
+        self._last: tuple[float, float] | None = None
+
+    def note(self, now: float, work: float, paused: bool) -> None:
+        """`work` is in trials. The first call only starts the clock."""
+        then, before = self._last or (now, work)
+        if not paused or work > before:
+            self._seconds += now - then
+        self._work += work - before
+        self._last = now, work
+
+    def seconds_for(self, work: float) -> float | None:
+        return self._seconds / self._work * work if self._work > 0 else None

@@ -9,7 +9,7 @@ from typing import Any
 from ical_ray.config.defaults import fresh_name, storage_of
 from ical_ray.config.keys import Keys, keys_of, without_credentials, without_none
 from ical_ray.credentials import scrub
-from ical_ray.runs.progress import Progress, StudyProgress
+from ical_ray.runs.progress import Pace, Progress, StudyProgress
 from ical_ray.runs.schedule import Schedule
 from ical_ray.runs.storage import Folder
 from ical_ray.runs.study import Study
@@ -84,21 +84,19 @@ def outcome(mirror: StudyMirror) -> dict[str, Any]:
 
 
 def _follower(schedule: Schedule, show: Show) -> Callable[[], object]:
-    began: tuple[float, float] | None = None  # when the first step was seen, and the work done by then
-    said = set[str]()
+    pace, said, stepped = Pace(), set[str](), False
 
     def look() -> object:
-        nonlocal began
+        nonlocal stepped
         running = [progress for trial in schedule.running if (progress := Progress.read(trial.run))]
         for notice in {notice for progress in running for notice in progress.notices} - said:
             log.warning("%s", notice)
             said.add(notice)
-        work, now = (
-            min(schedule.done + sum(each.step / each.steps for each in running), schedule.trials),
-            time.monotonic(),
-        )
-        began = began or ((now, work) if running else None)
-        left = (now - began[0]) / (work - began[1]) * (schedule.trials - work) if began and work > began[1] else None
+        work = min(schedule.done + sum(each.step / each.steps for each in running), schedule.trials)
+        if stepped := stepped or bool(running):
+            paused = not running and not any(trial.run.started for trial in schedule.running)
+            pace.note(time.monotonic(), work, paused)
+        left = pace.seconds_for(schedule.trials - work)
         show(StudyProgress(schedule.done, schedule.trials, work / schedule.trials, left))
         return schedule.done, [each.latest for each in running]
 
