@@ -3,7 +3,7 @@
 # Whether hypotheses help a frozen ResNet-18, by cross-validation on trainval. The second and third arms are controls:
 # the default runs the network on more pixels than a warped image has, and that alone might explain a gain.
 # Hardware: two cores, for a few hundred images; more for all of VOC 2007.
-# Expect: boxes gain five points of mAP or more over the whole image. docs/performance.md has the result on 370 images.
+# Expect: boxes gain five points of mAP or more over the whole image. docs/results.md has the result on 370 images.
 data:
   name: voc2007
 compare:
