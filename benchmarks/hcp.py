@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from benchmarks.local import prepared_locally
+from benchmarks.local import arrays_of
 from benchmarks.timing import machine, median_seconds, verdict
 from ical_ray.config.given import given_keys
 from ical_ray.data.hypotheses.proposer import Proposer
@@ -97,9 +97,7 @@ def accuracy(plans: dict[str, Plan], bfloat16: bool) -> None:
     print(f"| Mode | Test mAP, mean of {SEEDS} seeds | Lowest and highest |\n| --- | --- | --- |")
     means, prepared = {}, {}
     for name, plan in plans.items():
-        prepared[name] = (
-            cropped(plan, prepared["shared"].boxes, bfloat16) if name == "crops" else prepared_locally(plan)
-        )
+        prepared[name] = cropped(plan, prepared["shared"].boxes, bfloat16) if name == "crops" else arrays_of(plan)
         scores = seed_scores(plan, prepared[name])
         means[name] = statistics.mean(scores)
         print(f"| {name} | {means[name]:.1f} | {min(scores):.1f}, {max(scores):.1f} |", flush=True)

@@ -18,10 +18,10 @@ from ical_ray.tasks.steps import steps_of
 
 def prepare_locally(keys: dict[str, Any]) -> tuple[Plan, Examples]:
     plan = make_plan(given_keys(keys))
-    return plan, assemble(plan.draft, plan.corpus, prepared_locally(plan), plan.split, plan.vectors)
+    return plan, assemble(plan.draft, plan.corpus, arrays_of(plan), plan.split, plan.vectors)
 
 
-def prepared_locally(plan: Plan) -> Prepared:
+def arrays_of(plan: Plan) -> Prepared:
     corpus, max_tokens, arrays = plan.corpus, plan.job.data.max_tokens, {}
     if isinstance(plan.draft.blueprint.inputs, TextInputs):
         texts = tokens.tokenize(corpus.inputs.to_pylist(), corpus.tokenizer, max_tokens)

@@ -31,7 +31,7 @@ def program(name):
 
 
 def crds():
-    folder = Path(os.environ.get("KUBERAY_CRDS") or ROOT.parent / "shared/kuberay-crds")
+    folder = Path(os.environ.get("KUBERAY_CRDS", ""))
     if not (folder / "ray.io_rayjobs.yaml").is_file():
         lacking("KubeRay's CRDs: set $KUBERAY_CRDS to ray-operator/config/crd/bases of its source")
     return folder

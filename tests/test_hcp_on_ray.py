@@ -8,7 +8,7 @@ import pytest
 from mlflow import MlflowClient
 
 import ical_ray
-from benchmarks.local import prepared_locally
+from benchmarks.local import arrays_of
 from ical_ray.cli.summary import print_comparison, print_run, print_search
 from ical_ray.cluster.prepare import Preparer
 from ical_ray.runs.folder import Run
@@ -59,7 +59,7 @@ def test_ray_data_repeats_only_the_steps_that_differ(scenes, pretrained_resnet, 
     ]:
         plan = make_plan(scenes | keys)
         caplog.clear()
-        prepared, expected = Preparer(Folder(str(tmp_path))).prepare(plan.corpus, plan.draft), prepared_locally(plan)
+        prepared, expected = Preparer(Folder(str(tmp_path))).prepare(plan.corpus, plan.draft), arrays_of(plan)
         assert [message.split()[0] for message in caplog.messages if message.endswith("with Ray Data")] == steps
         for part in "boxes", "chosen", "inputs":
             np.testing.assert_allclose(getattr(prepared, part), getattr(expected, part), atol=0.02)

@@ -1,22 +1,33 @@
 """The time that a comparison or a search is said to have left."""
 
-from ical_ray.runs.progress import Pace
+import time
+
+from ical_ray.runs.progress import Progress
+from ical_ray.runs.schedule import Schedule, Trial
+from ical_ray.runs.storage import Folder
+from ical_ray.runs.study import Study
+from ical_ray.workflows.study import _follower
 
 
-def test_preparing_another_arms_data_does_not_count_as_slow_trials():
-    pace = Pace()
-    pace.note(100, 4, paused=False)  # resumed, with four trials done
-    assert pace.seconds_for(10) is None
-    pace.note(106, 6, paused=False)
-    assert pace.seconds_for(10) == 30
-    pace.note(400, 6, paused=True)
-    assert pace.seconds_for(10) == 30
-    pace.note(404, 6, paused=False)  # a trial that is starting does count
-    assert pace.seconds_for(10) == 50
+class Ten(Schedule):
+    def choose(self):
+        return Trial(None, self.study.trial(self.done + 1), {})
 
 
-def test_trials_too_short_to_be_seen_running_still_take_time():
-    pace = Pace()
-    for second in range(5):
-        pace.note(second, 2 * second, paused=True)
-    assert pace.seconds_for(20) == 10
+def test_only_the_trials_own_time_sets_the_pace(tmp_path, monkeypatch):
+    schedule, shown = Ten(Study(Folder(str(tmp_path))), 10), []
+    look, trial = _follower(schedule, shown.append), schedule.next()
+
+    def left_at(second, step, preparing=False):
+        schedule.preparing = preparing
+        Progress(step, 100, 1, None, None, None, [], "attempt", 0).write(trial.run)
+        with monkeypatch.context() as patch:
+            patch.setattr(time, "monotonic", lambda: second)
+            look()
+        return shown[-1].seconds_left
+
+    assert left_at(0, 25, preparing=True) is None  # as a command that was interrupted left it
+    assert left_at(300, 25, preparing=True) is None
+    assert left_at(305, 75) == 92.5
+    assert left_at(900, 75, preparing=True) == 92.5
+    assert left_at(905, 75) == 185

@@ -70,6 +70,8 @@ def test_a_file_opens_with_its_command_its_hardware_and_what_to_expect(file):
     assert text.startswith(f"# ical {verb} {file.parent.name}/{file.name}\n")
     assert "\n# Hardware: " in text
     assert "\n# Expect: " in text
+    keys = read_space(file).job if file in SPACES else given_keys(file)
+    assert keys.get("data.name") or keys["compare.data"]
 
 
 @pytest.mark.parametrize("file", JOBS, ids=lambda file: file.name)

@@ -175,6 +175,7 @@ def search(cluster, storage):
 
 def test_a_search_selects_on_validation_rows_and_only_its_winner_meets_test_rows(search):
     trials = search["trials"]
+    assert search["vector_coverage"] is None  # one of train's keys
     assert [trial["keys"] for trial in trials[:5]] == [
         {"loss.name": "softmax"},
         {"loss.name": "ical", "loss.lambda": 1},

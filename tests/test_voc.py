@@ -129,6 +129,7 @@ def test_folders_as_labelling_tools_save_them_give_the_same_corpus(folder, tmp_p
         ({"trainval": range(9), "test": [9, 10, 11]}, [9, 0, 3]),
         ({"trainval": range(9), "train": range(7), "val": [7, 8], "test": []}, [7, 2, 0]),
         ({"Train": range(6), "Validation": [6, 7], "Test": [8, 9, 10, 11]}, [6, 2, 4]),
+        ({"train": range(6), "dev": [6, 7, 8]}, [6, 3, 0]),
         ({"default": range(12)}, [12, 0, 0]),
     ],
 )

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 
 from ical_ray.config.job import Job, Scaling
 from ical_ray.errors import JobError
+from ical_ray.report.sentences import counted
 
 Nodes = Sequence[Mapping[str, float]]
 
@@ -27,7 +28,7 @@ class Placement:
         return job.model_copy(update={"scaling": job.scaling.model_copy(update=asdict(self))})
 
     def __str__(self) -> str:
-        share = _count(self.cpus_per_worker, "CPU") + (" and 1 GPU" if self.use_gpu else "")
+        share = counted(self.cpus_per_worker, "CPU") + (" and 1 GPU" if self.use_gpu else "")
         return f"1 worker with {share}" if self.workers == 1 else f"{self.workers} workers with {share} each"
 
 
@@ -42,7 +43,7 @@ def place(scaling: Scaling, nodes: Nodes, embedded: bool, alone: bool = True, wa
     workers = scaling.workers or (max(gpus, 1) if takes_all and use_gpu else 1)
     placement = Placement(workers, use_gpu, scaling.cpus_per_worker or (max(cpus // workers, 1) if takes_all else 1))
     if placement.room(nodes) < workers and not waits:
-        where = "this machine has" if embedded else f"the cluster has, on {_count(len(nodes), 'node')},"
+        where = "this machine has" if embedded else f"the cluster has, on {counted(len(nodes), 'node')},"
         raise too_small(placement, nodes, where)
     return placement
 
@@ -52,14 +53,10 @@ def too_small(placement: Placement, nodes: Nodes, where: str) -> JobError:
     lacks_gpus = placement.use_gpu and not gpus
     remedy = "Set scaling.use_gpu=false" if lacks_gpus else "Lower scaling.workers or scaling.cpus_per_worker"
     return JobError(
-        f"The job needs {placement}, but {where} {_count(cpus, 'CPU')} and {_count(gpus, 'GPU')}, "
+        f"The job needs {placement}, but {where} {counted(cpus, 'CPU')} and {counted(gpus, 'GPU')}, "
         f"which is room for {placement.room(nodes)}. {remedy}, or use a larger cluster."
     )
 
 
 def _processors(nodes: Nodes) -> list[int]:
     return [int(sum(node.get(kind, 0) for node in nodes)) for kind in ("CPU", "GPU")]
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"

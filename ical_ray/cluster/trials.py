@@ -44,8 +44,10 @@ def run_trials(schedule: Schedule, embedded: bool) -> None:
     while waiting:
         supply = supply or Supply(Folder(waiting.plan.job.storage))
         wave = _Wave(schedule, supply, embedded, waiting)
+        schedule.preparing = True
         with keeping_room(wave.placement, wave.scaling):
             supply.get(waiting.plan, wave.placement.use_gpu)
+        schedule.preparing = False
         if wave.placement != announced:
             log.info("Each trial trains on %s, %d at a time", announced := wave.placement, wave.at_once)
         waiting = wave.run() or schedule.next()

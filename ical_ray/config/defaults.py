@@ -6,7 +6,7 @@ import time
 from pathlib import PurePath
 
 from ical_ray.config.job import Data, Job, Scaling
-from ical_ray.config.keys import FIELDS, Keys, absolute, nest, without_none
+from ical_ray.config.keys import FIELDS, Keys, absolute, nest, section, without_none
 from ical_ray.environment import default_storage
 from ical_ray.errors import JobError
 from ical_ray.factories import is_own
@@ -57,11 +57,11 @@ _TIED_TO_THE_OPTIMIZER = ("learning_rate", "momentum", "weight_decay", "word_opt
 
 
 def data_section(keys: Keys) -> Data:
-    return Data.model_validate(nest(without_none(keys)).get("data", {}))
+    return Data.model_validate(section(keys, "data"))
 
 
 def scaling_section(keys: Keys) -> Scaling:
-    return Scaling.model_validate(nest(without_none(keys)).get("scaling", {}))
+    return Scaling.model_validate(section(keys, "scaling"))
 
 
 def storage_of(keys: Keys) -> str:

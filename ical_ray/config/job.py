@@ -106,7 +106,7 @@ class Model(Section):
     vectors: str | None = None
     """Pretrained word vectors: a word2vec or GloVe file, or a gensim-data name. Without them, words start random."""
     freeze: bool = False
-    """Compute a pretrained backbone's features once, and train only the head. On for the defaults, `hf:` and HCP."""
+    """Train only the head, on cached features. On for `hf:`, the default pretrained models, and HCP but for `crops`."""
     adapter: bool = False
     """Train a square linear layer between frozen features and the head. On for a loss that acts on features."""
     head: Literal["linear", "bias-free", "normalised", "cosine"] = "linear"
@@ -129,7 +129,7 @@ class Hypotheses(Section):
     clusters: Annotated[int, Field(ge=0, le=100)]
     """Training takes the best box of each of this many clusters; 0 takes every box. Default: 10 for `crops`, else 0."""
     stages: Literal["both", "image", "hypothesis"]
-    """`image` fine-tuning, `hypothesis` fine-tuning, or `both` in turn. Each has `train.epochs`."""
+    """`image` or `hypothesis` fine-tuning, or `both`, each of `train.epochs`. Default: `both`; for `whole`, `image`."""
     rate_factor: PositiveFloat
     """Hypothesis fine-tuning has this share of image fine-tuning's rates."""
     normalise: bool = True
@@ -197,7 +197,7 @@ class Train(Section):
     max_failures: NonNegativeInt = 2
     """Restarts allowed after a worker fails."""
     checkpoint_minutes: PositiveFloat = 10.0
-    """The longest stretch without a checkpoint. The end of every epoch has one too."""
+    """The longest stretch without a checkpoint. Each epoch ends with one too; in a trial, at most every 30 s."""
 
 
 class Scaling(Section):

@@ -181,6 +181,11 @@ def nest(keys: Keys) -> dict[str, Any]:
     return tree
 
 
+def section(keys: Keys, name: str) -> dict[str, Any]:
+    """The keys under `name`, nested."""
+    return nest(without_none(keys)).get(name, {})
+
+
 def keys_of(job: Job) -> Keys:
     return without_none(flatten(job.model_dump(mode="json", by_alias=True)))
 

@@ -13,13 +13,12 @@ from ical_ray.data.annotations import read_annotation
 from ical_ray.data.corpus import SPLITS, Corpus, numbered_sets
 from ical_ray.data.downloads import by_torchvision
 from ical_ray.data.gathering import Gatherer, joined
-from ical_ray.data.layouts import Files, images_in
+from ical_ray.data.layouts import SPLIT_NAMES, Files, images_in
 from ical_ray.data.locations import Location, locate
 from ical_ray.environment import cache_dir
 from ical_ray.errors import JobError, some
 
 LAYOUT = "A VOC-style folder has Annotations/ with an XML file for each image in JPEGImages/, or both side by side."
-LIST_NAMES = {"train": ["train", "training"], "val": ["val", "valid", "validation"], "test": ["test", "testing"]}
 _OF_ANNOTATIONS = ("annotations", "labels")
 log = logging.getLogger(__name__)
 
@@ -77,7 +76,8 @@ class _Folder:
 
     def listed(self, split: str) -> list[str]:
         """The annotations that one of the ImageSets names."""
-        file = next(filter(None, (self.lists.get(f"{name}.txt") for name in LIST_NAMES.get(split, [split]))), None)
+        names = [name for name, own in SPLIT_NAMES.items() if own == split] or [split]
+        file = next(filter(None, (self.lists.get(f"{name}.txt") for name in names)), None)
         try:
             lines = file.read().decode("utf-8-sig").splitlines() if file else []
         except UnicodeDecodeError as error:

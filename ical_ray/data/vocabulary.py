@@ -7,6 +7,8 @@ import numpy as np
 from ical_ray.data.vectors import Vectors
 from ical_ray.models.reserved import FIRST_WORD, PAD, UNKNOWN
 
+POOR_COVERAGE = 0.5  # of the training rows' tokens
+
 
 @dataclass(frozen=True)
 class Vocabulary:

@@ -130,6 +130,10 @@ class Run(Stored):
         """For HCP, each class's best box (N, K, 4) in those rows."""
         return self._predicted(split, "boxes")
 
+    def summary(self) -> dict[str, Any]:
+        """What the JSON of `train` and of `tune` takes from a finished run's folder."""
+        return self.result() | {"vector_coverage": self.record()["data"]["vector_coverage"]}
+
     def proposal_files(self) -> dict[str, bytes]:
         folder = self.folder / PROPOSALS
         return {name: folder.read(name) for name in folder.names()}

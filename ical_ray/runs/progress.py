@@ -1,4 +1,4 @@
-"""How far the workers have come. The leading one writes it, and the driver reads it."""
+"""How far a run or a study has come. The leading worker writes a run's, and the driver reads it."""
 
 from contextlib import suppress
 from dataclasses import asdict, dataclass
@@ -52,9 +52,9 @@ class Pace:
     def note(self, now: float, work: float, paused: bool) -> None:
         """`work` is in trials. The first call only starts the clock."""
         then, before = self._last or (now, work)
-        if not paused or work > before:
+        if not paused:
             self._seconds += now - then
-        self._work += work - before
+            self._work += work - before
         self._last = now, work
 
     def seconds_for(self, work: float) -> float | None:

@@ -30,6 +30,7 @@ class Schedule(ABC):
         self.study, self.trials = study, trials
         self.done = sum(run.settled for run in study.trials())
         self.running: list[Trial] = []
+        self.preparing = False  # whether the next trial waits for its data
 
     @abstractmethod
     def choose(self) -> Trial | None:
@@ -41,6 +42,10 @@ class Schedule(ABC):
             if isinstance(trial.run, TrialRun):
                 trial.run.forget_failure()
         return trial
+
+    def announce(self, kind: str, name: str) -> None:
+        opening, left = ("Resuming", f", of which {self.done} are done") if self.study.started else (kind, "")
+        log.info("%s %s: %d trials%s", opening, name, self.trials, left)
 
     def scored(self) -> list[TrialRun]:
         return [run for run in self.study.trials() if run.finished]

@@ -1,1 +1,1 @@
-"""Where a job meets its data and its model. The only place that branches on the kind of task."""
+"""Where a job meets its data and its model. A task decides how each kind of label is trained and scored."""

@@ -112,7 +112,7 @@ class Calibration(BaseModel):
 
 
 class Blueprint(BaseModel):
-    task: Literal["single-label", "multi-label"] = "single-label"
+    task: Literal["single-label", "multi-label"] = "single-label"  # for whoever reads model.json
     backbone: str
     args: dict[str, Any]
     head: HeadKind = "linear"

@@ -11,7 +11,7 @@ import numpy as np
 
 from ical_ray.config.defaults import usual_loss
 from ical_ray.config.job import Compare, Variants
-from ical_ray.config.keys import Keys, as_variants, check_variable, merged, nest, one_job, without_none
+from ical_ray.config.keys import Keys, as_variants, check_variable, merged, one_job, section, without_none
 from ical_ray.data.sources import BUILT_IN
 from ical_ray.data.splits import Split, fold_rows
 from ical_ray.errors import JobError
@@ -64,7 +64,7 @@ def design(keys: Keys, planner: Planner) -> list[Cell]:
 
 
 def _section(keys: Keys) -> Compare:
-    return Compare.model_validate(nest(without_none(keys)).get("compare", {}))
+    return Compare.model_validate(section(keys, "compare"))
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from ical_ray.analysis.sampler import proposals, searched_keys
 from ical_ray.config.job import Tune
-from ical_ray.config.keys import Keys, as_overrides, keys_of, merged, nest, one_job, without_none
+from ical_ray.config.keys import Keys, as_overrides, keys_of, merged, one_job, section, without_none
 from ical_ray.config.space import Space
 from ical_ray.errors import JobError
 from ical_ray.tasks.loss_settings import warn_of_unused, withheld_from
@@ -21,7 +21,7 @@ class Search:
 
     def __init__(self, keys: Keys, space: Space) -> None:
         self.space, self.planner = space, Planner()
-        self.tune = Tune.model_validate(nest(without_none(keys)).get("tune", {}))
+        self.tune = Tune.model_validate(section(keys, "tune"))
         self.base = without_none(one_job(keys))
         self.seed = self.base.get("train.seed", 0)
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ical_ray.config.job import Tracking
-from ical_ray.config.keys import Keys, nest, without_credentials, without_none
+from ical_ray.config.keys import Keys, section, without_credentials, without_none
 from ical_ray.credentials import scrub
 from ical_ray.environment import cache_dir, default_variables
 from ical_ray.runs.folder import PROPOSALS, Run
@@ -47,7 +47,7 @@ log = logging.getLogger(__name__)
 class Tracker(ABC):
     def __init__(self, keys: Keys) -> None:
         self.keys = without_none(keys)
-        self.settings, self.storage = Tracking.model_validate(nest(self.keys).get("tracking", {})), keys["storage"]
+        self.settings, self.storage = Tracking.model_validate(section(keys, "tracking")), keys["storage"]
         self.home = Folder(self.storage).local or cache_dir()
         self.uri = self.settings.uri or os.environ.get("MLFLOW_TRACKING_URI") or self._own_database()
         self.failed_at: float | None = None

@@ -1,6 +1,5 @@
 """`ical compare`: arms on shared rows and seeds, with a verdict."""
 
-import itertools
 import logging
 from collections.abc import Sequence
 from typing import Any
@@ -10,8 +9,8 @@ from ical_ray.config.keys import Keys
 from ical_ray.errors import TrainingError
 from ical_ray.report.of_comparison import write_comparison_report
 from ical_ray.report.sentences import comparison_finding, design_of
-from ical_ray.runs.schedule import Schedule, Trial
-from ical_ray.runs.study import Study, TrialRun
+from ical_ray.runs.comparison import Comparing
+from ical_ray.runs.study import Study
 from ical_ray.runs.verdicts import judge
 from ical_ray.tasks.design import Cell, design
 from ical_ray.tasks.plan import Planner
@@ -43,8 +42,9 @@ def _compare(study: Study, given: Keys, keys: Keys, show: Show) -> dict[str, Any
         study.begin("compare", keys, **facts)
         study.write_job({key: value for key, value in keys.items() if key != "name"})
 
-    schedule = _Arms(study, cells)
-    _announce(study, keys, cells, schedule)
+    schedule = Comparing(study, cells)
+    schedule.announce("Comparison", keys["name"])
+    _describe(cells)
     run_study(mirror, schedule, plans, begin, lambda: _conclude(study, cells, schedule), show)
     return outcome(mirror)
 
@@ -57,9 +57,7 @@ def _settings(cells: Sequence[Cell]) -> Keys:
     return {key: own[0] for key, own in values.items() if len(set(own)) == 1}
 
 
-def _announce(study: Study, keys: Keys, cells: Sequence[Cell], schedule: Schedule) -> None:
-    left = f", of which {schedule.done} are done" if study.started else ""
-    log.info("%s %s: %d trials%s", "Resuming" if study.started else "Comparison", keys["name"], schedule.trials, left)
+def _describe(cells: Sequence[Cell]) -> None:
     for cell in cells:
         arms = ", ".join(arm.name for arm in cell.arms)
         log.info("%s, %s: %s, on %s", cell.data, cell.model, arms, design_of(cell.folds, cell.seeds))
@@ -67,37 +65,7 @@ def _announce(study: Study, keys: Keys, cells: Sequence[Cell], schedule: Schedul
             log.warning("One seed on one split gives no interval, and so no verdict. Raise compare.seeds.")
 
 
-class _Arms(Schedule):
-    """Within a cell the arms take turns, so that one that diverges is found early and costs no more."""
-
-    def __init__(self, study: Study, cells: Sequence[Cell]) -> None:
-        self.runs: list[list[list[TrialRun]]] = [[[] for _ in cell.arms] for cell in cells]  # by cell, then arm
-        self.queue: list[tuple[Trial, list[TrialRun]]] = []
-        for cell, runs in zip(cells, self.runs, strict=True):
-            queue: list[tuple[Trial, list[TrialRun]]] = []
-            for fold, repeat in itertools.product(range(cell.folds), range(cell.seeds)):
-                for arm, own in zip(cell.arms, runs, strict=True):
-                    own.append(run := study.trial(len(self.queue) + len(queue) + 1))
-                    plan = cell.plan_of(arm, fold, repeat)
-                    parts = [cell.data, cell.model] * (len(cells) > 1) + [arm.name]
-                    parts += [f"fold {fold + 1}"] * (cell.folds > 1) + [f"seed {plan.job.train.seed}"]
-                    about = {"name": run.name, "label": ", ".join(parts), "arm": arm.name, "fold": fold + 1}
-                    queue.append((Trial(plan, run, about), own))
-            self.queue += sorted(queue, key=lambda item: item[0].plan.job.scaling.model_dump_json())
-        super().__init__(study, len(self.queue))
-
-    def choose(self) -> Trial | None:
-        while self.queue:
-            trial, of_its_arm = self.queue.pop(0)
-            if self.study.trial(trial.about["name"]).settled:
-                continue
-            if not any(run.diverged for run in of_its_arm):
-                return trial
-            self.trials -= 1
-        return None
-
-
-def _conclude(study: Study, cells: Sequence[Cell], schedule: _Arms) -> None:
+def _conclude(study: Study, cells: Sequence[Cell], schedule: Comparing) -> None:
     arms = [arm for cell, runs in zip(cells, schedule.runs, strict=True) for arm in judge(cell, runs)]
     if all(arm["status"] == "failed" for arm in arms):
         raise TrainingError(f"Every arm failed. The first: {arms[0]['error']}")

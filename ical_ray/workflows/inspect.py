@@ -17,10 +17,9 @@ from ical_ray.data.corpus import SPLITS, Corpus
 from ical_ray.data.sources import read_corpus
 from ical_ray.data.splits import Split, check_labels_are_known, split_rows
 from ical_ray.data.vectors import load_vectors
-from ical_ray.data.vocabulary import choose_vocabulary
+from ical_ray.data.vocabulary import POOR_COVERAGE, choose_vocabulary
 from ical_ray.errors import JobError
 
-POOR_COVERAGE = 0.5
 log = logging.getLogger(__name__)
 
 

@@ -63,7 +63,7 @@ def _code_keys(keys: Keys) -> list[Any]:
 def with_stored_keys(given: Keys, run: Run) -> Keys:
     """The stored job under the given keys, which may differ from it only in where and on what it runs."""
     stored, given = run.keys(), without_none(given)
-    run.record()
+    run.record()  # which refuses a newer format
     _check_same_keys(run, given, stored)
     if any(key in given and given[key] != stored.get(key) for key in ("scaling.workers", "scaling.use_gpu")):
         stored.pop("scaling.cpus_per_worker", None)  # it was a share for the old number of workers

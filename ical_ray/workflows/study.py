@@ -94,8 +94,7 @@ def _follower(schedule: Schedule, show: Show) -> Callable[[], object]:
             said.add(notice)
         work = min(schedule.done + sum(each.step / each.steps for each in running), schedule.trials)
         if stepped := stepped or bool(running):
-            paused = not running and not any(trial.run.started for trial in schedule.running)
-            pace.note(time.monotonic(), work, paused)
+            pace.note(time.monotonic(), work, paused=schedule.preparing)
         left = pace.seconds_for(schedule.trials - work)
         show(StudyProgress(schedule.done, schedule.trials, work / schedule.trials, left))
         return schedule.done, [each.latest for each in running]

@@ -53,8 +53,7 @@ def _train(given: Keys, claim: Callable[[str], None], show: Callable[[Progress],
     run.checkpoints.remove_all()
     if not run.report:
         write_run_report(run, corpus)
-    return run.result() | {
-        "vector_coverage": run.record()["data"]["vector_coverage"],
+    return run.summary() | {
         "name": mirror.keys["name"],
         "run_dir": str(run.folder),
         "report": run.report,

@@ -48,15 +48,14 @@ def _tune(study: Study, given: Keys, keys: Keys, space: Space, show: Show) -> di
         log.info("%s has already finished", keys["name"])
     else:
         schedule = Searching(study, search)
-        _announce(study, keys, search, schedule)
+        schedule.announce("Search", keys["name"])
+        _describe(search)
         begin, conclude = lambda: study.begin("tune", keys, **facts), lambda: _conclude(study, search)
         run_study(mirror, schedule, search.plans, begin, conclude, show)
-    return study.winner.result() | outcome(mirror) | {"model_uri": mirror.model_uri}
+    return study.winner.summary() | outcome(mirror) | {"model_uri": mirror.model_uri}
 
 
-def _announce(study: Study, keys: Keys, search: Search, schedule: Searching) -> None:
-    left = f", of which {schedule.done} are done" if study.started else ""
-    log.info("%s %s: %d trials%s", "Resuming" if study.started else "Search", keys["name"], search.trials, left)
+def _describe(search: Search) -> None:
     plan = search.plans[0]
     sizes = (f"{len(rows):,}" for rows in (plan.corpus.classes, plan.split.train, plan.split.val))
     log.info("%s classes; %s training and %s validation rows. Only the winner meets the test rows", *sizes)
