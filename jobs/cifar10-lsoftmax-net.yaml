@@ -4,6 +4,8 @@
 # steps, with the ICAL paper's schedule.
 # Hardware: a GPU.
 # Expect: the paper reports 0.9306. This job has been run only shrunk.
+#
+# Unlike the paper's, the momentum is Nesterov's and undamped, and a tenth of the training rows chooses the epoch.
 data:
   name: cifar10
 model:

@@ -4,6 +4,8 @@
 # Hardware: a GPU, for hours.
 # Expect: the paper reports 0.9542, which may be the 164-layer network's: see docs/models.md. This job has been run
 # only shrunk.
+#
+# Unlike the paper's, the momentum is Nesterov's and undamped, and a tenth of the training rows chooses the epoch.
 data:
   name: cifar10
 model:

@@ -7,6 +7,7 @@
 #
 # The paper gives neither epochs nor batch sizes: these are the networks' usual ones. Its WRN figures are those that
 # were published with Random Erasing, and its ResNet-110 may be resnet-164: see docs/models.md.
+# Unlike the paper's, the momentum is Nesterov's and undamped, and a tenth of the training rows chooses the epoch.
 train:
   epochs: 300
   batch_size: 128

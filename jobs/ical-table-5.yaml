@@ -6,6 +6,7 @@
 # L-Softmax's paper. Here all are trained alike. This job has been run only shrunk.
 #
 # A run has L-Softmax's length, about 18,000 steps, with the ICAL paper's schedule. rcnn and genpool are approximate.
+# Unlike the paper's, the momentum is Nesterov's and undamped, and a tenth of the training rows chooses the epoch.
 train:
   epochs: 100
   batch_size: 256

@@ -13,7 +13,7 @@ job:
     name: ical
 
 first:
-  - {loss.name: softmax}  # the control: Kim's settings
+  - {loss.name: softmax}  # the control: the paper's settings
   - {loss.name: ical}
 
 space:
