@@ -20,6 +20,7 @@ from ical_ray.config.keys import one_job
 from ical_ray.errors import JobError
 from ical_ray.losses.table import SET_LOSSES
 from ical_ray.report.of_run import write_run_report
+from ical_ray.report.sentences import left_out
 from ical_ray.runs import checkpoints
 from ical_ray.runs.execute import execute
 from ical_ray.tasks.design import design
@@ -193,6 +194,7 @@ def test_evaluate_matches_classes_by_name_and_names_those_left_out(trained, scen
     (other / "Annotations/001.xml").write_text(annotation("青 007"), encoding="utf-8")
     metrics = ical_ray.evaluate(folder, {"data.path": other})["metrics"]
     assert (metrics["test_map"], metrics["classes_left_out"]) == (1, ["<b>red</b>", "=green"])
+    assert left_out(metrics) == "mAP and F1 leave out what no test row has: “<b>red</b>” and “=green”."
     (other / "Annotations/000.xml").write_text(annotation("green"))
     with pytest.raises(JobError, match=r"not trained on the label 'green'.*Did you mean =green"):
         ical_ray.evaluate(folder, {"data.path": other})

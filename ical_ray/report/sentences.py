@@ -74,12 +74,8 @@ def by_ap(classes: dict[str, Row]) -> list[tuple[str, Row]]:
 
 
 def left_out(metrics: dict[str, Any]) -> str | None:
-    names = metrics.get("classes_left_out")
-    return (
-        f"No test row has {_listed([_quoted(name) for name in names])}, so mAP and F1 leave that out."
-        if names
-        else None
-    )
+    names = [_quoted(name) for name in metrics.get("classes_left_out", [])]
+    return f"mAP and F1 leave out what no test row has: {_listed(names)}." if names else None
 
 
 def hypotheses_of(job: dict[str, Any]) -> str:
