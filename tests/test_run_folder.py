@@ -88,7 +88,7 @@ def test_an_image_run_predicts_from_files(tmp_path):
 
 
 def newer_format(path):
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 2}))
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 3}))
 
 
 @pytest.mark.parametrize(

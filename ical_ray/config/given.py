@@ -19,6 +19,7 @@ from ical_ray.config.keys import (
     checked,
     flatten,
     holds_text,
+    holds_texts,
     is_free_form,
     merged,
     own_key,
@@ -137,6 +138,8 @@ def value_of(key: str, node: yaml.Node) -> Any:
     """A scalar stays text, for its key's type to interpret: so `007` is a name and `no` a column."""
     if isinstance(node, yaml.ScalarNode) and not is_free_form(own_key(key)) and not node.tag.endswith(":null"):
         return node.value
+    if isinstance(node, yaml.SequenceNode) and holds_texts(own_key(key)):
+        return [item.value if isinstance(item, yaml.ScalarNode) else plain_value(item) for item in node.value]
     if key in VARIANTS and isinstance(node, yaml.MappingNode):
         return {
             name: {own: value_of(own, leaf) for own, leaf in _leaves("", child)}

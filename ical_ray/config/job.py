@@ -74,14 +74,22 @@ class Data(Section):
     """The column of texts. Inferred where only one reading is sensible."""
     image_column: str | None = None
     """The column of images: their bytes, or paths relative to the table. Inferred likewise."""
+    image_root: str | None = None
+    """The folder in which a table's image names lie, at any depth. A name may lack its suffix."""
     label_column: str | None = None
-    """The column of labels. Inferred likewise."""
+    """The column of labels. Inferred where it has a usual name, or where nothing else could be meant."""
+    label_columns: Annotated[list[str], Field(min_length=2), AfterValidator(_distinct)] | None = None
+    """A column of flags, 0 or 1, for each class, as in `[toxic,threat]`."""
+    split_column: str | None = None
+    """The column that says `train`, `val` or `test` for each row, or `none`. Default: one named `split`."""
     columns: Annotated[list[str], Field(min_length=1), AfterValidator(_distinct)] | None = None
     """Names for the columns of a table without a header, as in `[text,label]`."""
     class_names: Annotated[list[str], Field(min_length=1), AfterValidator(_distinct)] | None = None
     """Names for the labels 0, 1, 2 and so on."""
     label_separator: str | None = None
     """Splits a cell into labels, which makes the task multi-label. `none` takes each cell whole, and checks nothing."""
+    missing_labels: list[str] | None = None
+    """The cells that mean "no label", beside empty ones. Default: the marks of databases, spreadsheets and pandas."""
     similar_labels: Literal["refuse", "merge", "keep"] = "refuse"
     """For labels such as `Refund` and `refund`: `refuse` them, `merge` them, or `keep` them as two classes."""
     encoding: Annotated[str | None, AfterValidator(_encoding)] = None
@@ -96,6 +104,8 @@ class Data(Section):
     """Leave out the images that cannot be read, and count them in a warning."""
     max_tokens: Annotated[int, Field(ge=1, le=4096)] = 40
     """Texts are cut to this many tokens, or to an encoder's own limit. Default: 256 for `hf:`, else 40."""
+    rules_version: Annotated[int, Field(ge=1, le=2)] = 2
+    """Of the rules by which rows are read, split and decoded. A stored run keeps its own, so leave it out."""
 
 
 class Model(Section):

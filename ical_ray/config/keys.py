@@ -32,15 +32,20 @@ FIELDS = dict(_fields(StudyJob))
 OPEN = {key for key, field in FIELDS.items() if get_origin(field.annotation) is dict}
 BRANCHES = {key.partition(".")[0] for key in FIELDS if "." in key} | OPEN
 _SHORT_FORMS = {"lr": "train.learning_rate", "wd": "train.weight_decay", "bs": "train.batch_size"}
-LOCATIONS = ("storage", "data.path", "data.val_path", "data.test_path", "hypotheses.model_dir", "hypotheses.edge_model")
-# How a table or an image is read, whatever it is read for.
-READING = tuple(
-    f"data.{key}"
-    for key in ("text_column", "image_column", "columns", "encoding", "delimiter", "quoted", "sheet", "skip_bad_images")
+LOCATIONS = (
+    *("storage", "data.path", "data.val_path", "data.test_path", "data.image_root"),
+    *("hypotheses.model_dir", "hypotheses.edge_model"),
 )
+# How a table or an image is read, whatever it is read for.
+READING = (
+    *("data.text_column", "data.image_column", "data.image_root", "data.skip_bad_images"),
+    *("data.columns", "data.encoding", "data.delimiter", "data.quoted", "data.sheet"),
+)
+# What a stored job means by lacking a key: it was written before the key existed.
+MEANING_OF_ABSENT: Keys = {"data.rules_version": 1}
 STUDY = ("compare.", "tune.")
 _SHARED_BY_TRIALS = (
-    *("name", "storage", "tracking.", *STUDY),
+    *("name", "storage", "tracking.", "data.rules_version", *STUDY),
     *("scaling.trials_at_once", "scaling.stream_above_mb", "scaling.wait_minutes"),
 )
 # Keys that hold `Variants`, and the form in which one of their keys is set: `compare.arms.NAME.KEY`.
@@ -83,6 +88,13 @@ def merged(earlier: Keys, later: Keys) -> Keys:
 def holds_text(key: str) -> bool:
     field = FIELDS.get(split_open(key)[0])
     return key not in OPEN and field is not None and field.annotation in (str, str | None, dict[str, str])
+
+
+def holds_texts(key: str) -> bool:
+    """Whether the key's value is a list of texts, such as names of columns."""
+    field = FIELDS.get(key)
+    kinds = get_args(field.annotation) if field else ()
+    return any(kind == list[str] or get_args(kind)[:1] == (list[str],) for kind in kinds)
 
 
 def is_free_form(key: str) -> bool:

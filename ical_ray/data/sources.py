@@ -57,5 +57,5 @@ def _built_in(name: str, data: Data, gatherer: Gatherer) -> Corpus:
 
 
 def _refuse_keys_but(allowed: set[str], data: Data, what: str) -> None:
-    if others := data.model_dump(exclude_defaults=True, exclude=allowed | {"max_tokens"}):
+    if others := data.model_dump(exclude_defaults=True, exclude=allowed | {"max_tokens", "rules_version"}):
         raise JobError(f"data.{next(iter(others))} is for your own tables, not for {what}. Leave it out.")

@@ -11,7 +11,7 @@ import safetensors.numpy
 
 from ical_ray.config.given import parse_job
 from ical_ray.config.job import Job
-from ical_ray.config.keys import Keys, absolute, keys_of
+from ical_ray.config.keys import MEANING_OF_ABSENT, Keys, absolute, keys_of
 from ical_ray.errors import JobError
 from ical_ray.runs.storage import Folder
 from ical_ray.runs.stored import JOB, LOG, REPORT, Stored, new_record
@@ -77,7 +77,7 @@ class Run(Stored):
 
     def keys(self) -> Keys:
         with self.reading(JOB) as content:
-            return parse_job(content.decode())
+            return MEANING_OF_ABSENT | parse_job(content.decode())
 
     def record(self) -> dict[str, Any]:
         return self.versioned(RECORD)

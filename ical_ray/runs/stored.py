@@ -18,7 +18,7 @@ from ical_ray.errors import JobError
 from ical_ray.runs.storage import Folder
 from ical_ray.version import __version__
 
-FORMAT = 1
+FORMAT = 2
 JOB, LOG, REPORT = "job.yaml", "ray.log", "report.html"
 _LIBRARIES = (
     "torch",

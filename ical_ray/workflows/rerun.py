@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from ical_ray.config.defaults import storage_of
-from ical_ray.config.keys import Keys, without_credentials, without_none
+from ical_ray.config.keys import MEANING_OF_ABSENT, Keys, without_credentials, without_none
 from ical_ray.environment import JOB_DIRECTORY
 from ical_ray.errors import JobError
 from ical_ray.factories import NAME
@@ -14,7 +14,7 @@ from ical_ray.runs.stored import LOG, Stored
 from ical_ray.runs.study import Study
 
 # Where the data lies may change, since its fingerprint is compared instead.
-_DATA_PATHS = ("data.path", "data.val_path", "data.test_path")
+_DATA_PATHS = ("data.path", "data.val_path", "data.test_path", "data.image_root")
 _MODEL_PATHS = ("model.vectors", "hypotheses.model_dir", "hypotheses.edge_model")
 MAY_DIFFER = ("name", "storage", "scaling.", "tracking.", *_MODEL_PATHS, *_DATA_PATHS)
 
@@ -73,12 +73,13 @@ def with_stored_keys(given: Keys, run: Run) -> Keys:
 def with_stored_study_keys(given: Keys, study: Study) -> Keys:
     """A study stores the keys that it was given, since defaults differ between trials. One may spell out a default."""
     record, given = study.record(), without_none(given)
-    stored = record["shared"] | record["keys"]
+    implied = {key: value for key, value in MEANING_OF_ABSENT.items() if key not in record["shared"]}
+    stored = implied | record["shared"] | record["keys"]
     if (trials := given.get("tune.trials")) and trials < stored["tune.trials"]:
         refuse(study, [f"tune.trials is {stored['tune.trials']} there and {trials} here, and it may only grow"])
     _check_same_keys(study, {key: value for key, value in given.items() if key != "tune.trials"}, stored)
     changed = {key: value for key, value in given.items() if key.startswith(MAY_DIFFER) or value != stored.get(key)}
-    return record["keys"] | {"storage": storage_of(given)} | changed
+    return implied | record["keys"] | {"storage": storage_of(given)} | changed
 
 
 def is_same(ours: Any, theirs: Any) -> bool:
