@@ -3,8 +3,11 @@
 import csv
 import io
 import random
+import re
+import shlex
 from xml.sax.saxutils import escape
 
+import pytest
 from PIL import Image, ImageDraw
 
 # The class names are ones that MLflow, a terminal or a spreadsheet might take for something else.
@@ -27,6 +30,36 @@ def read(path, **keys):
     from ical_ray.data.sources import read_corpus
 
     return read_corpus(Data(path=str(path), **keys))
+
+
+def follow_advice(path, cause, key, **keys):
+    """The data as it is read with the value for this key that its refusal offers, pasted as into a shell."""
+    from ical_ray import JobError
+    from ical_ray.config.given import given_keys
+
+    with pytest.raises(JobError, match=cause) as refusal:
+        read(path, **keys)
+    offered = re.search(rf"'data\.{key}=.*?'(?=[. ]|$)|data\.{key}=\S*[^\s.]", str(refusal.value))[0]
+    keys |= {key: given_keys(None, shlex.split(offered))[f"data.{key}"]}
+    return read(keys.pop("path", path), **keys)
+
+
+def by_split(corpus, part=0):
+    """Each split's inputs, or with `part=1` its labels."""
+    from ical_ray.data.corpus import SPLITS
+
+    return {name: [rows_of(corpus)[row][part] for row in rows] for name in SPLITS if len(rows := corpus.rows_in(name))}
+
+
+def write_files(folder, files):
+    """Each is a text, bytes, or the rows of a CSV file."""
+    for name, content in files.items():
+        (file := folder / name).parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(content, list):
+            write_csv(file, content)
+        else:
+            file.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return folder
 
 
 def rows_of(corpus):

@@ -140,7 +140,7 @@ def test_two_sheets_that_both_fit_need_a_key(tmp_path):
         ('text,label\n"a,x\nb,y\n"c,x\nd,y', "line 2: a quotation mark", {"quoted": False}, 4),
         ("text,label\na,Lost\nb,Lost\nc,lost", "line 4: the label 'lost' differs", {"similar_labels": "merge"}, 3),
         ("text,label\na,x\nb,x|y\nc,y", r"line 3: 'x\|y' looks like a list", {"label_separator": "|"}, 3),
-        ("text,label\na,\"['x', 'y']\"", "line 2: .* looks like a list", {"label_separator": ","}, 1),
+        ('text,label\na,"[0, 17]"\nb,"[18, 64]"', "line 2: .* looks like a list", {"label_separator": "none"}, 2),
     ],
 )
 def test_an_unclear_file_is_refused_with_the_key_that_settles_it(tmp_path, content, message, remedy, rows):
@@ -206,10 +206,8 @@ def test_label_sets_come_from_a_separator_or_a_list_and_may_be_empty(tmp_path):
     assert rows_of(read(saved(tmp_path, "text,label\na,y | x|y\nb,\nc,y|"), label_separator="|")) == sets
 
 
-@pytest.mark.parametrize(
-    "cell", ["['1', '2']", "['1' '2']", "[1 2]", "[np.str_('1'), np.int64(2)]", '[""1"", ""2""]', "{'1', '2'}", "1\n2"]
-)
-def test_a_printed_list_is_refused_and_its_remedy_gives_its_items(tmp_path, cell):
+@pytest.mark.parametrize("cell", ["[1 2]", "1\n2"])
+def test_what_may_be_a_list_is_refused_and_its_remedy_gives_its_items(tmp_path, cell):
     file = saved(tmp_path, f'text,label\na,"{cell}"\nb,1\n')
     with pytest.raises(JobError, match="looks like a list") as refusal:
         read(file)

@@ -11,10 +11,9 @@ from PIL import Image
 from ical_ray import JobError
 from ical_ray.config.job import Data
 from ical_ray.data import images
-from ical_ray.data.corpus import SPLITS
 from ical_ray.data.sources import read_corpus
 from ical_ray.data.splits import split_rows
-from tests.samples import picture, read, rows_of, write_csv
+from tests.samples import by_split, picture, read, rows_of, write_csv
 
 
 def tables(folder, files):
@@ -22,10 +21,6 @@ def tables(folder, files):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         write_csv(folder / name, [("text", "label"), *((text, "x") for text in texts)])
     return folder
-
-
-def by_split(corpus, part=0):
-    return {name: [rows_of(corpus)[row][part] for row in rows] for name in SPLITS if len(rows := corpus.rows_in(name))}
 
 
 def test_shards_join_in_order_and_may_be_empty(tmp_path):

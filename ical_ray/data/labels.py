@@ -1,62 +1,74 @@
-"""A table's cells → the names of classes."""
+"""A table's cells → labels as they are written. `classes.py` says what they mean, once all have been seen."""
 
-import ast
-import json
 import re
 import unicodedata
-from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 from ical_ray.config.job import Data
 from ical_ray.data.texts import folded
 from ical_ray.errors import JobError
 
-# One name, a set of them, or no label.
-Label = str | tuple[str, ...] | None
-WHOLE = "none"  # the `data.label_separator` that takes each cell for one label, whatever it looks like
-_ITEM = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|-?\d++(?:\.\d*)?"""
-_PRINTED_LIST = re.compile(rf"[\[({{]\s*(?:(?:np\.\w+\((?:{_ITEM})\)|{_ITEM})[\s,]*+)*+[\])}}]")
-_STRONG_SEPARATORS = "|;,\n，、；"
-_FLAGS = ("0", "1", "0.0", "1.0", "0.", "1.", "False", "True")
+# What MySQL, other databases, spreadsheets and pandas write into a text file for an empty cell.
+MISSING_MARKS = (
+    *("\\N", "NULL", "null", "(null)", "[NULL]", "nan", "NaN", "<NA>", "NaT"),
+    *("#N/A", "#VALUE!", "#REF!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!"),
+)
+_TRUE, _FALSE = ("1", "true", "t", "yes", "y", "x"), ("0", "false", "f", "no", "n")
 
 
-def label_in(cell: Any, data: Data, class_names: Sequence[str] | None) -> Label:
-    separator = None if data.label_separator == WHOLE else data.label_separator
-    separator = {"\\n": "\n", "\\t": "\t"}.get(separator or "", separator)
-    if separator and not isinstance(cell, list):
-        cell = _parts(cell, separator) if isinstance(cell, str) else [cell]
+@dataclass(frozen=True)
+class LeftOut:
+    """In place of a label, for a row that says itself that it is not to be used."""
+
+    reason: str
+
+
+# One name, a list of them, or no label.
+Label = str | tuple[str, ...] | LeftOut | None
+
+
+def label_in(cell: Any, class_names: Sequence[str] | None = None) -> Label:
+    """`class_names` are those that the file itself gives its numbers."""
+    if isinstance(cell, dict) and list(cell) == ["choices"]:  # Label Studio's form for several labels
+        cell = cell["choices"]
     if isinstance(cell, list):
-        if len(flags := [str(item) in _FLAGS for item in cell]) > len(set(map(str, cell))) and all(flags):
-            raise JobError(f"{cell!r:.60} looks like a flag for each class. List only the classes that the row has.")
-        return tuple(dict.fromkeys(name for item in cell if (name := _name(item, class_names))))
-    return _name(cell, class_names)
+        return tuple(name for item in cell if (name := class_named(_text(item), class_names)))
+    return class_named(_text(cell), class_names)
 
 
-def clean_name(name: str) -> str:
-    return unicodedata.normalize("NFC", name).replace("\xa0", " ").strip().strip("\u200b\ufeff")
+def label_of_flags(cells: Mapping[str, Any], marks: Sequence[str]) -> Label:
+    """The classes whose flag is set. An empty cell is not set, but a row of nothing else has no label."""
+    texts = {name: _text(cell) for name, cell in cells.items()}
+    if any(is_mark(text, marks) for text in texts.values()):
+        return LeftOut("a flag of theirs is missing (data.missing_labels)")
+    for name, text in texts.items():
+        if text and flag_in(text) is None:
+            raise JobError(
+                f"The flag of {name!r} is {text[:40]!r}. Expected 0 or 1. If it is no label, set data.missing_labels."
+            )
+    return tuple(name for name, text in texts.items() if flag_in(text)) if any(texts.values()) else None
 
 
-def _parts(cell: str, separator: str) -> list[Any]:
-    """pandas saves a list as Python or NumPy prints it, and `ical predict` as JSON."""
-    if _PRINTED_LIST.fullmatch(text := cell.strip()):
-        with suppress(ValueError, SyntaxError):
-            return [_unquoted(item) for item in re.findall(_ITEM, re.sub(r"np\.\w+\(", "", text))]
-    return (text[1:-1] if re.fullmatch(r"\[[^][]*\]", text) else cell).split(separator)
+def flag_in(cell: Any) -> bool | None:
+    """None for a cell that is no flag."""
+    word = whole_number(str(cell).strip().casefold())
+    return True if word in _TRUE else False if word in _FALSE else None
 
 
-def _unquoted(item: str) -> Any:
-    return (json.loads if item[0] == '"' else ast.literal_eval)(item) if item[0] in "'\"" else item
+def missing_marks(data: Data) -> Sequence[str]:
+    if data.missing_labels is not None:
+        return [clean_name(mark) for mark in data.missing_labels]
+    return [mark for mark in MISSING_MARKS if mark not in (data.class_names or ())] if data.rules_version > 1 else []
 
 
-def _name(cell: Any, class_names: Sequence[str] | None) -> str | None:
-    if cell is None or cell != cell:
-        return None
-    if isinstance(cell, dict | list | bytes):
-        raise JobError(f"{cell!r:.60} is no label. Set data.label_column to a column of names or numbers.")
-    # A column of whole numbers turns into floats once one cell is empty.
-    name = clean_name(str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell))
+def is_mark(name: str, marks: Sequence[str]) -> bool:
+    return name in marks or whole_number(name) in marks
+
+
+def class_named(name: str, class_names: Sequence[str] | None) -> str | None:
+    """The class that a number stands for. Without `class_names`, or for one of them, the name itself."""
     if not (name and class_names):
         return name or None
     if number := re.fullmatch(r"(-1|\d{1,9})(\.0*)?", name):
@@ -65,53 +77,34 @@ def _name(cell: Any, class_names: Sequence[str] | None) -> str | None:
         if int(number[1]) < len(class_names):
             return clean_name(class_names[int(number[1])])
     if name not in class_names:
-        raise JobError(f"The label is {name[:60]!r}, and data.class_names names 0 to {len(class_names) - 1}.")
+        raise JobError(
+            f"The label is {name[:60]!r}, and data.class_names names 0 to {len(class_names) - 1}. "
+            "If it is no label, set data.missing_labels."
+        )
     return name
 
 
-def joined_list(places: Mapping[str, str]) -> str | None:
-    """A complaint about a label that looks like several. `places` has each label, and where it is first seen."""
-    printed = (name for name in places if _PRINTED_LIST.fullmatch(name) and not re.fullmatch(r".\d+.|\([^']*\)", name))
-    found = [(name, ",") for name in printed] or [
-        (name, separator) for separator in f"{_STRONG_SEPARATORS}/+ " for name in _joined(list(places), separator)
-    ]
-    if not found:
-        return None
-    name, separator = found[0]
-    return (
-        f"{places[name]}: {name[:80]!r} looks like a list of labels. If a row may have several, set "
-        f"'data.label_separator={repr(separator)[1:-1]}'."
-    )
+def clean_name(name: str) -> str:
+    return unicodedata.normalize("NFC", name).replace("\xa0", " ").strip().strip("\u200b\ufeff")
 
 
-def _joined(names: list[str], separator: str) -> list[str]:
-    """Those whose parts are labels elsewhere too. Ordinary names hold `/`, `+` and spaces, so these need more."""
-    parts = {name: {part.strip() for part in name.split(separator)} - {""} for name in names}
-    several = {name: own for name, own in parts.items() if len(own) > 1}
-    alone, uses = set(names) - set(several), Counter(part for own in parts.values() for part in own)
-    if separator == "|":
-        return list(several)
-    if separator in _STRONG_SEPARATORS:
-        return [name for name, own in several.items() if own & alone or all(uses[part] > 1 for part in own)]
-    joined = [name for name, own in several.items() if own <= alone]
-    return joined if len(joined) > 1 and len(joined) >= len(several) / 2 else []
+def whole_number(name: str) -> str:
+    """`1.0` → `1`. Any other name stays as it is."""
+    return re.sub(r"^(-?\d+)\.0*$", r"\1", name)
 
 
 def spelling_of(name: str) -> str:
     """Equal for labels that are probably one: `Refund`, `refund` and `refund.`; or `1` and `1.0`."""
-    return re.sub(r"^(-?\d+)\.0+$", r"\1", folded(name)).removesuffix(".")
+    return whole_number(folded(name)).removesuffix(".")
 
 
-def one_spelling(counts: Mapping[str, int], places: Mapping[str, str], similar: str) -> dict[str, str]:
-    """Each label's class, by `data.similar_labels`. Where they are merged, the commonest spelling names it."""
-    groups = defaultdict(list)
-    for name in sorted(counts, key=lambda name: (-counts[name], name)):
-        groups[name if similar == "keep" else spelling_of(name)].append(name)
-    if similar == "refuse" and (clashes := [group for group in groups.values() if len(group) > 1]):
-        usual, rare = clashes[0][:2]
-        more = f", as do those of {len(clashes) - 1} more" * (len(clashes) > 1)
+def _text(cell: Any) -> str:
+    if cell is None or cell != cell:
+        return ""
+    if isinstance(cell, dict | list | bytes):
         raise JobError(
-            f"{places[rare]}: the label {rare!r} differs from {usual!r} only in case, spacing or punctuation{more}. "
-            "Set data.similar_labels=merge if they are one class, or data.similar_labels=keep if they are two."
+            f"{cell!r:.60} is no label. Set data.label_column to a column of names or numbers; "
+            "a dotted name reaches inside one."
         )
-    return {name: group[0] for group in groups.values() for name in group}
+    # A column of whole numbers turns into floats once one cell is empty.
+    return clean_name(str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell))

@@ -2,6 +2,7 @@
 
 import glob
 import io
+import logging
 import os
 import posixpath
 import re
@@ -10,8 +11,9 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from functools import cached_property
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import BinaryIO
 from urllib.parse import unquote, urlsplit
 
@@ -20,10 +22,11 @@ import smart_open
 from pyarrow import fs
 
 from ical_ray.credentials import scrub
-from ical_ray.errors import JobError
+from ical_ray.errors import JobError, some
 
 _WEB = ("http://", "https://")
 _BEFORE_A_GLOB = re.compile(r"(?:[^*?[]*/)?(?=[^/]*[*?[])")
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,13 @@ class Location:
     @property
     def name(self) -> str:
         return posixpath.basename(urlsplit(self.path).path if self.on_the_web else self.path)
+
+    @property
+    def parent(self) -> "Location":
+        return self._at(posixpath.dirname(os.path.abspath(self.path) if self.local else self.path))  # noqa: PTH100
+
+    def exists(self) -> bool:
+        return self._kind() != fs.FileType.NotFound
 
     @contextmanager
     def open(self) -> Iterator[BinaryIO]:
@@ -118,7 +128,7 @@ class Location:
         else:
             raise JobError(f"Cannot read {self}: there is no such file or folder.")
         named = {path.removeprefix(root): self._at(path) for path in sorted(paths)}
-        return {name: file for name, file in named.items() if not any(map(_is_hidden, name.split("/")))}
+        return {name: file for name, file in named.items() if not _has_hidden_part(name)}
 
     def _at(self, path: str) -> "Location":
         return Location(path, self.store, self.scheme)
@@ -147,9 +157,20 @@ class Location:
             yield from (posixpath.join(place, name) for name in names)
 
     def _matches(self, root: str) -> list[str]:
+        """The files that this glob matches. If it matches only folders, their files."""
         if self.local:
-            return [path for path in glob.glob(self.path, recursive=True) if Path(path).is_file()]  # noqa: PTH207
-        return [path for path in self._walk(root) if PurePosixPath("/", path).match(f"/{self.path.lstrip('/')}")]
+            found = glob.glob(self.path, recursive=True)  # noqa: PTH207
+            files = [path for path in found if Path(path).is_file()]
+            in_folders = {file for path in found if Path(path).is_dir() for file in self._walk(path)}
+        else:
+            pattern = self.path.removeprefix(root).rstrip("/").split("/")
+            parts = {path: path.removeprefix(root).split("/") for path in self._walk(root)}
+            files = [path for path, own in parts.items() if _is_match(own, pattern)]
+            in_folders = {path for path, own in parts.items() if _is_match(own, [*pattern, "*", "**"])}
+        passed_over = sorted(path for path in in_folders.difference(files) if not _has_hidden_part(path, root))
+        if files and passed_over:
+            log.warning("%s matches files and folders. The folders are left out, with %s", self, some(passed_over))
+        return list(dict.fromkeys(files)) or passed_over
 
 
 def locate(uri: str | os.PathLike[str]) -> Location:
@@ -163,6 +184,19 @@ def locate(uri: str | os.PathLike[str]) -> Location:
     except (pa.ArrowException, OSError, ImportError) as error:
         raise JobError(f"Cannot open {uri}: {error}") from None
     return Location(path, store, uri.partition("://")[0] + "://")
+
+
+def _is_match(parts: list[str], pattern: list[str]) -> bool:
+    """Whether a path's parts match a glob's, in which `**` stands for any number of them."""
+    if not pattern:
+        return not parts
+    if pattern[0] == "**":
+        return any(_is_match(parts[skipped:], pattern[1:]) for skipped in range(len(parts) + 1))
+    return bool(parts) and fnmatchcase(parts[0], pattern[0]) and _is_match(parts[1:], pattern[1:])
+
+
+def _has_hidden_part(path: str, below: str = "") -> bool:
+    return any(map(_is_hidden, path.removeprefix(below).split("/")))
 
 
 def _is_hidden(name: str) -> bool:

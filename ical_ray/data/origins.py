@@ -2,15 +2,19 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from ical_ray.data.cells import loaded_images
+from ical_ray.data.image_root import ImageRoot
 from ical_ray.data.locations import Location
+from ical_ray.data.tables.lines import lines_of
 from ical_ray.data.tables.table import Table
 from ical_ray.data.texts import hash64, text_in
-from ical_ray.errors import JobError
+from ical_ray.errors import JobError, at
 
 Input = str | bytes  # a text, or an image file's content
 FILES_IN_A_PIECE = 1024
@@ -31,6 +35,7 @@ class Column(Piece):
     table: Table
     name: str
     of_images: bool
+    image_root: ImageRoot | None = None
 
     def place(self, number: int) -> str:
         return self.table.place(number)
@@ -41,9 +46,31 @@ class Column(Piece):
             places = np.searchsorted(batch.numbers, there)
             column = batch.cells(self.name) if len(places) else []  # Arrow's `take` knows no string views
             cells = [column[place] for place in places]
-            yield from loaded_images(cells, self.table.file, check=False) if self.of_images else map(text_in, cells)
+            yield from self.images(cells, check=False) if self.of_images else map(text_in, cells)
             if not len(numbers):
                 return
+
+    def images(self, cells: Sequence[Any], check: bool = True) -> Iterator[bytes | JobError]:
+        """The content of the image that each cell holds or names, or what is wrong with it."""
+        if self.image_root:
+            cells = [self.image_root.find(cell, self.table.file) for cell in cells]
+        return loaded_images(cells, self.table.file, check)
+
+
+@dataclass(frozen=True)
+class TextFiles(Piece):
+    files: Sequence[Location]
+    encoding: str | None
+
+    def place(self, number: int) -> str:
+        return str(self.files[number])
+
+    def read(self, numbers: np.ndarray) -> Iterator[Input | JobError]:
+        with ThreadPoolExecutor() as pool:
+            yield from pool.map(self._text, [self.files[number] for number in numbers])
+
+    def _text(self, file: Location) -> str:
+        return at(str(file), text_in, "".join(lines_of(file, self.encoding)))
 
 
 @dataclass(frozen=True)
@@ -80,7 +107,7 @@ class Extract:
 @dataclass(frozen=True)
 class Origins:
     pieces: Sequence[Piece]
-    piece: np.ndarray  # (N,) indices into `pieces`. A piece's rows are consecutive.
+    piece: np.ndarray  # (N,) indices into `pieces`. Within a split, a piece's rows are consecutive.
     number: np.ndarray  # (N,) within the piece
 
     def place(self, row: int) -> str:
@@ -88,6 +115,9 @@ class Origins:
 
     def extracts(self, rows: np.ndarray, hashes: np.ndarray) -> Iterator[Extract]:
         """`rows` must rise."""
-        for own in np.split(rows, 1 + np.flatnonzero(np.diff(self.piece[rows]))):
+        pieces, numbers = self.piece[rows], self.number[rows]
+        # A table with a column of splits is read from its start again for each of them.
+        starts_anew = (pieces[1:] != pieces[:-1]) | (numbers[1:] <= numbers[:-1])
+        for own in np.split(rows, 1 + np.flatnonzero(starts_anew)):
             if len(own):
                 yield Extract(self.pieces[self.piece[own[0]]], own, self.number[own], hashes[own])

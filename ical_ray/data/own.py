@@ -1,168 +1,187 @@
-"""Reads users' own tables and class folders."""
+"""Reads users' own data: tables, class folders, and COCO's and YOLO's annotations."""
 
 import logging
-import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
 
 from ical_ray.config.job import Data
-from ical_ray.data import labels, layouts
-from ical_ray.data.cells import SKIPPING, loaded_images
-from ical_ray.data.columns import Columns, header_names
+from ical_ray.data import coco, layouts, yolo
+from ical_ray.data.class_folders import check_are_classes, class_folders, lie_in_class_folders
+from ical_ray.data.columns import header_names
+from ical_ray.data.contents import Contents
 from ical_ray.data.corpus import SPLITS, Corpus, Modality
 from ical_ray.data.gathering import Gatherer, Row, joined
+from ical_ray.data.image_root import ImageRoot
+from ical_ray.data.image_tables import gives_paths_and_labels, refuse_labels_in_tables
+from ical_ray.data.labels import Label, label_in
+from ical_ray.data.layouts import Files
 from ical_ray.data.locations import Location, locate
-from ical_ray.data.origins import Column
-from ical_ray.data.rows import corpus_of, usable
-from ical_ray.data.tables import open_table
-from ical_ray.data.tables.table import Table, plain_name
-from ical_ray.data.texts import text_in
-from ical_ray.errors import JobError, at, some
+from ical_ray.data.origins import FILES_IN_A_PIECE, TextFiles
+from ical_ray.data.rows import Rows
+from ical_ray.data.table_rows import TableReader
+from ical_ray.data.tables import open_table, suffix_of
+from ical_ray.errors import JobError, some
 
-LAYOUTS = "Expected tables (CSV, TSV, JSON Lines, Parquet, Excel), a folder of images for each class, or VOC's layout."
+LAYOUTS = (
+    "Expected tables (CSV, TSV, JSON, Parquet, Arrow, Excel, fastText's lines), a folder of images or of text files "
+    "for each class, or images with VOC's, COCO's or YOLO's annotations."
+)
 Part = TypeVar("Part")
+LabelledFiles = Mapping[str, Sequence[tuple[Label, Location]]]  # by split
 log = logging.getLogger(__name__)
 
 
-@dataclass
 class OwnReader:
-    """`modality` and `earlier` are a finished run's. Otherwise the first table sets them for the others."""
+    """`modality` and `earlier` are a finished run's. Otherwise the first location sets them for the others."""
 
-    data: Data
-    modality: Modality | None
-    earlier: Data
-    gatherer: Gatherer
+    def __init__(self, data: Data, modality: Modality | None, earlier: Data, gatherer: Gatherer) -> None:
+        self.data, self.gatherer, self.is_for_scoring = data, gatherer, modality is not None
+        self.image_root = ImageRoot.at(data.image_root) if data.image_root else None
+        self.tables = TableReader(data, modality, earlier, gatherer, self.image_root)
+        self.names_columns = bool(data.text_column or data.image_column or data.label_column or data.label_columns)
+        self.key, self.replaced = "train", set[str]()
 
     def corpus(self, paths: Mapping[str, str]) -> Corpus:
+        """`paths` holds each location by the split that its key stands for."""
         splits: dict[str, np.ndarray] = {}
-        for key, path in paths.items():
-            found = self._splits(locate(path), key, replaced=set(paths) - {"train"})
-            if not len(found.get(key, ())):
-                kind = "training " * any(map(len, found.values()))
+        self.replaced = set(paths) - {"train"}
+        for self.key, path in paths.items():
+            found = self._read(locate(path))
+            if not len(found.get(self.key, ())):
+                kind = "training " if any(map(len, found.values())) else ""
                 raise JobError(f"{path} has no {kind}rows: it is empty, or only a header.")
             for split in (split for split, rows in found.items() if not len(rows)):
                 log.warning("The %s split of %s has no rows, so some training rows take its place", split, path)
             splits |= found
-        has_sets = any(isinstance(label, tuple) for label in self.gatherer.labels)
-        splits = {split: usable(splits[split], self.gatherer, has_sets) for split in SPLITS if split in splits}
+        self.tables.check_split_column_was_found(paths["train"])
+
+        in_order = {split: splits[split] for split in SPLITS if split in splits}
+        rows = Rows(in_order, self.gatherer, self.data, self.tables.keys)
         for key, path in paths.items():
-            if not len(splits[key]):
+            if not len(rows.splits[key]):
                 raise JobError(f"No row of {path} has both an input and a label. {LAYOUTS}")
-        assert self.modality
-        columns = self.earlier.model_dump(include={f"{self.modality}_column", "label_column"}, exclude_none=True)
-        keys = {f"data.{key}": name for key, name in columns.items()}
-        return corpus_of(splits, self.gatherer, self.modality, has_sets, self.data, keys)
+        assert self.tables.modality
+        return rows.corpus(self.tables.modality)
 
-    def _splits(self, location: Location, key: str, replaced: set[str]) -> dict[str, np.ndarray]:
-        if (files := location.files()) is None:
-            return {key: joined(self._of_shards([location]))}
-        names_columns = self.data.text_column or self.data.image_column or self.data.label_column
-        tables, images = layouts.tables_in(files), layouts.images_in(files)
-        if strays := [path for path in files if path not in images and path not in tables]:
-            log.info("%s: passing over %s", location, some(strays))
-        gives_labels = (names_columns or self._labels_images(table) for table in tables.values())
-        if layouts.holds_class_folders(files) and not any(gives_labels):
-            if names_columns or self.modality == "text":
-                raise JobError(f"{location} holds images in folders, not a table with columns of texts or labels.")
-            self.modality = "image"
-            if tables:
-                log.warning(
-                    "%s: the folders give the labels, as no image's path is in %s", location, some(list(tables))
-                )
-            folders = _wanted(layouts.class_folders(images, unwrap=key == "train"), location, key, replaced)
-            return {split: joined(self._of_folders(own)) for split, own in folders.items()}
-        if not tables:
-            raise JobError(f"{location} holds neither tables nor images. {LAYOUTS}")
-        shards = _wanted(layouts.tables_by_split(tables), location, key, replaced)
-        for split, own in shards.items():
-            log.info("%s: %s rows from %s", location, split, some([file.name for file in own]))
-        return {split: joined(self._of_shards(own)) for split, own in shards.items()}
+    def _read(self, location: Location) -> dict[str, np.ndarray]:
+        files = location.files()
+        if files is None:
+            return self._of_one_file(location)
+        contents = Contents(location, files, self.data, self.tables.earlier)
+        if self.data.rules_version > 1 and not self.names_columns and (annotated := self._annotated(contents)):
+            return self._of_files(location, annotated, "image")
+        if self._has_image_folders(contents):
+            return self._of_class_folders(contents, contents.images, "image")
+        if self._has_text_folders(contents):
+            return self._of_class_folders(contents, contents.documents, "text")
+        return self._of_tables(contents)
 
-    def _labels_images(self, file: Location) -> bool:
-        """Whether it has a column of labels, and one with paths that lead to images."""
+    def _of_one_file(self, file: Location) -> dict[str, np.ndarray]:
+        files = {file.name: file}
+        if suffix_of(file.name) == ".json" and not file.on_the_web and (annotated := coco.find_annotations(files)):
+            folder = file.parent.parent if file.parent.name.lower() == "annotations" else file.parent
+            root = self.image_root or ImageRoot(folder, folder.files() or {})
+            return self._of_files(file, coco.coco_rows(annotated, files, root), "image")
+        table = open_table(file, self.data, header_names(self.data, self.tables.earlier))
+        return self._wanted_rows(file, self.tables.read([table], "train"))
+
+    def _annotated(self, contents: Contents) -> LabelledFiles:
+        if (contents.images or self.image_root) and (annotated := coco.find_annotations(contents.files)):
+            root = self.image_root or ImageRoot(contents.location, contents.files)
+            return coco.coco_rows(annotated, contents.files, root)
+        if label_files := yolo.find_label_files(contents.files):
+            return yolo.yolo_rows(label_files, contents.files, numbered=bool(self.data.class_names))
+        return {}
+
+    def _has_image_folders(self, contents: Contents) -> bool:
+        if not contents.images or (contents.tables and (self.names_columns or self.image_root)):
+            return False
+        if any(gives_paths_and_labels(contents, path, self.tables) for path in contents.tables):
+            return False
+        if self.data.rules_version > 1:
+            refuse_labels_in_tables(contents, self.tables)
+        return lie_in_class_folders(contents.images, contents.tables)
+
+    def _has_text_folders(self, contents: Contents) -> bool:
+        in_folders = {path: file for path, file in contents.documents.items() if "/" in path}
+        if not lie_in_class_folders(in_folders, contents.tables):
+            return False
+        candidates = contents.tables or dict([next(iter(in_folders.items()))])
+        return not any(self._is_labelled_text(contents, path) for path in candidates)
+
+    def _is_labelled_text(self, contents: Contents, path: str) -> bool:
         try:
-            source, _ = Columns(table := self._open(file), self.data, self.earlier).labelled("image")
-            cells = next((batch.cells(source)[:10] for batch in table.batches()), [])
+            columns = self.tables.columns_of(contents.open(path))
+            return not columns.sample.is_empty and bool(columns.labelled("text"))
         except JobError:
             return False
-        return any(isinstance(image, bytes) for image in loaded_images(cells, file))
 
-    def _of_folders(self, images: Sequence[tuple[str | None, Location]]) -> Iterator[np.ndarray]:
-        names = (
-            at(str(file), labels.label_in, folder and str(Location(folder)), self.data, self.data.class_names)
-            for folder, file in images
-        )
-        return self.gatherer.gather_images([file for _, file in images], names, self.data.skip_bad_images)
+    def _of_class_folders(self, contents: Contents, files: Files, modality: Modality) -> dict[str, np.ndarray]:
+        location = contents.location
+        if self.names_columns or self.image_root:
+            raise JobError(f"{location} holds {modality}s in folders, not a table with columns of texts or labels.")
+        contents.warn_of_others(files, f"the folders' names label its {modality} files, and nothing else is read")
+        folders = class_folders(files, unwrap=self.key == "train")
+        if self.data.rules_version > 1 and not self.data.class_names:
+            check_are_classes(location, folders.get("train", []))
+        labelled = {
+            split: [(label_in(folder and str(Location(folder))), file) for folder, file in own]
+            for split, own in folders.items()
+        }
+        return self._of_files(location, labelled, modality)
 
-    def _open(self, file: Location) -> Table:
-        return open_table(file, self.data, header_names(self.data, self.earlier))
+    def _of_files(self, location: Location, labelled: LabelledFiles, modality: Modality) -> dict[str, np.ndarray]:
+        if self.tables.modality not in (None, modality):
+            raise JobError(f"{location} holds {modality}s, and the model reads {self.tables.modality}s.")
+        self.tables.modality = modality
+        wanted = self._wanted(location, labelled, {split: f"{len(own):,} files" for split, own in labelled.items()})
+        return {split: joined(self._gather(own, modality)) for split, own in wanted.items()}
 
-    def _of_shards(self, files: Sequence[Location]) -> Iterator[np.ndarray]:
-        first: tuple[str, str] | None = None
-        for table in map(self._open, files):
-            if not next(table.batches(), None):
-                header = set(map(plain_name, table.schema.names))
-                if table.header_may_be_a_row and not header & header_names(self.data, self.earlier):
-                    log.warning(
-                        "%s has one row, which is taken for a header. If it is none, set data.columns", table.file
-                    )
-                continue
-            chosen = self._columns(table)
-            for ours, theirs in zip(chosen, first := first or chosen, strict=True):
-                if plain_name(ours) != plain_name(theirs):
-                    raise JobError(
-                        f"{table.file} has no column {theirs!r}, which the shards before it have. Rename one."
-                    )
-            assert self.modality
-            column = Column(table, chosen[0], of_images=self.modality == "image")
-            yield from self.gatherer.gather(column, self.modality, self._of_table(table, *chosen))
+    def _gather(self, labelled: Sequence[tuple[Label, Location]], modality: Modality) -> Iterator[np.ndarray]:
+        labels, files = [label for label, _ in labelled], [file for _, file in labelled]
+        if modality == "image":
+            yield from self.gatherer.gather_images(files, labels, self.data.skip_bad_images)
+            return
+        for start in range(0, len(files), FILES_IN_A_PIECE):
+            piece = TextFiles(files[start : start + FILES_IN_A_PIECE], self.data.encoding)
+            texts = piece.read(np.arange(len(piece.files)))
+            rows = (Row(text, labels[start + number], number) for number, text in enumerate(texts))
+            yield from self.gatherer.gather(piece, "text", rows)
 
-    def _columns(self, table: Table) -> tuple[str, str]:
-        columns = Columns(table, self.data, self.earlier)
-        self.modality = self.modality or columns.modality()
-        source, label = columns.labelled(self.modality)
-        if plain_name(getattr(self.earlier, f"{self.modality}_column") or "") != plain_name(source):
-            log.info("%s: %ss in %r, labels in %r", table.file.name, self.modality, source, label)
-        if not self.earlier.label_column:
-            self.earlier = self.earlier.model_copy(update={f"{self.modality}_column": source, "label_column": label})
-        return source, label
+    def _of_tables(self, contents: Contents) -> dict[str, np.ndarray]:
+        location, tables = contents.location, contents.shards()
+        if not tables:
+            holds = f"It holds {some(list(contents.files))}." if contents.files else "It is empty."
+            raise JobError(f"{location} holds neither tables nor class folders. {holds} {LAYOUTS}")
+        contents.warn_of_others([*tables, *contents.images], "only tables with the same columns are read")
+        by_split = layouts.tables_by_split(tables)
+        shards = self._wanted(location, by_split, {split: some(list(own)) for split, own in by_split.items()})
+        batches: dict[str, list[np.ndarray]] = {}
+        for split, own in shards.items():
+            log.info("%s: %s rows from %s", location, split, some(list(own)))
+            # One split alone may have a column of splits, whichever key names it.
+            read_as = "train" if len(by_split) == 1 else split
+            found = self.tables.read(list(map(contents.open, own)), read_as, not layouts.are_named_alike(own))
+            for name, records in (self._wanted_rows(location, found) if read_as == "train" else found).items():
+                batches.setdefault(name, []).append(records)
+        return {split: joined(own) for split, own in batches.items()}
 
-    def _of_table(self, table: Table, source: str, label: str) -> Iterator[Row]:
-        class_names = self.data.class_names or table.class_names.get(label)
-        for batch in table.batches():
-            places, cells, names = list(map(table.place, batch.numbers)), batch.cells(source), batch.cells(label)
-            if table.header_may_be_a_row and table.unit == "line":
-                _warn_of_swallowed_rows(cells, {name.strip() for name in names} - {""}, places)
-            inputs = loaded_images(cells, table.file) if self.modality == "image" else cells
-            for item, cell, place, number in zip(inputs, names, places, batch.numbers, strict=True):
-                if isinstance(item, JobError) and not self.data.skip_bad_images:
-                    raise JobError(f"{place}: {item} {SKIPPING}")
-                item = at(place, text_in, item) if self.modality == "text" else item
-                yield Row(item, at(place, labels.label_in, cell, self.data, class_names), number)
+    def _wanted_rows(self, location: Location, splits: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        return self._wanted(location, splits, {split: f"{len(own):,} rows" for split, own in splits.items()})
 
-
-def _warn_of_swallowed_rows(texts: Sequence[str], names: set[str], places: Sequence[str]) -> None:
-    """A text that starts with a quotation mark and a later one that ends with one make valid CSV of a single row."""
-    for text, place in zip(texts, places, strict=True):
-        if len(lines := [re.split("[,;\t|]", line) for line in text.splitlines() if line]) > 1:
-            labelled = sum(len(cells) > 1 and not names.isdisjoint(cells) for cells in lines)
-            if labelled >= len(lines) - 1:
-                log.warning(
-                    "%s: a quotation mark opens here, and takes in %d lines that look like rows. "
-                    "Close it, or set data.quoted=false if such marks are plain text",
-                    place,
-                    len(lines),
-                )
-
-
-def _wanted(splits: dict[str, Part], location: Location, key: str, replaced: set[str]) -> dict[str, Part]:
-    """`data.path` gives all its splits that have no key of their own. Another key takes the split that it names."""
-    if len(splits) == 1:
-        return {key: next(iter(splits.values()))}
-    if key not in splits:
-        raise JobError(f"{location} holds the splits {' and '.join(splits)}, and no {key}. Name one of them instead.")
-    taken = set(SPLITS) - replaced if key == "train" else {key}
-    return {split: splits[split] for split in SPLITS if split in splits and split in taken}
+    def _wanted(self, location: Location, splits: Mapping[str, Part], sizes: Mapping[str, str]) -> dict[str, Part]:
+        """`data.path` gives all its splits that have no key of their own. Another key takes the split that it names."""
+        if len(splits) == 1:
+            return {self.key: next(iter(splits.values()))}
+        if self.key not in splits:
+            if self.is_for_scoring:  # which takes the test rows
+                return {self.key: splits["test"]}
+            held = " and ".join(splits)
+            raise JobError(f"{location} holds the splits {held}, and no {self.key}. Name one of them instead.")
+        if self.key != "train":
+            return {self.key: splits[self.key]}
+        for split in sorted(self.replaced & set(splits)):
+            log.warning("%s: data.%s_path takes the place of its own such split (%s)", location, split, sizes[split])
+        return {split: splits[split] for split in SPLITS if split in splits and split not in self.replaced}

@@ -2,67 +2,92 @@
 
 import logging
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from ical_ray.config.job import Data
-from ical_ray.data import labels
+from ical_ray.data.classes import WHOLE, Meanings, names_in, one_spelling
 from ical_ray.data.corpus import PRESENT, Corpus, Modality, numbered_sets, numbers_of
 from ical_ray.data.gathering import Gatherer
-from ical_ray.data.labels import Label
+from ical_ray.data.label_lists import joined_list
+from ical_ray.data.labels import Label, LeftOut
 from ical_ray.errors import JobError, some
 
 log = logging.getLogger(__name__)
 
 
-def usable(records: np.ndarray, gatherer: Gatherer, has_sets: bool) -> np.ndarray:
-    def count(counted: np.ndarray, what: str) -> None:
-        if total := int(counted.sum()):
-            places = some([gatherer.place(records[row]) for row in np.flatnonzero(counted)[:3]], "; ", total)
-            log.warning("%s of %s rows %s: %s", f"{total:,}", f"{len(records):,}", what, places)
+class Rows:
+    """`columns` holds the keys that name the columns that were read. Folders and annotations have none."""
 
-    count(records["unreadable"], "are left out, as their images cannot be read")
-    good, labelled = ~records["unreadable"], np.array(list(map(bool, gatherer.labels)), bool)[records["label"]]
-    fate = "count as having none of the classes" if has_sets else "are left out"
-    count(good & ~labelled, f"have no label, and {fate}")
-    good &= labelled | has_sets
-    count(good & records["empty"], "have an empty text")
-    return records if good.all() else records[good]
+    def __init__(
+        self, splits: Mapping[str, np.ndarray], gatherer: Gatherer, data: Data, columns: Mapping[str, str]
+    ) -> None:
+        self.gatherer, self.data, self.columns = gatherer, data, columns
+        self.written: list[Label] = list(gatherer.labels)
+        places: dict[Label, str] = {}
+        for records in splits.values():
+            for label, _, place in self._distinct(records):
+                places.setdefault(label, place)
+        self.meanings = Meanings(places, data, in_tables=bool(columns))
+        self.splits = {split: self._usable(records) for split, records in splits.items()}
 
+    def corpus(self, modality: Modality) -> Corpus:
+        counts, places = Counter[str](), dict[str, str]()
+        for records in self.splits.values():
+            for label, rows, place in self._distinct(records):
+                for name in names_in(self.meanings.of[label]):
+                    counts[name] += rows
+                    places.setdefault(name, place)
+        if self.columns:
+            self._check_are_no_lists(places)
+            self.meanings.warn_of_doubtful_marks(counts)
+        class_of = one_spelling(counts, places, self.data.similar_labels)
 
-def corpus_of(
-    splits: Mapping[str, np.ndarray],
-    gatherer: Gatherer,
-    modality: Modality,
-    has_sets: bool,
-    data: Data,
-    columns: Mapping[str, str],
-) -> Corpus:
-    """`columns` holds the keys that name those that were read. Class folders have none."""
-    found, counts, places = list(gatherer.labels), Counter[str](), dict[str, str]()
-    for records in splits.values():
+        # A label that only rows that were left out have is no class.
+        meant = (names_in(self.meanings.of.get(label)) for label in self.written)
+        named = [[class_of[name] for name in names if name in class_of] for names in meant]
+        if self.meanings.multi_label:
+            table, classes = numbered_sets([dict.fromkeys(own, PRESENT) for own in named])
+        else:
+            number_of = numbers_of(set(class_of.values()))
+            table, classes = np.array([number_of[own[0]] if own else -1 for own in named], np.int64), list(number_of)
+        return self.gatherer.corpus(modality, self.splits, table, classes, inferred_keys=self.columns)
+
+    def _distinct(self, records: np.ndarray) -> Iterator[tuple[Label, int, str]]:
+        """Each label as it is written, in the order of the rows, with its number of rows and its first place."""
         numbers, firsts, rows = np.unique(records["label"], return_index=True, return_counts=True)
-        for place in np.argsort(firsts):
-            for name in _names(found[numbers[place]]):
-                counts[name] += int(rows[place])
-                places[name] = places.get(name) or gatherer.place(records[firsts[place]])
-    if columns and data.label_separator != labels.WHOLE and (doubt := labels.joined_list(places)):
-        if not has_sets:
-            raise JobError(f"{doubt} If it is one label, set data.label_separator={labels.WHOLE}.")
-        if data.label_separator:
-            log.warning("%s", doubt)
-    class_of = labels.one_spelling(counts, places, data.similar_labels)
+        for own in np.argsort(firsts):
+            yield self.written[numbers[own]], int(rows[own]), self.gatherer.place(records[firsts[own]])
 
-    # A label that only rows that were left out have is no class.
-    named = [[class_of[name] for name in _names(label) if name in class_of] for label in found]
-    if has_sets:
-        table, classes = numbered_sets([dict.fromkeys(own, PRESENT) for own in named])
-    else:
-        classes = list(number_of := numbers_of(set(class_of.values())))
-        table = np.array([number_of[own[0]] if own else -1 for own in named], dtype=np.int64)
-    return gatherer.corpus(modality, splits, table, classes, inferred_keys=columns)
+    def _usable(self, records: np.ndarray) -> np.ndarray:
+        def count(counted: np.ndarray, what: str) -> None:
+            if total := int(counted.sum()):
+                places = [self.gatherer.place(records[row]) for row in np.flatnonzero(counted)[:3]]
+                log.warning("%s of %s rows %s: %s", f"{total:,}", f"{len(records):,}", what, some(places, "; ", total))
 
+        def meaning(label: Label) -> np.ndarray:
+            return np.array([self.meanings.of.get(own) == label for own in self.written], bool)[records["label"]]
 
-def _names(label: Label) -> tuple[str, ...]:
-    return (label,) if isinstance(label, str) else label or ()
+        count(records["unreadable"], "are left out, as their images cannot be read")
+        good = ~records["unreadable"]
+        for left_out in (label for label in self.written if isinstance(label, LeftOut)):
+            count(good & meaning(left_out), f"are left out, as {left_out.reason}")
+            good &= ~meaning(left_out)
+
+        unlabelled = meaning(None)
+        fate = "count as having none of the classes" if self.meanings.multi_label else "are left out"
+        if marks := self.meanings.marks_found:
+            fate += f" (data.missing_labels takes {some(list(map(repr, marks)))} for none)"
+        count(good & unlabelled, f"have no label, and {fate}")
+        if not self.meanings.multi_label:
+            good &= ~unlabelled
+        count(good & records["empty"], "have an empty text")
+        return records if good.all() else records[good]
+
+    def _check_are_no_lists(self, places: Mapping[str, str]) -> None:
+        if self.data.label_separator != WHOLE and (doubt := joined_list(places)):
+            if not self.meanings.multi_label:
+                raise JobError(f"{doubt} If it is one label, set data.label_separator={WHOLE}.")
+            if self.data.label_separator:
+                log.warning("%s", doubt)

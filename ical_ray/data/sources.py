@@ -33,6 +33,10 @@ def read_corpus(
         raise JobError(f"No data. Set data.path to your table or folder, or data.name to one of {', '.join(BUILT_IN)}.")
     if data.text_column and data.image_column:
         raise JobError("A model reads texts or images. Set only one of data.text_column and data.image_column.")
+    if data.text_column and data.image_root:
+        raise JobError("A model reads texts or images. Set only one of data.text_column and data.image_root.")
+    if data.label_column and data.label_columns:
+        raise JobError("Set data.label_column for one column of labels, or data.label_columns for flags, not both.")
     given = {"train": data.path, "val": data.val_path, "test": data.test_path}
     paths = {split: path for split, path in given.items() if path}
     if holds_annotations(locate(data.path).files() or {}):

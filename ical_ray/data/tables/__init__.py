@@ -5,17 +5,21 @@ from pathlib import PurePosixPath
 
 from ical_ray.config.job import Data
 from ical_ray.data.locations import Location
+from ical_ray.data.tables.arrow import open_arrow
 from ical_ray.data.tables.delimited import open_delimited
 from ical_ray.data.tables.excel import open_excel
+from ical_ray.data.tables.fasttext import holds_fasttext_lines, open_fasttext
 from ical_ray.data.tables.json_lines import open_json_lines
 from ical_ray.data.tables.parquet import open_parquet
 from ical_ray.data.tables.table import Table
+from ical_ray.data.tables.unread import refuse_unread_format
 
 # A reader gets the file, the `data.*` keys, and the names by which a header may be known.
 READERS: dict[str, Callable[[Location, Data, set[str]], Table]] = {
     **dict.fromkeys([".csv", ".tsv", ".tab"], open_delimited),
     **dict.fromkeys([".jsonl", ".ndjson", ".json"], open_json_lines),
     **dict.fromkeys([".parquet", ".pq"], open_parquet),
+    **dict.fromkeys([".arrow", ".arrows", ".feather", ".ipc"], open_arrow),
     **dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], open_excel),
 }
 
@@ -25,5 +29,10 @@ def suffix_of(name: str) -> str:
 
 
 def open_table(file: Location, data: Data, names: set[str]) -> Table:
-    """A file of any other name is taken for CSV."""
-    return READERS.get(suffix_of(file.name), open_delimited)(file, data, names)
+    """Open a table by its suffix. A file of any other suffix is fastText's lines, or else CSV."""
+    reader = READERS.get(suffix_of(file.name), open_delimited)
+    if reader is open_delimited:
+        refuse_unread_format(file)
+        if not data.columns and holds_fasttext_lines(file, data):
+            return open_fasttext(file, data)
+    return reader(file, data, names)

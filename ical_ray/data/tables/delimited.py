@@ -18,8 +18,6 @@ _EXCELS_HINT = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
 
 
 def open_delimited(file: Location, data: Data, names: set[str]) -> Table:
-    if file.name.lower().endswith((".zip", ".tar", ".tgz", ".tar.gz", ".7z", ".rar", ".bz2", ".xz", ".zst")):
-        raise JobError(f"{file} is an archive. Unpack it, and name what it held.")
     start = list(islice(lines_of(file, data.encoding), SAMPLE_ROWS))
     hint = _EXCELS_HINT.fullmatch(start[0]) if start else None
     blanked = ["\n"] * bool(hint)  # so that the other lines keep their numbers

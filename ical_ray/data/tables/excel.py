@@ -1,44 +1,66 @@
-"""Excel and OpenDocument workbooks. A cell is read as the text that saving it as CSV would give."""
+"""Excel and OpenDocument workbooks: which sheet holds the table."""
 
-from typing import Any
-
-from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+import logging
 
 from ical_ray.config.job import Data
 from ical_ray.data.locations import Location
 from ical_ray.data.tables.grid import Record, find_header, grid_table, sample_of
 from ical_ray.data.tables.table import Table, plain_name
-from ical_ray.errors import JobError, suggestion
+from ical_ray.data.tables.workbook import Workbook
+from ical_ray.errors import JobError, some, suggestion
+
+log = logging.getLogger(__name__)
 
 
 def open_excel(file: Location, data: Data, names: set[str]) -> Table:
-    sheets = _sheets(file, data.sheet)
-    samples = {name: sample for name, records in sheets.items() if (sample := sample_of(records))}
+    book = Workbook(file, values_only=data.rules_version == 1)
+    candidates = book.visible
+    if data.sheet:
+        candidates = [name for name in book.names if plain_name(name) == plain_name(data.sheet)]
+        if not candidates:
+            raise JobError(f"data.sheet: {file} has no sheet {data.sheet!r}. {suggestion(data.sheet, book.names)}")
+    sheets = {name: book.records(name, names) for name in candidates}
+    sheets = {name: records for name, records in sheets.items() if sample_of(records)}
+    if not sheets:
+        return grid_table(file, lambda: iter([]), data.columns, names, "row")
+
+    chosen = _chosen(file, sheets, names)
+    records = sheets.pop(chosen)
+    for name, other in sheets.items():
+        if data.rules_version > 1 and _continues(other, records):
+            raise JobError(
+                f"{file}: the sheet {name!r} has no header, and looks like more rows of {chosen!r}. "
+                "Put all rows in one sheet, or set data.sheet to read one alone."
+            )
+    left_out = [f"{name!r} ({_filled_rows(other):,} rows)" for name, other in sheets.items()]
+    if not data.sheet:
+        left_out += [f"{name!r} (hidden)" for name in book.names if name not in book.visible]
+    if left_out:
+        log.warning("%s: only the sheet %r is read (data.sheet), and not %s", file, chosen, some(left_out))
+    return grid_table(file, lambda: iter(records), data.columns, names, "row")
+
+
+def _chosen(file: Location, sheets: dict[str, list[Record]], names: set[str]) -> str:
+    """The sheet whose header has the most known names, unless a longer one has some too."""
+    samples = {name: sample_of(records) for name, records in sheets.items()}
     known = {name: sample[find_header(sample, names)].known(names) for name, sample in samples.items()}
     best = [name for name in known if known[name] == max(known.values())]
     best += [name for name in known if known[name] and len(samples[name]) > len(samples[best[0]]) and name not in best]
     if len(best) > 1:
         raise JobError(f"Cannot tell which sheet of {file} holds the data: {', '.join(best)}. Set data.sheet.")
-    return grid_table(file, lambda: iter(sheets[best[0]] if best else []), data.columns, names, "row")
+    return best[0]
 
 
-def _sheets(file: Location, wanted: str | None) -> dict[str, list[Record]]:
-    try:
-        with file.open() as content:
-            book = CalamineWorkbook.from_filelike(content)
-        chosen = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
-        if wanted and not (chosen := [name for name in book.sheet_names if plain_name(name) == plain_name(wanted)]):
-            raise JobError(f"data.sheet: {file} has no sheet {wanted!r}. {suggestion(wanted, book.sheet_names)}")
-        grids = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in chosen}
-    except CalamineError as error:
-        raise JobError(f"Cannot read {file} as a workbook: {error}. Save it again, without a password.") from None
-    return {
-        name: [Record(number, list(map(_text, row))) for number, row in enumerate(grid, 1)]
-        for name, grid in grids.items()
-    }
+def _continues(other: list[Record], table: list[Record]) -> bool:
+    """Whether it is as wide, and starts with a value that the table has in the same column, as a label would be."""
+    first = sample_of(other)[0].cells
+    if len(first) != len(table[0].cells) or len(first) < 2:
+        return False
+    for column, cell in enumerate(first):
+        if cell.strip() and sum(record.cells[column] == cell for record in table) > 1:
+            return True
+    return False
 
 
-def _text(cell: Any) -> str:
-    if isinstance(cell, bool):
-        return str(cell).upper()
-    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
+def _filled_rows(records: list[Record]) -> int:
+    return sum(record.filled > 0 for record in records)

@@ -1,9 +1,9 @@
-"""JSON Lines, and a JSON array of objects. A first pass finds every column and its type."""
+"""JSON Lines, and JSON documents that hold an array of objects. A first pass finds every column and its type."""
 
 import json
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 import pyarrow as pa
@@ -11,6 +11,7 @@ import pyarrow as pa
 from ical_ray.config.job import Data
 from ical_ray.data.batches import in_batches
 from ical_ray.data.locations import Location
+from ical_ray.data.tables.json_documents import rows_in_document
 from ical_ray.data.tables.lines import lines_of
 from ical_ray.data.tables.table import Batch, Table
 from ical_ray.errors import JobError
@@ -22,20 +23,20 @@ _Row = tuple[int, int, dict[str, Any]]
 
 
 def open_json_lines(file: Location, data: Data, names: set[str]) -> Table:
-    is_array = next((line.lstrip()[0] for line in lines_of(file, data.encoding) if line.strip()), "") == "["
-    unit, kinds = "item" if is_array else "line", defaultdict[str, set[pa.DataType]](set)
+    is_one_document = _is_one_document(file, data, names)
+    unit = "item" if is_one_document else "line"
+    kinds = defaultdict[str, set[pa.DataType]](set)
 
     def rows() -> Iterator[_Row]:
         lines = lines_of(file, data.encoding)
-        if is_array:  # which has to be read whole
-            parsed = ((n, 0, item) for n, item in enumerate(_parsed("".join(lines), file, 1), 1))
+        if is_one_document:  # which has to be read whole
+            items = rows_in_document(_parsed("".join(lines), file, 1), file, names)
+            parsed = ((n, 0, item) for n, item in enumerate(items, 1))
         else:
             parsed = ((n, len(line), _parsed(line, file, n)) for n, line in enumerate(lines, 1) if line.strip())
         for number, size, row in parsed:
             if not isinstance(row, dict):
                 raise JobError(f'{file}, {unit} {number} is no JSON object. Expected {{"text": …, "label": …}}.')
-            if number == 1 and row and all(isinstance(cell, dict) and "0" in cell for cell in row.values()):
-                raise JobError(f'{file} holds columns, not rows. From pandas, save it with orient="records".')
             if row:
                 yield number, size, row
 
@@ -49,6 +50,21 @@ def open_json_lines(file: Location, data: Data, names: set[str]) -> Table:
             yield Batch(pa.table(columns, schema=schema), [number for number, *_ in batch])
 
     return Table(file, schema, batches, unit)
+
+
+def _is_one_document(file: Location, data: Data, names: set[str]) -> bool:
+    """Whether it is an array, an object that is spread over lines, or one line that wraps the rows."""
+    lines = enumerate(map(str.strip, lines_of(file, data.encoding)), 1)
+    start = list(islice(((number, line) for number, line in lines if line), 2))
+    if not start:
+        return False
+    number, first = start[0]
+    if first.startswith("["):
+        return True
+    if len(start) > 1:
+        return first.startswith("{") and not first.endswith("}")
+    document = _parsed(first, file, number)
+    return rows_in_document(document, file, names) != [document]
 
 
 def _parsed(text: str, file: Location, line: int) -> Any:

@@ -4,12 +4,13 @@ import json
 import re
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pyarrow as pa
 
 from ical_ray.data.locations import Location
+from ical_ray.data.tables.nested import value_at
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,14 @@ class Batch:
     numbers: Sequence[int]  # of each row's line or row, as the user's own program counts them
 
     def cells(self, column: str) -> list[Any]:
-        return values_of(self.rows[column])
+        """A column's values. A dotted name that is no column's reaches into one, as in `message.body`."""
+        if column in self.rows.column_names:
+            return values_of(self.rows[column])
+        for outer in sorted(self.rows.column_names, key=len, reverse=True):
+            if column.startswith(f"{outer}."):
+                path = column.removeprefix(f"{outer}.").split(".")
+                return [value_at(path, cell) for cell in values_of(self.rows[outer])]
+        return [None] * len(self.rows)
 
 
 @dataclass(frozen=True)
@@ -32,6 +40,20 @@ class Table:
 
     def place(self, number: int) -> str:
         return f"{self.file}, {self.unit} {number}"
+
+    def with_constants(self, constants: Mapping[str, str | None]) -> "Table":
+        """This table with a further column for each constant, unless it has one of that name."""
+        added = {name: value for name, value in constants.items() if name not in self.schema.names}
+        if not added or not self.schema.names:
+            return self
+        schema = pa.schema([*self.schema, *((name, pa.large_string()) for name in added)])
+
+        def batches() -> Iterator[Batch]:
+            for batch in self.batches():
+                columns = [[value] * len(batch.rows) for value in added.values()]
+                yield Batch(pa.table([*batch.rows.columns, *columns], schema=schema), batch.numbers)
+
+        return replace(self, schema=schema, batches=batches)
 
 
 def empty_table(file: Location) -> Table:

@@ -1,0 +1,182 @@
+"""Labelled rows from users' tables."""
+
+import logging
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ical_ray.config.job import Data
+from ical_ray.data import labels
+from ical_ray.data.cells import SKIPPING
+from ical_ray.data.columns import NO_COLUMN, Columns, header_names
+from ical_ray.data.corpus import SPLITS, Modality
+from ical_ray.data.gathering import Gatherer, Row, joined
+from ical_ray.data.image_root import ImageRoot, advice_on_missing_images
+from ical_ray.data.labels import Label, LeftOut
+from ical_ray.data.layouts import split_named
+from ical_ray.data.origins import Column
+from ical_ray.data.tables.table import Batch, Table, plain_name
+from ical_ray.data.texts import text_in
+from ical_ray.errors import JobError, at, some
+
+_PRODIGY_ANSWERS = {"accept", "reject", "ignore"}
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class TableReader:
+    """`modality` and `earlier` are a finished run's. Otherwise the first table sets them for the others."""
+
+    data: Data
+    modality: Modality | None
+    earlier: Data
+    gatherer: Gatherer
+    image_root: ImageRoot | None
+    keys: dict[str, str] = field(default_factory=dict)  # those that name the columns that were read
+
+    def __post_init__(self) -> None:
+        self.of_a_run = bool(self.earlier.text_column or self.earlier.image_column)
+        self.is_for_training = self.modality is None
+
+    def columns_of(self, table: Table) -> Columns:
+        return Columns(table, self.data, self.earlier, self.of_a_run, self.image_root)
+
+    def read(self, shards: Sequence[Table], split: str, among_classes: bool = False) -> dict[str, np.ndarray]:
+        """The rows by split. They are all of `split`, unless that is `train` and a column says otherwise."""
+        batches = defaultdict[str, list[np.ndarray]](list)
+        first: list[str] = []
+        for table in shards:
+            columns = self.columns_of(table)
+            if columns.sample.is_empty:
+                self._warn_if_no_header(table)
+                continue
+            self.modality = self.modality or columns.modality()
+            source, label = columns.labelled(self.modality, among_classes)
+            chosen = [source, *([label] if isinstance(label, str) else label)]
+            first = first or chosen
+            _check_same_columns(table, chosen, first)
+            split_column = columns.split(taken=chosen) if split == "train" else None
+            self._note(columns, source, label, split_column)
+
+            piece = Column(table, source, self.modality == "image", self.image_root)
+            rows = self._rows(piece, label, _answer_column(columns, chosen) if self.data.rules_version > 1 else None)
+            records = joined(self.gatherer.gather(piece, self.modality, rows))
+            if not split_column:
+                batches[split].append(records)
+                continue
+            split_numbers = _split_numbers(table, split_column)
+            for number in np.unique(split_numbers):
+                batches[SPLITS[number]].append(records[split_numbers == number])
+        return {name: joined(own) for name, own in batches.items()} or {split: joined([])}
+
+    def check_split_column_was_found(self, path: str) -> None:
+        name = self.data.split_column
+        if name and name != NO_COLUMN and "data.split_column" not in self.keys:
+            raise JobError(f"data.split_column: {path} has no column {name!r}.")
+
+    def _note(self, columns: Columns, source: str, label: str | list[str], split_column: str | None) -> None:
+        """Say what the first table's columns are taken for, and hold the later tables to them."""
+        if split_column:
+            self.keys.setdefault("data.split_column", split_column)
+        if f"data.{self.modality}_column" in self.keys:
+            return
+        found = {f"{self.modality}_column": source} | ({"label_column": label} if isinstance(label, str) else {})
+        self.keys = {f"data.{key}": name for key, name in found.items()} | self.keys
+        if not self.of_a_run:
+            self.earlier = self.earlier.model_copy(update=found)
+        name, splits = columns.table.file.name, f", splits in {split_column!r}" if split_column else ""
+        log.info("%s: %ss in %r, labels in %r%s", name, self.modality, source, label, splits)
+        taken = [source, *([label] if isinstance(label, str) else label)]
+        if self.is_for_training and self.modality == "text" and (unused := columns.other_texts(taken)):
+            log.warning(
+                "%s: the model reads %r alone, and not the texts in %s. Set data.text_column to choose, or join "
+                "them into one column",
+                name,
+                source,
+                some(list(map(repr, unused))),
+            )
+
+    def _warn_if_no_header(self, table: Table) -> None:
+        header = set(map(plain_name, table.schema.names))
+        if table.header_may_be_a_row and not header & header_names(self.data, self.earlier):
+            log.warning("%s has one row, which is taken for a header. If it is none, set data.columns", table.file)
+
+    def _rows(self, piece: Column, label: str | list[str], answer_column: str | None) -> Iterator[Row]:
+        table = piece.table
+        for batch in table.batches():
+            places, cells = list(map(table.place, batch.numbers)), batch.cells(piece.name)
+            if table.header_may_be_a_row and table.unit == "line" and isinstance(label, str):
+                _warn_of_swallowed_rows(cells, batch.cells(label), places)
+            written = self._labels(table, batch, label, places)
+            for row, answer in enumerate(batch.cells(answer_column) if answer_column else []):
+                if answer != "accept":
+                    written[row] = LeftOut(f"their {answer_column!r} does not accept their label")
+            inputs = piece.images(cells) if piece.of_images else cells
+            for item, own, place, number in zip(inputs, written, places, batch.numbers, strict=True):
+                if isinstance(item, JobError) and not self.data.skip_bad_images:
+                    raise JobError(f"{place}: {item} {SKIPPING}{advice_on_missing_images(item, self.image_root)}")
+                yield Row(item if piece.of_images else at(place, text_in, item), own, number)
+
+    def _labels(self, table: Table, batch: Batch, label: str | list[str], places: list[str]) -> list[Label]:
+        if isinstance(label, str):
+            names = None if self.data.class_names else table.class_names.get(label)
+            return [
+                at(place, labels.label_in, cell, names) for place, cell in zip(places, batch.cells(label), strict=True)
+            ]
+        # The job's own spelling names the classes, so that files which differ in case agree.
+        classes = list(map(labels.clean_name, self.data.label_columns or self.earlier.label_columns or label))
+        marks, rows = labels.missing_marks(self.data), zip(*map(batch.cells, label), strict=True)
+        return [
+            at(place, labels.label_of_flags, dict(zip(classes, cells, strict=True)), marks)
+            for place, cells in zip(places, rows, strict=True)
+        ]
+
+
+def _check_same_columns(table: Table, chosen: list[str], first: list[str]) -> None:
+    for ours, theirs in zip(chosen, first, strict=False):
+        if plain_name(ours) != plain_name(theirs):
+            raise JobError(f"{table.file} has no column {theirs!r}, which the shards before it have. Rename one.")
+
+
+def _answer_column(columns: Columns, taken: list[str]) -> str | None:
+    """In Prodigy's exports, a row's label is only what was proposed, and `answer` says whether it is right."""
+    name = columns.sample.find("answer")
+    answers = set(columns.sample.texts(name)) if name and name not in taken else set()
+    return name if answers and answers <= _PRODIGY_ANSWERS else None
+
+
+def _split_numbers(table: Table, column: str) -> np.ndarray:
+    """Each row's index into `SPLITS`."""
+    known: dict[str, int] = {}
+    parts = []
+    for batch in table.batches():
+        names = ["" if cell is None else str(cell) for cell in batch.cells(column)]
+        for number, name in zip(batch.numbers, names, strict=True):
+            if name not in known:
+                if not (split := split_named(name)):
+                    raise JobError(
+                        f"{table.place(number)}: {column!r} is {name[:40]!r}. Expected train, val or test. "
+                        f"Mend it, or set data.split_column={NO_COLUMN} to ignore that column."
+                    )
+                known[name] = SPLITS.index(split)
+        parts.append(np.array([known[name] for name in names], np.int8))
+    return np.concatenate(parts)
+
+
+def _warn_of_swallowed_rows(texts: Sequence[Any], label_cells: Sequence[Any], places: Sequence[str]) -> None:
+    """A text that starts with a quotation mark and a later one that ends with one make valid CSV of a single row."""
+    names = {cell.strip() for cell in label_cells if cell} - {""}
+    for text, place in zip(texts, places, strict=True):
+        if len(lines := [re.split("[,;\t|]", line) for line in (text or "").splitlines() if line]) > 1:
+            labelled = sum(len(cells) > 1 and not names.isdisjoint(cells) for cells in lines)
+            if labelled >= len(lines) - 1:
+                log.warning(
+                    "%s: a quotation mark opens here, and takes in %d lines that look like rows. "
+                    "Close it, or set data.quoted=false if such marks are plain text",
+                    place,
+                    len(lines),
+                )
