@@ -62,8 +62,16 @@ def test_an_id_that_two_images_have_goes_by_the_tables_split_or_is_refused(tmp_p
         read(write_files(tmp_path, {"all.csv": table}) / "all.csv", image_root=str(tmp_path / "i"))
 
 
-def test_a_table_that_agrees_with_the_folders_changes_nothing(tmp_path):
-    table = [("name", "kind", "width"), ("1.png", "cat", 12), ("2.png", "dog", 12)]
+def test_another_machines_paths_are_found_by_their_ends_but_another_folders_are_not(tmp_path):
+    write_files(tmp_path, {"t.csv": "image,label\n/data/upload/7/1.png,x", "i/old/1.png": A, "i/new/2.png": B})
+    assert rows_of(read(tmp_path / "t.csv", image_root=str(tmp_path / "i"))) == [(A, "x")]
+    with pytest.raises(JobError, match=r"Cannot read .*new/1\.png"):
+        read(write_files(tmp_path, {"t.csv": "image,label\nnew/1.png,x"}) / "t.csv", image_root=str(tmp_path / "i"))
+
+
+@pytest.mark.parametrize("kinds", [("cat", "dog"), (10, 11)])
+def test_a_table_that_agrees_with_the_folders_or_only_describes_the_images_changes_nothing(tmp_path, kinds):
+    table = [("name", "kind", "width"), ("1.png", kinds[0], 12), ("2.png", kinds[1], 12)]
     write_files(tmp_path, {"cat/1.png": A, "dog/2.png": B, "about.csv": table})
     assert rows_of(read(tmp_path)) == [(A, "cat"), (B, "dog")]
 
@@ -143,6 +151,14 @@ def test_yolo_is_multi_label(tmp_path, caplog, image, label, names):
     assert by_split(read(tmp_path), 1) == {"train": [[], ["no", "yes"]], "val": [["yes"]]}
     assert "1 images are left out, as they have no label file" in caplog.text
     assert read(tmp_path, class_names=["p", "q"]).classes == ["p", "q"]
+
+
+def test_yolos_lists_of_images_give_the_splits(tmp_path):
+    write_files(
+        tmp_path, {"images/a.png": A, "images/b.png": B, "train.txt": "./images/a.png", "val.txt": "/x/images/b.png"}
+    )
+    write_files(tmp_path, dict.fromkeys(["labels/a.txt", "labels/b.txt"], "0 .5 .5 1 1"))
+    assert by_split(read(tmp_path)) == {"train": [A], "val": [B]}
 
 
 def test_captions_beside_images_are_no_annotations_and_labelmes_are_named(tmp_path):

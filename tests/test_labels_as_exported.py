@@ -60,7 +60,9 @@ def test_whole_numbers_lose_the_decimal_point_that_an_empty_cell_gave_them(tmp_p
         ("('a', 'b c')", "('a',)", "()"),
         ('{a,"b c"}', "{a,NULL}", "{}"),
         ("[a, b c]", "[a]", "[]"),
-        ('c("a", "b c")', "a", ""),
+        ('c("a", "b c")', "a", "character(0)"),
+        ("['a', None, 'b c']", "{'a'}", "set()"),
+        ("WrappedArray(a, b c)", "WrappedArray(a)", "WrappedArray()"),
         ('{"choices": ["a", "b c"]}', "a", ""),
     ],
 )
@@ -73,6 +75,12 @@ def test_lists_of_numbers_and_label_studios_objects(tmp_path):
     assert labels_of(read(labelled(tmp_path, "[0]", "[2, 0]"), class_names=list("xyz"))) == [["x"], ["x", "z"]]
     rows = [{"text": "a", "topic": {"choices": ["x", "y"]}}, {"text": "b", "topic": "y"}]
     assert labels_of(read(write_files(tmp_path, {"t.json": json.dumps(rows)}) / "t.json")) == [["x", "y"], ["y"]]
+
+
+@pytest.mark.parametrize("cell", ["{'a': 1, 'b': 0}", '[{"taxonomy": [["a"]]}]'])
+def test_a_printed_object_is_no_label(tmp_path, cell):
+    with pytest.raises(JobError, match=r"line 2: .* is an object, not a label"):
+        read(labelled(tmp_path, cell))
 
 
 @pytest.mark.parametrize("names", [["[urgent]", "[spam]"], ["(0, 10]", "(10, 20]"], ["{other}", "a"], ["[1]", "a"]])

@@ -2,7 +2,6 @@
 
 import json
 
-import numpy as np
 import openpyxl
 import pandas as pd
 import pyarrow as pa
@@ -38,7 +37,7 @@ def test_a_column_of_splits_beside_other_keys_and_files(tmp_path, caplog):
     file = write_csv(tmp_path / "all.csv", [("text", "label", "stage"), *SPLIT_ROWS])
     other = write_csv(tmp_path / "other.csv", [("text", "label"), ("e", "x")])
     assert by_split(read(file, split_column="stage", test_path=str(other)))["test"] == ["e"]
-    assert "data.test_path takes the place of its own such split (1 rows)" in caplog.text
+    assert "its test split (1 rows) is left out, as data.test_path takes its place" in caplog.text
     with pytest.raises(JobError, match=r"data\.split_column: .* has no column 'stag'"):
         read(file, split_column="stag")
     files = {"train.csv": [("text", "label", "split"), *SPLIT_ROWS[1:]], "test.csv": [("text", "label"), ("e", "x")]}
@@ -127,11 +126,11 @@ def test_arrow_files_and_hugging_faces_saved_data_sets(tmp_path):
 
 @pytest.mark.parametrize("line", ["__label__{1} {0}", "__label__{1} , {0}", "__label__{1}\t{0}", "{0} __label__{1}"])
 def test_fasttexts_lines(tmp_path, line):
-    rows = [('so, "what"', "a-b"), ("a\tparcel", "c")]
+    rows = [('so, "what"', "a-b"), ("a\tparcel", "c,d")]
     content = "".join(line.format(*row) + "\r\n" for row in rows)
     assert rows_of(read(saved(tmp_path, content, "t.txt"))) == rows
-    folder = write_files(tmp_path / "set", {"q.train": content + "__label__c __label__a-b both", "q.valid": content})
-    assert by_split(read(folder), 1) == {"train": [["a-b"], ["c"], ["a-b", "c"]], "val": [["a-b"], ["c"]]}
+    folder = write_files(tmp_path / "set", {"q.train": content + "__label__c,d __label__a-b both", "q.valid": content})
+    assert by_split(read(folder), 1) == {"train": [["a-b"], ["c,d"], ["a-b", "c,d"]], "val": [["a-b"], ["c,d"]]}
 
 
 @pytest.mark.parametrize(
@@ -186,9 +185,9 @@ def edited(path, edit):
 
 
 def test_a_merged_label_is_each_of_its_rows(tmp_path):
-    file = workbook(tmp_path / "t.xlsx", s=[["text", "label"], [], ["a", "x"], ["b"], ["c", "y"]])
+    file = workbook(tmp_path / "t.xlsx", s=[["text", "label"], [], ["a", "topic"], ["b"], ["c", "y"]])
     edited(file, lambda sheet: [sheet.merge_cells(cells) for cells in ("A1:A2", "B1:B2", "B3:B4")])
-    assert rows_of(read(file)) == [("a", "x"), ("b", "x"), ("c", "y")]
+    assert rows_of(read(file)) == [("a", "topic"), ("b", "topic"), ("c", "y")]
 
 
 def test_a_number_keeps_the_zeros_that_it_is_shown_with(tmp_path):
@@ -204,16 +203,52 @@ def test_a_number_keeps_the_zeros_that_it_is_shown_with(tmp_path):
 
 def test_a_second_sheet_is_never_dropped_in_silence(tmp_path, caplog):
     first = [["text", "label"], *ROWS]
-    file = workbook(tmp_path / "t.xlsx", Jan=first, Feb=[["more", "a b"]])
+    file = workbook(tmp_path / "t.xlsx", Jan=first, Feb=[["more", "a b"], ["and more", "a b"]])
     with pytest.raises(JobError, match=r"'Feb' has no header.*data\.sheet"):
         read(file)
-    assert rows_of(read(file, sheet="Jan")) == rows_of(read(workbook(file, Jan=first, Notes=[["by"], ["me"]]))) == ROWS
+    assert (
+        rows_of(read(file, sheet="Jan"))
+        == rows_of(read(workbook(file, Jan=first, Notes=[["for cards", "a b"], ["for parcels", "c/d"]])))
+        == ROWS
+    )
     assert caplog.messages == [f"{file}: only the sheet 'Jan' is read (data.sheet), and not 'Notes' (2 rows)"]
 
 
 @pytest.mark.parametrize(("column", "value"), [(26, " "), (16_384, "x")])
-def test_a_stray_cell_in_the_last_row_costs_no_rectangle(tmp_path, column, value):
+def test_a_stray_cell_far_from_the_table_is_named_and_a_formatted_one_is_none(tmp_path, column, value):
     file = workbook(tmp_path / "t.xlsx", s=[["text", "label"], *ROWS])
-    corpus = read(edited(file, lambda sheet: sheet.cell(2**20, column, value)))
-    assert rows_of(corpus) == ROWS
-    assert np.array_equal(corpus.origins.number, [2, 3, 4])
+    with pytest.raises(JobError, match=r"'s' is nearly empty.* (Z|XFD)1048576\. Delete"):
+        read(edited(file, lambda sheet: sheet.cell(2**20, column, value)))
+    edited(file, lambda sheet: setattr(sheet.cell(2**20, column), "value", None))
+    assert rows_of(read(edited(file, lambda sheet: setattr(sheet.cell(2**20, column), "number_format", "0")))) == ROWS
+
+
+def test_files_are_not_ignored_for_their_names_and_copies_are_not_read_twice(tmp_path, caplog):
+    write_files(tmp_path, {"licence_questions.csv": "text,label\na,x", "citation.csv": "text,label\nb,x"})
+    write_files(tmp_path, {"citation.csv.bak": "text,label\nb,y", "citation.csv~": "text,label\nb,y"})
+    feather.write_feather(TABLE, tmp_path / "citation.feather")
+    assert by_split(read(tmp_path)) == by_split(read(tmp_path, rules_version=1)) == {"train": ["b", "a"]}
+    assert "3 files are left out" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "content", ['{"text": "a", "label": "x"}\n{"text": "b", "label": "x"}', "text\tlabel\na\tx\nb\tx"]
+)
+def test_tables_without_a_suffix_in_folders_are_no_documents(tmp_path, content):
+    write_files(tmp_path, {"2025/part-0": content, "2026/part-0": content})
+    assert rows_of(read(tmp_path)) == [("a", "x"), ("b", "x")] * 2
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"), [("phase", ["dev", "testing"]), ("stage", ["train", "done"]), ("dataset", ["a_train", "b_dev"])]
+)
+def test_other_columns_with_such_words_are_no_splits(tmp_path, name, cells):
+    file = write_csv(tmp_path / "t.csv", [("text", "label", name), *((cell, "x", cell) for cell in cells)])
+    assert by_split(read(file)) == {"train": cells}
+
+
+def test_a_partition_of_splits(tmp_path):
+    write_files(tmp_path, {f"split={name}/0.csv": f"text,label\n{name},x" for name in ("train", "eval", "holdout")})
+    assert by_split(read(tmp_path)) == {"train": ["train"], "val": ["eval"], "test": ["holdout"]}
+    assert list(by_split(read(tmp_path, split_column="none"))) == ["train"]
+    assert by_split(read(tmp_path, rules_version=1)) == {"train": ["train"]}

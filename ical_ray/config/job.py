@@ -107,6 +107,11 @@ class Data(Section):
     rules_version: Annotated[int, Field(ge=1, le=2)] = 2
     """Of the rules by which rows are read, split and decoded. A stored run keeps its own, so leave it out."""
 
+    @property
+    def has_first_rules(self) -> bool:
+        """Whether the rows must be those that a run of format 1 was begun on."""
+        return self.rules_version == 1
+
 
 class Model(Section):
     name: str

@@ -14,7 +14,7 @@ _Paths = Mapping[tuple[str, ...], Location]  # by the parts of their paths below
 # Folders that say what their files are, or how they were packed.
 _STRUCTURAL = re.compile(
     r"(?i)(jpeg)?(images|imgs?)|masks?|segmentations?|annotations|labels|thumb(nail)?s|originals?|resized"
-    r"|(batch|shard|chunk|(images?|imgs?)([ _-]?part)?)[ _-]?\d+"
+    r"|(batch|shard|chunk|(.*_)?(images?|imgs?)([ _-]?part)?)[ _-]?\d+"
 )
 log = logging.getLogger(__name__)
 
@@ -27,6 +27,12 @@ def lie_in_class_folders(files: Files, tables: Files) -> bool:
     below_splits = {parts[1:] if parts and parts[0].lower() in SPLIT_NAMES else parts for parts in folders}
     lie_among_them = all("/" in path and tuple(path.split("/")[:-1]) in folders for path in tables)
     return len({parts[0] for parts in below_splits if parts}) > 1 or (lie_among_them and below_splits != {()})
+
+
+def look_like_classes(files: Files) -> bool:
+    """Whether they lie in two or more folders whose names say nothing of splits, packing or the kind of file."""
+    folders = {path.split("/")[-2] for path in files if "/" in path}
+    return sum(not (_STRUCTURAL.fullmatch(name) or split_named(name)) for name in folders) > 1
 
 
 def class_folders(files: Files, unwrap: bool) -> dict[str, list[tuple[str | None, Location]]]:

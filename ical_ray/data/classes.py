@@ -3,12 +3,12 @@
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 
 from ical_ray.config.job import Data
 from ical_ray.data import labels
 from ical_ray.data.advice import setting
-from ical_ray.data.label_lists import are_printed_lists, items_of
+from ical_ray.data.label_lists import are_printed_lists, is_printed_object, items_of, python_items_of
 from ical_ray.data.labels import Label, LeftOut
 from ical_ray.errors import JobError, at
 
@@ -21,11 +21,11 @@ log = logging.getLogger(__name__)
 class Meanings:
     """What each distinct label stands for. `places` has each one as it is written, and where it is first seen."""
 
-    def __init__(self, places: Mapping[Label, str], data: Data, in_tables: bool) -> None:
+    def __init__(self, places: Mapping[Label, str], data: Data, in_tables: bool, declared: Container[str]) -> None:
         self.places, self.data = places, data
-        self.marks = labels.missing_marks(data)
+        self.marks = labels.missing_marks(data, declared)
         if not in_tables and data.missing_labels is None:  # someone chose a folder's name
-            self.marks = UNLABELLED_FOLDERS if data.rules_version > 1 else ()
+            self.marks = () if data.has_first_rules else UNLABELLED_FOLDERS
         self.marks_found = [own for own in places if isinstance(own, str) and labels.is_mark(own, self.marks)]
 
         self.of: dict[Label, Label] = {own: None if own in self.marks_found else own for own in places}
@@ -35,7 +35,7 @@ class Meanings:
             self.of = {written: self._flagged(written, own) for written, own in self.of.items()}
         else:
             self.of = {written: at(places[written], self._named, own) for written, own in self.of.items()}
-        if in_tables and data.rules_version > 1 and data.similar_labels != "keep" and not data.class_names:
+        if in_tables and not data.has_first_rules and data.similar_labels != "keep" and not data.class_names:
             self._drop_decimal_points()
 
     @property
@@ -45,18 +45,24 @@ class Meanings:
 
     def _split_lists(self, in_tables: bool) -> None:
         texts = {written: own for written, own in self.of.items() if isinstance(own, str)}
-        may_infer = in_tables and self.data.label_separator is None and self.data.rules_version > 1
-        if self._separator or (may_infer and are_printed_lists(set(texts.values()) - set(DOUBTFUL_MARKS))):
+        is_checked = in_tables and self.data.label_separator != WHOLE and not self.data.has_first_rules
+        for written, text in texts.items() if is_checked else ():
+            if is_printed_object(text):
+                raise JobError(
+                    f"{self.places[written]}: {text[:60]!r} is an object, not a label. Give each row the name of its "
+                    f"class, or a list of names. If it is one label, set data.label_separator={WHOLE}."
+                )
+        if self._separator or (is_checked and are_printed_lists(set(texts.values()) - set(DOUBTFUL_MARKS))):
+            split = python_items_of if self.data.has_first_rules else items_of
             for written, text in texts.items():
-                items = map(labels.clean_name, items_of(text, self._separator, self.data.rules_version))
-                self.of[written] = tuple(filter(None, items))
+                self.of[written] = tuple(filter(None, map(labels.clean_name, split(text, self._separator))))
 
     def _are_flags(self) -> bool:
         """Lists of 0 and 1 that are all of one length hold a flag for each class. As numbers, they would repeat."""
         filled = [own for own in self.of.values() if own and not isinstance(own, LeftOut)]
         lists = [own for own in filled if isinstance(own, tuple) and all(map(_is_flag, own))]
         lengths = {len(own) for own in lists}
-        if self.data.rules_version > 1 and len(lists) == len(filled) and len(lengths) == 1 and lengths != {1}:
+        if not self.data.has_first_rules and len(lists) == len(filled) and len(lengths) == 1 and lengths != {1}:
             return True
         for written, own in self.of.items():
             if isinstance(own, tuple) and len(set(own)) < len(own) and all(map(_is_flag, own)):

@@ -31,12 +31,13 @@ def check_only_column_left(sample: Sample, name: str, among_classes: bool) -> No
 def check_are_no_flags(sample: Sample, columns: list[str], usual_labels: list[str]) -> None:
     """One column of flags is two classes. Several may be one class each, even if one has a usual name."""
     flags = [name for name in columns if sample.holds_flags(name)]
-    if len(flags) < 2 or set(usual_labels) - set(flags) or "label" in map(plain_name, usual_labels):
+    if len(flags) < 2 or set(usual_labels) - set(flags):
         return
-    if usual_labels and len(flags) == 2:
-        rows = zip(*map(sample.texts, flags), strict=False)
-        if any(flag_in(one) == flag_in(other) for one, other in rows):  # so they are not two classes, one-hot
-            return
+    rows = zip(*map(sample.texts, flags), strict=False)
+    are_one_hot = all(sum(bool(flag_in(cell)) for cell in row) == 1 for row in rows)
+    like_classes = [plain_name(name) for name in flags if not plain_name(name).startswith(("is_", "has_"))]
+    if usual_labels and not are_one_hot and not ("target" in like_classes and len(like_classes) > 2):
+        return
     raise JobError(
         f"{sample.table.file} has {len(flags)} columns of flags. If each is a class, set "
         f"{setting('data.label_columns', flags)}. If one column holds the labels, set data.label_column. "
@@ -53,7 +54,7 @@ def check_are_texts(sample: Sample, name: str) -> None:
         )
 
 
-def check_are_classes(sample: Sample, name: str) -> None:
+def check_are_no_scores(sample: Sample, name: str) -> None:
     if sample.holds_measures(name):
         raise JobError(
             f"{sample.table.file}: {name!r} holds scores or amounts, and a classifier needs classes. Round them into "

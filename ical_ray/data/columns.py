@@ -2,6 +2,7 @@
 
 import logging
 import re
+from dataclasses import dataclass
 from typing import NoReturn
 
 from ical_ray.config.job import Data
@@ -20,8 +21,6 @@ USUAL_NAMES = {
         *("labels", "classes", "categories", "intents", "topics", "tags"),
     ),
 }
-NO_COLUMN = "none"  # as `data.split_column`
-_OF_SPLITS = re.compile(r"(.*_)?(split|set|subset|dataset|partition|usage|phase|fold)(_name)?")
 _ROW_NUMBERS = re.compile(r"(.*_)?(id|index|idx)|unnamed:_\d+|_index_level_\d+_|#|")
 log = logging.getLogger(__name__)
 
@@ -31,6 +30,17 @@ def header_names(*sections: Data) -> set[str]:
     named = [getattr(data, f"{role}_column") for data in sections for role in USUAL_NAMES]
     flags = [name for data in sections for name in data.label_columns or ()]
     return {plain_name(name) for name in [*named, *flags] if name}.union(*USUAL_NAMES.values())
+
+
+@dataclass(frozen=True)
+class Chosen:
+    source: str  # of the inputs
+    label: str | None
+    flags: list[str]  # in place of `label`
+
+    @property
+    def names(self) -> list[str]:
+        return [self.source, self.label] if self.label is not None else [self.source, *self.flags]
 
 
 class Columns:
@@ -45,7 +55,6 @@ class Columns:
         self.table, self.data, self.earlier, self.of_a_run, self.image_root = table, data, earlier, of_a_run, image_root
         self.sample = Sample(table)
         self.names = self.sample.names
-        self.is_strict = data.rules_version > 1  # a stored study infers its columns anew, and must find the same
 
     def modality(self) -> Modality:
         if self.data.text_column or self.data.image_column or self.image_root:
@@ -59,13 +68,11 @@ class Columns:
             )
         return "image" if images or (not texts and self._usual("image") and len(self._plausible()) < 3) else "text"
 
-    def labelled(self, modality: Modality, among_classes: bool = False) -> tuple[str, str | list[str]]:
-        """The column of inputs; and that of labels, or those of flags.
-
-        With `among_classes`, the table is one of several whose names could be the labels.
-        """
+    def labelled(self, modality: Modality, among_classes: bool = False) -> Chosen:
+        """With `among_classes`, the table is one of several whose names could be the labels."""
         flags, given = self._flags(), self._given("label")
-        checks_labels = self.is_strict and not (flags or given or self.sample.find(self.earlier.label_column))
+        is_settled = flags or given or self.sample.find(self.earlier.label_column)
+        checks_labels = not is_settled and not self.data.has_first_rules
         if checks_labels:
             guesses.check_are_no_flags(self.sample, self._plausible(), self._usual("label"))
         source = self._named(modality, taken=[given, *flags])
@@ -75,16 +82,16 @@ class Columns:
         is_guessed = source is None or label is None
         if source is None:
             source = self._only_other(modality, taken=[label, *flags])
-            if modality == "text" and self.is_strict:
+            if modality == "text" and not self.data.has_first_rules:
                 guesses.check_are_texts(self.sample, source)
         if flags:
-            return source, flags
+            return Chosen(source, None, flags)
         label = label or self._only_label(source, among_classes)
         if is_guessed:
             self._check_header(source, label)
         if checks_labels:
-            guesses.check_are_classes(self.sample, label)
-        return source, label
+            guesses.check_are_no_scores(self.sample, label)
+        return Chosen(source, label, [])
 
     def unlabelled(self, modality: Modality) -> str:
         if len(self.names) == 1 and not self._given(modality):
@@ -96,22 +103,6 @@ class Columns:
         if self.table.header_may_be_a_row and not re.fullmatch(r"\w+", source):
             self._refuse_header(source, modality)
         return source
-
-    def split(self, taken: list[str]) -> str | None:
-        """The column that names each row's split, if there is one."""
-        if self.data.split_column:
-            return None if self.data.split_column == NO_COLUMN else self.sample.find(self.data.split_column)
-        if self.earlier.split_column == NO_COLUMN:
-            return None
-        if found := self.sample.find(self.earlier.split_column):
-            return found
-        found = next((name for name in self._of_splits() if name not in taken), None)
-        unread = self.sample.find("split")
-        if self.is_strict and not found and unread and unread not in taken:
-            log.warning(
-                "%s: the column %r is ignored, as its cells are not train, val and test", self.table.file, unread
-            )
-        return found
 
     def other_texts(self, taken: list[str]) -> list[str]:
         return [name for name in self._plausible() if name not in taken and self.sample.holds_sentences(name)]
@@ -155,40 +146,26 @@ class Columns:
             found, key=lambda name: (not guesses.NAME_OF_FILES.fullmatch(plain_name(name)), not name, -shares[name])
         )
 
-    def _of_splits(self) -> list[str]:
-        named = (name for name in self.names if self.is_strict and _OF_SPLITS.fullmatch(plain_name(name)))
-        return [name for name in named if self.sample.holds_splits(name)]
-
     def _named(self, role: str, taken: list[str | None]) -> str | None:
         if (name := self._given(role)) is not None:
             return name
         earlier = getattr(self.earlier, f"{role}_column")
         if (name := self.sample.find(earlier)) is not None:
             return name
-        if earlier and role != "label":
-            return self._in_place_of(earlier, role, taken)
+        if earlier and role != "label" and self.of_a_run:
+            self._refuse_another_column(earlier, role)
         usual = [name for name in (role == "image" and self._of_images()) or self._usual(role) if name not in taken]
         if len(usual) > 1 or (role == "text" and usual and self._has_a_rival(usual[0], taken)):
             self._refuse(role)
         return usual[0] if usual else None
 
-    def _in_place_of(self, earlier: str, role: str, taken: list[str | None]) -> str:
+    def _refuse_another_column(self, trained_on: str, role: str) -> NoReturn:
         """A model that is given another column than it learnt from loses accuracy, and nothing shows it."""
-        if self.of_a_run:
-            raise JobError(
-                f"{self.table.file} has no column {earlier!r}, which the model was trained on. {self.sample.listing} "
-                f"Set data.{role}_column to the one that holds such {role}s."
-                + (" If that is a row and there is no header, set data.columns." if self._may_lack_a_header() else "")
-            )
-        labels = [self.sample.find(self.earlier.label_column), *self._usual("label"), *self._of_splits()]
-        others = [name for name in self._plausible() if name not in [*taken, *labels]]
-        if len(others) != 1:
-            raise JobError(
-                f"{self.table.file} has no column {earlier!r}, which the tables before it have. "
-                f"{self.sample.listing} Rename one."
-            )
-        log.warning("%s has no column %r, so its %ss are read from %r", self.table.file, earlier, role, others[0])
-        return others[0]
+        headless = " If that is a row and there is no header, set data.columns." if self._may_lack_a_header() else ""
+        raise JobError(
+            f"{self.table.file} has no column {trained_on!r}, which the model was trained on. {self.sample.listing} "
+            f"Set data.{role}_column to the one that holds such {role}s.{headless}"
+        )
 
     def _has_a_rival(self, name: str, taken: list[str | None]) -> bool:
         """A `comment` or a `query` may be a mere note beside the texts, which then have far more words."""
@@ -201,7 +178,9 @@ class Columns:
         return [name for name in self.names if not _ROW_NUMBERS.fullmatch(plain_name(name))]
 
     def _only_other(self, role: str, taken: list[str | None]) -> str:
-        others = [name for name in self._plausible() if name not in [*taken, *self._of_splits()]]
+        others = [name for name in self._plausible() if name not in taken]
+        if len(others) > 1:
+            others = [name for name in others if not self.sample.holds_splits(name)]
         if role != "label":
             others = [name for name in others if name not in self._usual("label")]
         if len(others) != 1 or (role != "image" and self.sample.holds_objects(others[0])):
@@ -210,10 +189,10 @@ class Columns:
 
     def _only_label(self, source: str, among_classes: bool) -> str:
         """The one column that is left, where nothing else could be meant."""
-        if self.earlier.label_column and self.is_strict:
-            self._refuse("label")
         name = self._only_other("label", taken=[source])
-        if self.is_strict:
+        if not self.data.has_first_rules:
+            if self.earlier.label_column:
+                self._refuse("label")
             guesses.check_only_column_left(self.sample, name, among_classes)
         return name
 
@@ -245,7 +224,7 @@ class Columns:
                 "Check data.image_root, or set data.image_column."
             )
         remedy = f"Set data.{role}_column"
-        ids = [name for name in self.names if name not in self._plausible() and name]
+        ids = [name for name in self.names if name and _ROW_NUMBERS.fullmatch(plain_name(name))]
         if role != "label" and ids and not self.other_texts(taken=[]):
             remedy += f". If {ids[0]!r} names images, set data.image_root to their folder"
         if self._may_lack_a_header():

@@ -7,10 +7,13 @@ from ical_ray.data.layouts import SPLIT_NAMES, Files, images_in, split_named
 from ical_ray.data.locations import Location, locate
 from ical_ray.errors import JobError, some
 
+ELSEWHERE = "If the images lie in another folder, set data.image_root."
+
 
 class ImageRoot:
     def __init__(self, folder: Location, files: Files) -> None:
         self.folder, self.images = folder, images_in(files)
+        self.folders = {folder for path in self.images for folder in path.split("/")[:-1]}
         self.paths: dict[str, list[str]] = defaultdict(list)  # by each ending of theirs, with and without the suffix
         for path in self.images:
             parts = path.split("/")
@@ -29,8 +32,11 @@ class ImageRoot:
 
     def matches(self, cell: Any) -> list[str]:
         """The paths that a cell could mean. One that it spells out from the root wins over those further down."""
-        name = _name_in(cell)
-        paths = self.paths.get(name) or self.paths.get(name.partition(f"{self.folder.name}/")[2], [])
+        parts = _name_in(cell).split("/")
+        while len(parts) > 1 and parts[0] not in self.folders:  # those above the root, here or on another machine
+            parts.pop(0)
+        name = "/".join(parts)
+        paths = self.paths.get(name, [])
         spelt_out = [path for path in paths if path == name]
         return spelt_out or [path for path in paths if path.rpartition(".")[0] == name] or paths
 
@@ -48,17 +54,11 @@ class ImageRoot:
         return paths[0] if paths else None
 
     def find(self, cell: Any, source: Location) -> Any:
-        """The file that a cell names. A cell that holds bytes, an absolute path or nothing stays as it is."""
+        """The file that a cell names. A cell that holds bytes, nothing, or an absolute path to elsewhere stays so."""
         name = _name_in(cell)
         if path := self.path_of(cell, source):
             return self.images[path]
         return cell if not name or name.startswith("/") or "://" in name else self.folder.below(name)
-
-
-def advice_on_missing_images(error: JobError, root: ImageRoot | None) -> str:
-    """A further sentence for a table's image that is not where its cell says."""
-    is_missing = "No such file" in str(error) or "does not exist" in str(error)
-    return " If the images lie in another folder, set data.image_root." if is_missing and not root else ""
 
 
 def _name_in(cell: Any) -> str:

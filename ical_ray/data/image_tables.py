@@ -5,6 +5,7 @@ import re
 
 from ical_ray.data.advice import setting
 from ical_ray.data.cells import loaded_images
+from ical_ray.data.class_folders import look_like_classes
 from ical_ray.data.columns import Columns
 from ical_ray.data.contents import Contents
 from ical_ray.data.image_root import ImageRoot
@@ -19,7 +20,7 @@ def gives_paths_and_labels(contents: Contents, path: str, reader: TableReader) -
     """Whether a table has a column of labels, and one with paths that lead to images."""
     try:
         columns = reader.columns_of(contents.open(path))
-        source, _ = columns.labelled("image")
+        source = columns.labelled("image").source
     except JobError:
         return False
     images = loaded_images(columns.sample.cells(source)[:10], columns.table.file)
@@ -29,14 +30,16 @@ def gives_paths_and_labels(contents: Contents, path: str, reader: TableReader) -
 def refuse_labels_in_tables(contents: Contents, reader: TableReader) -> None:
     """Refuse a folder in which a table labels images that its paths do not lead to, or that LabelMe annotated."""
     _refuse_labelme(contents)
-    root = ImageRoot(contents.location, contents.files)
     for path in list(contents.tables)[:TABLES_TO_TELL_BY]:
+        root = contents.image_root
         try:
             columns = reader.columns_of(contents.open(path))
         except JobError:
             continue
         source = next(iter(columns.naming_images(root)), None)
         if source is None or len(columns.names) < 2 or _repeats_the_folders(columns, source, root):
+            continue
+        if look_like_classes(contents.images) and not _gives_labels(columns, root):  # it only describes them
             continue
         cells = columns.sample.cells(source)
         if any(isinstance(image, bytes) for image in loaded_images(cells[:10], columns.table.file)):
@@ -47,6 +50,14 @@ def refuse_labels_in_tables(contents: Contents, reader: TableReader) -> None:
             f"{columns.table.file} lists the images by {source!r}, which does not hold their paths. Set {remedy}. "
             "If the folders' names are the labels, move that table away."
         )
+
+
+def _gives_labels(columns: Columns, root: ImageRoot) -> bool:
+    try:
+        Columns(columns.table, columns.data, columns.earlier, image_root=root).labelled("image")
+    except JobError:
+        return False
+    return True
 
 
 def _repeats_the_folders(columns: Columns, source: str, root: ImageRoot) -> bool:

@@ -9,10 +9,14 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 
 _ITEM = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|-?\d++(?:\.\d*)?"""
-_ITEMS = rf"\s*(?:(?:np\.\w+\((?:{_ITEM})\)|{_ITEM})[\s,]*+)*+"
+_ITEMS = rf"\s*(?:(?:np\.\w+\((?:{_ITEM})\)|{_ITEM}|None|null|nan)[\s,]*+)*+"
 _PRINTED_LIST = re.compile(rf"[\[({{]{_ITEMS}[\])}}]")  # by Python, NumPy or JSON
 _WRAPPED_LIST = re.compile(rf"""\{{\s*["']choices["']\s*:\s*(\[{_ITEMS}\])\s*\}}|c(\({_ITEMS}\))""")  # Label Studio, R
-_POSTGRES_ARRAY = re.compile(r"\{(?![^}]*\":)([^{}]*)\}")
+_SCALA_LIST = re.compile(r"(?:WrappedArray|ArrayBuffer|ArraySeq|List)\(([^()]*)\)")  # as older Sparks print one
+_EMPTY_LIST = re.compile(r"set\(\)|(character|integer|numeric)\(0\)")
+_R_RANGE = re.compile(r"(\d{1,4}):(\d{1,4})")
+_OBJECT = re.compile(r"""\[?\s*\{\s*('[^']*'|"[^"]*")\s*:.*\}\s*\]?""", re.DOTALL)
+_POSTGRES_ARRAY = re.compile(r"\{([^{}]*)\}")
 _BRACKETS = re.compile(r"\[([^][]*)\]")
 _INTERVAL = re.compile(r"\([^,]+,[^,]+\]|\[[^,]+,[^,]+\)")  # as `pandas.cut` names its bins
 _STRONG_SEPARATORS = "|;,\n，、；"
@@ -23,7 +27,7 @@ def are_printed_lists(names: Collection[str]) -> bool:
 
     Quoted items in brackets settle it. `[1]`, `{a}` and `[a, b]` might be names, so then every cell must be such.
     """
-    if any(_WRAPPED_LIST.fullmatch(name) or _has_quoted_items(name) for name in names):
+    if any(_WRAPPED_LIST.fullmatch(name) or _SCALA_LIST.fullmatch(name) or _has_quoted_items(name) for name in names):
         return True
     if not names or _are_ranges(names):
         return False
@@ -34,16 +38,32 @@ def are_printed_lists(names: Collection[str]) -> bool:
     return all(map(_PRINTED_LIST.fullmatch, names)) or any("," in name for name in names)
 
 
-def items_of(cell: str, separator: str | None, rules_version: int) -> list[str]:
-    """A list's items. Without a separator, a cell that is no printed list is one item."""
-    if rules_version > 1 and (wrapped := _WRAPPED_LIST.fullmatch(cell)):
+def is_printed_object(cell: str) -> bool:
+    """Such as `{'a': 1}`, which is neither a name nor a list of them."""
+    return bool(_OBJECT.fullmatch(cell) and not _WRAPPED_LIST.fullmatch(cell))
+
+
+def items_of(cell: str, separator: str | None) -> list[str]:
+    """The items of a list as any program prints it. Without a separator, any other cell is one item."""
+    if _EMPTY_LIST.fullmatch(cell):
+        return []
+    if not separator and (ends := _R_RANGE.fullmatch(cell)):
+        return [str(number) for number in range(int(ends[1]), int(ends[2]) + 1)] or [cell]
+    if scala := _SCALA_LIST.fullmatch(cell):
+        return scala[1].split(",")
+    if wrapped := _WRAPPED_LIST.fullmatch(cell):
         cell = wrapped[1] or wrapped[2]
+    if separator in (None, ",") and not _PRINTED_LIST.fullmatch(cell) and (array := _POSTGRES_ARRAY.fullmatch(cell)):
+        with suppress(csv.Error):
+            return next(csv.reader([array[1]], escapechar="\\", doublequote=False, skipinitialspace=True))
+    return python_items_of(cell, separator)
+
+
+def python_items_of(cell: str, separator: str | None) -> list[str]:
+    """Likewise, for the lists of Python, NumPy and JSON alone."""
     if _PRINTED_LIST.fullmatch(cell):
         with suppress(ValueError, SyntaxError):
             return [_unquoted(item) for item in re.findall(_ITEM, re.sub(r"np\.\w+\(", "", cell))]
-    if rules_version > 1 and separator in (None, ",") and (array := _POSTGRES_ARRAY.fullmatch(cell)):
-        with suppress(csv.Error):
-            return next(csv.reader([array[1]], escapechar="\\", doublequote=False, skipinitialspace=True))
     if brackets := _BRACKETS.fullmatch(cell):
         return brackets[1].split(separator or ",")
     return cell.split(separator) if separator else [cell]
@@ -64,12 +84,13 @@ def _unquoted(item: str) -> str:
     return (json.loads if item[0] == '"' else ast.literal_eval)(item) if item[0] in "'\"" else item
 
 
-def joined_list(places: Mapping[str, str]) -> str | None:
+def joined_list(places: Mapping[str, str], weak_separators: str) -> str | None:
     """A complaint about a label that looks like several. `places` has each label, and where it is first seen."""
     names = [name for name in places if not _INTERVAL.fullmatch(name)]
     printed = (name for name in names if _PRINTED_LIST.fullmatch(name) and not re.fullmatch(r".\d+.|\([^']*\)", name))
+    separators = _STRONG_SEPARATORS + weak_separators
     found = [(name, ",") for name in printed] or [
-        (name, separator) for separator in f"{_STRONG_SEPARATORS}/+ " for name in _joined(names, separator)
+        (name, separator) for separator in separators for name in _joined(names, separator)
     ]
     if not found:
         return None

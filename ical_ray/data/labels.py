@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +13,7 @@ from ical_ray.errors import JobError
 # What MySQL, other databases, spreadsheets and pandas write into a text file for an empty cell.
 MISSING_MARKS = (
     *("\\N", "NULL", "null", "(null)", "[NULL]", "nan", "NaN", "<NA>", "NaT"),
-    *("#N/A", "#VALUE!", "#REF!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!"),
+    *("#N/A", "#VALUE!", "#REF!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!", "#ERROR!"),
 )
 _TRUE, _FALSE = ("1", "true", "t", "yes", "y", "x"), ("0", "false", "f", "no", "n")
 
@@ -57,10 +57,13 @@ def flag_in(cell: Any) -> bool | None:
     return True if word in _TRUE else False if word in _FALSE else None
 
 
-def missing_marks(data: Data) -> Sequence[str]:
+def missing_marks(data: Data, declared: Container[str] = ()) -> Sequence[str]:
+    """`declared` are the classes that the files themselves list."""
     if data.missing_labels is not None:
         return [clean_name(mark) for mark in data.missing_labels]
-    return [mark for mark in MISSING_MARKS if mark not in (data.class_names or ())] if data.rules_version > 1 else []
+    if data.has_first_rules:
+        return []
+    return [mark for mark in MISSING_MARKS if mark not in (data.class_names or declared)]
 
 
 def is_mark(name: str, marks: Sequence[str]) -> bool:

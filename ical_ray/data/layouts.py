@@ -3,12 +3,12 @@
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from urllib.parse import unquote
 
 from ical_ray.data.images import SUFFIXES
 from ical_ray.data.locations import Location
-from ical_ray.data.tables import READERS, suffix_of
+from ical_ray.data.tables import ARROW_SUFFIXES, READERS, suffix_of
 from ical_ray.errors import some
 
 Files = Mapping[str, Location]  # by their paths below the folder
@@ -17,6 +17,7 @@ SPLIT_NAMES = {
     **dict.fromkeys(["val", "valid", "validation", "dev"], "val"),
     **dict.fromkeys(["test", "testing"], "test"),
 }
+SPLIT_WORDS = SPLIT_NAMES | {"eval": "val", "evaluation": "val", "holdout": "test"}  # in a column
 HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 log = logging.getLogger(__name__)
 
@@ -40,18 +41,16 @@ def images_in(files: Files) -> dict[str, Location]:
 
 def tables_in(files: Files) -> dict[str, Location]:
     """A `.json` file beside tables is as a rule about them, unless it is named for a split or as they are."""
-    tables = {path: file for path, file in files.items() if suffix_of(path) in READERS}
+    suffixes = READERS.keys() - set(ARROW_SUFFIXES)  # Arrow files beside other tables are as a rule their copies
+    tables = {path: file for path, file in files.items() if suffix_of(path) in suffixes}
     stems = {path: re.sub(r"\d+|\..*", "", file.name) for path, file in tables.items()}
     shards = {stem for path, stem in stems.items() if suffix_of(path) != ".json"}
     chosen = {path: file for path, file in tables.items() if stems[path] in shards or split_named(file.name)}
     return chosen or ({} if images_in(files) else tables)
 
 
-def tables_by_split(tables: Files) -> dict[str, dict[str, Location]]:
-    partitions = [partitions_of(path) for path in tables]
-    # `env=test` beside `env=prod` is no split.
-    plain_keys = {key for own in partitions for key, value in own.items() if not split_named(value or "")}
-    names = {path: split_named(_without_partitions(path, plain_keys)) for path in tables}
+def tables_by_split(tables: Files, ignored_partitions: Container[str] = ()) -> dict[str, dict[str, Location]]:
+    names = {path: split_named(_without_partitions(path, ignored_partitions)) for path in tables}
     if None in names.values() and "train" not in names.values():  # then `dev_team.csv` is a shard like `may.csv`
         names = {path: name if _is_only_a_split(path) else None for path, name in names.items()}
     splits = defaultdict[str | None, dict[str, Location]](dict)
@@ -75,7 +74,7 @@ def partitions_of(path: str) -> dict[str, str | None]:
     }
 
 
-def _without_partitions(path: str, keys: set[str]) -> str:
+def _without_partitions(path: str, keys: Container[str]) -> str:
     return "/".join(part for part in path.split("/") if "=" not in part or unquote(part.partition("=")[0]) not in keys)
 
 

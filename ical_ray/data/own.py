@@ -8,7 +8,7 @@ import numpy as np
 
 from ical_ray.config.job import Data
 from ical_ray.data import coco, layouts, yolo
-from ical_ray.data.class_folders import check_are_classes, class_folders, lie_in_class_folders
+from ical_ray.data.class_folders import check_are_classes, class_folders, lie_in_class_folders, look_like_classes
 from ical_ray.data.columns import header_names
 from ical_ray.data.contents import Contents
 from ical_ray.data.corpus import SPLITS, Corpus, Modality
@@ -20,6 +20,7 @@ from ical_ray.data.layouts import Files
 from ical_ray.data.locations import Location, locate
 from ical_ray.data.origins import FILES_IN_A_PIECE, TextFiles
 from ical_ray.data.rows import Rows
+from ical_ray.data.split_columns import partitions_of_no_splits
 from ical_ray.data.table_rows import TableReader
 from ical_ray.data.tables import open_table, suffix_of
 from ical_ray.errors import JobError, some
@@ -37,19 +38,21 @@ class OwnReader:
     """`modality` and `earlier` are a finished run's. Otherwise the first location sets them for the others."""
 
     def __init__(self, data: Data, modality: Modality | None, earlier: Data, gatherer: Gatherer) -> None:
-        self.data, self.gatherer, self.is_for_scoring = data, gatherer, modality is not None
+        self.data, self.gatherer = data, gatherer
         self.image_root = ImageRoot.at(data.image_root) if data.image_root else None
         self.tables = TableReader(data, modality, earlier, gatherer, self.image_root)
         self.names_columns = bool(data.text_column or data.image_column or data.label_column or data.label_columns)
-        self.key, self.replaced = "train", set[str]()
+        self.paths: Mapping[str, str] = {}
+        self.wanted = "train"  # the split that the location in hand was given for
 
     def corpus(self, paths: Mapping[str, str]) -> Corpus:
         """`paths` holds each location by the split that its key stands for."""
         splits: dict[str, np.ndarray] = {}
-        self.replaced = set(paths) - {"train"}
-        for self.key, path in paths.items():
+        self.paths = paths
+        for wanted, path in paths.items():
+            self.wanted = wanted
             found = self._read(locate(path))
-            if not len(found.get(self.key, ())):
+            if not len(found.get(self.wanted, ())):
                 kind = "training " if any(map(len, found.values())) else ""
                 raise JobError(f"{path} has no {kind}rows: it is empty, or only a header.")
             for split in (split for split, rows in found.items() if not len(rows)):
@@ -58,7 +61,7 @@ class OwnReader:
         self.tables.check_split_column_was_found(paths["train"])
 
         in_order = {split: splits[split] for split in SPLITS if split in splits}
-        rows = Rows(in_order, self.gatherer, self.data, self.tables.keys)
+        rows = Rows(in_order, self.gatherer, self.data, self.tables.keys, self.tables.declared)
         for key, path in paths.items():
             if not len(rows.splits[key]):
                 raise JobError(f"No row of {path} has both an input and a label. {LAYOUTS}")
@@ -70,12 +73,12 @@ class OwnReader:
         if files is None:
             return self._of_one_file(location)
         contents = Contents(location, files, self.data, self.tables.earlier)
-        if self.data.rules_version > 1 and not self.names_columns and (annotated := self._annotated(contents)):
+        if annotated := self._annotated(contents):
             return self._of_files(location, annotated, "image")
-        if self._has_image_folders(contents):
-            return self._of_class_folders(contents, contents.images, "image")
         if self._has_text_folders(contents):
             return self._of_class_folders(contents, contents.documents, "text")
+        if self._has_image_folders(contents):
+            return self._of_class_folders(contents, contents.images, "image")
         return self._of_tables(contents)
 
     def _of_one_file(self, file: Location) -> dict[str, np.ndarray]:
@@ -88,28 +91,34 @@ class OwnReader:
         return self._wanted_rows(file, self.tables.read([table], "train"))
 
     def _annotated(self, contents: Contents) -> LabelledFiles:
-        if (contents.images or self.image_root) and (annotated := coco.find_annotations(contents.files)):
-            root = self.image_root or ImageRoot(contents.location, contents.files)
-            return coco.coco_rows(annotated, contents.files, root)
-        if label_files := yolo.find_label_files(contents.files):
-            return yolo.yolo_rows(label_files, contents.files, numbered=bool(self.data.class_names))
-        return {}
+        if self.data.has_first_rules or self.names_columns or not (contents.images or self.image_root):
+            return {}
+        in_coco = coco.find_annotations(contents.files)
+        in_yolo = {} if in_coco else yolo.find_label_files(contents.files)
+        covered = sum(map(len, in_coco.values())) + len(in_yolo)
+        are_strays = 2 * covered < len(contents.images) and look_like_classes(contents.images)
+        if not covered or are_strays:
+            return {}
+        if in_coco:
+            return coco.coco_rows(in_coco, contents.files, self.image_root or contents.image_root)
+        return yolo.yolo_rows(in_yolo, contents.files, contents.image_root, numbered=bool(self.data.class_names))
 
     def _has_image_folders(self, contents: Contents) -> bool:
         if not contents.images or (contents.tables and (self.names_columns or self.image_root)):
             return False
         if any(gives_paths_and_labels(contents, path, self.tables) for path in contents.tables):
             return False
-        if self.data.rules_version > 1:
+        if not self.data.has_first_rules:
             refuse_labels_in_tables(contents, self.tables)
         return lie_in_class_folders(contents.images, contents.tables)
 
     def _has_text_folders(self, contents: Contents) -> bool:
+        if self.data.has_first_rules or 4 * len(contents.images) > len(contents.files):  # they may be captions
+            return False
         in_folders = {path: file for path, file in contents.documents.items() if "/" in path}
         if not lie_in_class_folders(in_folders, contents.tables):
             return False
-        candidates = contents.tables or dict([next(iter(in_folders.items()))])
-        return not any(self._is_labelled_text(contents, path) for path in candidates)
+        return not any(self._is_labelled_text(contents, path) for path in contents.tables)
 
     def _is_labelled_text(self, contents: Contents, path: str) -> bool:
         try:
@@ -123,8 +132,8 @@ class OwnReader:
         if self.names_columns or self.image_root:
             raise JobError(f"{location} holds {modality}s in folders, not a table with columns of texts or labels.")
         contents.warn_of_others(files, f"the folders' names label its {modality} files, and nothing else is read")
-        folders = class_folders(files, unwrap=self.key == "train")
-        if self.data.rules_version > 1 and not self.data.class_names:
+        folders = class_folders(files, unwrap=self.wanted == "train")
+        if not (self.data.has_first_rules or self.data.class_names):
             check_are_classes(location, folders.get("train", []))
         labelled = {
             split: [(label_in(folder and str(Location(folder))), file) for folder, file in own]
@@ -156,7 +165,7 @@ class OwnReader:
             holds = f"It holds {some(list(contents.files))}." if contents.files else "It is empty."
             raise JobError(f"{location} holds neither tables nor class folders. {holds} {LAYOUTS}")
         contents.warn_of_others([*tables, *contents.images], "only tables with the same columns are read")
-        by_split = layouts.tables_by_split(tables)
+        by_split = layouts.tables_by_split(tables, partitions_of_no_splits(tables, self.data))
         shards = self._wanted(location, by_split, {split: some(list(own)) for split, own in by_split.items()})
         batches: dict[str, list[np.ndarray]] = {}
         for split, own in shards.items():
@@ -174,14 +183,18 @@ class OwnReader:
     def _wanted(self, location: Location, splits: Mapping[str, Part], sizes: Mapping[str, str]) -> dict[str, Part]:
         """`data.path` gives all its splits that have no key of their own. Another key takes the split that it names."""
         if len(splits) == 1:
-            return {self.key: next(iter(splits.values()))}
-        if self.key not in splits:
-            if self.is_for_scoring:  # which takes the test rows
-                return {self.key: splits["test"]}
-            held = " and ".join(splits)
-            raise JobError(f"{location} holds the splits {held}, and no {self.key}. Name one of them instead.")
-        if self.key != "train":
-            return {self.key: splits[self.key]}
-        for split in sorted(self.replaced & set(splits)):
-            log.warning("%s: data.%s_path takes the place of its own such split (%s)", location, split, sizes[split])
-        return {split: splits[split] for split in SPLITS if split in splits and split not in self.replaced}
+            return {self.wanted: next(iter(splits.values()))}
+        if self.wanted not in splits:
+            if self.tables.is_for_scoring:  # which takes the test rows
+                return {self.wanted: splits["test"]}
+            raise JobError(
+                f"{location} holds the splits {' and '.join(splits)}, and no {self.wanted}. Name one of them instead, "
+                "or set data.split_column=none if a column gives them."
+            )
+        taken = {self.wanted} if self.wanted != "train" else {"train", *(set(SPLITS) - set(self.paths))}
+        for split in sorted(set(splits) - taken):
+            if self.paths.get(split) != self.paths[self.wanted]:
+                key = "data.path" if split == "train" else f"data.{split}_path"
+                cause = f"{key} takes its place" if split in self.paths else f"it was given as data.{self.wanted}_path"
+                log.warning("%s: its %s split (%s) is left out, as %s", location, split, sizes[split], cause)
+        return {split: splits[split] for split in SPLITS if split in splits and split in taken}

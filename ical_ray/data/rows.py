@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 
 import numpy as np
 
@@ -18,18 +18,23 @@ log = logging.getLogger(__name__)
 
 
 class Rows:
-    """`columns` holds the keys that name the columns that were read. Folders and annotations have none."""
+    """`column_keys` name the columns that were read; only tables have any. `declared` are classes that they list."""
 
     def __init__(
-        self, splits: Mapping[str, np.ndarray], gatherer: Gatherer, data: Data, columns: Mapping[str, str]
+        self,
+        splits: Mapping[str, np.ndarray],
+        gatherer: Gatherer,
+        data: Data,
+        column_keys: Mapping[str, str],
+        declared: Container[str],
     ) -> None:
-        self.gatherer, self.data, self.columns = gatherer, data, columns
+        self.gatherer, self.data, self.column_keys = gatherer, data, column_keys
         self.written: list[Label] = list(gatherer.labels)
         places: dict[Label, str] = {}
         for records in splits.values():
             for label, _, place in self._distinct(records):
                 places.setdefault(label, place)
-        self.meanings = Meanings(places, data, in_tables=bool(columns))
+        self.meanings = Meanings(places, data, bool(column_keys), declared)
         self.splits = {split: self._usable(records) for split, records in splits.items()}
 
     def corpus(self, modality: Modality) -> Corpus:
@@ -39,7 +44,7 @@ class Rows:
                 for name in names_in(self.meanings.of[label]):
                     counts[name] += rows
                     places.setdefault(name, place)
-        if self.columns:
+        if self.column_keys:
             self._check_are_no_lists(places)
             self.meanings.warn_of_doubtful_marks(counts)
         class_of = one_spelling(counts, places, self.data.similar_labels)
@@ -52,7 +57,7 @@ class Rows:
         else:
             number_of = numbers_of(set(class_of.values()))
             table, classes = np.array([number_of[own[0]] if own else -1 for own in named], np.int64), list(number_of)
-        return self.gatherer.corpus(modality, self.splits, table, classes, inferred_keys=self.columns)
+        return self.gatherer.corpus(modality, self.splits, table, classes, inferred_keys=self.column_keys)
 
     def _distinct(self, records: np.ndarray) -> Iterator[tuple[Label, int, str]]:
         """Each label as it is written, in the order of the rows, with its number of rows and its first place."""
@@ -86,7 +91,8 @@ class Rows:
         return records if good.all() else records[good]
 
     def _check_are_no_lists(self, places: Mapping[str, str]) -> None:
-        if self.data.label_separator != WHOLE and (doubt := joined_list(places)):
+        weak_separators = "/+ " if self.data.has_first_rules else "/+ #"  # doccano joins with the last
+        if self.data.label_separator != WHOLE and (doubt := joined_list(places, weak_separators)):
             if not self.meanings.multi_label:
                 raise JobError(f"{doubt} If it is one label, set data.label_separator={WHOLE}.")
             if self.data.label_separator:

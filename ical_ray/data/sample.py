@@ -6,7 +6,7 @@ from typing import Any
 
 from ical_ray.data.images import SUFFIXES
 from ical_ray.data.labels import MISSING_MARKS, flag_in
-from ical_ray.data.layouts import split_named
+from ical_ray.data.layouts import SPLIT_WORDS
 from ical_ray.data.tables.nested import names_within
 from ical_ray.data.tables.table import Table, plain_name
 
@@ -74,10 +74,8 @@ class Sample:
         return True in flags and None not in flags
 
     def holds_splits(self, name: str) -> bool:
-        """Whether nearly all its cells name one. Reading the rows will name any other."""
-        texts = self.texts(name)
-        named = {text for text in set(texts) if len(text) < 30 and split_named(text)}
-        return sum(text in named for text in texts) > len(texts) / 2
+        words = {text.casefold() for text in self.texts(name)}
+        return bool(words) and words <= SPLIT_WORDS.keys()
 
     def holds_sentences(self, name: str) -> bool:
         """Whether its cells have several words each, and differ as labels do not."""

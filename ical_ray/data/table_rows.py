@@ -12,13 +12,13 @@ import numpy as np
 from ical_ray.config.job import Data
 from ical_ray.data import labels
 from ical_ray.data.cells import SKIPPING
-from ical_ray.data.columns import NO_COLUMN, Columns, header_names
+from ical_ray.data.columns import Chosen, Columns, header_names
 from ical_ray.data.corpus import SPLITS, Modality
 from ical_ray.data.gathering import Gatherer, Row, joined
-from ical_ray.data.image_root import ImageRoot, advice_on_missing_images
+from ical_ray.data.image_root import ELSEWHERE, ImageRoot
 from ical_ray.data.labels import Label, LeftOut
-from ical_ray.data.layouts import split_named
 from ical_ray.data.origins import Column
+from ical_ray.data.split_columns import NO_COLUMN, row_splits
 from ical_ray.data.tables.table import Batch, Table, plain_name
 from ical_ray.data.texts import text_in
 from ical_ray.errors import JobError, at, some
@@ -40,7 +40,8 @@ class TableReader:
 
     def __post_init__(self) -> None:
         self.of_a_run = bool(self.earlier.text_column or self.earlier.image_column)
-        self.is_for_training = self.modality is None
+        self.is_for_scoring = self.modality is not None
+        self.declared: set[str] = set()  # the classes that the files themselves list
 
     def columns_of(self, table: Table) -> Columns:
         return Columns(table, self.data, self.earlier, self.of_a_run, self.image_root)
@@ -55,22 +56,24 @@ class TableReader:
                 self._warn_if_no_header(table)
                 continue
             self.modality = self.modality or columns.modality()
-            source, label = columns.labelled(self.modality, among_classes)
-            chosen = [source, *([label] if isinstance(label, str) else label)]
-            first = first or chosen
-            _check_same_columns(table, chosen, first)
-            split_column = columns.split(taken=chosen) if split == "train" else None
-            self._note(columns, source, label, split_column)
+            chosen = columns.labelled(self.modality, among_classes)
+            first = first or chosen.names
+            _check_same_columns(table, chosen.names, first)
+            self._note(columns, chosen)
 
-            piece = Column(table, source, self.modality == "image", self.image_root)
-            rows = self._rows(piece, label, _answer_column(columns, chosen) if self.data.rules_version > 1 else None)
+            piece = Column(table, chosen.source, self.modality == "image", self.image_root)
+            rows = self._rows(piece, chosen, None if self.data.has_first_rules else _answer_column(columns, chosen))
             records = joined(self.gatherer.gather(piece, self.modality, rows))
-            if not split_column:
+            found = row_splits(columns.sample, self.data, self.earlier, chosen.names) if split == "train" else None
+            if found is None:
                 batches[split].append(records)
                 continue
-            split_numbers = _split_numbers(table, split_column)
-            for number in np.unique(split_numbers):
-                batches[SPLITS[number]].append(records[split_numbers == number])
+            split_column, numbers = found
+            if "data.split_column" not in self.keys:
+                log.info("%s: splits in %r", table.file.name, split_column)
+                self.keys["data.split_column"] = split_column
+            for number in np.unique(numbers):
+                batches[SPLITS[number]].append(records[numbers == number])
         return {name: joined(own) for name, own in batches.items()} or {split: joined([])}
 
     def check_split_column_was_found(self, path: str) -> None:
@@ -78,25 +81,26 @@ class TableReader:
         if name and name != NO_COLUMN and "data.split_column" not in self.keys:
             raise JobError(f"data.split_column: {path} has no column {name!r}.")
 
-    def _note(self, columns: Columns, source: str, label: str | list[str], split_column: str | None) -> None:
+    def _note(self, columns: Columns, chosen: Chosen) -> None:
         """Say what the first table's columns are taken for, and hold the later tables to them."""
-        if split_column:
-            self.keys.setdefault("data.split_column", split_column)
-        if f"data.{self.modality}_column" in self.keys:
+        name, key = columns.table.file.name, f"{self.modality}_column"
+        if first := self.keys.get(f"data.{key}"):
+            if plain_name(first) != plain_name(chosen.source):
+                log.warning(
+                    "%s has no column %r, so its %ss are read from %r", name, first, self.modality, chosen.source
+                )
             return
-        found = {f"{self.modality}_column": source} | ({"label_column": label} if isinstance(label, str) else {})
-        self.keys = {f"data.{key}": name for key, name in found.items()} | self.keys
+        found = {key: chosen.source} | ({} if chosen.label is None else {"label_column": chosen.label})
+        self.keys = {f"data.{key}": column for key, column in found.items()}
         if not self.of_a_run:
             self.earlier = self.earlier.model_copy(update=found)
-        name, splits = columns.table.file.name, f", splits in {split_column!r}" if split_column else ""
-        log.info("%s: %ss in %r, labels in %r%s", name, self.modality, source, label, splits)
-        taken = [source, *([label] if isinstance(label, str) else label)]
-        if self.is_for_training and self.modality == "text" and (unused := columns.other_texts(taken)):
+        log.info("%s: %ss in %r, labels in %r", name, self.modality, chosen.source, chosen.flags or chosen.label)
+        if not self.is_for_scoring and self.modality == "text" and (unused := columns.other_texts(chosen.names)):
             log.warning(
                 "%s: the model reads %r alone, and not the texts in %s. Set data.text_column to choose, or join "
                 "them into one column",
                 name,
-                source,
+                chosen.source,
                 some(list(map(repr, unused))),
             )
 
@@ -105,34 +109,34 @@ class TableReader:
         if table.header_may_be_a_row and not header & header_names(self.data, self.earlier):
             log.warning("%s has one row, which is taken for a header. If it is none, set data.columns", table.file)
 
-    def _rows(self, piece: Column, label: str | list[str], answer_column: str | None) -> Iterator[Row]:
+    def _rows(self, piece: Column, chosen: Chosen, answer_column: str | None) -> Iterator[Row]:
         table = piece.table
         for batch in table.batches():
             places, cells = list(map(table.place, batch.numbers)), batch.cells(piece.name)
-            if table.header_may_be_a_row and table.unit == "line" and isinstance(label, str):
-                _warn_of_swallowed_rows(cells, batch.cells(label), places)
-            written = self._labels(table, batch, label, places)
+            if table.header_may_be_a_row and table.unit == "line" and chosen.label is not None:
+                _warn_of_swallowed_rows(cells, batch.cells(chosen.label), places)
+            written = self._labels(table, batch, chosen, places)
             for row, answer in enumerate(batch.cells(answer_column) if answer_column else []):
                 if answer != "accept":
                     written[row] = LeftOut(f"their {answer_column!r} does not accept their label")
             inputs = piece.images(cells) if piece.of_images else cells
             for item, own, place, number in zip(inputs, written, places, batch.numbers, strict=True):
                 if isinstance(item, JobError) and not self.data.skip_bad_images:
-                    raise JobError(f"{place}: {item} {SKIPPING}{advice_on_missing_images(item, self.image_root)}")
+                    raise JobError(f"{place}: {item} {SKIPPING} {ELSEWHERE}")
                 yield Row(item if piece.of_images else at(place, text_in, item), own, number)
 
-    def _labels(self, table: Table, batch: Batch, label: str | list[str], places: list[str]) -> list[Label]:
-        if isinstance(label, str):
-            names = None if self.data.class_names else table.class_names.get(label)
-            return [
-                at(place, labels.label_in, cell, names) for place, cell in zip(places, batch.cells(label), strict=True)
-            ]
+    def _labels(self, table: Table, batch: Batch, chosen: Chosen, places: list[str]) -> list[Label]:
+        if chosen.label is not None:
+            names = None if self.data.class_names else table.class_names.get(chosen.label)
+            self.declared.update(names or ())
+            cells = batch.cells(chosen.label)
+            return [at(place, labels.label_in, cell, names) for place, cell in zip(places, cells, strict=True)]
         # The job's own spelling names the classes, so that files which differ in case agree.
-        classes = list(map(labels.clean_name, self.data.label_columns or self.earlier.label_columns or label))
-        marks, rows = labels.missing_marks(self.data), zip(*map(batch.cells, label), strict=True)
+        classes = list(map(labels.clean_name, self.data.label_columns or self.earlier.label_columns or ()))
+        marks, rows = labels.missing_marks(self.data), zip(*map(batch.cells, chosen.flags), strict=True)
         return [
-            at(place, labels.label_of_flags, dict(zip(classes, cells, strict=True)), marks)
-            for place, cells in zip(places, rows, strict=True)
+            at(place, labels.label_of_flags, dict(zip(classes, flags, strict=True)), marks)
+            for place, flags in zip(places, rows, strict=True)
         ]
 
 
@@ -142,29 +146,11 @@ def _check_same_columns(table: Table, chosen: list[str], first: list[str]) -> No
             raise JobError(f"{table.file} has no column {theirs!r}, which the shards before it have. Rename one.")
 
 
-def _answer_column(columns: Columns, taken: list[str]) -> str | None:
+def _answer_column(columns: Columns, chosen: Chosen) -> str | None:
     """In Prodigy's exports, a row's label is only what was proposed, and `answer` says whether it is right."""
     name = columns.sample.find("answer")
-    answers = set(columns.sample.texts(name)) if name and name not in taken else set()
+    answers = set(columns.sample.texts(name)) if name and name not in chosen.names else set()
     return name if answers and answers <= _PRODIGY_ANSWERS else None
-
-
-def _split_numbers(table: Table, column: str) -> np.ndarray:
-    """Each row's index into `SPLITS`."""
-    known: dict[str, int] = {}
-    parts = []
-    for batch in table.batches():
-        names = ["" if cell is None else str(cell) for cell in batch.cells(column)]
-        for number, name in zip(batch.numbers, names, strict=True):
-            if name not in known:
-                if not (split := split_named(name)):
-                    raise JobError(
-                        f"{table.place(number)}: {column!r} is {name[:40]!r}. Expected train, val or test. "
-                        f"Mend it, or set data.split_column={NO_COLUMN} to ignore that column."
-                    )
-                known[name] = SPLITS.index(split)
-        parts.append(np.array([known[name] for name in names], np.int8))
-    return np.concatenate(parts)
 
 
 def _warn_of_swallowed_rows(texts: Sequence[Any], label_cells: Sequence[Any], places: Sequence[str]) -> None:

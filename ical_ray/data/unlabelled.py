@@ -16,7 +16,7 @@ from ical_ray.data.columns import Columns, header_names
 from ical_ray.data.contents import Contents
 from ical_ray.data.corpus import Modality
 from ical_ray.data.export import plain_rows
-from ical_ray.data.image_root import ImageRoot, advice_on_missing_images
+from ical_ray.data.image_root import ELSEWHERE, ImageRoot
 from ical_ray.data.images import SUFFIXES
 from ical_ray.data.locations import Location
 from ical_ray.data.origins import Column, TextFiles
@@ -74,7 +74,9 @@ class Unlabelled:
         if not reads_images and contents.documents:
             contents.warn_of_others(contents.documents, "only its text files are read")
             self.files = list(contents.documents.values())
-            log.info("%s: each of its %s text files is one row", location, f"{len(self.files):,}")
+            # To a model that learnt from a table's rows, they may be lists of texts.
+            level = logging.WARNING if self.trained_on.text_column else logging.INFO
+            log.log(level, "%s: each text file is one row. For a row on each line, name one file", location)
             return [Column(_text_listing(location, self.files, data.encoding), "text", of_images=False)]
         wanted = f"image file ({', '.join(SUFFIXES)})" if reads_images else "text file"
         raise JobError(f"{location} holds no {wanted} and no table.")
@@ -110,13 +112,14 @@ class Unlabelled:
             if isinstance(image, JobError):
                 fault = str(image) if self.files else f"{column.table.place(number)}: {image}"
                 if not self.data.skip_bad_images:
-                    raise JobError(f"{fault} {SKIPPING}{advice_on_missing_images(image, self.image_root)}")
+                    raise JobError(f"{fault} {SKIPPING}" if self.files else f"{fault} {SKIPPING} {ELSEWHERE}")
                 log.warning("%s It gets no prediction.", fault)
         return [None if isinstance(image, JobError) else image for image in images]
 
     def _with_every_column(self, rows: pa.Table) -> pa.Table:
+        has = set(rows.column_names)
         columns = [
-            _as_type(rows[own.name], own.type) if own.name in rows.column_names else pa.nulls(len(rows), own.type)
+            _as_type(rows[own.name], own.type) if own.name in has else pa.nulls(len(rows), own.type)
             for own in self.schema
         ]
         return pa.table(columns, schema=self.schema)
@@ -131,9 +134,12 @@ def _joint_schema(schemas: list[pa.Schema]) -> pa.Schema:
     joint = []
     for name, kinds in fields.items():
         try:
-            joint.append(pa.unify_schemas(kinds, promote_options="permissive").field(0))
+            field = pa.unify_schemas(kinds, promote_options="permissive").field(0)
         except pa.ArrowException:
-            joint.append(pa.field(name, pa.large_string()))
+            field = pa.field(name, pa.large_string())
+        # A float cannot hold every id of 64 bits.
+        rounds = pa.types.is_floating(field.type) and any(pa.types.is_integer(own.field(0).type) for own in kinds)
+        joint.append(field.with_type(pa.large_string()) if rounds else field)
     return pa.schema(joint)
 
 

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import yaml
 
 from ical_ray.config.bounded_yaml import Loader
+from ical_ray.data.image_root import ImageRoot
 from ical_ray.data.labels import Label, label_in
 from ical_ray.data.layouts import Files, images_in, split_named
 from ical_ray.data.locations import Location
@@ -33,14 +34,17 @@ def find_label_files(files: Files) -> dict[str, Location]:
     return found if _OBJECT.fullmatch(first_line.strip()) else {}
 
 
-def yolo_rows(label_files: Files, files: Files, numbered: bool) -> dict[str, list[tuple[Label, Location]]]:
+def yolo_rows(
+    label_files: Files, files: Files, root: ImageRoot, numbered: bool
+) -> dict[str, list[tuple[Label, Location]]]:
     """By split, each image with its labels. With `numbered`, or without a file of names, those stay numbers."""
     names = None if numbered else _class_names(files)
+    listed = _listed_splits(files, label_files, root)
     with ThreadPoolExecutor() as pool:
         numbers = list(pool.map(_class_numbers, label_files.values()))
     rows = defaultdict[str, list[tuple[Label, Location]]](list)
     for (path, file), own in zip(label_files.items(), numbers, strict=True):
-        split = split_named(path.rpartition("/")[0]) or "train"
+        split = listed.get(path) or split_named(path.rpartition("/")[0]) or "train"
         rows[split].append((at(str(file), label_in, own, names), files[path]))
     if bare := [path for path in images_in(files) if path not in label_files]:
         log.warning(
@@ -49,6 +53,16 @@ def yolo_rows(label_files: Files, files: Files, numbered: bool) -> dict[str, lis
             some(bare),
         )
     return dict(rows)
+
+
+def _listed_splits(files: Files, label_files: Files, root: ImageRoot) -> dict[str, str]:
+    """The split of each image that a file such as `val.txt` lists."""
+    splits, of_images = dict[str, str](), set(label_files.values())
+    for file in files.values():
+        if file.name.lower().endswith(".txt") and file not in of_images and (split := split_named(file.name)):
+            paths = (root.path_of(line, file) for line in lines_of(file, None))
+            splits |= {path: split for path in paths if path}
+    return splits
 
 
 def _class_numbers(file: Location) -> list[int]:

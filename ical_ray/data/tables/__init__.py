@@ -8,18 +8,20 @@ from ical_ray.data.locations import Location
 from ical_ray.data.tables.arrow import open_arrow
 from ical_ray.data.tables.delimited import open_delimited
 from ical_ray.data.tables.excel import open_excel
-from ical_ray.data.tables.fasttext import holds_fasttext_lines, open_fasttext
+from ical_ray.data.tables.fasttext import open_fasttext
+from ical_ray.data.tables.first_lines import are_fasttext, are_json, first_lines
 from ical_ray.data.tables.json_lines import open_json_lines
 from ical_ray.data.tables.parquet import open_parquet
 from ical_ray.data.tables.table import Table
 from ical_ray.data.tables.unread import refuse_unread_format
 
+ARROW_SUFFIXES = (".arrow", ".arrows", ".feather", ".ipc")
 # A reader gets the file, the `data.*` keys, and the names by which a header may be known.
 READERS: dict[str, Callable[[Location, Data, set[str]], Table]] = {
     **dict.fromkeys([".csv", ".tsv", ".tab"], open_delimited),
     **dict.fromkeys([".jsonl", ".ndjson", ".json"], open_json_lines),
     **dict.fromkeys([".parquet", ".pq"], open_parquet),
-    **dict.fromkeys([".arrow", ".arrows", ".feather", ".ipc"], open_arrow),
+    **dict.fromkeys(ARROW_SUFFIXES, open_arrow),
     **dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], open_excel),
 }
 
@@ -29,10 +31,13 @@ def suffix_of(name: str) -> str:
 
 
 def open_table(file: Location, data: Data, names: set[str]) -> Table:
-    """Open a table by its suffix. A file of any other suffix is fastText's lines, or else CSV."""
+    """Open a table by its suffix. A file of any other suffix is fastText's lines, JSON Lines, or else CSV."""
     reader = READERS.get(suffix_of(file.name), open_delimited)
     if reader is open_delimited:
         refuse_unread_format(file)
-        if not data.columns and holds_fasttext_lines(file, data):
-            return open_fasttext(file, data)
+        lines = [] if data.columns else first_lines(file, data)
+        if are_fasttext(lines):
+            return open_fasttext(file, data, comma_separated=suffix_of(file.name) == ".csv")
+        if are_json(lines):
+            reader = open_json_lines
     return reader(file, data, names)

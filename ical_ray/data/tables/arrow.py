@@ -1,6 +1,7 @@
 """Arrow's own files and streams, as Feather and Hugging Face's `save_to_disk` write them."""
 
 import json
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -49,7 +50,7 @@ def _opened(file: Location) -> Iterator[tuple[pa.Schema, Iterator[pa.RecordBatch
 
 def typed_table(file: Location, schema: pa.Schema, record_batches: Callable[[], Iterator[pa.RecordBatch]]) -> Table:
     """A table of a file that holds Arrow's types, with the class names that Hugging Face stores in its schema."""
-    if repeated := [name for name in schema.names if schema.names.count(name) > 1]:
+    if repeated := [name for name, count in Counter(schema.names).items() if count > 1]:
         raise JobError(f"{file} has two columns named {repeated[0]!r}. Rename one.")
 
     def batches() -> Iterator[Batch]:

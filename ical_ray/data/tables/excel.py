@@ -13,25 +13,27 @@ log = logging.getLogger(__name__)
 
 
 def open_excel(file: Location, data: Data, names: set[str]) -> Table:
-    book = Workbook(file, values_only=data.rules_version == 1)
+    book = Workbook(file)
     candidates = book.visible
     if data.sheet:
         candidates = [name for name in book.names if plain_name(name) == plain_name(data.sheet)]
         if not candidates:
             raise JobError(f"data.sheet: {file} has no sheet {data.sheet!r}. {suggestion(data.sheet, book.names)}")
-    sheets = {name: book.records(name, names) for name in candidates}
+    if not data.has_first_rules:
+        book.refuse_far_cells(candidates)
+    sheets = {name: book.records(name) for name in candidates}
     sheets = {name: records for name, records in sheets.items() if sample_of(records)}
     if not sheets:
         return grid_table(file, lambda: iter([]), data.columns, names, "row")
 
     chosen = _chosen(file, sheets, names)
     records = sheets.pop(chosen)
-    for name, other in sheets.items():
-        if data.rules_version > 1 and _continues(other, records):
-            raise JobError(
-                f"{file}: the sheet {name!r} has no header, and looks like more rows of {chosen!r}. "
-                "Put all rows in one sheet, or set data.sheet to read one alone."
-            )
+    if not data.has_first_rules:
+        _refuse_continuations(file, chosen, records, sheets)
+        book.pad_numbers(chosen, records)
+        sample = sample_of(records)
+        header = Record(0, sample[0].cells) if data.columns else sample[find_header(sample, names)]
+        book.fill_merged_rows(chosen, records, header)
     left_out = [f"{name!r} ({_filled_rows(other):,} rows)" for name, other in sheets.items()]
     if not data.sheet:
         left_out += [f"{name!r} (hidden)" for name in book.names if name not in book.visible]
@@ -51,15 +53,18 @@ def _chosen(file: Location, sheets: dict[str, list[Record]], names: set[str]) ->
     return best[0]
 
 
-def _continues(other: list[Record], table: list[Record]) -> bool:
-    """Whether it is as wide, and starts with a value that the table has in the same column, as a label would be."""
-    first = sample_of(other)[0].cells
-    if len(first) != len(table[0].cells) or len(first) < 2:
-        return False
-    for column, cell in enumerate(first):
-        if cell.strip() and sum(record.cells[column] == cell for record in table) > 1:
-            return True
-    return False
+def _refuse_continuations(file: Location, chosen: str, table: list[Record], others: dict[str, list[Record]]) -> None:
+    """Refuse a sheet that is as wide, and from its first row on repeats the table's labels. A legend has each once."""
+    for name, records in others.items():
+        if len(records[0].cells) != len(table[0].cells):
+            continue
+        for column, cells in enumerate(zip(*(record.cells for record in sample_of(records)), strict=True)):
+            in_table = sum(record.cells[column] == cells[0] for record in table)
+            if cells[0].strip() and in_table > 1 and len(set(cells)) < len(cells):
+                raise JobError(
+                    f"{file}: the sheet {name!r} has no header, and looks like more rows of {chosen!r}. "
+                    "Put all rows in one sheet, or set data.sheet to read one alone."
+                )
 
 
 def _filled_rows(records: list[Record]) -> int:

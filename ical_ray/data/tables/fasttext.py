@@ -12,21 +12,18 @@ from ical_ray.data.tables.lines import lines_of
 from ical_ray.data.tables.table import Batch, Table
 
 # A label may stand anywhere in its line. fastText's own scripts leave a comma behind it.
-_LABEL = re.compile(r"(?<!\S)__label__([^\s,]+)\s*,?")
+_LABEL = re.compile(r"(?<![^\s,])__label__(\S+?)(?:,(?=__label__)|\s*,(?!\S)|(?!\S))")
+_LABEL_IN_CSV = re.compile(r"(?<![^\s,])__label__([^\s,]+)\s*,?")
 
 
-def holds_fasttext_lines(file: Location, data: Data) -> bool:
-    first = next((line for line in lines_of(file, data.encoding) if line.strip()), "")
-    return _LABEL.search(first) is not None
-
-
-def open_fasttext(file: Location, data: Data) -> Table:
+def open_fasttext(file: Location, data: Data, comma_separated: bool) -> Table:
     """The columns are `text` and `label`. The latter holds lists if any line has several labels."""
+    label = _LABEL_IN_CSV if comma_separated else _LABEL
 
     def rows() -> Iterator[tuple[int, str, list[str]]]:
         for number, line in enumerate(lines_of(file, data.encoding), 1):
             if line.strip():
-                yield number, _LABEL.sub("", line).strip(), _LABEL.findall(line)
+                yield number, label.sub("", line).strip(), label.findall(line)
 
     multi_label = any(len(set(labels)) > 1 for _, _, labels in rows())
     schema = pa.schema({"text": pa.large_string(), "label": pa.list_(pa.string()) if multi_label else pa.string()})

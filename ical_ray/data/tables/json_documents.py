@@ -3,6 +3,7 @@
 from typing import Any
 
 from ical_ray.data.locations import Location
+from ical_ray.data.tables.nested import value_at
 from ical_ray.data.tables.table import plain_name
 from ical_ray.errors import JobError, some
 
@@ -14,16 +15,35 @@ def rows_in_document(document: Any, file: Location, names: set[str]) -> list[Any
     """An array's items; or those of the one array of objects that an object wraps; or an object that is a row."""
     if not isinstance(document, dict):
         return document if isinstance(document, list) else [document]
-    outermost = {name.partition(".")[0] for name in names}
-    if any(plain_name(key) in outermost and isinstance(value, str) for key, value in document.items()):
+    if any(isinstance(value_at(name.split("."), document), str) for name in names):
+        return [document]
+    if any(plain_name(key) in names and isinstance(value, str) for key, value in document.items()):
         return [document]
     if document.keys() >= COCO_KEYS:
         raise JobError(f"{file} holds COCO annotations, not rows. Name the folder that holds it and its images.")
     _refuse_pandas_layouts(document, file)
-    arrays = [key for key, value in document.items() if value and _holds_only(value, dict)]
+    arrays = _arrays_in(document)
     if len(arrays) > 1:
-        raise JobError(f"{file} holds several arrays of rows: {some(arrays)}. Save each as a file of its own.")
-    return document[arrays[0]] if arrays else [document]
+        raise JobError(
+            f"{file} holds several arrays of rows: {some(list(arrays))}. Save each as a file of its own, "
+            "with an object for each row."
+        )
+    return next(iter(arrays.values()), [document])
+
+
+def _arrays_in(document: dict[str, Any]) -> dict[str, list[Any]]:
+    """Its arrays of objects or of arrays; or else those one level down, where Elasticsearch has its hits."""
+    inner = {
+        f"{key}.{name}": own
+        for key, value in document.items()
+        if isinstance(value, dict)
+        for name, own in value.items()
+    }
+    for level in document, inner:
+        arrays = {key: own for key, own in level.items() if own and (_holds_only(own, dict) or _holds_only(own, list))}
+        if arrays:
+            return arrays
+    return {}
 
 
 def _refuse_pandas_layouts(document: dict[str, Any], file: Location) -> None:

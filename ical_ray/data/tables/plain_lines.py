@@ -10,27 +10,27 @@ from ical_ray.config.job import Data
 from ical_ray.data.batches import in_batches
 from ical_ray.data.locations import Location
 from ical_ray.data.tables import READERS, open_table, suffix_of
+from ical_ray.data.tables.first_lines import are_a_table, first_lines
 from ical_ray.data.tables.lines import lines_of
 from ical_ray.data.tables.table import Batch, Table, plain_name
 from ical_ray.data.tables.unread import refuse_unread_format
 from ical_ray.errors import JobError
 
-# A first line of at most three words that ends in one of these names its column.
-_HEADER_WORD = re.compile(
-    r"([^\W_]+_){0,2}(text|body|tweet|subject|title|description|headline|document|input|prompt|transcript|summary)s?"
-)
 _NAME = re.compile(r"[^\W\u0e00-\u9fff]+|\w{1,4}")  # in scripts without spaces, more characters make a sentence
 log = logging.getLogger(__name__)
 
 
 def open_unlabelled(file: Location, data: Data, names: set[str], column: str) -> Table:
     """A table, or else the lines of a file that has no table's suffix. `column` is the one that is looked for."""
-    if suffix_of(file.name) in READERS or data.columns or data.delimiter or _starts_like_a_table(file, data, names):
-        table = open_table(file, data, names)
-        check_has_header(table, names)
-        return table
-    first = next(filter(str.strip, lines_of(file, data.encoding)), "")
-    return _lines(file, data, column, has_header=plain_name(first) in (plain_name(column), "text"))
+    if suffix_of(file.name) not in READERS and not (data.columns or data.delimiter):
+        refuse_unread_format(file)
+        lines = first_lines(file, data)
+        if not are_a_table(lines, names):
+            has_header = bool(lines) and plain_name(lines[0]) in (plain_name(column), "text")
+            return _lines(file, data, column, has_header)
+    table = open_table(file, data, names)
+    check_has_header(table, names)
+    return table
 
 
 def check_has_header(table: Table, names: set[str]) -> None:
@@ -38,9 +38,10 @@ def check_has_header(table: Table, names: set[str]) -> None:
     if not table.header_may_be_a_row or len(table.schema) != 1:
         return
     (name,) = table.schema.names
-    if plain_name(name) in names or _HEADER_WORD.fullmatch(plain_name(name)):
+    if plain_name(name) in names:
         return
-    if not _NAME.fullmatch(name):
+    words = plain_name(name).split("_")
+    if not (_NAME.fullmatch(name) or (len(words) < 4 and words[-1] in names)):  # such as `Ticket text`
         raise JobError(
             f"{table.file} seems to have no header: {name[:60]!r} looks like its first row. "
             "Set 'data.columns=[text]'. If it is a header, set data.text_column."
@@ -50,18 +51,6 @@ def check_has_header(table: Table, names: set[str]) -> None:
         table.file,
         name,
     )
-
-
-def _starts_like_a_table(file: Location, data: Data, names: set[str]) -> bool:
-    refuse_unread_format(file)
-    first = next(filter(str.strip, lines_of(file, data.encoding)), "").strip()
-    if "__label__" in first or "\t" in first or re.fullmatch(r'"?\w*"?([,;|]"?\w+"?)+', first, re.ASCII):
-        return True
-    try:
-        columns = open_table(file, data, names).schema.names
-    except JobError:
-        return False
-    return len(columns) > 1 and any(plain_name(name) in names for name in columns)
 
 
 def _lines(file: Location, data: Data, column: str, has_header: bool) -> Table:

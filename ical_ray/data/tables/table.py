@@ -20,7 +20,7 @@ class Batch:
 
     def cells(self, column: str) -> list[Any]:
         """A column's values. A dotted name that is no column's reaches into one, as in `message.body`."""
-        if column in self.rows.column_names:
+        if self.rows.schema.get_field_index(column) >= 0:
             return values_of(self.rows[column])
         for outer in sorted(self.rows.column_names, key=len, reverse=True):
             if column.startswith(f"{outer}."):

@@ -48,13 +48,13 @@ def refuse_unread_format(file: Location) -> None:
 
 def refuse_versioned_table(location: Location, files: dict[str, Location]) -> None:
     """Only such a table's log says which of its files are current, also where a glob picks just those files."""
-    parquet = next((file for path, file in files.items() if path.endswith(".parquet")), None)
-    if parquet is None:
-        return
-    root = parquet.parent
-    while "=" in root.name or root.name in VERSIONED_TABLES:
-        root = root.parent
-    kind = next((kind for log, kind in VERSIONED_TABLES.items() if root.below(log).exists()), None)
+    roots = set()
+    for folder in {file.parent for path, file in files.items() if path.endswith(".parquet")}:
+        while "=" in folder.name or folder.name in VERSIONED_TABLES:
+            folder = folder.parent
+        roots.add(folder)
+    logs = (kind for root in roots for log, kind in VERSIONED_TABLES.items() if root.below(log).exists())
+    kind = next(logs, None)
     if any(map(_ICEBERG_METADATA.search, files)):
         kind = "an Apache Iceberg table"
     if kind:
