@@ -1,8 +1,13 @@
+import unicodedata
+
 import numpy as np
 import pyarrow as pa
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from ical_ray.data import tokens
+from ical_ray.data.texts import cleaned, folded, normalised
 from ical_ray.data.vectors import Vectors
 from ical_ray.data.vocabulary import choose_vocabulary
 
@@ -19,6 +24,23 @@ from ical_ray.data.vocabulary import choose_vocabulary
 )
 def test_tokenizers(tokenizer, text, expected):
     assert tokens.TOKENIZERS[tokenizer](text) == expected.split()
+
+
+@settings(deadline=None)
+@given(st.lists(st.tuples(st.text("aé가か\u0301\u0316\u0344\u034f\u093e\u0f73\uff9e", max_size=3), st.integers(1, 40))))
+def test_long_runs_of_marks_are_normalised_as_python_does_it(pieces):
+    text = "".join(piece * times for piece, times in pieces)
+    for form in "NFC", "NFKC":
+        assert normalised(text, form) == unicodedata.normalize(form, text)
+
+
+def test_the_longest_texts_of_marks_and_of_flags():
+    """Each would take many minutes if the time were quadratic."""
+    marks = "q" + "\u0300\u0323" * 240_000
+    in_order = "q" + "\u0323" * 240_000 + "\u0300" * 240_000
+    assert cleaned(marks) == folded(marks) == in_order
+    assert tokens.words(marks) == [in_order]
+    assert tokens.words("🇫🇷🇯🇵" * 60_000 + "🇺") == ["🇫🇷", "🇯🇵"] * 60_000 + ["🇺"]
 
 
 def test_rows_are_cut_or_padded():

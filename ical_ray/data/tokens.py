@@ -1,7 +1,6 @@
 """Texts → tokens → padded rows of word numbers."""
 
 import re
-import unicodedata
 from collections.abc import Callable, Iterable
 
 import numpy as np
@@ -9,11 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import regex
 
+from ical_ray.data.texts import normalised
 from ical_ray.models.reserved import FIRST_WORD, PAD, UNKNOWN
 
 # In scripts that put no spaces between words, each character is a token.
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
 _WORD = regex.compile(rf"[\w--{_UNSPACED}]+|(?=\S)\X", regex.VERSION1)
+# A flag is two regional indicators. To find where one ends, \X counts all that stand before it without a gap.
+_FLAG_BEFORE_ANOTHER = re.compile("[\U0001f1e6-\U0001f1ff]{2}(?=[\U0001f1e6-\U0001f1ff])")
 
 
 def kim_cased(text: str) -> list[str]:
@@ -29,7 +31,8 @@ def kim(text: str) -> list[str]:
 
 def words(text: str) -> list[str]:
     """Lower-cased words in any script, and each mark or emoji."""
-    return _WORD.findall(unicodedata.normalize("NFKC", text).lower())
+    text = normalised(text, "NFKC").lower()
+    return _WORD.findall(_FLAG_BEFORE_ANOTHER.sub(r"\g<0> ", text))
 
 
 TOKENIZERS: dict[str, Callable[[str], list[str]]] = {"kim": kim, "kim-cased": kim_cased, "words": words}
