@@ -9,6 +9,7 @@ import importlib
 import os
 from typing import TYPE_CHECKING, Any
 
+from ical_ray.credentials import remember_secrets
 from ical_ray.errors import IcalError, JobError, TrainingError
 from ical_ray.version import __version__
 
@@ -89,6 +90,7 @@ def predict(
     """The table at `input` with `prediction` and `confidence` added. It is also written to `output`, if given."""
     from ical_ray.workflows.predict import predict
 
+    remember_secrets(input, output)
     return predict(run_dir, input, overrides, output, top_k, trust_code)
 
 

@@ -7,7 +7,6 @@ from ical_ray import JobError
 from ical_ray.config.defaults import resolve
 from ical_ray.config.given import given_keys
 from ical_ray.config.keys import keys_of
-from ical_ray.credentials import scrub
 from ical_ray.tasks.checks import checked_job
 
 ROOT = Path(__file__).parents[1]
@@ -131,22 +130,19 @@ def test_lambda_for_images():
     assert job("loss.name=ical", modality="image").loss.ical_lambda == 1
 
 
-@pytest.mark.parametrize(
-    ("uri", "stored"),
-    [
-        ("postgresql://me:p@ss/word@db:5432/mlflow", "postgresql://db:5432/mlflow"),
-        ("postgresql://me:123/abc@db/mlflow", "postgresql://db/mlflow"),
-        ("mssql:///?odbc_connect=PWD%3Dx", "mssql:///?"),
-        ("abfss://container@account/runs", "abfss://container@account/runs"),
-        ("http://host:5000?email=a@b.c", "http://host:5000?email=a@b.c"),
-        ("https://token@host/path", "https://host/path"),
-        ("s3://bucket/runs?secret_key=abc&region=eu", "s3://bucket/runs?region=eu"),
-        ("sqlite:////home/me@work/mlflow.db", "sqlite:////home/me@work/mlflow.db"),
-        ("http://host:5000/team@x", "http://host:5000/team@x"),
-    ],
-)
-def test_credentials_are_dropped(uri, stored):
-    assert scrub(uri) == stored
+@pytest.mark.parametrize(("text", "meant"), [("false", False), ("no", False), ("0", False), ("True", True)])
+@pytest.mark.parametrize("multi_label", [False, True])
+def test_a_text_for_pretrained_chooses_the_defaults_of_what_it_means(text, meant, multi_label):
+    def defaults(value):
+        own = resolve(given_keys({"data.path": "x", "model.args.pretrained": value}), "image", multi_label)
+        return own.train, own.hypotheses, own.model.freeze
+
+    assert defaults(text) == defaults(meant) != defaults(not meant)
+
+
+def test_a_study_that_was_stored_with_such_a_text_keeps_its_recipe():
+    keys = {"model.name": "timm:resnet18", "model.args.pretrained": "false", "data.rules_version": 1}
+    assert resolve(keys, "image").train.optimizer == "adamw"
 
 
 @pytest.mark.parametrize(

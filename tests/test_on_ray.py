@@ -6,6 +6,7 @@ import logging
 import os
 import pty
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -24,6 +25,7 @@ from ical_ray.data.corpus import Corpus
 from ical_ray.runs.folder import FILES, Run
 from ical_ray.runs.storage import Folder
 from ical_ray.tasks.draft import Drafter
+from tests.confined import confined, listening
 from tests.samples import train_locally
 
 pytestmark = pytest.mark.slow
@@ -45,20 +47,34 @@ def ical_train(cluster, keys):
     )
 
 
-def test_the_demo_at_a_terminal_with_an_embedded_ray(tmp_path):
-    ours, theirs = pty.openpty()
+@pytest.fixture
+def strict_machine(tmp_path_factory):
+    """A command's prefix and variables, for a routable address, a read-only HOME and a long TMPDIR."""
+    home, temporary = tmp_path_factory.mktemp("home"), tmp_path_factory.mktemp("long" * 7) / ("er" * 30)
+    temporary.mkdir()
+    shutil.copy(Path.home() / "ray_bootstrap_config.yaml", home)
+    left_out = ("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "XDG_CACHE_HOME", "RAY_AUTH_TOKEN")
+    variables = {name: value for name, value in os.environ.items() if name not in left_out}
+    return confined(home), variables | {"HOME": str(home), "TMPDIR": str(temporary), "GLOO_SOCKET_IFNAME": "near"}
+
+
+def test_the_demo_at_a_terminal_with_an_embedded_ray(tmp_path, strict_machine):
+    (ours, theirs), (prefix, variables) = pty.openpty(), strict_machine
     demo = [sys.executable, "-m", "ical_ray", "train", ROOT / "jobs/digits.yaml", f"storage={tmp_path}", "name=demo"]
     with subprocess.Popen(
-        demo, stdout=theirs, stderr=theirs, cwd=tmp_path, env=os.environ | {"TERM": "xterm"}
+        [*prefix, *demo], stdout=theirs, stderr=theirs, cwd=tmp_path, env=variables | {"TERM": "xterm"}
     ) as process:
         os.close(theirs)
-        output = b""
+        output, addresses = b"", set()
         with contextlib.suppress(OSError):  # how a pseudo-terminal ends
-            while chunk := os.read(ours, 65536):
+            while chunk := os.read(ours, 65536):  # the spinner keeps this turning
                 output += chunk
+                with contextlib.suppress(OSError):  # the command has just ended
+                    addresses |= listening(process.pid)
     os.close(ours)
     screen = re.sub(r"\x1b\[[?\d;]*\w", "", output.decode())
     assert process.returncode == 0, screen
+    assert {address.is_loopback for address in addresses} == {True}, addresses
     assert re.search(r"epoch \d+/20 .* 0:00:\d\d left", screen)
     for expected in "2 workers with 1 CPU each", "Test accuracy", "Smallest angle", str(tmp_path / "demo"):
         assert expected in screen
@@ -154,6 +170,9 @@ def test_ray_data_prepares_many_blocks_in_order_and_only_once(cluster, tmp_path,
     for part in tmp_path.rglob("*.parquet"):
         part.write_bytes(b"damaged")
     assert times_prepared(3) == 3
+    for manifest in tmp_path.rglob("manifest.json"):
+        manifest.write_text(manifest.read_text().replace('"and"', '"or"'))
+    assert times_prepared(3) == 4
 
 
 def test_ray_data_decodes_images_as_prediction_does(cluster, tmp_path):

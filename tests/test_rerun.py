@@ -31,6 +31,12 @@ def test_the_same_job_prints_the_finished_result(again, tickets, tmp_path):
     assert ical_ray.train(again, {"data.path": shutil.copy(tickets["data.path"], tmp_path)}) == first
 
 
+def test_an_argument_that_was_given_as_a_text_is_the_same_job(again):
+    assert ical_ray.train(again, {"model.args.dim": "16", "model.args.windows": ["3", 4, 5]})["name"] == "done"
+    with pytest.raises(JobError, match="dim is 16 there and 17 here"):
+        ical_ray.train(again, {"model.args.dim": "17"})
+
+
 def test_another_job_is_refused_with_the_keys_that_differ(again):
     message = "train.epochs is 8 there and 9 here; model.name is cnn-rand there and lstm here"
     with pytest.raises(JobError, match=message):

@@ -4,19 +4,20 @@ import atexit
 import gc
 import json
 import logging
+import os
 import signal
 import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from ical_ray.cli.display import Display
+from ical_ray.cli.standard_streams import guarded_streams
 from ical_ray.cli.summary import print_comparison, print_inspection, print_run, print_search
-from ical_ray.credentials import scrub
+from ical_ray.credentials import remember_secrets, scrub_uri
 from ical_ray.errors import IcalError, JobError
 from ical_ray.version import __version__
 
@@ -154,7 +155,8 @@ def predict(
                 write_csv(labelling.tables(), labelling.schema, file)
                 display.live.stop()
     if as_json:
-        _print({"rows": labelling.input.rows, "output": output and scrub(output), "predictions": predictions}, as_json)
+        written = output and scrub_uri(output)
+        _print({"rows": labelling.input.rows, "output": written, "predictions": predictions}, as_json)
 
 
 def _given(arguments: list[str] | None) -> dict[str, Any]:
@@ -162,8 +164,13 @@ def _given(arguments: list[str] | None) -> dict[str, Any]:
     from ical_ray.config.given import given_keys
 
     settings = list(arguments or [])
-    job = settings.pop(0) if settings and ("=" not in settings[0] or Path(settings[0]).is_file()) else None
+    job = settings.pop(0) if settings and _names_a_job_file(settings[0]) else None
     return given_keys(job, settings)
+
+
+def _names_a_job_file(argument: str) -> bool:
+    key, equals, _ = argument.partition("=")
+    return not equals or "://" in key or os.path.isfile(argument)  # noqa: PTH113  Path's raises for a long name
 
 
 @contextmanager
@@ -189,4 +196,6 @@ def main() -> None:
     warnings.filterwarnings("ignore", "Image size .* exceeds limit")  # Pillow's, which is lower than ours
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that half-written files are cleared away
     atexit.register(gc.freeze)  # or Python spends its last second collecting the objects of torch, Ray and MLflow
-    app(prog_name="ical")
+    remember_secrets(*sys.argv)
+    with guarded_streams():
+        app(prog_name="ical")

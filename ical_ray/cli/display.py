@@ -16,6 +16,8 @@ from rich.spinner import Spinner
 from rich.table import Table
 from rich.text import Text
 
+from ical_ray.credentials import scrub
+from ical_ray.data.streams import TolerantFile, as_text
 from ical_ray.tasks.measures import score_in
 
 if TYPE_CHECKING:
@@ -32,7 +34,7 @@ def plain(text: str, style: str = "") -> Text:
 def _own_stderr() -> TextIO:
     """A stream that stays on stderr while that is turned to Ray's log file."""
     try:
-        return os.fdopen(os.dup(sys.stderr.fileno()), "w", encoding=sys.stderr.encoding, errors="backslashreplace")
+        return as_text(TolerantFile(os.dup(sys.stderr.fileno()), "w"), sys.stderr.encoding)
     except io.UnsupportedOperation:  # stderr is not a file
         return sys.stderr
 
@@ -69,7 +71,7 @@ class Display(logging.Handler):
         self.say(f"{'Warning: ' * warns}{record.getMessage()}", style="yellow" if warns else "")
 
     def say(self, message: str, style: str = "") -> None:
-        self.console.print(plain(message, style))
+        self.console.print(plain(scrub(message), style))
 
     def show(self, progress: "Progress") -> None:
         latest, left = progress.latest, _time_left(progress.seconds_left)

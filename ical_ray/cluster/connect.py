@@ -7,9 +7,10 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TextIO
 
-from ical_ray.environment import default_variables
+from ical_ray.data.streams import LogFile, as_text
+from ical_ray.environment import default_variables, location_in
 from ical_ray.errors import IcalError, JobError, TrainingError
 
 SETTINGS = {
@@ -36,30 +37,26 @@ def connected(log_file: Path) -> Iterator[None]:
     """
     import ray
 
+    from ical_ray.cluster.embedded import embedded_settings, start_embedded
+
     log_file.parent.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
-        stream = stack.enter_context(io.TextIOWrapper(_Log(log_file, "a"), "utf-8", "replace", line_buffering=True))
+        stream = stack.enter_context(as_text(LogFile(log_file, "a")))
         stack.enter_context(default_variables(**SETTINGS))
         _repoint_log_handlers("ray", sys.stderr, stream)
         stack.callback(_repoint_log_handlers, "", stream, sys.stderr)  # also those that are made meanwhile
         stack.enter_context(redirect_stdout(stream))
         stack.enter_context(redirect_stderr(stream))
         if not ray.is_initialized():
+            if is_embedded():
+                stack.enter_context(embedded_settings())
             stack.callback(ray.shutdown)
             with native_stderr_redirected():
                 if is_embedded():
-                    ray.init(address="local", include_dashboard=False)
+                    start_embedded()
                 else:
-                    _join(os.environ["RAY_ADDRESS"])
+                    _join(location_in("RAY_ADDRESS"))
         yield
-
-
-class _Log(io.FileIO):
-    def write(self, content: Any) -> int:
-        try:
-            return super().write(content)
-        except OSError:  # a full disk is reported by the write that matters
-            return len(content)
 
 
 @contextmanager
@@ -100,7 +97,7 @@ def native_stderr_redirected() -> Iterator[None]:
         os.close(saved)
 
 
-def _join(address: str) -> None:
+def _join(address: str | None) -> None:
     import ray
 
     try:

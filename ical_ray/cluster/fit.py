@@ -14,7 +14,9 @@ import torch
 from ray.train.torch import TorchTrainer, get_device
 
 from ical_ray.cluster.connect import last_line
+from ical_ray.cluster.embedded import runs_embedded
 from ical_ray.cluster.interrupts import interruptible
+from ical_ray.cluster.loopback_group import LoopbackConfig
 from ical_ray.cluster.resources import Placement
 from ical_ray.cluster.sharing import require_shared
 from ical_ray.config.job import Job
@@ -52,6 +54,7 @@ class _Trainer(TorchTrainer):
 
 def fit(job: Job, examples: Examples, run: Run, placement: Placement, ray_outlives_it: bool = True) -> None:
     with tempfile.TemporaryDirectory(prefix="ical-") as scratch, interruptible():
+        on_loopback = LoopbackConfig(backend="nccl" if placement.use_gpu else "gloo", folder=scratch)
         trainer = _Trainer(
             _worker,  # type: ignore[arg-type]  # Ray's annotations describe Train V1
             train_loop_config={
@@ -60,6 +63,7 @@ def fit(job: Job, examples: Examples, run: Run, placement: Placement, ray_outliv
                 "run": run,
                 "threads": placement.cpus_per_worker,
             },
+            torch_config=on_loopback if runs_embedded() else None,
             scaling_config=ray.train.ScalingConfig(
                 num_workers=placement.workers,
                 use_gpu=placement.use_gpu,

@@ -15,10 +15,12 @@ import ray
 
 from ical_ray.cluster.blocks import BEGUN, Store, read_blocks, store_block
 from ical_ray.cluster.connect import explained, native_stderr_redirected
+from ical_ray.cluster.manifest import read_manifest, write_manifest
 from ical_ray.data import shards, transforms
 from ical_ray.data.corpus import Corpus
 from ical_ray.data.shards import Shards
 from ical_ray.data.transforms import Array, Prepared
+from ical_ray.errors import IcalError
 from ical_ray.runs.storage import Folder
 from ical_ray.tasks.blueprint import Blueprint
 from ical_ray.tasks.draft import Draft
@@ -29,7 +31,6 @@ if TYPE_CHECKING:
     from ray.data import Dataset
 
 VERSION = 4  # raise it when a transform changes, so that older caches are passed over
-MANIFEST = "manifest.json"
 BLOCKS_AHEAD = 4  # for each core
 _ABSENT_OR_DAMAGED = (OSError, ValueError)
 log = logging.getLogger(__name__)
@@ -73,7 +74,8 @@ class Preparer:
         return name in known
 
     def _load(self, corpus: Corpus, step: Step, streams: bool) -> None:
-        manifest = (cache := self._cache(corpus, step)).read_json(MANIFEST)
+        cache = self._cache(corpus, step)
+        manifest = read_manifest(cache)
         parts, (starts, sizes) = cache / manifest["parts"], np.array(manifest["files"]).T
         if not dict(zip(map(shards.name_of, starts), sizes, strict=True)).items() <= parts.sizes().items():
             raise ValueError(f"A file in {parts} is missing or cut short")
@@ -112,10 +114,10 @@ def _write(
                 written = mapped(store_block, fn_args=(store, transform))
             files = sorted((file["first_row"], file["bytes"]) for file in written.iter_rows())
     except BaseException:
-        with suppress(OSError):
+        with suppress(IcalError):
             parts.remove_all()
         raise
-    cache.write_json(MANIFEST, {"parts": attempt, "row_bytes": store.row_bytes, "files": files, "lexicon": lexicon})
+    write_manifest(cache, {"parts": attempt, "row_bytes": store.row_bytes, "files": files, "lexicon": lexicon})
 
 
 def _rows(corpus: Corpus, step: Step) -> "Dataset":

@@ -5,8 +5,11 @@ import secrets
 import time
 from pathlib import PurePath
 
+from pydantic import TypeAdapter, ValidationError
+
 from ical_ray.config.job import Data, Job, Scaling
-from ical_ray.config.keys import FIELDS, Keys, absolute, nest, section, without_none
+from ical_ray.config.keys import FIELDS, Keys, absolute, complaint, nest, section, shown, without_none
+from ical_ray.credentials import scrub_uri
 from ical_ray.environment import default_storage
 from ical_ray.errors import JobError
 from ical_ray.factories import is_own
@@ -126,7 +129,16 @@ def _hcp_recipe(given: Keys) -> Keys:
 
 
 def _is_pretrained(given: Keys, model: str) -> bool:
-    return model.startswith(("hf:", "timm:", "torchvision:")) and bool(given.get("model.args.pretrained", True))
+    if not model.startswith(("hf:", "timm:", "torchvision:")):
+        return False
+    # `model.args` get their types only once the job is whole, so this one may still be a text such as "false".
+    pretrained = given.get("model.args.pretrained", True)
+    if given.get("data.rules_version") == 1:  # a stored study goes on with the recipe that its first trials had
+        return bool(pretrained)
+    try:
+        return TypeAdapter(bool).validate_python(pretrained)
+    except ValidationError as error:
+        raise JobError(f"model.args.pretrained cannot be {shown(pretrained)}: it {complaint(error)}.") from None
 
 
 def _consistent(job: Job) -> Job:
@@ -173,6 +185,8 @@ def _model_args(given: Keys, model: str) -> Keys:
 
 
 def fresh_name(given: Keys, what: str) -> str:
-    data = given.get("data.name") or PurePath(given.get("data.path", "run")).stem
+    path = scrub_uri(given.get("data.path", "run"))
+    data = given.get("data.name") or PurePath(path.partition("?")[0] if "://" in path else path).stem
+    data, what = scrub_uri(data), scrub_uri(what)
     subject = re.sub(r"\W+", "-", f"{data[:24]}-{what.rpartition('/')[2][:20]}").strip("-")
     return f"{subject}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"

@@ -23,9 +23,11 @@ from ical_ray.config.keys import (
     is_free_form,
     merged,
     own_key,
+    shown,
     without_none,
 )
 from ical_ray.config.limits import MAX_JOB_BYTES
+from ical_ray.credentials import scrub_uri
 from ical_ray.errors import JobError, at
 
 JobSource = str | os.PathLike[str] | Mapping[str, Any] | None
@@ -67,6 +69,11 @@ def _read_mapping(tree: Mapping[str, Any]) -> Keys:
 
 
 def read_file(location: str | os.PathLike[str], parse: Callable[[str], Parsed]) -> Parsed:
+    if "://" in os.fspath(location):
+        raise JobError(
+            f"Cannot read the job file {scrub_uri(os.fspath(location))}: it must be a path on this machine. "
+            "If it is data, write data.path=URI."
+        )
     path = Path(location).expanduser()
     try:
         with path.open("rb") as file:
@@ -114,8 +121,8 @@ def keys_in(root: yaml.Node) -> Keys:
 
 def _parse_override(override: str) -> Keys:
     key, equals, text = override.partition("=")
-    if not equals:
-        raise JobError(f"Expected key=value, not {override!r}.")
+    if not equals or "://" in key:
+        raise JobError(f"Expected key=value, not {shown(override)}.")
     if holds_text(own_key(key)) or not text.strip():
         return {key: checked(key, text)}
     try:
@@ -123,7 +130,7 @@ def _parse_override(override: str) -> Keys:
         return {key: checked(key, value_of(key, leaf)) for key, leaf in _leaves(key, node)} if node else {}
     except yaml.YAMLError as error:
         checked(key, None)  # an unknown key is the greater mistake
-        raise JobError(f"{key} cannot be {text!r}: {_summary(error)}") from None
+        raise JobError(f"{key} cannot be {shown(text)}: {_summary(error)}") from None
 
 
 def _leaves(key: str, node: yaml.Node) -> Iterable[tuple[str, yaml.Node]]:

@@ -12,7 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 
 from ical_ray.config.job import Job, Section, StudyJob, Variants
-from ical_ray.credentials import scrub
+from ical_ray.credentials import remember_secrets, scrub_uri
 from ical_ray.errors import JobError
 
 Keys = dict[str, Any]
@@ -51,6 +51,7 @@ _SHARED_BY_TRIALS = (
 # Keys that hold `Variants`, and the form in which one of their keys is set: `compare.arms.NAME.KEY`.
 VARIANTS = ("compare.arms", "compare.data", "compare.models")
 _IN_VARIANT = re.compile(rf"({'|'.join(map(re.escape, VARIANTS))})\.([^.]+)(?:\.(.+))?")
+_NAMES_CELLS = re.compile(r"data\.(class_names|missing_labels|columns|\w+_columns?)")
 
 
 def split_open(key: str) -> tuple[str, str | None]:
@@ -103,6 +104,7 @@ def is_free_form(key: str) -> bool:
 
 def checked(key: str, value: Any) -> Any:
     """The value as its key's type. None and the empty text stand for the default."""
+    remember_secrets(value)
     if key in VARIANTS and isinstance(value, Mapping):
         return {str(name): _variant(f"{key}.{name}", keys) for name, keys in value.items()}
     if key.rpartition(".")[0] in VARIANTS:
@@ -110,9 +112,12 @@ def checked(key: str, value: Any) -> Any:
     key = own_key(key)
     parent, entry = split_open(key)
     if key in BRANCHES:
-        raise JobError(f"{key} is a group of keys, so it cannot be {value!r}. Set one of them, as in {key}.KEY=VALUE.")
+        raise JobError(
+            f"{key} is a group of keys, so it cannot be {shown(value)}. Set one of them, as in {key}.KEY=VALUE."
+        )
     if parent not in FIELDS:
-        raise JobError(f"Unknown key {key[:200]}. Did you mean {_nearest(key[:200])}?")
+        unknown = scrub_uri(key)[:200]
+        raise JobError(f"Unknown key {unknown}. Did you mean {_nearest(unknown)}?")
     if value is None or value == "":
         return None
     value = os.fspath(value) if isinstance(value, os.PathLike) else value
@@ -125,8 +130,8 @@ def checked(key: str, value: Any) -> Any:
             return adapter.dump_python(adapter.validate_python({entry: value}), mode="json")[entry]
         value = adapter.validate_python(value)
     except ValidationError as error:
-        raise JobError(f"{key} cannot be {value!r}: it {complaint(error)}.") from None
-    if key in LOCATIONS or (key == "model.vectors" and Path(value).expanduser().exists()):
+        raise JobError(f"{key} cannot be {shown(value)}: it {complaint(error)}.") from None
+    if key in LOCATIONS or (key == "model.vectors" and os.access(Path(value).expanduser(), os.F_OK)):
         return absolute(value)
     if key == "model.name" and value.startswith("hf:") and _names_a_folder(value[3:]):
         return f"hf:{absolute(value[3:])}"
@@ -139,7 +144,7 @@ def _names_a_folder(name: str) -> bool:
 
 def _variant(place: str, keys: Any) -> Keys:
     if not isinstance(keys, Mapping | None):
-        raise JobError(f"{place} cannot be {keys!r}: it should map keys to values, as in {{loss.name: ical}}.")
+        raise JobError(f"{place} cannot be {shown(keys)}: it should map keys to values, as in {{loss.name: ical}}.")
     try:
         return {key: checked(key, value) for key, value in flatten(keys or {}).items()}
     except JobError as error:
@@ -206,16 +211,26 @@ def without_none(keys: Keys) -> Keys:
     return {key: value for key, value in keys.items() if value is not None}
 
 
-def without_credentials(keys: Keys) -> Keys:
-    """The keys as they may be stored and shown."""
-    return {
-        key: scrub(value)
-        if isinstance(value, str)
-        else without_credentials(value)
-        if isinstance(value, dict)
-        else value
-        for key, value in keys.items()
-    }
+def without_credentials(value: Any) -> Any:
+    """Return keys, or any value of one, as they may be stored and shown."""
+    if isinstance(value, Mapping):
+        return {
+            without_credentials(key): item if _names_cells(key) else without_credentials(item)
+            for key, item in value.items()
+        }
+    if isinstance(value, list | tuple):
+        return [without_credentials(item) for item in value]
+    return scrub_uri(value) if isinstance(value, str) else value
+
+
+def _names_cells(key: object) -> bool:
+    """Whether the key holds names of classes or columns, which may be URIs that differ in their fragments."""
+    return isinstance(key, str) and bool(_NAMES_CELLS.fullmatch(own_key(key)))
+
+
+def shown(value: Any) -> str:
+    """Quote a value for a message."""
+    return repr(without_credentials(value))
 
 
 def as_overrides(keys: Keys) -> list[str]:

@@ -34,6 +34,10 @@ class Space(BaseModel):
     def searched(self) -> set[str]:
         return {key for key, _ in kinds_in(self.dimensions)}
 
+    def values_of(self, key: str) -> list[Any]:
+        """Every value that the space lists for the key: in `first`, and in the choices on any branch."""
+        return [point[key] for point in (*self.first, *self.corners()) if key in point]
+
     def corners(self) -> list[Keys]:
         """Points that together hold every choice, both ends of every range, and a fraction where it may be drawn."""
         return list(_corners(self.dimensions))

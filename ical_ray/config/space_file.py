@@ -50,7 +50,8 @@ def _parse(text: str, folder: Path) -> SpaceFile:
         if isinstance(node := parts.get("job"), yaml.MappingNode):
             job = keys_in(node)
         elif node is not None and plain_value(node) is not None:
-            job = read_file(folder / Path(str(plain_value(node))).expanduser(), parse_job)
+            name = str(plain_value(node))
+            job = read_file(name if "://" in name else folder / Path(name).expanduser(), parse_job)
         own = flatten({name: plain_value(node) for name, node in parts.items() if name.startswith("tune")})
         first = [_point(node) for node in _items(parts["first"], "first")] if "first" in parts else []
         if not (dimensions := _dimensions(parts["space"], "space")):

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 
+from ical_ray.credentials import remember_secrets, scrub_uri
 from ical_ray.environment import cache_dir
 from ical_ray.errors import JobError
 
@@ -16,9 +17,10 @@ log = logging.getLogger(__name__)
 def fetch(url: str, sha256: str, cached_as: str, remedy: str) -> Path:
     import pooch  # a served model has no need of it
 
-    path = cache_dir() / "downloads" / cached_as
+    remember_secrets(url)  # a mirror's may hold some
+    path = cache_dir(f"downloads/{cached_as}")
     if not path.exists():
-        log.info("Downloading %s", url)
+        log.info("Downloading %s", scrub_uri(url))
     pooch.get_logger().setLevel(logging.WARNING)
     try:
         return Path(pooch.retrieve(url, f"sha256:{sha256}", fname=path.name, path=path.parent))

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import os
 import re
 import sys
 import zlib
@@ -14,6 +15,7 @@ import numpy as np
 import smart_open
 
 from ical_ray.data.locations import locate
+from ical_ray.environment import can_write, default_variables, temporary_cache
 from ical_ray.errors import JobError, suggestion
 
 LARGEST_NUMBER = 1e4
@@ -34,7 +36,7 @@ class Vectors:
 
 
 def load_vectors(source: str) -> Vectors:
-    location = locate(source if "://" in source or Path(source).exists() else _from_gensim_data(source))
+    location = locate(source if "://" in source or os.access(source, os.F_OK) else _from_gensim_data(source))
     log.info("Reading word vectors from %s", location)
     with location.on_disk() as path:
         return _parsed(path)
@@ -105,7 +107,10 @@ def _from_gensim_data(name: str) -> Path:
         raise JobError(
             f"model.vectors: there is no file {name}. Give a path, or a gensim-data name like glove-twitter-25."
         )
-    from gensim import downloader
+    usual = Path.home() / "gensim-data"
+    is_usable = os.access(usual / name, os.R_OK) or can_write(usual)
+    with default_variables(GENSIM_DATA_DIR=str(usual if is_usable else temporary_cache() / "gensim-data")):
+        from gensim import downloader  # which reads the variable
 
     downloader.logger.disabled = True  # it logs a traceback for each request that fails
     cached = Path(downloader.BASE_DIR, name, f"{name}.gz")

@@ -4,11 +4,12 @@ import logging
 
 from ical_ray.config.keys import Keys, keys_of
 from ical_ray.errors import TrainingError
+from ical_ray.runs.folder import Run
 from ical_ray.runs.schedule import Schedule, Trial
 from ical_ray.runs.study import Study, TrialRun
 from ical_ray.tasks.measures import score_in
 from ical_ray.tasks.plan import Plan
-from ical_ray.tasks.search import Search, label
+from ical_ray.tasks.search import Search
 
 log = logging.getLogger(__name__)
 
@@ -30,13 +31,19 @@ class Searching(Schedule):
         earlier = study.trials()
         self.left_over = [run for run in earlier if not run.settled]
         # Planned anew, since a stored job may hold other paths and workers than today's.
-        self.plans = {run.name: search.plan(run.record()["trial"]["keys"]) for run in earlier}
+        self.plans = {run.name: search.plan(self._point_of(run)) for run in earlier}
         self.scores = {run.name: _score(run) for run in earlier if run.settled}
         self.firsts = [search.plan(point).essence for point in search.space.first]
+        if study.winner.started:  # so that code which only its record names is refused before Ray starts
+            self._point_of(study.winner)
+
+    def _point_of(self, run: Run) -> Keys:
+        return self.search.point_of(run.record()["trial"])
 
     def choose(self) -> Trial | None:
         if self.left_over:
-            point = (run := self.left_over.pop(0)).record()["trial"]["keys"]
+            run = self.left_over.pop(0)
+            point = self._point_of(run)
             return self._trial(run, point, self.search.plan(point))
         if len(self.plans) < self.trials:
             scored = [(keys_of(self.plans[name].job), score) for name, score in sorted(self.scores.items())]
@@ -49,8 +56,8 @@ class Searching(Schedule):
         return None if self.running or self.crowned else self._winner()
 
     def _trial(self, run: TrialRun, point: Keys, plan: Plan) -> Trial:
-        self.plans[run.name], keys = plan, self.search.keys_of(point, plan)
-        about = {"name": run.name, "label": label(keys), "keys": keys}
+        self.plans[run.name] = plan
+        about = {"name": run.name} | self.search.record_of(point, plan)
         return Trial(plan, run, about, with_test_rows=False, may_stop=plan.essence not in self.firsts)
 
     def _winner(self) -> Trial | None:
@@ -63,7 +70,7 @@ class Searching(Schedule):
             return None
         about = ranking[0].record()["trial"]
         log.info("Scoring the winner on the test rows: %s", about["label"])
-        return Trial(self.search.plan(about["keys"]), self.study.winner, about)
+        return Trial(self.search.plan(self.search.point_of(about)), self.study.winner, about)
 
     def tidy(self, run: TrialRun) -> None:
         """Only the leader keeps its checkpoint."""

@@ -4,9 +4,8 @@ import errno
 import json
 import os
 import secrets
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -16,7 +15,8 @@ from urllib.parse import quote
 import pyarrow as pa
 from pyarrow import fs
 
-from ical_ray.credentials import scrub
+from ical_ray.credentials import remember_secrets, scrub_uri
+from ical_ray.environment import can_write
 from ical_ray.errors import DiskFullError, JobError, StorageError
 
 _STAGED = ".staged"
@@ -32,10 +32,11 @@ class Folder:
     def _place(self) -> tuple[fs.FileSystem, str]:
         if "://" not in self.uri:
             return fs.LocalFileSystem(), self.uri
+        remember_secrets(self.uri)
         try:
             return fs.FileSystem.from_uri(self.uri)
-        except (pa.ArrowException, OSError) as error:
-            raise JobError(f"Cannot open {self.uri} as storage: {error}") from None
+        except (pa.ArrowException, OSError, ValueError, ImportError) as error:
+            raise JobError(f"Cannot open {self} as storage: {error}") from None
 
     @property
     def filesystem(self) -> fs.FileSystem:
@@ -50,12 +51,12 @@ class Folder:
         return self.path().rpartition("/")[2]
 
     def __str__(self) -> str:
-        return scrub(self.uri)
+        return scrub_uri(self.uri)
 
     def __truediv__(self, name: str) -> "Folder":
         if self.local:
             return Folder(str(self.local / name))
-        base, mark, query = self.uri.partition("?")
+        base, mark, query = self.uri.partition("#")[0].partition("?")
         below = Folder(f"{base.rstrip('/')}/{quote(name)}{mark}{query}")
         vars(below)["_place"] = self.filesystem, self.path(name)  # opening a store anew would cost it a request
         return below
@@ -122,12 +123,20 @@ class Folder:
         self.write(name, json.dumps(value, indent=1, ensure_ascii=False, allow_nan=False).encode() + b"\n")
 
     def remove(self, name: str) -> None:
-        with suppress(FileNotFoundError):
-            self.filesystem.delete_file(self.path(name))
+        self._delete(self.filesystem.delete_file, name)
 
     def remove_all(self) -> None:
-        with suppress(FileNotFoundError):
-            self.filesystem.delete_dir(self.path())
+        """Tidy the folder away. One that is read-only is left, so that its run can still be printed."""
+        if self.local is None or can_write(self.local):
+            self._delete(self.filesystem.delete_dir, "")
+
+    def _delete(self, delete: Callable[[str], None], name: str) -> None:
+        try:
+            delete(self.path(name))
+        except OSError as error:
+            # Storage that is read-only refuses to delete even what it does not have.
+            if not isinstance(error, FileNotFoundError) and self.has(name):
+                raise StorageError(f"Cannot delete {self / name}: {str(error).rstrip('.')}.") from error
 
     def remove_staged(self) -> None:
         """What a process that was killed was writing, here or below."""

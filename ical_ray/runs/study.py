@@ -58,7 +58,7 @@ class Study(Stored):
         """Claim the folder, or reopen it for more trials."""
         self.folder.remove(FINDINGS)
         record = self.record() if self.started else new_record() | {"verb": verb} | facts
-        self.folder.write_json(STUDY_RECORD, record | {"keys": without_credentials(keys)})
+        self.folder.write_json(STUDY_RECORD, without_credentials(record | {"keys": keys}))
 
     def record(self) -> dict[str, Any]:
         return self.versioned(STUDY_RECORD)

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 
-from ical_ray.config.keys import complaint
+from ical_ray.config.keys import complaint, shown
 from ical_ray.errors import JobError, suggestion
 
 _NAMED = (inspect.Parameter.KEYWORD_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
@@ -53,6 +53,6 @@ def _as_annotated(value: Any, parameter: inspect.Parameter, key: str) -> Any:
         adapter = TypeAdapter(annotation, config=ConfigDict(allow_inf_nan=False))
         return adapter.dump_python(adapter.validate_python(value), mode="json")
     except ValidationError as error:
-        raise JobError(f"{key} cannot be {value!r}: it {complaint(error)}.") from None
+        raise JobError(f"{key} cannot be {shown(value)}: it {complaint(error)}.") from None
     except PydanticUserError:  # a type that it cannot check
         return value

@@ -3,10 +3,21 @@
 import itertools
 import logging
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from ical_ray.analysis.sampler import proposals, searched_keys
 from ical_ray.config.job import Tune
-from ical_ray.config.keys import Keys, as_overrides, keys_of, merged, one_job, section, without_none
+from ical_ray.config.keys import (
+    Keys,
+    as_overrides,
+    keys_of,
+    merged,
+    one_job,
+    section,
+    without_credentials,
+    without_none,
+)
+from ical_ray.config.own_code import check_named, code_named_in
 from ical_ray.config.space import Space
 from ical_ray.errors import JobError
 from ical_ray.tasks.loss_settings import warn_of_unused, withheld_from
@@ -24,6 +35,7 @@ class Search:
         self.tune = Tune.model_validate(section(keys, "tune"))
         self.base = without_none(one_job(keys))
         self.seed = self.base.get("train.seed", 0)
+        self.code = {name for named in (self.base, *space.first, *space.corners()) for name in code_named_in(named)}
 
         grid = list(itertools.islice(proposals(space, [], 0, 0), len(space.grid()))) if space.is_all_grid() else []
         self.plans: list[Plan] = []
@@ -58,6 +70,26 @@ class Search:
         """The point, with the defaults that it takes for searched keys."""
         return point | searched_keys(self.space, keys_of(plan.job))
 
+    def record_of(self, point: Keys, plan: Plan) -> dict[str, Any]:
+        """What a trial's folder keeps of its point. A value that loses a secret is also noted by its place."""
+        keys = self.keys_of(point, plan)
+        stored = without_credentials(keys)
+        record = {"label": label(stored), "keys": stored}
+        places = {key: self._values_of(key).index(value) for key, value in keys.items() if value != stored[key]}
+        return record | {"places": places} if places else record
+
+    def point_of(self, record: dict[str, Any]) -> Keys:
+        """The reverse of `record_of`, and the only way from a folder to a plan: it refuses code that is not named."""
+        point = dict(record["keys"])
+        check_named(point, self.code, f"Trial {record['name']} of {self.base['name']}")
+        for key, place in record.get("places", {}).items():
+            point[key] = self._values_of(key)[place]
+        return point
+
+    def _values_of(self, key: str) -> list[Any]:
+        """Those that a trial may have. A point that lacks the key takes the job's."""
+        return [*self.space.values_of(key), self.base.get(key)]
+
     def candidates(self, scored: Sequence[tuple[Keys, float]], number: int) -> Iterator[tuple[Keys, Plan]]:
         """Points for trial `number`, best first. Some may have been tried."""
         yield from ((point, self.plan(point)) for point in self.space.first)
@@ -69,4 +101,4 @@ class Search:
 
 
 def label(point: Keys) -> str:
-    return " ".join(as_overrides(point)) or "the job as it is"
+    return " ".join(as_overrides(without_credentials(point))) or "the job as it is"

@@ -3,6 +3,8 @@
 import socket
 from urllib.parse import urlsplit
 
+from ical_ray.credentials import scrub_uri
+
 SECONDS_TO_ANSWER = 4.0
 _DATABASE_PORTS = {"postgresql": 5432, "mysql": 3306, "mssql": 1433}
 _GATEWAY_ERRORS = (502, 503, 504)
@@ -10,7 +12,7 @@ _GATEWAY_ERRORS = (502, 503, 504)
 
 def reach(uri: str, was_there: bool) -> None:
     """Raises ConnectionError, with a few words of cause."""
-    parts = urlsplit(uri)
+    parts = urlsplit(scrub_uri(uri))  # a / or # in the password would have part of it taken for the port
     if parts.scheme in ("http", "https"):
         _reach_server(uri)
     elif was_there and parts.scheme.startswith("mysql"):
@@ -30,5 +32,7 @@ def _reach_server(uri: str) -> None:
         raise ConnectionError(f"no answer in {SECONDS_TO_ANSWER:g} s") from None
     except requests.ConnectionError:
         raise ConnectionError("no connection") from None
+    except ValueError:  # its text would quote a part of the address
+        raise ConnectionError("not a valid address; percent-encode any password in it") from None
     if status in _GATEWAY_ERRORS:
         raise ConnectionError(f"HTTP status {status}")

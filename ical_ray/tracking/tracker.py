@@ -1,7 +1,6 @@
 """The conversation with MLflow: finding a folder's run there, and sending what that lacks."""
 
 import logging
-import os
 import re
 import tempfile
 import time
@@ -13,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 from ical_ray.config.job import Tracking
 from ical_ray.config.keys import Keys, section, without_credentials, without_none
-from ical_ray.credentials import scrub
-from ical_ray.environment import cache_dir, default_variables
+from ical_ray.credentials import remember_secrets, scrub, scrub_uri
+from ical_ray.environment import cache_dir, default_variables, forced_attribute, location_in
 from ical_ray.runs.folder import PROPOSALS, Run
 from ical_ray.runs.storage import Folder
 from ical_ray.tracking.entries import Entry
@@ -48,8 +47,9 @@ class Tracker(ABC):
     def __init__(self, keys: Keys) -> None:
         self.keys = without_none(keys)
         self.settings, self.storage = Tracking.model_validate(section(keys, "tracking")), keys["storage"]
-        self.home = Folder(self.storage).local or cache_dir()
-        self.uri = self.settings.uri or os.environ.get("MLFLOW_TRACKING_URI") or self._own_database()
+        self.home = Folder(self.storage).local or cache_dir("mlflow.db").parent
+        self.uri = self.settings.uri or location_in("MLFLOW_TRACKING_URI") or self._own_database()
+        remember_secrets(self.uri)
         self.failed_at: float | None = None
         self.is_there = False
         self.model_uri: str | None = None  # known after a `sync` that finishes a run with a model
@@ -58,7 +58,7 @@ class Tracker(ABC):
         if Folder(self.storage).local is None:
             log.warning(
                 "SQLite cannot live on %s, so MLflow's records stay in %s. Set tracking.uri to share them.",
-                scrub(self.storage),
+                scrub_uri(self.storage),
                 self.home,
             )
         return "sqlite:///" + str(self.home / "mlflow.db").replace("%", "%25").replace("?", "%3F")
@@ -90,11 +90,11 @@ class Tracker(ABC):
             self.is_there = True
             return send()
         except Exception as error:
-            cause = scrub(str(error).strip().partition("\n")[0])[:200]
+            cause = scrub(str(error)).strip().partition("\n")[0][:200]
             remedy = f"To deliver the run later, repeat the command with name={self.keys['name']}"
             if is_last or not self.failed_at:
                 outlook = remedy if is_last else "Training goes on."
-                log.warning("MLflow at %s failed (%s). %s", scrub(self.uri), cause, outlook)
+                log.warning("MLflow at %s failed (%s). %s", scrub_uri(self.uri), cause, outlook)
             self.failed_at = time.monotonic()
             return None
 
@@ -102,21 +102,31 @@ class Tracker(ABC):
     def client(self) -> "MlflowClient":
         from mlflow import MlflowClient
 
-        return MlflowClient(self.uri)
+        if self._has_server:
+            return MlflowClient(self.uri)
+        from mlflow.store.db import utils
+
+        # MLflow would try for 100 s to open a database that refuses it. The next `sync` tries again anyway.
+        with forced_attribute(utils, "MAX_RETRY_COUNT", 1):
+            return MlflowClient(self.uri)
+
+    @property
+    def _has_server(self) -> bool:
+        return self.uri.startswith(("http", "databricks"))
 
     @cached_property
     def experiment_id(self) -> str:
         if experiment := self.client.get_experiment_by_name(self.settings.experiment):
             return experiment.experiment_id
         # Without a server, MLflow would put files under the current directory.
-        files = None if self.uri.startswith(("http", "databricks")) else (self.home / ".mlflow-files").as_uri()
+        files = None if self._has_server else (self.home / ".mlflow-files").as_uri()
         return self.client.create_experiment(self.settings.experiment, files)
 
     def find_or_create(self, entry: Entry) -> "TrackedRun":
         identity = entry.record["id"]
         if found := self.client.search_runs([self.experiment_id], f"tags.`{RUN_TAG}` = '{identity}'", max_results=1):
             return found[0]
-        return self.client.create_run(self.experiment_id, tags={RUN_TAG: identity}, run_name=entry.name[:250])
+        return self.client.create_run(self.experiment_id, tags={RUN_TAG: identity}, run_name=scrub(entry.name)[:250])
 
     def send(self, entry: Entry, status: str) -> str:
         from mlflow.entities import Metric, Param, RunTag
@@ -125,7 +135,8 @@ class Tracker(ABC):
         run_id, known = tracked.info.run_id, tracked.data
         params = {_name(key): _value(value) for key, value in without_credentials(entry.params).items()}
         params = {key: value for key, value in params.items() if not key.startswith("tracking.")}
-        tags = self.settings.tags | entry.tags | {"ical.run_dir": str(entry.folder)}
+        tags = without_credentials(self.settings.tags) | {key: scrub(text) for key, text in entry.tags.items()}
+        tags |= {"ical.run_dir": str(entry.folder)}
         tags |= {f"version.{name}": number for name, number in entry.record["versions"].items()}
         # A parameter cannot change. What a resumed run may change is also kept as a tag, which can.
         tags |= {
@@ -149,13 +160,11 @@ class Tracker(ABC):
             for name, value in entry.metrics.items()
             if value is not None and value != known.metrics.get(_name(name))
         ]
-        self.client.log_batch(
-            run_id,
-            metrics=metrics,
-            params=[Param(key, value) for key, value in params.items() if key not in known.params],
-            tags=[RunTag(_name(key), _value(value)) for key, value in tags.items()],
-            synchronous=True,
-        )
+        new_params = [Param(key, value) for key, value in params.items() if key not in known.params]
+        tags = {_name(key): _value(value) for key, value in tags.items()}
+        new_tags = [RunTag(key, value) for key, value in tags.items() if value != known.tags.get(key)]
+        if metrics or new_params or new_tags:  # a tracker that lacks nothing may be read-only
+            self.client.log_batch(run_id, metrics, new_params, new_tags, synchronous=True)
         if status == "RUNNING":
             self.client.update_run(run_id, status)
         elif status != tracked.info.status or epochs or metrics:

@@ -1,12 +1,11 @@
 """Before anything is written under a name: a place that will last, and no other command at work there."""
 
-import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
 from ical_ray.config.defaults import storage_of
 from ical_ray.config.keys import Keys, absolute
-from ical_ray.environment import check_lasts
+from ical_ray.environment import check_lasts, location_in
 from ical_ray.errors import DiskFullError, JobError, StorageError
 from ical_ray.runs.folder import Run
 from ical_ray.runs.lease import leased
@@ -18,7 +17,7 @@ from ical_ray.runs.study import Study
 def claimed(given: Keys) -> Iterator[Callable[[str], None]]:
     """Holds the job's name until the block ends. A job without one passes its fresh name to what this gives."""
     check_lasts("storage", (storage := Folder(storage_of(given))).uri)
-    tracker = given.get("tracking.uri") or os.environ.get("MLFLOW_TRACKING_URI")
+    tracker = given.get("tracking.uri") or location_in("MLFLOW_TRACKING_URI")
     if tracker and (tracker.startswith("sqlite:") or "://" not in tracker) and not tracker.startswith("databricks"):
         check_lasts("tracking.uri", absolute(tracker.removeprefix("sqlite:///")))
     with ExitStack() as stack:

@@ -1,13 +1,16 @@
 """Running again: a name stands for one job on one body of data."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NoReturn
 
+from pydantic import TypeAdapter, ValidationError
+
 from ical_ray.config.defaults import storage_of
-from ical_ray.config.keys import MEANING_OF_ABSENT, Keys, without_credentials, without_none
+from ical_ray.config.keys import MEANING_OF_ABSENT, Keys, is_free_form, without_credentials, without_none
+from ical_ray.config.own_code import check_named, code_named_in
 from ical_ray.environment import JOB_DIRECTORY
 from ical_ray.errors import JobError
-from ical_ray.factories import NAME
 from ical_ray.runs.folder import Run
 from ical_ray.runs.storage import Folder
 from ical_ray.runs.stored import LOG, Stored
@@ -48,16 +51,7 @@ def names_data(given: Keys) -> bool:
 
 def check_code_is_named(given: Keys, keys: Keys) -> None:
     """A folder may come from anyone, so its job alone never has code imported."""
-    ours, theirs = ({match[0] for match in NAME.finditer(str(_code_keys(own)))} for own in (given, keys))
-    if unnamed := sorted(theirs - ours):
-        raise JobError(
-            f"{keys['name']} uses {unnamed[0]}, and code is imported only if the command names it. "
-            "Repeat the whole command."
-        )
-
-
-def _code_keys(keys: Keys) -> list[Any]:
-    return [value for key, value in keys.items() if key.startswith(("model.name", "loss.name", "compare."))]
+    check_named(keys, code_named_in(given), keys.get("name", "The job"))
 
 
 def with_stored_keys(given: Keys, run: Run) -> Keys:
@@ -84,7 +78,8 @@ def with_stored_study_keys(given: Keys, study: Study) -> Keys:
 
 def is_same(ours: Any, theirs: Any) -> bool:
     """Order counts, as the first arm is the baseline and a trial's number follows from it."""
-    ours, theirs = _portable(ours), _portable(theirs)
+    # What an earlier release stored may hold fields of a URI that are now dropped.
+    ours, theirs = _portable(without_credentials(ours)), _portable(without_credentials(theirs))
     return ours == theirs and (not isinstance(ours, dict) or list(ours) == list(theirs))
 
 
@@ -98,13 +93,26 @@ def _portable(value: Any) -> Any:
 
 
 def _check_same_keys(earlier: Stored, given: Keys, stored: Keys) -> None:
+    stored = without_credentials(stored)
     differences = [
         f"{key} is {stored.get(key, 'unset')} there and {value} here"
         for key, value in without_credentials(given).items()
-        if not key.startswith(MAY_DIFFER) and not is_same(value, stored.get(key))
+        if not key.startswith(MAY_DIFFER) and not is_same(_typed_like(stored.get(key), key, value), stored.get(key))
     ]
     if differences:
         refuse(earlier, differences)
+
+
+def _typed_like(stored: Any, key: str, value: Any) -> Any:
+    """A run stores `model.args` and `loss.args` as their factory's types, so the False there was given as "false"."""
+    if not is_free_form(key):
+        return value
+    if isinstance(stored, list) and isinstance(value, list) and len(stored) == len(value):
+        return [_typed_like(model, key, item) for model, item in zip(stored, value, strict=True)]
+    if isinstance(stored, bool | int | float) and isinstance(value, str):
+        with suppress(ValidationError):
+            return TypeAdapter(type(stored)).validate_python(value)
+    return value
 
 
 def check_same_data(

@@ -9,6 +9,7 @@ from ical_ray.config.given import Overrides, given_keys, keys_for
 from ical_ray.config.keys import Keys, as_overrides, merged, without_credentials
 from ical_ray.config.space import Space
 from ical_ray.config.space_file import SpaceSource, read_space
+from ical_ray.credentials import scrub
 from ical_ray.errors import JobError
 from ical_ray.report.of_search import write_search_report
 from ical_ray.report.sentences import search_finding
@@ -34,7 +35,7 @@ def tune(source: SpaceSource, overrides: Overrides, show: Show = lambda progress
 
 
 def _tune(study: Study, given: Keys, keys: Keys, space: Space, show: Show) -> dict[str, Any]:
-    if study.started and Space.model_validate(study.record()["space"]) != space:
+    if study.started and _as_stored(Space.model_validate(study.record()["space"])) != _as_stored(space):
         refuse(study, ["the space differs"])
     finished = study.finished and keys["tune.trials"] == study.record()["keys"]["tune.trials"]
     if not finished or names_data(given):
@@ -42,7 +43,7 @@ def _tune(study: Study, given: Keys, keys: Keys, space: Space, show: Show) -> di
         search = Search(keys, space)
         keys["tune.trials"] = search.trials
         settings = {f"tune.{key}": value for key, value in search.tune.model_dump(exclude={"trials"}).items()}
-        facts = facts_of(study, keys, search.plans, settings) | {"space": space.model_dump()}
+        facts = facts_of(study, keys, search.plans, settings) | {"space": _as_stored(space)}
     mirror = StudyMirror(keys, study)
     if finished:
         log.info("%s has already finished", keys["name"])
@@ -53,6 +54,10 @@ def _tune(study: Study, given: Keys, keys: Keys, space: Space, show: Show) -> di
         begin, conclude = lambda: study.begin("tune", keys, **facts), lambda: _conclude(study, search)
         run_study(mirror, schedule, search.plans, begin, conclude, show)
     return study.winner.summary() | outcome(mirror) | {"model_uri": mirror.model_uri}
+
+
+def _as_stored(space: Space) -> dict[str, Any]:
+    return without_credentials(space.model_dump())
 
 
 def _describe(search: Search) -> None:
@@ -66,7 +71,7 @@ def _describe(search: Search) -> None:
 def _conclude(study: Study, search: Search) -> None:
     best, metric = study.winner.record()["trial"], f"val_{measure_in(study.winner.result()['metrics'])}"
     findings = {
-        "best": best["keys"],
+        "best": without_credentials(best["keys"]),
         "best_trial": best["name"],
         "metric": metric,
         "trials": [_summary(run, metric) for run in study.trials()],
@@ -74,7 +79,7 @@ def _conclude(study: Study, search: Search) -> None:
         "complete": all(run.settled for run in study.trials()),
     }
     findings = {"finding": search_finding(findings, study.winner.result())} | findings
-    write_search_report(study, findings, search.plan(best["keys"]).corpus)
+    write_search_report(study, findings, search.plan(search.point_of(best)).corpus)
     study.conclude(findings)
     for run in study.winner, *(trial for trial in study.trials() if trial.settled):
         run.checkpoints.remove_all()
@@ -83,7 +88,9 @@ def _conclude(study: Study, search: Search) -> None:
 def _summary(run: TrialRun, metric: str) -> dict[str, Any]:
     about, metrics = run.record()["trial"], run.result()["metrics"] if run.finished else {}
     return {
-        **{key: about[key] for key in ("name", "label", "keys")},
+        "name": about["name"],
+        "label": scrub(about["label"]),
+        "keys": without_credentials(about["keys"]),
         "status": run.status,
         **{key: metrics.get(key) for key in (metric, "min_angle_degrees")},
         "epochs": len(run.history()),
@@ -96,7 +103,7 @@ def _compare_command(study: Study, search: Search) -> str | None:
 
     Folds would turn the validation rows into test rows, so the command keeps the fixed split.
     """
-    points = [run.record()["trial"]["keys"] for run in ranked(study)]
+    points = [search.point_of(run.record()["trial"]) for run in ranked(study)]
     control = search.space.first[0] if search.space.first else points[-1]
     if not search.space.first:
         with suppress(JobError):  # the job may be whole only with the space's keys
@@ -105,9 +112,9 @@ def _compare_command(study: Study, search: Search) -> str | None:
     rival = next((point for point in points if search.plan(point).essence != search.plan(control).essence), None)
     if rival is None:
         return None
-    keys = {key: value for key, value in without_credentials(search.base).items() if key != "name"}
+    keys = {key: value for key, value in search.base.items() if key != "name"}
     keys |= {"train.seed": search.seed + SEEDS_AHEAD, "compare.folds": 1}
     for name, point in ("control", control), ("winner" if rival is points[0] else "runner-up", rival):
         arm = f"compare.arms.{name}"
         keys |= {f"{arm}.{key}": value for key, value in search.changes(point).items()} or {arm: None}
-    return shlex.join(["ical", "compare", *as_overrides(keys)])
+    return shlex.join(["ical", "compare", *as_overrides(without_credentials(keys))])

@@ -37,8 +37,8 @@ def _log_file(owner: Run | Study) -> Iterator[Path]:
     folder = owner.folder
     with tempfile.TemporaryDirectory(prefix="ical-") as scratch:
         path = (folder.local or Path(scratch)) / LOG
-        if not path.exists():
-            Folder(str(path.parent)).write(LOG, folder.read(LOG) if folder.has(LOG) else b"")
+        # Also where it is there already: storage that is read-only is then refused before Ray starts.
+        Folder(str(path.parent)).write(LOG, folder.read(LOG) if folder.has(LOG) else b"")
         try:
             yield path
         except JobError:

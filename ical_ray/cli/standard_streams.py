@@ -1,0 +1,39 @@
+"""A command's stdout and stderr, either of which may be closed, full, or a pipe that nobody reads any more."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from ical_ray.data.streams import LogFile, TolerantFile, as_text
+
+STDIN, STDOUT, STDERR = 0, 1, 2
+
+
+@contextmanager
+def guarded_streams() -> Iterator[None]:
+    """Let the command do its work whatever becomes of its output, and exit with 1 if stdout lost any of it."""
+    _occupy_closed_descriptors()
+    stdout = TolerantFile(STDOUT, "w", closefd=False)
+    sys.stdout = as_text(stdout, getattr(sys.stdout, "encoding", "utf-8"))
+    sys.stderr = as_text(LogFile(STDERR, "w", closefd=False), getattr(sys.stderr, "encoding", "utf-8"))
+    try:
+        yield
+    except SystemExit as ending:
+        if ending.code or not stdout.failure:
+            raise
+    if stdout.failure:
+        if not isinstance(stdout.failure, BrokenPipeError):  # a reader such as `head` has all that it wants
+            print(f"Error: cannot write to stdout: {stdout.failure.strerror}.", file=sys.stderr)
+        raise SystemExit(1)
+
+
+def _occupy_closed_descriptors() -> None:
+    """Or the next file to be opened would get the number, and with it whatever is printed."""
+    for descriptor in STDIN, STDOUT, STDERR:
+        try:
+            os.fstat(descriptor)
+        except OSError:
+            # It gets the lowest free number. Writing to stdout must go on failing, since the result is lost.
+            opened = os.open(os.devnull, os.O_WRONLY if descriptor == STDERR else os.O_RDONLY)
+            os.set_inheritable(opened, True)
