@@ -194,6 +194,7 @@ def _print(result: dict[str, Any], as_json: bool, for_people: Callable[[dict[str
 
 def main() -> None:
     warnings.filterwarnings("ignore", "Image size .* exceeds limit")  # Pillow's, which is lower than ours
+    logging.getLogger("matplotlib").setLevel(logging.ERROR)  # it warns of a read-only HOME, and does without
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that half-written files are cleared away
     atexit.register(gc.freeze)  # or Python spends its last second collecting the objects of torch, Ray and MLflow
     remember_secrets(*sys.argv)

@@ -184,9 +184,13 @@ def _model_args(given: Keys, model: str) -> Keys:
     return {"model.args.windows": [8], "model.args.maps": [5], **dim}
 
 
+def file_name_in(location: str) -> str:
+    """Return the last part of a path, or of a URI's path, for use in a name."""
+    path = scrub_uri(location).partition("?")[0] if "://" in location else location
+    return PurePath(path).name
+
+
 def fresh_name(given: Keys, what: str) -> str:
-    path = scrub_uri(given.get("data.path", "run"))
-    data = given.get("data.name") or PurePath(path.partition("?")[0] if "://" in path else path).stem
-    data, what = scrub_uri(data), scrub_uri(what)
-    subject = re.sub(r"\W+", "-", f"{data[:24]}-{what.rpartition('/')[2][:20]}").strip("-")
+    data = given.get("data.name") or PurePath(file_name_in(given.get("data.path", "run"))).stem
+    subject = re.sub(r"\W+", "-", f"{scrub_uri(data)[:24]}-{file_name_in(what)[:20]}").strip("-")
     return f"{subject}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
