@@ -192,7 +192,8 @@ def test_texts_with_label_sets(tickets, tmp_path, loss):
     job = {key: value for key, value in tickets.items() if not key.startswith("data.")} | {"loss.name": loss}
     run = train_locally(job | {"data.path": table, "data.label_separator": ";", "storage": tmp_path})
     assert run.result()["metrics"]["test_map"] > 0.9
-    assert ical_ray.evaluate(run.folder.local, {"data.path": table})["metrics"]["test_rows"] == 240
+    again = ical_ray.evaluate(run.folder.local, {"data.path": table})
+    assert again["metrics"]["test_rows"] + again["seen_rows"] == 240
 
     (row,) = ical_ray.predict(
         run.folder.local, write_csv(tmp_path / "new.csv", [["text"], ["refund parcel"]])

@@ -20,7 +20,7 @@ from ical_ray.config.given import given_keys, parse_job
 from ical_ray.config.keys import FIELDS, as_overrides
 from ical_ray.data.corpus import PRESENT, Corpus
 from ical_ray.data.export import write_csv
-from ical_ray.data.splits import fold_rows, split_rows
+from ical_ray.data.splits import fold_rows, rows_of_large_groups, split_rows
 from ical_ray.data.texts import cleaned
 from tests.samples import corpus_of_sets, read, rows_of
 
@@ -160,12 +160,13 @@ def test_a_split_keeps_duplicates_together_and_every_class_in_training(corpus):
 
 @seeded
 @given(corpora(), st.integers(2, 4))
-def test_folds_test_each_row_once(corpus, folds):
+def test_folds_test_each_row_once_but_for_large_groups(corpus, folds):
     try:
         split_rows(corpus)
         splits = fold_rows(corpus, folds)
     except JobError:
         assume(False)
-    assert sorted(np.concatenate([split.test for split in splits])) == list(range(len(corpus.labels)))
+    never_tested = rows_of_large_groups(corpus, rules_version=2)
+    assert sorted(np.concatenate([never_tested, *(split.test for split in splits)])) == list(range(len(corpus.labels)))
     for split in splits:
         assert_is_a_partition(split, corpus)

@@ -1,5 +1,8 @@
 import json
+import os
 import shutil
+import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +16,7 @@ import ical_ray
 from ical_ray import JobError
 from ical_ray.runs.folder import Run
 from ical_ray.runs.storage import Folder
+from ical_ray.tracking.served import _load_pyfunc
 from tests.samples import TOPICS, train_locally, write_csv, write_tickets
 
 TEXTS = ["refund my payment", "Login locked!", "courier parcel delivery", "", "never seen before"]
@@ -87,6 +91,20 @@ def test_an_image_run_predicts_from_files(tmp_path):
     assert ical_ray.evaluate(run.folder.local, {"data.path": table})["metrics"]["test_accuracy"] == 1
 
 
+def half_zeroed(path):
+    content = path.read_bytes()
+    path.write_bytes(content[: len(content) // 2].ljust(len(content), b"\0"))
+
+
+def renamed_class(path):
+    path.write_text(path.read_text(encoding="utf-8").replace('"007"', '"008"'), encoding="utf-8")
+
+
+def replaced_by_a_folder(path):
+    path.unlink()
+    path.mkdir()
+
+
 def newer_format(path):
     path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 3}))
 
@@ -99,6 +117,11 @@ def newer_format(path):
         ("model.safetensors", lambda path: path.unlink(), "model.safetensors is missing"),
         ("model.safetensors", lambda path: path.write_bytes(path.read_bytes()[:999]), "model.safetensors is damaged"),
         ("model.json", lambda path: path.write_text("{"), "model.json is damaged"),
+        ("model.safetensors", half_zeroed, "model.safetensors is damaged: it does not match its checksum"),
+        ("model.json", renamed_class, "model.json is damaged: it does not match its checksum"),
+        ("model.json", replaced_by_a_folder, "Cannot read .*model.json"),
+        ("checksums.json", lambda path: path.unlink(), "checksums.json is missing"),
+        ("checksums.json", half_zeroed, "checksums.json is damaged"),
         ("model.json", newer_format, "Upgrade ical-ray"),
         ("run.json", newer_format, "Upgrade ical-ray"),
     ],
@@ -107,6 +130,44 @@ def test_a_broken_run_folder_names_the_file(finished_run, tmp_path, file, damage
     damage(shutil.copytree(finished_run, tmp_path / "copy") / file)
     with pytest.raises(JobError, match=message):
         ical_ray.load(tmp_path / "copy")
+
+
+@pytest.mark.parametrize("file", ["model.safetensors", "predictions.parquet", "hashes.safetensors"])
+def test_evaluate_refuses_a_damaged_file(finished_run, tickets, tmp_path, file):
+    half_zeroed(shutil.copytree(finished_run, tmp_path / "copy") / file)
+    keys = {"data.path": tickets["data.val_path"]} if file.startswith("hashes") else {}
+    with pytest.raises(JobError, match=f"{file} is damaged"):
+        ical_ray.evaluate(tmp_path / "copy", keys)
+
+
+def test_the_copy_of_a_model_for_ray_and_mlflow_is_verified_too(finished_run, tmp_path):
+    Folder(str(tmp_path)).write_all(Run.open_finished(finished_run).model_files())
+    assert _load_pyfunc(str(tmp_path)).predictor.classes == sorted(TOPICS)
+    half_zeroed(tmp_path / "model.safetensors")
+    with pytest.raises(JobError, match=r"model\.safetensors is damaged"):
+        _load_pyfunc(str(tmp_path))
+
+
+def test_a_missing_library_is_not_called_damage(tickets, encoder, tmp_path, monkeypatch):
+    data = {key: value for key, value in tickets.items() if key.startswith("data.")}
+    run = train_locally(data | {"model.name": f"hf:{encoder}", "train.epochs": 1, "storage": tmp_path})
+    monkeypatch.setitem(sys.modules, "transformers.utils", None)
+    with pytest.raises(JobError, match=r"needs a library that cannot be imported \(.*transformers"):
+        ical_ray.load(run.folder.local)
+
+
+def test_a_denied_permission_is_not_called_damage(finished_run):
+    with tempfile.TemporaryDirectory() as scratch:  # pytest's folders are closed to other users
+        Path(scratch).chmod(0o755)
+        folder = shutil.copytree(finished_run, Path(scratch, "copy"))
+        (folder / "model.json").chmod(0)
+        run, user = Run.open_finished(folder), os.geteuid()
+        os.seteuid(user or 65534)  # root may read anything
+        try:
+            with pytest.raises(JobError, match=r"model\.json: permission denied"):
+                run.blueprint()
+        finally:
+            os.seteuid(user)
 
 
 def test_many_predictions_are_read_as_they_were_written(tmp_path):

@@ -1,9 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from ical_ray import JobError
-from ical_ray.data.corpus import Corpus
-from ical_ray.data.splits import split_rows, warn_of_shared_rows
+from ical_ray.data.corpus import PRESENT, Corpus
+from ical_ray.data.splits import fold_rows, split_rows
+from tests.samples import corpus_of_sets
 
 
 def rows(prefix="", **counts):
@@ -59,7 +62,51 @@ def test_the_fingerprint_follows_texts_labels_and_splits():
     assert len({Corpus.of("text", splits).fingerprint for splits in variants * 2}) == len(variants)
 
 
-def test_given_test_rows_that_are_also_training_rows_are_counted_aloud(caplog):
-    corpus = Corpus.of("text", {"train": rows(a=9, b=9), "val": rows("other", a=2), "test": rows(a=4)})
-    warn_of_shared_rows(corpus, split_rows(corpus))
-    assert caplog.messages == ["4 of the 4 test rows are also training rows, which flatters their score"]
+def repeated(sizes, multi_label=False, salt=""):
+    """A corpus with a text for each size, that many times over. The three classes take turns."""
+    texts = [f"{salt} text {group}" for group, size in enumerate(sizes) for _ in range(size)]
+    labels = ["abc"[group % 3] for group, size in enumerate(sizes) for _ in range(size)]
+    if multi_label:
+        return corpus_of_sets("text", texts, [dict.fromkeys({label, "a"}, PRESENT) for label in labels])
+    return Corpus.of("text", {"train": (texts, labels)})
+
+
+def all_splits(corpus, rules_version=2):
+    return [split_rows(corpus, rules_version), *fold_rows(corpus, 5, rules_version)]
+
+
+def largest_share(corpus, splits):
+    held_out = [rows for split in splits for rows in (split.val, split.test)]
+    return max(np.unique(corpus.identities[rows], return_counts=True)[1].max() / len(rows) for rows in held_out)
+
+
+@pytest.mark.parametrize("multi_label", [False, True])
+@pytest.mark.parametrize(
+    "sizes",
+    [[1] * 600 + [60], [1] * 600 + [30] * 12, [1] * 600 + [5000, 300, 20], [3] * 400 + [90] * 4],
+    ids=["one", "several", "each hidden by the last", "every row repeated"],
+)
+def test_no_group_of_duplicates_dominates_held_out_rows(sizes, multi_label):
+    corpora = [repeated(sizes, multi_label, salt) for salt in "pqrstu"]
+    assert max(largest_share(corpus, all_splits(corpus, rules_version=1)) for corpus in corpora) > 0.2
+    for corpus in corpora:
+        assert largest_share(corpus, all_splits(corpus)) < 0.05
+        for split in all_splits(corpus):
+            assert sorted([*split.train, *split.val, *split.test]) == list(range(len(corpus.labels)))
+            assert not np.isin(corpus.identities[[*split.val, *split.test]], corpus.identities[split.train]).any()
+
+
+@pytest.mark.parametrize(
+    "sizes",
+    [[1] * 60 + [2, 3], [1] * 2000 + [8], [25] * 60, [4, 5, 6, 7] * 20, [1, 1, 8] * 100],
+    ids=["few copies", "a small share", "all alike", "all nearly alike", "an oversampled class"],
+)
+def test_data_without_large_groups_has_one_split_under_both_versions_of_the_rules(sizes):
+    corpus = repeated(sizes)
+    for ours, released in zip(all_splits(corpus), all_splits(corpus, rules_version=1), strict=True):
+        np.testing.assert_equal(vars(ours), vars(released))
+
+
+def test_the_built_in_sets_hold_out_rows_whatever_their_copies():
+    corpus = replace(repeated([1] * 100 + [100]), repeats_may_cross_splits=True)
+    np.testing.assert_equal(vars(split_rows(corpus)), vars(split_rows(corpus, rules_version=1)))

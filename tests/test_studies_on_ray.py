@@ -125,6 +125,7 @@ def test_mlflow_has_a_child_for_each_trial(comparison):
 def test_a_comparisons_report(comparison, page):
     check_readable(page, comparison["report"])
     assert page.inner_text("h1") == comparison["finding"]
+    assert page.locator("header .warning").all_text_contents() == comparison["warnings"]
     assert page.locator(".arms bdi").all_text_contents() == ["plain", "wild", ODD, "short"]
     assert page.locator(".arms td:last-child").all_text_contents() == ["baseline", "failed", "worse", "inconclusive"]
     assert page.locator(".forest circle").count() == 2
@@ -204,6 +205,7 @@ def test_a_searchs_report(search, page):
 def test_the_winner_is_an_ordinary_run_whose_job_file_trains_it_again(search, tmp_path):
     moved = shutil.copytree(search["run_dir"], tmp_path / "moved")
     assert ical_ray.evaluate(moved)["metrics"]["test_accuracy"] == search["metrics"]["test_accuracy"]
+    assert ical_ray.evaluate(moved, {"data.name": "digits"})["seen_rows"] == 1455
     assert len(ical_ray.load(moved).predict(np.zeros((2, 8, 8), np.uint8))) == 2
     again = ical_ray.train(moved / "job.yaml")
     assert again["run_dir"] != search["run_dir"]

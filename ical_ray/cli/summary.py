@@ -1,5 +1,7 @@
 """What a command found, for a person."""
 
+import os
+import sys
 from typing import Any
 
 from rich import box
@@ -58,6 +60,7 @@ def print_comparison(result: dict[str, Any]) -> None:
             console.print(_class_aps(scored))
         for note in sentences.notes(arms):
             _paragraph(console, note, "yellow")
+    _warnings(console, result["warnings"])
     console.print()
     console.print(plain(result["finding"], "bold"))
     console.print()
@@ -125,6 +128,8 @@ def _scores(console: Console, result: dict[str, Any]) -> None:
     )
     if label_sets:
         _line(console, "Test F1", f"{metrics['test_micro_f1']:.2%} micro, {metrics['test_macro_f1']:.2%} macro")
+    if result.get("seen_rows"):
+        _line(console, "Left out", f"{sentences.counted(result['seen_rows'], 'row')} seen in training")
     if "best_epoch" in result:
         chosen = f"at epoch {result['best_epoch']} of {result['epochs']}, which was kept"
         _line(
@@ -137,9 +142,26 @@ def _scores(console: Console, result: dict[str, Any]) -> None:
     console.print(_weakest(result["classes"]) if label_sets else _confused(result["confused"]))
     if left_out := sentences.left_out(metrics):
         _paragraph(console, left_out)
-    for warning in result.get("warnings", []):
-        _paragraph(console, f"Warning: {warning}", "yellow")
+    _warnings(console, result.get("warnings", []))
     console.print()
+
+
+def _warnings(console: Console, warnings: list[str]) -> None:
+    """They have been logged to stderr, so they are printed again only where stdout goes somewhere else."""
+    if not warnings:
+        return
+    if _stdout_is_with_stderr():
+        _paragraph(console, f"Read this with the {sentences.counted(len(warnings), 'warning')} above.", "yellow")
+        return
+    for warning in warnings:
+        _paragraph(console, f"Warning: {warning}", "yellow")
+
+
+def _stdout_is_with_stderr() -> bool:
+    try:
+        return os.path.sameopenfile(sys.stdout.fileno(), sys.stderr.fileno())
+    except (AttributeError, OSError, ValueError):  # one of them is closed, or is no file
+        return False
 
 
 def _confused(pairs: list[dict[str, Any]]) -> Table | str:

@@ -42,7 +42,7 @@ class Corpus:
     image_shape: tuple[int, int, int] | None = None  # height, width and channels, where all images have the same
     repeats_may_cross_splits: bool = False  # as they do in the papers' experiments
     map_method: MapMethod = "all-points"
-    inferred_keys: Mapping[str, str] = field(default_factory=dict)
+    inferred_keys: Mapping[str, Any] = field(default_factory=dict)
     origins: "Origins | None" = None  # for users' own files
 
     @classmethod
@@ -104,7 +104,7 @@ def as_inputs(modality: Modality, items: Sequence[Any]) -> pa.Array:
 
 
 def digests_of(modality: Modality, items: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
-    """Hashes and identities."""
+    """Hashes and identities. Run folders store both, so neither may change."""
     hashes = hash64(items)
     return hashes, hashes if modality == "image" else hash64(list(map(folded, items)))
 

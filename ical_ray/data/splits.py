@@ -1,6 +1,5 @@
 """Training, validation and test rows. They follow from the data alone: no seed moves them."""
 
-import logging
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +9,9 @@ from ical_ray.data.texts import hash64
 from ical_ray.errors import JobError, some
 
 HELD_OUT_SHARE = 0.1
-log = logging.getLogger(__name__)
+# The shares of the held-out rows that one group of duplicates may be: any group, and one that is usual for its class.
+GROUP_SHARE, USUAL_GROUP_SHARE = 0.05, 0.2
+FEW_COPIES = 3  # are no large group, however small the data
 
 
 @dataclass(frozen=True)
@@ -22,16 +23,18 @@ class Split:
     test: np.ndarray
 
 
-def split_rows(corpus: Corpus) -> Split:
+def split_rows(corpus: Corpus, rules_version: int = 2) -> Split:
     """The splits that the source gives. A missing one is a stratified tenth of the training rows, test first."""
     train, val, test = corpus.rows_in("train"), corpus.rows_in("val"), corpus.rows_in("test")
     check_labels_are_known(corpus)
     _check_two_classes(corpus)
-    groups = _groups(corpus)
+    groups, always_trained = _groups(corpus), rows_of_large_groups(corpus, rules_version)
+    train = np.setdiff1d(train, always_trained, assume_unique=True)
     if not len(test):
         train, test = hold_out(train, corpus.labels, groups)
     if not len(val):
         train, val = hold_out(train, corpus.labels, groups)
+    train = np.sort(np.concatenate([train, always_trained]))
     if not len(val) or not len(test):
         raise JobError(
             f"{len(corpus.rows_in('train'))} rows of {len(corpus.classes)} classes leave none to spare for validation "
@@ -47,29 +50,63 @@ def split_rows(corpus: Corpus) -> Split:
     return split
 
 
-def warn_of_shared_rows(corpus: Corpus, split: Split) -> None:
-    groups = _groups(corpus)
-    for name, rows in ("validation", split.val), ("test", split.test):
-        if shared := np.isin(groups[rows], groups[split.train]).sum():
-            log.warning(
-                "%d of the %d %s rows are also training rows, which flatters their score", shared, len(rows), name
-            )
-
-
-def fold_rows(corpus: Corpus, folds: int) -> list[Split]:
-    """Each training row is a test row in one fold. The source's own test rows are in none."""
-    rows, val, groups = corpus.rows_in("train"), corpus.rows_in("val"), _groups(corpus)
+def fold_rows(corpus: Corpus, folds: int, rules_version: int = 2) -> list[Split]:
+    """Each training row is a test row in one fold. Large groups of duplicates and the source's test rows never are."""
+    val, groups = corpus.rows_in("val"), _groups(corpus)
+    always_trained = rows_of_large_groups(corpus, rules_version)
+    rows = np.setdiff1d(corpus.rows_in("train"), always_trained, assume_unique=True)
     _, first, group_of = np.unique(groups[rows], return_index=True, return_inverse=True)
     # The groups are dealt out class by class, like cards.
     fold_of = np.argsort(np.argsort(_strata(corpus.labels[rows])[first], kind="stable"))[group_of] % folds
     splits = []
     for fold in range(folds):
         train, test = rows[fold_of != fold], rows[fold_of == fold]
-        split = Split(train, val, test) if len(val) else Split(*hold_out(train, corpus.labels, groups), test)
+        train, fold_val = (train, val) if len(val) else hold_out(train, corpus.labels, groups)
+        split = Split(np.sort(np.concatenate([train, always_trained])), fold_val, test)
         if not _can_be_scored(split, corpus):
             raise JobError(f"{len(first)} distinct rows are too few for compare.folds={folds}. Choose another number.")
         splits.append(split)
     return splits
+
+
+def rows_of_large_groups(corpus: Corpus, rules_version: int) -> np.ndarray:
+    """The training rows whose input has so many copies that it would dominate any held-out rows that it fell among.
+
+    Copies stay on one side of a split, so these are never held out. Version 1 of the rules had no such limit.
+    """
+    rows = corpus.rows_in("train")
+    if rules_version == 1 or not len(rows):
+        return rows[:0]
+    _, first, group_of, sizes = np.unique(
+        _groups(corpus)[rows], return_index=True, return_inverse=True, return_counts=True
+    )
+    _, strata = np.unique(_strata(corpus.labels[rows])[first], return_inverse=True)
+    large = np.zeros(len(sizes), dtype=bool)
+    while True:  # without the largest groups fewer rows are held out, of which the next largest are a greater share
+        others = np.flatnonzero(~large)
+        found = others[_would_dominate(sizes[others], strata[others])]
+        if not len(found):
+            return rows[large[group_of]]
+        large[found] = True
+
+
+def _would_dominate(sizes: np.ndarray, strata: np.ndarray) -> np.ndarray:
+    """Whether each group is too large to hold out, given all groups' sizes and classes.
+
+    Size is relative. Where every row is repeated alike no group stands out, and where one class was oversampled its
+    groups must still be scored.
+    """
+    share = sizes / (HELD_OUT_SHARE * sizes.sum())
+    other_rows_of_class = np.bincount(strata, sizes)[strata] - sizes
+    other_groups_of_class = np.bincount(strata)[strata] - 1
+    usual_for_class = sizes <= 2 * other_rows_of_class / np.maximum(other_groups_of_class, 1)
+    allowed_share = np.where(usual_for_class, USUAL_GROUP_SHARE, GROUP_SHARE)
+    return stands_out(sizes) & (share > allowed_share)
+
+
+def stands_out(sizes: np.ndarray) -> np.ndarray:
+    """Whether each group of duplicates has many more rows than the average one."""
+    return sizes > max(FEW_COPIES, 2 * sizes.mean())
 
 
 def _can_be_scored(split: Split, corpus: Corpus) -> bool:

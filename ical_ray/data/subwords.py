@@ -18,11 +18,19 @@ def encode(texts: Sequence[str], tokenizer: str, max_tokens: int) -> np.ndarray:
     return rows
 
 
+def count(text: str, tokenizer: str) -> int:
+    """The number of tokens in the whole text, with the special ones."""
+    return len(_parsed(tokenizer, None).encode(text))
+
+
 @lru_cache(4)
-def _parsed(serialised: str, max_tokens: int) -> Any:
+def _parsed(serialised: str, max_tokens: int | None) -> Any:
     from tokenizers import Tokenizer
 
     tokenizer = Tokenizer.from_str(serialised)
     tokenizer.no_padding()  # a published file may have lengths of its own
-    tokenizer.enable_truncation(max(max_tokens, tokenizer.num_special_tokens_to_add(False) + 1))
+    if max_tokens is None:
+        tokenizer.no_truncation()
+    else:
+        tokenizer.enable_truncation(max(max_tokens, tokenizer.num_special_tokens_to_add(False) + 1))
     return tokenizer

@@ -1,20 +1,33 @@
-"""What a corpus holds, and what in it may mislead. Each such thing is logged as a warning."""
+"""What a corpus holds, in numbers: its classes, the sizes of its inputs, its duplicates and its words' coverage."""
 
-import logging
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from ical_ray.config.job import Data
 from ical_ray.data.corpus import PRESENT, SPLITS, Corpus
 from ical_ray.data.images import size_of
-from ical_ray.data.tokens import TOKENIZERS
-from ical_ray.errors import some
+from ical_ray.data.tokens import TOKENIZERS, tokenize
+from ical_ray.data.vectors import Vectors
+from ical_ray.data.vocabulary import choose_vocabulary
 
-FEW_ROWS = 10
-UNBALANCED = 10  # times as many rows in the largest class as in the smallest
-log = logging.getLogger(__name__)
+
+@dataclass(frozen=True)
+class Repeats:
+    """Row numbers, rising."""
+
+    duplicates: np.ndarray  # rows that repeat an earlier one of their own split
+    conflicts: np.ndarray  # (n, 2): for each input with several labels, its first row and the first that differs
+    shared_with_train: dict[str, np.ndarray]  # the source's `val` and `test` rows that are also its training rows
+
+
+def rows_in_path(corpus: Corpus, data: Data) -> np.ndarray:
+    """The rows that come from neither `data.val_path` nor `data.test_path`."""
+    elsewhere = [SPLITS.index(split) for split in ("val", "test") if getattr(data, f"{split}_path")]
+    return np.flatnonzero(~np.isin(corpus.given_split, elsewhere))
 
 
 def class_rows(corpus: Corpus, rows: np.ndarray) -> dict[str, int]:
@@ -25,92 +38,46 @@ def class_rows(corpus: Corpus, rows: np.ndarray) -> dict[str, int]:
     return dict(zip(corpus.classes, counts.tolist(), strict=True))
 
 
-def balance(classes: dict[str, int]) -> dict[str, int]:
-    counts = list(classes.values()) or [0]
-    if few := [
-        f"{name!r} has {count}" for name, count in sorted(classes.items(), key=lambda item: item[1]) if count < FEW_ROWS
-    ]:
-        log.warning("%d of %d classes have too few rows to learn and score well: %s", len(few), len(classes), some(few))
-    elif max(counts) > UNBALANCED * min(counts):
-        log.warning(
-            "The largest class has %.0f times the rows of the smallest. Watch each class's recall",
-            max(counts) / min(counts),
-        )
-    return _spread(counts)
-
-
-def sizes(corpus: Corpus, max_tokens: int | None) -> dict[str, dict[str, int]]:
-    """`max_tokens` is where texts will be cut, if that is worth a warning."""
+def sizes(corpus: Corpus) -> dict[str, dict[str, int]]:
+    """The spread of the texts' characters and words, or of the images' sides."""
 
     def measured(measure: Callable[[Any], tuple[int, int]]) -> np.ndarray:
         return np.concatenate([np.array(list(map(measure, batch))) for batch in corpus.batches()]).T
 
     if corpus.modality == "image":
         widths, heights = corpus.image_shape[1::-1] if corpus.image_shape else measured(size_of)
-        return {"width": _spread(widths), "height": _spread(heights)}
+        return {"width": spread(widths), "height": spread(heights)}
     characters, tokens = measured(lambda text: (len(text), len(TOKENIZERS[corpus.tokenizer](text))))
-    if max_tokens and (share := (tokens > max_tokens).mean()) > 0.1:
-        log.warning(
-            "%.0f%% of the texts have more than %d tokens, and are cut there. Raise data.max_tokens",
-            100 * share,
-            max_tokens,
-        )
-    return {"characters": _spread(characters), "tokens": _spread(tokens)}
+    return {"characters": spread(characters), "tokens": spread(tokens)}
 
 
-def repeats(corpus: Corpus) -> dict[str, Any]:
-    """Rows that repeat one of their own split, inputs with more than one label, and held-out rows seen in training."""
-    groups = defaultdict(list)
-    _, group_of, counted = np.unique(corpus.identities, return_inverse=True, return_counts=True)
-    for row in np.flatnonzero(counted[group_of] > 1).tolist():
-        groups[group_of[row]].append(row)
-    repeated, split_of = list(groups.values()), corpus.given_split
-    seconds = [row for rows in repeated for row in np.delete(rows, np.unique(split_of[rows], return_index=True)[1])]
-    conflicts = [rows for rows in repeated if (corpus.labels[rows] != corpus.labels[rows[0]]).any()]
-    shared = {
-        name: [row for rows in repeated if (split_of[rows] == 0).any() for row in rows if split_of[row] == number]
-        for number, name in enumerate(SPLITS[1:], 1)
-    }
+def repeats(corpus: Corpus) -> Repeats:
+    """Finds the rows whose input another row has too."""
+    _, first, group_of = np.unique(corpus.identities, return_index=True, return_inverse=True)
+    is_duplicate = np.ones(len(group_of), dtype=bool)
+    is_duplicate[np.unique(group_of * len(SPLITS) + corpus.given_split, return_index=True)[1]] = False
 
-    def places(rows: list[int]) -> str:
-        return some([corpus.place(int(row)) for row in sorted(rows)[:3]], "; ", len(rows))
+    copies = np.flatnonzero(first[group_of] != np.arange(len(group_of)))
+    differs = corpus.labels[copies] != corpus.labels[first[group_of[copies]]]
+    differing = copies[differs.any(axis=1) if corpus.multi_label else differs]
+    differing = np.sort(differing[np.unique(group_of[differing], return_index=True)[1]])
+    conflicts = np.column_stack([first[group_of[differing]], differing])
 
-    if seconds:
-        log.warning("%s rows are duplicates of earlier ones: %s", f"{len(seconds):,}", places(seconds))
-    if conflicts:
-        first, other = next(
-            (conflicts[0][0], row)
-            for row in conflicts[0]
-            if np.any(corpus.labels[row] != corpus.labels[conflicts[0][0]])
-        )
-        log.warning(
-            "%s %ss have conflicting labels, as %s at %s and %s at %s",
-            f"{len(conflicts):,}",
-            corpus.modality,
-            _label(corpus, first),
-            corpus.place(first),
-            _label(corpus, other),
-            corpus.place(other),
-        )
-    for name, rows in shared.items():
-        if rows:
-            word = "validation" if name == "val" else name
-            log.warning(
-                "%s %s rows are also training rows, which flatters their score: %s",
-                f"{len(rows):,}",
-                word,
-                places(rows),
-            )
-    counts = {name: len(rows) for name, rows in shared.items()}
-    return {"duplicates": len(seconds), "conflicts": len(conflicts), "shared_with_train": counts}
+    in_training = np.zeros(len(first), dtype=bool)
+    in_training[group_of[corpus.rows_in("train")]] = True
+    held_out = {split: corpus.rows_in(split) for split in ("val", "test")}
+    shared = {split: rows[in_training[group_of[rows]]] for split, rows in held_out.items()}
+    return Repeats(np.flatnonzero(is_duplicate), conflicts, shared)
 
 
-def _label(corpus: Corpus, row: int) -> str:
-    if not corpus.multi_label:
-        return repr(corpus.classes[corpus.labels[row]])
-    return repr([corpus.classes[number] for number in np.flatnonzero(corpus.labels[row] == PRESENT)])
+def vector_coverage(corpus: Corpus, rows: np.ndarray, max_tokens: int, vectors: Vectors) -> dict[str, float] | None:
+    """The shares of these rows' `words` and `tokens` that have a vector."""
+    counts = Counter[str]()
+    for texts in corpus.batches(rows):
+        counts.update(tokenize(texts, corpus.tokenizer, max_tokens).flatten().to_pylist())
+    return choose_vocabulary(list(counts), np.array(list(counts.values()), dtype=np.int64), vectors).coverage
 
 
-def _spread(values: Any) -> dict[str, int]:
+def spread(values: Any) -> dict[str, int]:
     figures = np.percentile(values, [0, 50, 95, 100], method="nearest")
     return dict(zip(("min", "median", "p95", "max"), map(int, figures), strict=True))

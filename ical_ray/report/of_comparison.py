@@ -10,11 +10,19 @@ from ical_ray.report.matrices import matrices_of
 from ical_ray.report.page import write_page
 from ical_ray.report.sentences import Row, cells, measure_of
 from ical_ray.runs.study import Study
+from ical_ray.runs.study_warnings import stored_warnings
 
 
 def write_comparison_report(study: Study, findings: dict[str, Any]) -> None:
     shown = [_cell(study, arms) for arms in cells(findings["arms"])]
-    write_page(study, "comparison.html", finding=findings["finding"], cells=shown, record=study.record())
+    write_page(
+        study,
+        "comparison.html",
+        finding=findings["finding"],
+        warnings=stored_warnings(study),
+        cells=shown,
+        record=study.record(),
+    )
 
 
 def _cell(study: Study, arms: Sequence[Row]) -> dict[str, Any]:

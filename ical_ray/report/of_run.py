@@ -18,7 +18,7 @@ EPOCHS = 6
 
 def write_run_report(run: Run, corpus: Corpus | None) -> None:
     """The run folder holds no inputs, so without the corpus the page shows no examples."""
-    write_page(run, "run.html", finding=run_finding(run.result()), run=sections(run, corpus))
+    write_page(run, "run.html", finding=run_finding(run.result()), warnings=run.warnings(), run=sections(run, corpus))
 
 
 def sections(run: Run, corpus: Corpus | None) -> dict[str, Any]:

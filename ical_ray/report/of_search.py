@@ -8,6 +8,7 @@ from ical_ray.report import charts
 from ical_ray.report.of_run import sections
 from ical_ray.report.page import write_page
 from ical_ray.runs.study import Study
+from ical_ray.runs.study_warnings import stored_warnings
 from ical_ray.tasks.measures import word_for
 
 
@@ -30,5 +31,12 @@ def write_search_report(study: Study, findings: dict[str, Any], corpus: Corpus) 
             )
     run = sections(study.winner, corpus)
     write_page(
-        study, "search.html", finding=findings["finding"], search=findings, charts=drawn, control=control, run=run
+        study,
+        "search.html",
+        finding=findings["finding"],
+        warnings=stored_warnings(study),
+        search=findings,
+        charts=drawn,
+        control=control,
+        run=run,
     )

@@ -14,7 +14,7 @@ from ical_ray.config.job import Job
 from ical_ray.errors import DiskFullError, DivergedError
 from ical_ray.models.hcp import HypothesisClassifier
 from ical_ray.runs import checkpoints
-from ical_ray.runs.folder import BLUEPRINT, HISTORY, PROPOSALS, RESULT, WEIGHTS, Run
+from ical_ray.runs.folder import BLUEPRINT, CHECKSUMS, HISTORY, PROPOSALS, RESULT, WEIGHTS, Run
 from ical_ray.runs.progress import Progress
 from ical_ray.runs.stored import FORMAT
 from ical_ray.tasks.blueprint import Blueprint
@@ -58,6 +58,8 @@ class _Execution:
         self.began = self.reported_at = self.saved_at = time.monotonic()
 
     def run_to_the_end(self) -> None:
+        if self.group.leads:
+            self.run.folder.remove(CHECKSUMS)  # of an attempt that failed just before its end
         self.report(self.state)
         fit(
             self.learner,
@@ -159,6 +161,7 @@ class _Execution:
         result["warnings"] = [warning] if (warning := self.warning()) else []
         if not self.run.keeps_model:
             result["stopped_early"] = len(state.history) < self.job.epochs
+        self.run.write_checksums()
         # Last, since a run with this file counts as finished.
         folder.write_json(RESULT, result | {"best_epoch": state.best_epoch, "epochs": len(state.history)})
 

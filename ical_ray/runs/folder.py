@@ -1,7 +1,11 @@
 """The files of a run, as docs/runs.md describes them. None is a pickle."""
 
+import hashlib
 import io
+import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,12 +18,15 @@ from ical_ray.config.job import Job
 from ical_ray.config.keys import MEANING_OF_ABSENT, Keys, absolute, keys_of
 from ical_ray.errors import JobError
 from ical_ray.runs.storage import Folder
-from ical_ray.runs.stored import JOB, LOG, REPORT, Stored, new_record
+from ical_ray.runs.stored import COPY_AGAIN, JOB, LOG, REPORT, Stored, new_record
 from ical_ray.tasks.blueprint import Blueprint
 
 RECORD, HISTORY, PREDICTIONS, RESULT = "run.json", "history.json", "predictions.parquet", "result.json"
 BLUEPRINT, WEIGHTS, SNAPSHOTS = "model.json", "model.safetensors", "snapshots.safetensors"
-FILES = (JOB, RECORD, HISTORY, BLUEPRINT, WEIGHTS, SNAPSHOTS, PREDICTIONS, RESULT, REPORT, LOG)
+HASHES, CHECKSUMS = "hashes.safetensors", "checksums.json"
+FILES = (JOB, RECORD, HISTORY, BLUEPRINT, WEIGHTS, SNAPSHOTS, PREDICTIONS, HASHES, CHECKSUMS, RESULT, REPORT, LOG)
+# The model, and the binary files: those can lose part of their content and still be parsed.
+_CHECKSUMMED = (BLUEPRINT, WEIGHTS, SNAPSHOTS, PREDICTIONS, HASHES)
 STUDY_RECORD, PROPOSALS = "study.json", "proposals"
 SCORES_IN_A_ROW_GROUP = 2**18  # Parquet takes several times their size to write or read them
 # By `epoch-N` or `kept`: the `class_vectors`, and the classes `predicted` for the validation rows.
@@ -69,11 +76,38 @@ class Run(Stored):
     def begin(self, job: Job, data: dict[str, Any], trial: dict[str, Any] | None = None) -> None:
         """Claim the folder, or note a resumed job's new `scaling.*` and `tracking.*`.
 
-        A trial's job file has no name, so that training it makes a run of its own.
+        `data` is `Plan.describe_data`, with the vectors' coverage. A trial's job file has no name, so that training
+        it makes a run of its own.
         """
         self.write_job({key: value for key, value in keys_of(job).items() if not (trial and key == "name")})
-        if not self.started:
-            self.folder.write_json(RECORD, new_record() | {"data": data} | ({"trial": trial} if trial else {}))
+        facts = {key: value for key, value in data.items() if key not in ("warnings", "identities")}
+        record = self.record() if self.started else new_record() | {"data": facts} | ({"trial": trial} if trial else {})
+        if self.keeps_model:
+            record["warnings"] = data["warnings"]
+            hashes = {split: np.sort(identities) for split, identities in data["identities"].items()}
+            self.folder.write(HASHES, safetensors.numpy.save(hashes))
+        self.folder.write_json(RECORD, record)
+
+    def write_checksums(self) -> None:
+        """Notes the checksums of the files as they are now. None of them may be written after this."""
+        names = [name for name in _CHECKSUMMED if self.folder.has(name)]
+        self.folder.write_json(CHECKSUMS, {name: _sha256(self.folder.read(name)) for name in names})
+
+    def checksums(self) -> dict[str, str]:
+        """Each file's SHA-256. An unfinished run has none, and neither has a folder of format 1."""
+        if not self.folder.has(CHECKSUMS):
+            return {}
+        with self.reading(CHECKSUMS) as content:
+            return dict(json.loads(content))
+
+    @contextmanager
+    def verified(self, name: str) -> Iterator[bytes]:
+        """As `reading`, but it refuses a file that does not match its checksum."""
+        content, checksums = self.read(name), self.checksums()
+        if checksums and checksums.get(name) != _sha256(content):
+            raise JobError(f"{self.folder}/{name} is damaged: it does not match its checksum. {COPY_AGAIN}")
+        with self.interpreting(name, is_whole=bool(checksums)):
+            yield content
 
     def keys(self) -> Keys:
         with self.reading(JOB) as content:
@@ -84,7 +118,9 @@ class Run(Stored):
 
     def blueprint(self) -> Blueprint:
         document = self.versioned(BLUEPRINT)
-        with self.reading(BLUEPRINT):
+        if document["format"] > 1 and not self.checksums():
+            raise JobError(f"{self.folder}/{CHECKSUMS} is missing. {COPY_AGAIN}")
+        with self.verified(BLUEPRINT):
             return Blueprint.model_validate(document)
 
     def history(self) -> list[dict[str, Any]]:
@@ -93,10 +129,24 @@ class Run(Stored):
     def result(self) -> dict[str, Any]:
         return self.json(RESULT)
 
+    def data_warnings(self) -> list[str]:
+        return self.record().get("warnings", [])
+
+    def warnings(self) -> list[str]:
+        """A finished run's warnings: those about its data, then those about its training."""
+        return [*self.data_warnings(), *self.result()["warnings"]]
+
+    def hashes(self) -> dict[str, np.ndarray] | None:
+        """The sorted `Corpus.identities` of the `train`, `val` and `test` rows. A folder of format 1 has none."""
+        if not self.folder.has(HASHES):
+            return None
+        with self.verified(HASHES) as content:
+            return safetensors.numpy.load(content)
+
     def snapshots(self) -> Snapshots:
         snapshots: Snapshots = {}
         if self.folder.has(SNAPSHOTS):
-            with self.reading(SNAPSHOTS) as content:
+            with self.verified(SNAPSHOTS) as content:
                 for name, array in safetensors.numpy.load(content).items():
                     moment, _, part = name.partition("/")
                     snapshots.setdefault(moment, {})[part] = array
@@ -132,18 +182,22 @@ class Run(Stored):
 
     def summary(self) -> dict[str, Any]:
         """What the JSON of `train` and of `tune` takes from a finished run's folder."""
-        return self.result() | {"vector_coverage": self.record()["data"]["vector_coverage"]}
+        return self.result() | {
+            "vector_coverage": self.record()["data"]["vector_coverage"],
+            "warnings": self.warnings(),
+        }
 
     def proposal_files(self) -> dict[str, bytes]:
-        folder = self.folder / PROPOSALS
-        return {name: folder.read(name) for name in folder.names()}
+        return {name: self.read(f"{PROPOSALS}/{name}") for name in (self.folder / PROPOSALS).names()}
 
     def model_files(self) -> dict[str, bytes]:
         """All that a `Predictor` reads, by the path below the folder."""
         files = {f"{PROPOSALS}/{name}": content for name, content in self.proposal_files().items()}
         for name in BLUEPRINT, WEIGHTS:
-            with self.reading(name) as content:
+            with self.verified(name) as content:
                 files[name] = content
+        if self.folder.has(CHECKSUMS):
+            files[CHECKSUMS] = self.read(CHECKSUMS)
         return files
 
     def rows(self, split: str) -> np.ndarray:
@@ -151,12 +205,16 @@ class Run(Stored):
         return self._predicted(split, "row")
 
     def _predicted(self, split: str, column: str) -> np.ndarray:
-        with self.reading(PREDICTIONS) as content:
+        with self.verified(PREDICTIONS) as content:
             file = pq.ParquetFile(pa.BufferReader(content))
             groups = (file.read_row_group(number, ["split", column]) for number in range(file.num_row_groups))
             return np.concatenate(
                 [_as_array(group[column].combine_chunks())[group["split"].to_numpy() == split] for group in groups]
             )
+
+
+def _sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
 
 
 def _as_lists(array: np.ndarray) -> pa.Array:

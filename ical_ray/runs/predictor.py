@@ -15,6 +15,7 @@ from ical_ray.errors import JobError
 from ical_ray.factories import is_own
 from ical_ray.models.hcp import HypothesisClassifier
 from ical_ray.runs.folder import BLUEPRINT, PROPOSALS, WEIGHTS, Run
+from ical_ray.runs.stored import missing_library
 from ical_ray.tasks.locator import Locator
 from ical_ray.tasks.table import task_of
 
@@ -33,15 +34,17 @@ class Predictor:
                 f"The model in {run.folder} is {self._blueprint.backbone}, and loading it runs the Python in its "
                 f"{BLUEPRINT}. If you trust that folder, pass --trust-code, or trust_code=True from Python."
             )
-        with run.reading(BLUEPRINT):
+        with run.verified(BLUEPRINT):
             self._model = self._blueprint.build().eval()
-        with run.reading(WEIGHTS) as content:
+        with run.verified(WEIGHTS) as content:
             self._model.load_state_dict(safetensors.torch.load(content))
         self._task, self._locate = task_of(self._blueprint), None
         if isinstance(self._model, HypothesisClassifier) and (settings := self._blueprint.hypotheses):
             if fingerprint_of(files := run.proposal_files()) != settings.files_fingerprint:
                 raise JobError(f"{run.folder}/{PROPOSALS} is missing or damaged. Copy the whole run folder again.")
-            self._locate = Locator(self._model, Proposer(settings.generator, settings.count, files), settings.max_side)
+            with run.interpreting(PROPOSALS, is_whole=True):
+                proposer = Proposer(settings.generator, settings.count, files)
+            self._locate = Locator(self._model, proposer, settings.max_side)
 
     @property
     def classes(self) -> list[str]:
@@ -62,7 +65,7 @@ class Predictor:
         HCP adds their `boxes`, and `top_k` the likeliest classes as `top_labels` and `top_confidences`.
         """
         check_top_k(top_k)
-        logits, boxes = self._locate(_as_list(inputs)) if self._locate else (self.logits(inputs), None)
+        logits, boxes = self._located(_as_list(inputs)) if self._locate else (self.logits(inputs), None)
         decisions, names = self._task.decide(logits), self.classes
         if boxes is not None:
             numbers = {name: number for number, name in enumerate(names)}
@@ -83,13 +86,21 @@ class Predictor:
         """(N, K), in the order of `classes`."""
         items = _as_list(inputs)
         if self._locate:
-            return self._locate(items)[0]
+            return self._located(items)[0]
         logits = np.empty((len(items), len(self._blueprint.classes)), dtype=np.float32)
         rows = self._model.scoring_rows
         for start in range(0, len(items), rows):
             batch = self._blueprint.inputs.encode(items[start : start + rows])
             logits[start : start + rows] = self._model(torch.from_numpy(batch)).numpy()
         return logits
+
+    def _located(self, images: list[Any]) -> tuple[np.ndarray, np.ndarray]:
+        """HCP's logits and boxes. Its generators import their libraries when they meet the first image."""
+        assert self._locate
+        try:
+            return self._locate(images)
+        except ImportError as error:
+            raise missing_library("This model", error) from error
 
 
 def check_top_k(top_k: int | None) -> None:

@@ -20,6 +20,7 @@ from ical_ray.version import __version__
 
 FORMAT = 2
 JOB, LOG, REPORT = "job.yaml", "ray.log", "report.html"
+COPY_AGAIN = "Copy the whole run folder again, or train anew."
 _LIBRARIES = (
     "torch",
     "torchvision",
@@ -45,6 +46,14 @@ def new_record() -> dict[str, Any]:
     return {"format": FORMAT, "id": uuid.uuid4().hex, "started": started, "versions": _versions()}
 
 
+def missing_library(what: str, error: ImportError) -> JobError:
+    return JobError(f"{what} needs a library that cannot be imported ({_first_line(error)}). Install it.")
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0] or type(error).__name__
+
+
 @dataclass(frozen=True)
 class Stored:
     folder: Folder
@@ -53,18 +62,45 @@ class Stored:
     def report(self) -> str | None:
         return str(self.folder / REPORT) if self.folder.has(REPORT) else None
 
+    def read(self, name: str) -> bytes:
+        """A file's bytes, or an error that says why there are none."""
+        try:
+            return self.folder.read(name)
+        except FileNotFoundError as error:
+            raise JobError(f"{self.folder}/{name} is missing. {COPY_AGAIN}") from error
+        except PermissionError as error:
+            raise JobError(f"Cannot read {self.folder}/{name}: permission denied. Get the right to read it.") from error
+        except OSError as error:
+            raise JobError(f"Cannot read {self.folder}/{name}: {_first_line(error)}") from error
+
     @contextmanager
     def reading(self, name: str) -> Iterator[bytes]:
-        """A file's bytes. Whatever goes wrong while they are interpreted is laid to that file."""
+        """A file's bytes, for a block that interprets them."""
+        content = self.read(name)
+        with self.interpreting(name):
+            yield content
+
+    @contextmanager
+    def interpreting(self, name: str, is_whole: bool = False) -> Iterator[None]:
+        """Names the cause of what goes wrong in the block: this machine, or else the file unless it `is_whole`."""
+        path = f"{self.folder}/{name}"
         try:
-            yield self.folder.read(name)
+            yield
         except JobError as error:
-            raise JobError(f"{self.folder}/{name}: {error}") from None
+            raise JobError(f"{path}: {error}") from None
+        except ImportError as error:
+            raise missing_library(path, error) from error
+        except MemoryError as error:
+            raise JobError(f"There is too little memory to load {path}.") from error
+        except PermissionError as error:
+            raise JobError(f"Loading {path} needs a permission that is denied ({_first_line(error)}).") from error
         except Exception as error:
-            cause = "missing" if isinstance(error, FileNotFoundError) else f"damaged ({str(error).splitlines()[0]})"
-            raise JobError(
-                f"{self.folder}/{name} is {cause}. Copy the whole run folder again, or train anew."
-            ) from error
+            if is_whole:
+                raise JobError(
+                    f"{path} is whole, but cannot be loaded here ({_first_line(error)}). "
+                    "Compare the installed libraries with the versions that the run was trained with."
+                ) from error
+            raise JobError(f"{path} is damaged ({_first_line(error)}). {COPY_AGAIN}") from error
 
     def json(self, name: str) -> Any:
         with self.reading(name) as content:

@@ -2,7 +2,7 @@
 
 import itertools
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,8 +12,10 @@ import numpy as np
 from ical_ray.config.defaults import usual_loss
 from ical_ray.config.job import Compare, Variants
 from ical_ray.config.keys import Keys, as_variants, check_variable, merged, one_job, section, without_none
+from ical_ray.data.faults import data_warnings
 from ical_ray.data.sources import BUILT_IN
 from ical_ray.data.splits import Split, fold_rows
+from ical_ray.data.warning_log import distinct
 from ical_ray.errors import JobError
 from ical_ray.tasks.checks import check_loss_name
 from ical_ray.tasks.loss_settings import warn_of_unused, withheld_from
@@ -61,6 +63,21 @@ def design(keys: Keys, planner: Planner) -> list[Cell]:
             cells.append(_cell(data, model, without_none(own), planner))
     _check_published(compare, cells)
     return cells
+
+
+def design_warnings(cells: Sequence[Cell]) -> list[str]:
+    """What may mislead in the arms' data, as their folds hold it out. Among several data sets, each names its own."""
+    several = len({cell.data for cell in cells}) > 1
+    warnings = []
+    for cell in cells:
+        of_rows: dict[int, list[str]] = {}  # by corpus, which most arms share
+        for arm in cell.arms:
+            corpus = arm.plan.corpus
+            if id(corpus) not in of_rows:
+                of_rows[id(corpus)] = data_warnings(corpus, arm.plan.job.data, arm.splits)
+            of_arm = replace(arm.plan.warnings, of_rows=of_rows[id(corpus)]).as_list()
+            warnings += [f"{cell.data}: {warning}" if several else warning for warning in of_arm]
+    return distinct(warnings)
 
 
 def _section(keys: Keys) -> Compare:
@@ -126,7 +143,7 @@ def _cell(data: str, model: str, keys: Keys, planner: Planner) -> Cell:
 
     baseline = next(iter(plans.values()))
     folds = compare.folds or (1 if len(baseline.corpus.rows_in("test")) else FOLDS)
-    splits = fold_rows(baseline.corpus, folds) if folds > 1 else [baseline.split]
+    splits = fold_rows(baseline.corpus, folds, baseline.job.data.rules_version) if folds > 1 else [baseline.split]
     data = data or baseline.job.data.name or Path(baseline.job.data.path or "").name
     model, arms = model or baseline.job.model.name, []
     for name, plan in plans.items():

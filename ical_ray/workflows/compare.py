@@ -12,7 +12,7 @@ from ical_ray.report.sentences import comparison_finding, design_of
 from ical_ray.runs.comparison import Comparing
 from ical_ray.runs.study import Study
 from ical_ray.runs.verdicts import judge
-from ical_ray.tasks.design import Cell, design
+from ical_ray.tasks.design import Cell, design, design_warnings
 from ical_ray.tasks.plan import Planner
 from ical_ray.tracking.mirror import StudyMirror
 from ical_ray.workflows.rerun import check_code_is_named, names_data
@@ -45,7 +45,7 @@ def _compare(study: Study, given: Keys, keys: Keys, show: Show) -> dict[str, Any
     schedule = Comparing(study, cells)
     schedule.announce("Comparison", keys["name"])
     _describe(cells)
-    run_study(mirror, schedule, plans, begin, lambda: _conclude(study, cells, schedule), show)
+    run_study(mirror, schedule, plans, begin, lambda: _conclude(study, cells, schedule), show, design_warnings(cells))
     return outcome(mirror)
 
 

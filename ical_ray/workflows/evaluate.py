@@ -1,73 +1,155 @@
 """`ical evaluate`: score a finished run on its own test rows, or on other data."""
 
+import logging
 import os
 from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from ical_ray.config.defaults import data_section
 from ical_ray.config.given import Overrides, only_keys
-from ical_ray.config.job import Data
 from ical_ray.config.keys import READING, Keys
+from ical_ray.data import faults
 from ical_ray.data.corpus import ABSENT, PRESENT, Corpus, Modality
 from ical_ray.data.labels import spelling_of
 from ical_ray.data.layouts import holds_annotations
 from ical_ray.data.locations import locate
 from ical_ray.data.sources import read_corpus
+from ical_ray.data.truncation import TokenLimit
+from ical_ray.data.warning_log import announce, readers_warnings
 from ical_ray.errors import JobError, suggestion
-from ical_ray.runs.folder import Run
+from ical_ray.runs.folder import HASHES, Run
 from ical_ray.runs.predictor import Predictor
+from ical_ray.runs.seen_rows import Overlap, overlap_with
+from ical_ray.tasks.blueprint import EncoderInputs, Inputs, TextInputs
 from ical_ray.tasks.table import task_of
 
 # What a label means. Unless these are given, they are the run's.
-_OF_LABELS = ("data.class_names", "data.label_separator", "data.similar_labels")
-KEYS = ("data.name", "data.path", "data.test_path", "data.label_column", *_OF_LABELS, *READING)
+_OF_LABELS = ("data.class_names", "data.label_separator", "data.missing_labels", "data.similar_labels")
+_COLUMNS = ("data.label_column", "data.label_columns", "data.split_column")
+KEYS = ("data.name", "data.path", "data.test_path", *_COLUMNS, *_OF_LABELS, *READING)
+CANNOT_TELL = (
+    "This run's folder has no hashes of its training rows, so it cannot tell whether any are scored here. "
+    "They would flatter the score"
+)
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Scored:
+    logits: np.ndarray
+    labels: np.ndarray
+    seen_rows: int | None  # training rows that were left out, if the run can tell
+    warnings: list[str]
 
 
 def evaluate(run_dir: str | os.PathLike[str], overrides: Overrides, trust_code: bool = False) -> dict[str, Any]:
     keys = only_keys(overrides, KEYS, "evaluate")
     run = Run.open_finished(run_dir)
-    predictor, blueprint = Predictor(run, trust_code), run.blueprint()
-    merges = (run.keys() | keys).get("data.similar_labels") == "merge"
-    # The run keeps its test rows' scores, so they need no data, wherever the folder has been moved.
-    logits, labels = (
-        _score(predictor, bool(blueprint.label_sets), merges, *_corpus(keys, run.keys(), predictor.modality))
-        if keys
-        else run.predictions("test")
-    )
-    findings = task_of(blueprint).findings(logits, labels, predictor.class_vectors)
-    return findings | {"run_dir": str(run.folder)}
+    predictor = Predictor(run, trust_code)
+    scored = _score_data(run, predictor, keys) if keys else _stored_scores(run)
+    announce(scored.warnings)
+    findings = task_of(run.blueprint()).findings(scored.logits, scored.labels, predictor.class_vectors)
+    return findings | {"seen_rows": scored.seen_rows, "warnings": scored.warnings, "run_dir": str(run.folder)}
+
+
+def _stored_scores(run: Run) -> Scored:
+    """The run keeps its test rows' scores, so they need no data, wherever the folder has been moved."""
+    logits, labels = run.predictions("test")
+    if not run.folder.has(HASHES):
+        return Scored(logits, labels, None, [*run.warnings(), CANNOT_TELL])
+    return Scored(logits, labels, 0, run.warnings())
+
+
+def _score_data(run: Run, predictor: Predictor, keys: Keys) -> Scored:
+    """Runs the model on the data's test split, or else on all its rows, but for those that it was trained on."""
+    blueprint, trained_on = run.blueprint(), run.keys()
+    with readers_warnings() as warnings:
+        corpus, source = _corpus(keys, trained_on, predictor.modality)
+        _check_same_task(predictor, bool(blueprint.label_sets), corpus, source)
+    rows = corpus.rows_in("test")
+    if not len(rows):
+        rows = np.arange(len(corpus.labels))
+    elif len(rows) < len(corpus.labels):
+        log.info(
+            "%s has a test split, so only %s of its %s rows count", source, f"{len(rows):,}", f"{len(corpus.labels):,}"
+        )
+
+    overlap = overlap_with(run, corpus, rows)
+    warnings += _overlap_warnings(overlap, corpus, len(rows))
+    if overlap:
+        rows = np.setdiff1d(rows, overlap.seen)
+        if not len(rows):
+            raise JobError(
+                f"All {len(overlap.seen):,} rows to be scored in {source} are training rows of this run, so a score "
+                "would mean nothing. Give rows that it has not seen, or no data for its own test rows."
+            )
+    merges = (trained_on | keys).get("data.similar_labels") == "merge"
+    labels = _renumbered(corpus, rows, predictor.classes, source, merges)
+    warnings += faults.score_warnings(corpus, rows) + _cut_warnings(blueprint.inputs, corpus, rows)
+    logits = np.concatenate(list(map(predictor.logits, corpus.batches(rows))))
+    return Scored(logits, labels, len(overlap.seen) if overlap else None, warnings)
+
+
+def _overlap_warnings(overlap: Overlap | None, corpus: Corpus, total: int) -> list[str]:
+    if overlap is None:
+        return [CANNOT_TELL]
+    warnings = []
+    if len(overlap.seen):
+        warnings.append(
+            f"{len(overlap.seen):,} of {total:,} rows are left out, as the model was trained on them: "
+            f"{faults.places(corpus, overlap.seen)}"
+        )
+    scored = total - len(overlap.seen)
+    if len(overlap.shared):
+        warnings.append(faults.shared_warning(corpus, overlap.shared, scored, "test"))
+    if len(overlap.validated):
+        warnings.append(
+            f"{len(overlap.validated):,} of the {scored:,} scored rows are the run's validation rows. They chose its "
+            f"epoch, which may flatter the score: {faults.places(corpus, overlap.validated)}"
+        )
+    return warnings
+
+
+def _cut_warnings(inputs: Inputs, corpus: Corpus, rows: np.ndarray) -> list[str]:
+    if isinstance(inputs, EncoderInputs):
+        limit = TokenLimit.of_encoder(inputs.tokenizer, inputs.max_tokens, inputs.max_tokens)
+    elif isinstance(inputs, TextInputs):
+        limit = TokenLimit.of_words(inputs.tokenizer, inputs.max_tokens)
+    else:
+        return []
+    return faults.cut_warnings(corpus, rows, replace(limit, advice="A model keeps the limit that it was trained with"))
 
 
 def _corpus(keys: Keys, trained_on: Keys, modality: Modality) -> tuple[Corpus, str]:
-    """And what to call it. A folder may hold the files of the built-in set that the run was trained on."""
+    """Reads the data by the run's rules, and returns it with its name for messages.
+
+    A folder may hold the files of the built-in set that the run was trained on.
+    """
+    rules = {"data.rules_version": trained_on["data.rules_version"]}
     if "data.name" in keys:
-        return read_corpus(data_section(keys)), keys.get("data.path", f"data.name={keys['data.name']}")
+        return read_corpus(data_section(rules | keys)), keys.get("data.path", f"data.name={keys['data.name']}")
     if not (path := keys.get("data.test_path") or keys.get("data.path")):
         raise JobError(f"{next(iter(keys))} is for other data than the run's own test rows. Set data.path too.")
     if trained_on.get("data.name") and len(keys) == 1 and locate(path).files() is not None:
         with suppress(JobError):
-            return read_corpus(Data(name=trained_on["data.name"], path=path)), path
+            return read_corpus(data_section(rules | {"data.name": trained_on["data.name"], "data.path": path})), path
     inherited = (
         {} if holds_annotations(locate(path).files() or {}) else {key: trained_on.get(key) for key in _OF_LABELS}
     )
-    data = data_section(inherited | keys | {"data.path": path, "data.test_path": None})
+    data = data_section(rules | inherited | keys | {"data.path": path, "data.test_path": None})
     return read_corpus(data, modality, data_section(trained_on)), path
 
 
-def _score(
-    predictor: Predictor, multi_label: bool, merges: bool, corpus: Corpus, source: str
-) -> tuple[np.ndarray, np.ndarray]:
+def _check_same_task(predictor: Predictor, multi_label: bool, corpus: Corpus, source: str) -> None:
     if corpus.modality != predictor.modality:
         raise JobError(f"This run's model reads {predictor.modality}s, and {source} holds {corpus.modality}s.")
     if corpus.multi_label != multi_label:
         remedy = " Set data.label_separator." * (multi_label and bool(corpus.inferred_keys))
         ours, theirs = ("label sets", "one label for each row")[:: 1 if multi_label else -1]
         raise JobError(f"This run's model gives {ours}, and {source} has {theirs}.{remedy}")
-    rows = corpus.rows_in("test") if len(corpus.rows_in("test")) else np.arange(len(corpus.labels))
-    labels = _renumbered(corpus, rows, predictor.classes, source, merges)
-    return np.concatenate(list(map(predictor.logits, corpus.batches(rows)))), labels
 
 
 def _renumbered(corpus: Corpus, rows: np.ndarray, classes: list[str], source: str, merges: bool) -> np.ndarray:

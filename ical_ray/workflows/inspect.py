@@ -1,9 +1,6 @@
 """`ical inspect`: what a job's data holds and what is wrong with it. It imports neither torch nor Ray."""
 
 import logging
-from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -12,74 +9,77 @@ from ical_ray.config.defaults import data_section, resolve, scaling_section
 from ical_ray.config.given import JobSource, Overrides, given_keys
 from ical_ray.config.job import Job
 from ical_ray.config.keys import one_job, without_none
-from ical_ray.data import survey, tokens
-from ical_ray.data.corpus import SPLITS, Corpus
+from ical_ray.data import faults, survey
+from ical_ray.data.corpus import Corpus
+from ical_ray.data.encoder_files import token_limit_of
 from ical_ray.data.sources import read_corpus
-from ical_ray.data.splits import Split, check_labels_are_known, split_rows
+from ical_ray.data.splits import check_labels_are_known, split_rows
+from ical_ray.data.truncation import TokenLimit
 from ical_ray.data.vectors import load_vectors
-from ical_ray.data.vocabulary import POOR_COVERAGE, choose_vocabulary
+from ical_ray.data.warning_log import readers_warnings
 from ical_ray.errors import JobError
 
+SPECIAL_TOKENS = 4  # at most, that an encoder adds to a text
 log = logging.getLogger(__name__)
 
 
 def inspect(job: JobSource, overrides: Overrides) -> dict[str, Any]:
     keys = without_none(one_job(given_keys(job, overrides)))
-    with _warnings() as warnings:
-        corpus = read_corpus(data := data_section(keys), scaling=scaling_section(keys))
+    data = data_section(keys)
+    with readers_warnings() as warnings:
+        corpus = read_corpus(data, scaling=scaling_section(keys))
         check_labels_are_known(corpus)
-        whole = resolve({**corpus.inferred_keys, **keys}, corpus.modality, corpus.multi_label)
-        elsewhere = [SPLITS.index(split) for split in ("val", "test") if getattr(data, f"{split}_path")]
-        rows = np.flatnonzero(~np.isin(corpus.given_split, elsewhere))
-        classes, split = survey.class_rows(corpus, rows), _split(corpus)
-        return {
-            "task": "multi-label" if corpus.multi_label else "single-label",
-            "modality": corpus.modality,
-            "rows": len(rows),
-            "splits": split and {name: len(own) for name, own in vars(split).items()},
-            "columns": {key[len("data.") : -len("_column")]: name for key, name in corpus.inferred_keys.items()},
-            "classes": classes,
-            "balance": survey.balance(classes),
-            "sizes": survey.sizes(corpus, whole.data.max_tokens),
-            **survey.repeats(corpus),
-            "model": whole.model.name,
-            "vector_coverage": _coverage(whole, corpus, split.train if split else rows),
-            "warnings": warnings,
-        }
-
-
-def _split(corpus: Corpus) -> Split | None:
+    whole = resolve({**corpus.inferred_keys, **keys}, corpus.modality, corpus.multi_label)
     try:
-        return split_rows(corpus)
+        split = split_rows(corpus, data.rules_version)
     except JobError as error:
-        log.warning("`ical train` would refuse this. %s", error)
-        return None
+        split = None
+        warnings.append(f"`ical train` would refuse this. {error}")
+    warnings += faults.data_warnings(corpus, data, [split] if split else [])
+
+    rows, coverage = survey.rows_in_path(corpus, data), None
+    if corpus.modality == "text":
+        warnings += _cut_warnings(whole, corpus)
+        if whole.model.vectors:
+            vectors = load_vectors(whole.model.vectors)
+            coverage = survey.vector_coverage(corpus, split.train if split else rows, whole.data.max_tokens, vectors)
+            warnings += faults.coverage_warnings(coverage)
+
+    classes, repeats = survey.class_rows(corpus, rows), survey.repeats(corpus)
+    return {
+        "task": "multi-label" if corpus.multi_label else "single-label",
+        "modality": corpus.modality,
+        "rows": len(rows),
+        "splits": split and {name: len(own) for name, own in vars(split).items()},
+        "columns": _columns(corpus),
+        "classes": classes,
+        "balance": survey.spread(list(classes.values()) or [0]),
+        "sizes": survey.sizes(corpus),
+        "duplicates": len(repeats.duplicates),
+        "conflicts": len(repeats.conflicts),
+        "shared_with_train": {name: len(shared) for name, shared in repeats.shared_with_train.items()},
+        "model": whole.model.name,
+        "vector_coverage": coverage,
+        "warnings": warnings,
+    }
 
 
-def _coverage(job: Job, corpus: Corpus, train: np.ndarray) -> dict[str, float] | None:
-    if not job.model.vectors or corpus.modality != "text":
-        return None
-    counts = Counter[str]()
-    for texts in corpus.batches(train):
-        counts.update(tokens.tokenize(texts, corpus.tokenizer, job.data.max_tokens).flatten().to_pylist())
-    numbers = np.array(list(counts.values()), dtype=np.int64)
-    coverage = choose_vocabulary(list(counts), numbers, load_vectors(job.model.vectors)).coverage
-    if coverage and coverage["tokens"] < POOR_COVERAGE:
-        log.warning("model.vectors covers only %.1f%% of the training rows' tokens", 100 * coverage["tokens"])
-    return coverage
+def _columns(corpus: Corpus) -> dict[str, Any]:
+    """The columns that were read, by their role: `text`, `label` and so on."""
+    keys = {key.removeprefix("data."): name for key, name in corpus.inferred_keys.items()}
+    return {key.partition("_")[0]: name for key, name in keys.items() if key.endswith(("_column", "_columns"))}
 
 
-@contextmanager
-def _warnings() -> Iterator[list[str]]:
-    """Those that are logged meanwhile, the readers' too."""
-    found = list[str]()
-
-    class Collector(logging.Handler):
-        def emit(self, record: logging.LogRecord) -> None:
-            found.append(record.getMessage())
-
-    (logger := logging.getLogger("ical_ray")).addHandler(collector := Collector(logging.WARNING))
-    try:
-        yield found
-    finally:
-        logger.removeHandler(collector)
+def _cut_warnings(job: Job, corpus: Corpus) -> list[str]:
+    """Warns of the texts that the job's model would cut, or that they cannot be counted."""
+    model, max_tokens, rows = job.model.name, job.data.max_tokens, np.arange(len(corpus.labels))
+    if not model.startswith("hf:"):
+        return faults.cut_warnings(corpus, rows, TokenLimit.of_words(corpus.tokenizer, max_tokens))
+    limit = token_limit_of(model.removeprefix("hf:"), max_tokens)
+    if limit:
+        return faults.cut_warnings(corpus, rows, limit)
+    notice = f"Cut texts are not counted, as the tokenizer.json of {model} cannot be had. `ical train` counts them"
+    if any(len(text.encode()) + SPECIAL_TOKENS > max_tokens for batch in corpus.batches() for text in batch):
+        return [notice]
+    log.info("%s", notice)  # no text has as many bytes as it may have tokens
+    return []

@@ -9,10 +9,12 @@ from typing import Any
 from ical_ray.config.defaults import fresh_name, storage_of
 from ical_ray.config.keys import Keys, keys_of, without_credentials, without_none
 from ical_ray.credentials import scrub
+from ical_ray.data.warning_log import announce, announcing_once, distinct
 from ical_ray.runs.progress import Pace, Progress, StudyProgress
 from ical_ray.runs.schedule import Schedule
 from ical_ray.runs.storage import Folder
 from ical_ray.runs.study import Study
+from ical_ray.runs.study_warnings import store_warnings, stored_warnings
 from ical_ray.tasks.plan import Plan
 from ical_ray.tracking.mirror import StudyMirror
 from ical_ray.workflows.claims import claimed
@@ -25,7 +27,7 @@ log = logging.getLogger(__name__)
 
 @contextmanager
 def open_study(given: Keys, verb: str) -> Iterator[tuple[Study, Keys]]:
-    with claimed(given) as claim:
+    with claimed(given) as claim, announcing_once():
         if study := earlier_study(given, verb):
             yield study, with_stored_study_keys(given, study)
             return
@@ -38,7 +40,7 @@ def facts_of(study: Study, keys: Keys, plans: Sequence[Plan], settings: Keys) ->
     """For the record: the data of these plans, and the keys that all share. A study that goes on must keep both."""
     jobs = [without_credentials(keys_of(plan.job)) for plan in plans]
     shared = {key: value for key, value in jobs[0].items() if all(job.get(key) == value for job in jobs)} | settings
-    data = [plan.describe_data() for plan in plans]
+    data = [plan.data_facts() for plan in plans]
     if study.started:
         check_same_data(study, keys, study.record()["data"], data)
         changed = [
@@ -58,13 +60,21 @@ def run_study(
     begin: Callable[[], None],
     conclude: Callable[[], None],
     show: Show,
+    warnings: list[str] | None = None,
 ) -> None:
-    """`begin` claims the folder once the cluster is known to hold every one of `plans`."""
+    """`begin` claims the folder once the cluster is known to hold every one of `plans`.
+
+    `warnings` are about the data. Without them, they are those of the plans.
+    """
+    if warnings is None:
+        warnings = distinct(warning for plan in plans for warning in plan.warnings.as_list())
+    announce(warnings)
     with on_ray(schedule.study, mirror) as embedded:
         from ical_ray.cluster.nodes import admit
 
         admit([plan.job.scaling for plan in plans], Folder(mirror.storage), embedded, alone=False)
         begin()
+        store_warnings(schedule.study, warnings)
         with watching(mirror, _follower(schedule, show)):
             from ical_ray.cluster.trials import run_trials
 
@@ -74,7 +84,10 @@ def run_study(
 
 def outcome(mirror: StudyMirror) -> dict[str, Any]:
     study = mirror.study
+    warnings = stored_warnings(study)
+    announce(warnings)
     return study.findings() | {
+        "warnings": warnings,
         "name": mirror.keys["name"],
         "run_dir": str(study.folder),
         "report": study.report,

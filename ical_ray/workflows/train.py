@@ -2,12 +2,14 @@
 
 import logging
 from collections.abc import Callable
+from contextvars import copy_context
 from typing import Any
 
 from ical_ray.config.given import JobSource, Overrides, given_keys, keys_for
 from ical_ray.config.job import Job
 from ical_ray.config.keys import Keys, keys_of, nest, one_job, without_none
 from ical_ray.credentials import scrub
+from ical_ray.data.warning_log import announce, announcing_once
 from ical_ray.report.of_run import write_run_report
 from ical_ray.report.sentences import hypotheses_of
 from ical_ray.runs.folder import Run
@@ -26,7 +28,7 @@ log = logging.getLogger(__name__)
 def train(
     job: JobSource, overrides: Overrides, show: Callable[[Progress], None] = lambda progress: None
 ) -> dict[str, Any]:
-    with claimed(given := one_job(keys_for("train", given_keys(job, overrides)))) as claim:
+    with claimed(given := one_job(keys_for("train", given_keys(job, overrides)))) as claim, announcing_once():
         return _train(given, claim, show)
 
 
@@ -41,7 +43,7 @@ def _train(given: Keys, claim: Callable[[str], None], show: Callable[[Progress],
         for key in sorted(plan.idle_keys & without_none(given).keys()):
             log.warning("%s has no effect on this job, given its other keys", key)
         if earlier:
-            check_same_data(earlier, keys, [earlier.record()["data"]], [plan.describe_data()])
+            check_same_data(earlier, keys, [earlier.record()["data"]], [plan.data_facts()])
     if earlier and earlier.finished:
         log.info("%s has already finished", keys["name"])
         mirror = Mirror(Job.model_validate(nest(keys)), earlier)
@@ -50,6 +52,7 @@ def _train(given: Keys, claim: Callable[[str], None], show: Callable[[Progress],
         mirror = _run_on_ray(plan, show)
 
     run = mirror.run
+    announce(run.warnings())
     run.checkpoints.remove_all()
     if not run.report:
         write_run_report(run, corpus)
@@ -97,10 +100,12 @@ def _announce(plan: Plan, run: Run) -> None:
     log.info("%s classes; %s training, %s validation and %s test rows", *sizes)
     if job.hypotheses:
         log.info("HCP on %s", hypotheses_of(keys_of(job)))
+    announce(plan.warnings.as_list())
 
 
 def _follower(run: Run, show: Callable[[Progress], None]) -> Callable[[], object]:
     shown, warned, starts = Progress.read(run), False, 0
+    context = copy_context()  # `look` runs in another thread, and shares what has been announced
 
     def look() -> object:
         nonlocal shown, warned, starts
@@ -110,7 +115,7 @@ def _follower(run: Run, show: Callable[[Progress], None]) -> Callable[[], object
                 starts += 1
             show(shown := progress)
             if progress.warning and not warned:
-                log.warning(progress.warning)
+                context.run(announce, [progress.warning])
                 warned = True
         return shown and shown.latest
 

@@ -1,0 +1,72 @@
+"""Turns what the readers log into a list of warnings, and logs each warning of such a list once."""
+
+import logging
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from ical_ray.credentials import scrub
+
+_announced: ContextVar[set[str]] = ContextVar("announced")
+log = logging.getLogger("ical_ray")
+
+
+class _Collector(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self.warnings: list[str] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.levelno < logging.WARNING:
+            log.handle(record)
+            return
+        # A file's name may be no Unicode, and then could not be stored.
+        warning = scrub(record.getMessage()).encode(errors="backslashreplace").decode()
+        if warning not in self.warnings:
+            self.warnings.append(warning)
+
+
+@contextmanager
+def readers_warnings() -> Iterator[list[str]]:
+    """Collects the warnings that are logged in `ical_ray.data`, in place of showing them.
+
+    If the block fails they are shown after all, since one of them may be the cause.
+    """
+    readers, collector = logging.getLogger("ical_ray.data"), _Collector()
+    level = readers.level
+    readers.setLevel(min(readers.getEffectiveLevel(), logging.WARNING))  # a quiet log does not shorten the list
+    readers.addHandler(collector)
+    readers.propagate = False
+    try:
+        yield collector.warnings
+    except Exception:
+        announce(collector.warnings)
+        raise
+    finally:
+        readers.propagate = True
+        readers.removeHandler(collector)
+        readers.setLevel(level)
+
+
+@contextmanager
+def announcing_once() -> Iterator[None]:
+    """Within the block, `announce` skips the warnings that it has logged before."""
+    token = _announced.set(set())
+    try:
+        yield
+    finally:
+        _announced.reset(token)
+
+
+def announce(warnings: Iterable[str]) -> None:
+    """Logs these warnings."""
+    announced = _announced.get(set())
+    for warning in warnings:
+        if warning not in announced:
+            log.warning("%s", warning)
+            announced.add(warning)
+
+
+def distinct(warnings: Iterable[str]) -> list[str]:
+    """These warnings in their order, each once."""
+    return list(dict.fromkeys(warnings))
