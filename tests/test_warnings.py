@@ -94,6 +94,13 @@ def test_a_given_test_split_is_warned_of_as_it_is(tmp_path):
     assert unscored.startswith("No test row has the label 'b'")
 
 
+def test_the_errors_that_canned_texts_hide_from_the_score_are_counted(tmp_path):
+    canned = [("see above", "a")] * 50 + [("See  above", "b")] * 30
+    warning = planned(TINY | table(tmp_path / "t.csv", CLEAN + canned))[-1]
+    assert warning.startswith("80 of 400 rows are copies of one text")
+    assert warning.endswith("at least 30 of them wrong, which is 7.5% of all rows")
+
+
 def test_a_stored_job_of_the_first_rules_holds_out_what_it_did(faulty):
     old, new = (make_plan(given_keys(faulty | {"data.rules_version": version})) for version in (1, 2))
     assert old.split.test.tolist() != new.split.test.tolist() or old.split.val.tolist() != new.split.val.tolist()

@@ -1,5 +1,6 @@
 """What in the data may mislead, as warnings. Every command takes its sentences from here."""
 
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -120,10 +121,25 @@ def _large_group_warnings(corpus: Corpus, rows: np.ndarray) -> list[str]:
         return []
     firsts = np.sort(rows[np.unique(corpus.identities[rows], return_index=True)[1]])
     inputs = f"one {corpus.modality}" if len(firsts) == 1 else f"{len(firsts):,} {corpus.modality}s"
-    return [
+    warning = (
         f"{len(rows):,} of {len(corpus.labels):,} rows are copies of {inputs}, which would dominate held-out rows. "
         f"They are all trained on, and no score covers rows like them: {places(corpus, firsts)}"
-    ]
+    )
+    unlearnable = len(rows) - _rows_with_the_commonest_label(corpus, rows)
+    if unlearnable:
+        warning += (
+            f". Their labels conflict, so any model gets at least {unlearnable:,} of them wrong, "
+            f"which is {unlearnable / len(corpus.labels):.1%} of all rows"
+        )
+    return [warning]
+
+
+def _rows_with_the_commonest_label(corpus: Corpus, rows: np.ndarray) -> int:
+    """Counts the rows whose label, or set of labels, is the commonest among the copies of their input."""
+    labels_by_input = defaultdict[int, Counter[bytes]](Counter)
+    for identity, label in zip(corpus.identities[rows].tolist(), corpus.labels[rows], strict=True):
+        labels_by_input[identity][label.tobytes()] += 1
+    return sum(max(counts.values()) for counts in labels_by_input.values())
 
 
 def _unscored_warnings(corpus: Corpus, test: np.ndarray) -> list[str]:
