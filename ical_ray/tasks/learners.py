@@ -50,7 +50,7 @@ def build_learner(job: Job, examples: Examples, group: Group) -> Learner:
         job.loss.ical_lambda,
         class_weights=balanced_weights(labels, classes) if job.loss.class_weights == "balanced" else None,
         augment=Augment(train.augment, blueprint.inputs.mean) if augments else None,  # type: ignore[union-attr]
-        bfloat16=train.precision == "bfloat16" or (train.precision == "auto" and has_native_bfloat16(group.device)),
+        bfloat16=_trains_in_bfloat16(train, model.backbone, group.device),
     )
     return Learner(
         objective,
@@ -70,6 +70,12 @@ def balanced_weights(labels: np.ndarray, classes: int) -> torch.Tensor:
     return torch.tensor(
         len(labels) / (classes * np.bincount(labels, minlength=classes).clip(min=1)), dtype=torch.float32
     )
+
+
+def _trains_in_bfloat16(train: Train, backbone: Backbone, device: torch.device) -> bool:
+    if device.type == "cpu" and any(isinstance(layer, torch.jit.ScriptModule) for layer in backbone.modules()):
+        return False  # `SafeConvolutions` cannot see into TorchScript
+    return train.precision == "bfloat16" or (train.precision == "auto" and has_native_bfloat16(device))
 
 
 def _keep_out_of_dead_features(head: Head, alive: torch.Tensor, group: Group) -> None:

@@ -1,11 +1,13 @@
 """A model with its loss and its optimisers: everything that one step changes."""
 
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.autograd.graph import get_gradient_edge
 from torch.nn.parallel import DistributedDataParallel
 
 from ical_ray.losses.base import Outputs
@@ -16,6 +18,7 @@ from ical_ray.models.words import TextBackbone
 from ical_ray.training.feed import Batch
 from ical_ray.training.group import Group
 from ical_ray.training.optimizers import Optimizers, Rule
+from ical_ray.training.precision import SafeConvolutions
 from ical_ray.training.schedules import SCHEDULES
 
 
@@ -43,7 +46,7 @@ class Objective(nn.Module):
         """Eq. 8, with each row's loss weighted by `row_weight`."""
         head, inputs = self.model.head, self.augment(inputs)
         # Only the backbone may round: the head, the angles and the loss keep the weights' precision.
-        with torch.autocast(labels.device.type, torch.bfloat16, enabled=self.in_bfloat16):
+        with torch.autocast(labels.device.type, torch.bfloat16, enabled=self.in_bfloat16), self._guard(labels.device):
             features = self.model.features(inputs)
         features = features[: len(labels)].to(head.weight.dtype)
         losses = self.loss(Outputs(features, self.model.logits(features), head.class_vectors), labels)
@@ -51,6 +54,15 @@ class Objective(nn.Module):
             losses = losses * self.class_weights[labels]
         loss = row_weight * losses.sum()
         return loss + self.ical_lambda * ical_penalty(head.weight) if self.ical_lambda else loss
+
+    def backward(self, loss: Tensor) -> None:
+        """`loss.backward()`, with the same guard on the layers that activation checkpointing runs again."""
+        with self._guard(loss.device):
+            # Given the tensor itself, torch would leave the guard for the length of the call.
+            torch.autograd.backward(get_gradient_edge(loss), torch.ones_like(loss))
+
+    def _guard(self, device: torch.device) -> AbstractContextManager[Any]:
+        return SafeConvolutions() if self.in_bfloat16 and device.type == "cpu" else nullcontext()
 
 
 class Learner:
@@ -94,7 +106,7 @@ class Learner:
         """One update, when the share `done` of a stage is over. The ranks' mean result is the global batch's loss."""
         # DDP averages over ranks. So the rows add up to their global mean, and the ICAL term counts once.
         loss = self.synchronised(batch.inputs, batch.labels, self.group.size / batch.global_rows)
-        loss.backward()
+        self.objective.backward(loss)
         self.optimizers.step(rate_factor * self.schedule(done))
         if self.max_norm:
             with torch.no_grad():
