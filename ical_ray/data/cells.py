@@ -8,7 +8,9 @@ from ical_ray.data import images
 from ical_ray.data.locations import Location
 from ical_ray.errors import JobError
 
-FILES_AT_ONCE = 64
+FILES_AT_FIRST, FILES_AT_ONCE = 2, 64
+BYTES_AT_ONCE = 2**28
+THREADS = 16  # whatever the cores, since each thread keeps some of the memory that it has used
 SKIPPING = "Mend or remove it, or set data.skip_bad_images=true."
 
 
@@ -34,9 +36,15 @@ def loaded_images(cells: Sequence[Any], table: Location, check: bool = True) -> 
         except JobError as error:
             return error
 
-    pool = ThreadPoolExecutor()
+    pool = ThreadPoolExecutor(THREADS)
+    start, count, largest = 0, FILES_AT_FIRST, 1
     try:
-        for start in range(0, len(cells), FILES_AT_ONCE):
-            yield from pool.map(load, cells[start : start + FILES_AT_ONCE])
+        while start < len(cells):
+            for content in pool.map(load, cells[start : start + count]):
+                if isinstance(content, bytes):
+                    largest = max(largest, len(content))
+                yield content
+            start += count
+            count = min(max(BYTES_AT_ONCE // largest, 1), FILES_AT_ONCE)  # large files are read a few at a time
     finally:
         pool.shutdown(cancel_futures=True)

@@ -11,6 +11,7 @@ from ical_ray.data.cells import SKIPPING, loaded_images
 from ical_ray.data.corpus import Corpus, Modality, as_inputs, digests_of, given_split_of
 from ical_ray.data.locations import Location
 from ical_ray.data.origins import FILES_IN_A_PIECE, ImageFiles, Input, Origins, Piece
+from ical_ray.data.pages import FurtherPages, has_further_pages
 from ical_ray.errors import JobError
 
 # `serial` counts all rows as they come, and `label` is a place in `Gatherer.labels`.
@@ -35,12 +36,16 @@ class Gatherer:
         self.pieces: list[Piece] = []
         self.labels: dict[Any, int] = {}
         self.inputs: list[pa.Array] = []
+        self.further_pages = FurtherPages()
 
     def gather(self, piece: Piece, modality: Modality, rows: Iterable[Row]) -> Iterator[np.ndarray]:
         """A `RECORD` for each row, in batches."""
         self.pieces.append(piece)
         for batch in in_batches(rows, lambda row: 0 if isinstance(row.input, JobError) else len(row.input)):
             inputs = [b"" if isinstance(row.input, JobError) else row.input for row in batch]
+            for row in batch:
+                if isinstance(row.input, bytes) and has_further_pages(row.input):
+                    self.further_pages.add(piece.place(row.number))
             records = np.empty(len(batch), RECORD)
             records["serial"], records["piece"] = self.rows + np.arange(len(batch)), len(self.pieces) - 1
             records["number"] = [row.number for row in batch]
@@ -82,6 +87,7 @@ class Gatherer:
         def column(name: str) -> np.ndarray:
             return np.concatenate([records[name] for records in splits.values()])
 
+        self.further_pages.warn()
         return Corpus(
             modality,
             pa.chunked_array(self.inputs).take(column("serial")).combine_chunks() if self.inputs else None,

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from ical_ray.data import images, subwords, tokens
+from ical_ray.data.decoding import Decoding
 from ical_ray.data.shards import Shards, cells_of
 
 Array = np.ndarray | Shards
@@ -49,8 +50,10 @@ def subword_batch(batch: pa.Table, tokenizer: str, max_tokens: int) -> pa.Table:
     return with_rows(batch, subwords.encode(batch["input"].to_pylist(), tokenizer, max_tokens))
 
 
-def decode_batch(batch: pa.Table, shape: tuple[int, int, int], interpolation: str, squash: bool) -> pa.Table:
-    return with_rows(batch, images.decode(batch["input"].to_pylist(), shape, interpolation, squash))
+def decode_batch(
+    batch: pa.Table, shape: tuple[int, int, int], interpolation: str, squash: bool, decoding: Decoding
+) -> pa.Table:
+    return with_rows(batch, images.decode(batch["input"].to_pylist(), shape, interpolation, squash, decoding))
 
 
 def as_batch(rows: np.ndarray, inputs: pa.Array, earlier: Mapping[str, Array] | None = None) -> pa.Table:

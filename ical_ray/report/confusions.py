@@ -10,6 +10,7 @@ from ical_ray.data.images import thumbnail
 from ical_ray.report import charts
 from ical_ray.report.matrices import matrices_of
 from ical_ray.runs.folder import Run
+from ical_ray.tasks.blueprint import Blueprint
 from ical_ray.tasks.single_label import SingleLabel
 
 EXAMPLES, SCORES = 4, 3
@@ -23,7 +24,7 @@ def confusion_sections(run: Run, corpus: Corpus | None) -> dict[str, Any]:
     examples = [_examples(run, task, pair["classes"], logits, truth) if corpus else [] for pair in result["confused"]]
     if corpus:
         inputs = corpus.inputs_of([example["row"] for own in examples for example in own])
-        examples = [[example | _shown(inputs[example["row"]]) for example in own] for own in examples]
+        examples = [[example | _shown(inputs[example["row"]], task.blueprint) for example in own] for own in examples]
     return {
         "template": "confusions.html",
         "matrices": matrices_of(run),
@@ -58,7 +59,7 @@ def _examples(
     return examples
 
 
-def _shown(value: str | bytes) -> dict[str, str]:
+def _shown(value: str | bytes, blueprint: Blueprint) -> dict[str, str]:
     if isinstance(value, bytes):
-        return {"image": charts.data_uri("image/png", thumbnail(value, IMAGE_PIXELS))}
+        return {"image": charts.data_uri("image/png", thumbnail(value, IMAGE_PIXELS, blueprint.decoding))}
     return {"text": value[:TEXT_CHARACTERS] + "…" * (len(value) > TEXT_CHARACTERS)}

@@ -37,7 +37,9 @@ def _galleries(run: Run, corpus: Corpus) -> dict[str, list[dict[str, Any]]]:
             }
             for number in [subject, *others][:MOST_BOXES]
         ]
-        image = charts.data_uri("image/jpeg", thumbnail(images[rows[place]], IMAGE_PIXELS, "JPEG"))
+        image = charts.data_uri(
+            "image/jpeg", thumbnail(images[rows[place]], IMAGE_PIXELS, task.blueprint.decoding, "JPEG")
+        )
         return {"image": image, "marks": marks, "labels": [names[k] for k in np.flatnonzero(truth[place] == PRESENT)]}
 
     def surest(mistakes: np.ndarray, sureness: np.ndarray) -> list[list[int]]:

@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 from ical_ray.analysis.average_precision import MapMethod
 from ical_ray.data import images, subwords, tokens
+from ical_ray.data.decoding import FIRST_DECODING, Decoding
 from ical_ray.data.texts import cleaned
 from ical_ray.factories import make_importable
 from ical_ray.models import hcp
@@ -66,6 +67,7 @@ class ImageInputs(BaseModel):
     width: int
     interpolation: str = "bilinear"
     squash: bool = False
+    decoding: Decoding = FIRST_DECODING  # what a model.json without the key was trained with
     mean: list[float]
     std: list[float]
 
@@ -74,7 +76,7 @@ class ImageInputs(BaseModel):
         return self.height, self.width, len(self.mean)
 
     def encode(self, sources: Sequence[Any]) -> np.ndarray:
-        return images.decode(sources, self.shape, self.interpolation, self.squash)
+        return images.decode(sources, self.shape, self.interpolation, self.squash, self.decoding)
 
     def for_backbone(self, pretrained: Pretrained | None) -> Pixels:
         return Pixels(self.height, self.width, self.mean, self.std)
@@ -124,6 +126,12 @@ class Blueprint(BaseModel):
     inputs: Inputs
     label_sets: LabelSets | None = None
     hypotheses: HypothesisInputs | None = None
+
+    @property
+    def decoding(self) -> Decoding:
+        """An image model's rule from files to 8-bit pixels."""
+        assert isinstance(self.inputs, ImageInputs)
+        return self.inputs.decoding
 
     def build(
         self,

@@ -1,12 +1,18 @@
 """A job's model as far as it is known before the data is prepared. Building it refuses settings that do not fit."""
 
+import math
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
 from ical_ray.config.job import Hypotheses, Job
 from ical_ray.data.corpus import Corpus
+from ical_ray.data.decoding import DEFAULT_DECODING, FIRST_DECODING, Decoding, window_of
 from ical_ray.data.hypotheses.model_files import model_files
 from ical_ray.data.hypotheses.proposer import Files, fingerprint_of
+from ical_ray.data.images import deep_range_of
+from ical_ray.data.splits import split_rows
 from ical_ray.data.vectors import Vectors
 from ical_ray.errors import JobError
 from ical_ray.factories import Code, code_of, is_own
@@ -21,6 +27,7 @@ from ical_ray.tasks.blueprint import Blueprint, HypothesisInputs, ImageInputs, I
 from ical_ray.tasks.pretrained import Fetched, image_network, text_encoder
 
 USERS_IMAGE_SHAPE = (32, 32, 3)  # what the built-in networks were designed for
+WINDOW_IMAGES = 256  # how many give the window of deep images
 
 
 @dataclass(frozen=True)
@@ -140,4 +147,20 @@ def _blank_inputs(job: Job, corpus: Corpus, vectors: Vectors | None, fetched: Fe
     height, width, channels = corpus.image_shape or USERS_IMAGE_SHAPE
     # HCP has no fixed set of pixels to measure, so it keeps these, which are near those of most photographs.
     mean, std = (0.45, 0.25) if job.hypotheses else (0, 1)
-    return ImageInputs(height=height, width=width, mean=[mean] * channels, std=[std] * channels)
+    decoding = _decoding(job, corpus)
+    return ImageInputs(height=height, width=width, decoding=decoding, mean=[mean] * channels, std=[std] * channels)
+
+
+def _decoding(job: Job, corpus: Corpus) -> Decoding:
+    """The job's rule, with a window from evenly spaced training images.
+
+    Those are the corpus's own split's, which no seed moves, so all of a study's runs share the prepared rows.
+    """
+    if job.data.rules_version == 1:
+        return FIRST_DECODING
+    if corpus.image_shape:  # a built-in set, of 8 bits
+        return DEFAULT_DECODING
+    rows = np.sort(split_rows(corpus).train)
+    sample = rows[:: math.ceil(len(rows) / WINDOW_IMAGES)]
+    ranges = [deep_range_of(content) for batch in corpus.batches(sample) for content in batch]
+    return Decoding(window=window_of([found for found in ranges if found]))

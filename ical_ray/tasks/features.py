@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 import torch
 
+from ical_ray.data.decoding import Decoding
 from ical_ray.data.hypotheses.transforms import boxes_of, images_of
 from ical_ray.data.transforms import with_rows
 from ical_ray.models.boxes import warp
@@ -27,15 +28,15 @@ class Features:
     def inputs(self, batch: pa.Table) -> Scenes | torch.Tensor:
         if not (hypotheses := self.blueprint.hypotheses):
             return torch.from_numpy(self.blueprint.inputs.encode(batch["input"].to_pylist()))
-        images = [torch.from_numpy(image) for image in images_of(batch, hypotheses.max_side)]
+        images = [torch.from_numpy(image) for image in images_of(batch, hypotheses.max_side, self.blueprint.decoding)]
         return Scenes(images, torch.from_numpy(np.stack(list(boxes_of(batch)))))
 
 
-def warp_batch(batch: pa.Table, max_side: int, size: int) -> pa.Table:
+def warp_batch(batch: pa.Table, max_side: int, decoding: Decoding, size: int) -> pa.Table:
     """The whole image, and then the boxes that were chosen for training, if any were."""
     chosen = batch["chosen"].to_pylist() if "chosen" in batch.column_names else [b""] * len(batch)
     crops = [
         warp(torch.from_numpy(image), torch.from_numpy(boxes[[0, *np.frombuffer(places, np.int32)]]), size).numpy()
-        for image, boxes, places in zip(images_of(batch, max_side), boxes_of(batch), chosen, strict=True)
+        for image, boxes, places in zip(images_of(batch, max_side, decoding), boxes_of(batch), chosen, strict=True)
     ]
     return with_rows(batch, np.stack(crops))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from ical_ray.data.decoding import Decoding
 from ical_ray.data.hypotheses.proposer import Proposer
 from ical_ray.data.images import ImageSource, decode_whole
 from ical_ray.models.hcp import HypothesisClassifier, Scenes
@@ -16,6 +17,7 @@ class Locator:
     model: HypothesisClassifier
     propose: Proposer
     max_side: int
+    decoding: Decoding
 
     @torch.no_grad()
     def __call__(self, sources: Sequence[ImageSource]) -> tuple[np.ndarray, np.ndarray]:
@@ -23,7 +25,7 @@ class Locator:
         logits = np.empty((len(sources), self.model.head.out_features), dtype=np.float32)
         found = np.empty((*logits.shape, 4), dtype=np.int64)
         for row, source in enumerate(sources):
-            image, size = decode_whole(source, self.max_side)
+            image, size = decode_whole(source, self.max_side, self.decoding)
             boxes = self.propose(image)[1 if self.propose.count else 0 :]
             (scores,), (places,) = self.model.locate(Scenes([torch.from_numpy(image)], torch.from_numpy(boxes)[None]))
             pixels = (boxes[places.numpy()] * np.tile(size, 2)).round(2)

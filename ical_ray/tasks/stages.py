@@ -89,7 +89,8 @@ def _cached(examples: Examples, rows: np.ndarray, places: np.ndarray) -> Tensor:
 
 
 def _scenes(max_side: int, examples: Examples, rows: np.ndarray, places: np.ndarray) -> Scenes:
-    images = [torch.from_numpy(decode_whole(examples.images[row].as_py(), max_side)[0]) for row in rows.tolist()]
+    files, decoding = (examples.images[row].as_py() for row in rows.tolist()), examples.blueprint.decoding
+    images = [torch.from_numpy(decode_whole(file, max_side, decoding)[0]) for file in files]
     return Scenes(images, torch.from_numpy(picked(examples.boxes, rows, places)))
 
 

@@ -67,20 +67,21 @@ def steps_of(draft: Draft, streamed: bool = False) -> list[Step]:
         own: dict[str, Any] = {"tokenizer": inputs.tokenizer, "max_tokens": inputs.max_tokens}
         return [Step("inputs", "Tokenising", own, "int32", (inputs.max_tokens,), 4096, partial(subword_batch, **own))]
     fit: dict[str, Any] = {"shape": inputs.shape, "interpolation": inputs.interpolation, "squash": inputs.squash}
-    return [Step("inputs", "Decoding", fit, "uint8", inputs.shape, 4096, partial(decode_batch, **fit))]
+    decode = partial(decode_batch, **fit, decoding=inputs.decoding)
+    return [Step("inputs", "Decoding", [fit, inputs.decoding.model_dump()], "uint8", inputs.shape, 4096, decode)]
 
 
 def _of_hypotheses(draft: Draft, inputs: ImageInputs, hypotheses: HypothesisInputs) -> list[Step]:
     side, count, clusters = hypotheses.max_side, hypotheses.count, draft.clusters
-    boxes = [hypotheses.generator, count, side, draft.proposals_fingerprint] if count else [side]
-    propose = partial(
-        propose_batch, max_side=side, generator=hypotheses.generator, count=count, files=draft.proposal_files
-    )
+    reading: dict[str, Any] = {"max_side": side, "decoding": inputs.decoding}
+    pixels = [side, inputs.decoding.model_dump()]
+    boxes = [hypotheses.generator, count, pixels, draft.proposals_fingerprint] if count else [pixels]
+    propose = partial(propose_batch, **reading, generator=hypotheses.generator, count=count, files=draft.proposal_files)
     steps = (
         [Step("boxes", "Proposing hypotheses", boxes, "float32", (1 + count, 4), SLOW_ROWS, propose)] if count else []
     )
     if clusters:
-        select = partial(select_batch, max_side=side, clusters=clusters)
+        select = partial(select_batch, **reading, clusters=clusters)
         steps.append(
             Step("chosen", "Clustering hypotheses", [boxes, clusters], "int32", (clusters,), SLOW_ROWS, select)
         )
@@ -88,7 +89,7 @@ def _of_hypotheses(draft: Draft, inputs: ImageInputs, hypotheses: HypothesisInpu
         settings, shape = [boxes, hypotheses.warps, hypotheses.scale, _network(draft)], (1 + count, draft.width)
         steps.append(Step("inputs", "Computing features", settings, "float16", shape, SLOW_ROWS, "features"))
     elif hypotheses.warps:
-        warp, shapes = partial(warp_batch, max_side=side, size=inputs.height), (1 + clusters, *inputs.shape)
+        warp, shapes = partial(warp_batch, **reading, size=inputs.height), (1 + clusters, *inputs.shape)
         steps.append(
             Step("inputs", "Warping crops", [boxes, shapes], "uint8", shapes, SLOW_ROWS, warp, for_test_rows=False)
         )

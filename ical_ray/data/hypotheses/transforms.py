@@ -5,14 +5,15 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
+from ical_ray.data.decoding import DEFAULT_DECODING, Decoding
 from ical_ray.data.hypotheses.proposer import Files, Proposer, extent, whole_images
 from ical_ray.data.hypotheses.selection import select
 from ical_ray.data.images import decode_whole
 from ical_ray.data.transforms import with_rows
 
 
-def images_of(batch: pa.Table, max_side: int) -> Iterator[np.ndarray]:
-    return (decode_whole(cell.as_py(), max_side)[0] for cell in batch["input"])
+def images_of(batch: pa.Table, max_side: int, decoding: Decoding) -> Iterator[np.ndarray]:
+    return (decode_whole(cell.as_py(), max_side, decoding)[0] for cell in batch["input"])
 
 
 def boxes_of(batch: pa.Table) -> Iterator[np.ndarray]:
@@ -21,15 +22,17 @@ def boxes_of(batch: pa.Table) -> Iterator[np.ndarray]:
     return (np.frombuffer(cell.as_py(), np.float32).reshape(-1, 4).copy() for cell in batch["boxes"])
 
 
-def propose_batch(batch: pa.Table, max_side: int, generator: str, count: int, files: Files) -> pa.Table:
+def propose_batch(
+    batch: pa.Table, max_side: int, decoding: Decoding, generator: str, count: int, files: Files
+) -> pa.Table:
     propose = Proposer(generator, count, files)
-    return with_rows(batch, np.stack([propose(image) for image in images_of(batch, max_side)]))
+    return with_rows(batch, np.stack([propose(image) for image in images_of(batch, max_side, decoding)]))
 
 
-def select_batch(batch: pa.Table, max_side: int, clusters: int) -> pa.Table:
+def select_batch(batch: pa.Table, max_side: int, clusters: int, decoding: Decoding = DEFAULT_DECODING) -> pa.Table:
     """Places in each image's boxes, of which 0 is the whole image. Too few are repeated, and none become that."""
     chosen = np.zeros((len(batch), clusters), dtype=np.int32)
-    for row, image, boxes in zip(chosen, images_of(batch, max_side), boxes_of(batch), strict=True):
+    for row, image, boxes in zip(chosen, images_of(batch, max_side, decoding), boxes_of(batch), strict=True):
         if len(places := select((boxes[1:] * extent(image)).round(3), clusters)):
             row[:] = 1 + np.resize(places, clusters)
     return with_rows(batch, chosen)
