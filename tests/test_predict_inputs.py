@@ -5,10 +5,11 @@ import json
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from PIL import Image
 
 import ical_ray
 from ical_ray import JobError
-from tests.samples import picture, write_csv, write_files
+from tests.samples import picture, train_locally, write_csv, write_files
 
 
 def test_a_file_without_the_runs_column_is_refused_unless_it_has_only_one(finished_run, tmp_path):
@@ -73,3 +74,46 @@ def test_image_ids_and_files_that_are_no_images(colours_run, tmp_path, caplog):
     assert table["prediction"].to_pylist() == ["red"]
     assert len(ical_ray.predict(colours_run, tmp_path / "i")) == 1
     assert "8.cr2" in caplog.text
+
+
+def test_further_pages_are_counted(colours_run, tmp_path, caplog):
+    pages = [Image.new("RGB", (9, 9), colour) for colour in ("red", "blue")]
+    pages[0].save(tmp_path / "scan.tif", save_all=True, append_images=pages[1:])
+    assert ical_ray.predict(colours_run, tmp_path)["prediction"].to_pylist() == ["red"]
+    assert "1 image has further pages" in caplog.text
+
+
+def rows_labelled(labels, word, count=60):
+    return [(f"{word} w{row % len(labels)} n{row}", labels[row % len(labels)]) for row in range(count)]
+
+
+@pytest.mark.parametrize(
+    ("trained_on", "keys", "scored_on"),
+    [
+        (["0.0", "1.0", "NULL"], {"data.rules_version": 1}, ["0.0", "1.0", "NULL"]),
+        (["{a}", "{a,b}"], {"data.rules_version": 1}, ["{a}", "{a,b}"]),
+        (["0.0", "1.0"], {"data.rules_version": 1}, ["0", "1"]),
+        (["1.0", "2.0", "1.5"], {}, ["1.0", "2.0"]),
+    ],
+)
+def test_evaluate_finds_the_models_classes_however_they_are_spelt(tmp_path, trained_on, keys, scored_on):
+    train = write_csv(tmp_path / "t.csv", [("text", "label"), *rows_labelled(trained_on, "old")])
+    job = {"data.path": train, "model.name": "cnn-rand", "model.args.dim": 8, "train.epochs": 1, "storage": tmp_path}
+    new = write_csv(tmp_path / "new.csv", [("text", "label"), *rows_labelled(scored_on, "new", 12)])
+    classes = ical_ray.evaluate(train_locally(job | keys).folder.local, {"data.path": new})["classes"]
+    assert [classes[name]["rows"] for name in trained_on[: len(scored_on)]] == [12 // len(scored_on)] * len(scored_on)
+
+
+def test_evaluate_takes_the_runs_flags_marks_and_column_of_splits(tmp_path):
+    def table(name, word):
+        rows = [
+            (f"{word} {n}", n % 2, "?" if n == 39 else n % 3 // 2, "test" if n > 29 else "train") for n in range(40)
+        ]
+        return write_csv(tmp_path / name, [("text", "odd", "third", "split"), *rows])
+
+    keys = {"data.path": table("t.csv", "old"), "data.label_columns": ["odd", "third"], "data.missing_labels": ["?"]}
+    assert ical_ray.inspect(keys)["columns"] == {"text": "text", "label": ["odd", "third"], "split": "split"}
+    run = train_locally(keys | {"model.name": "cnn-rand", "model.args.dim": 8, "train.epochs": 1, "storage": tmp_path})
+    new = {"data.path": table("new.csv", "new")}
+    assert ical_ray.evaluate(run.folder.local, new)["metrics"]["test_rows"] == 9
+    assert ical_ray.evaluate(run.folder.local, new | {"data.split_column": "none"})["metrics"]["test_rows"] == 39

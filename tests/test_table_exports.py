@@ -22,7 +22,7 @@ TABLE = pa.Table.from_pandas(FRAME)
 SPLIT_ROWS = [("a", "x", "test"), ("b", "x", "Train"), ("c", "x", "validation"), ("d", "x", "train")]
 
 
-@pytest.mark.parametrize("name", ["split", "Set", "data_split"])
+@pytest.mark.parametrize("name", ["split", "Set", "data_split", "data_type"])
 def test_a_column_of_splits_is_used(tmp_path, name):
     file = write_csv(tmp_path / "t.csv", [("text", "team", name), *SPLIT_ROWS])
     corpus = read(file)

@@ -81,6 +81,12 @@ def test_a_pickled_gensim_file_is_refused(tmp_path, name):
         load_vectors(str(tmp_path / name))
 
 
+def test_a_fasttext_model_is_named(tmp_path):
+    (tmp_path / "cc.bin").write_bytes(b"\xba\x16\x4f\x2f\x0c\0 \0")
+    with pytest.raises(JobError, match=r"a fastText model\. Name its \.vec file"):
+        load_vectors(str(tmp_path / "cc.bin"))
+
+
 def test_a_gensim_data_name_is_fetched_without_running_its_code(web_server, tmp_path, monkeypatch):
     root, address = web_server
     archive = gzip.compress(("3 3\n" + GLOVE).encode())

@@ -4,6 +4,7 @@ import logging
 import re
 from collections import defaultdict
 from collections.abc import Container, Mapping, Sequence
+from decimal import Decimal
 
 from ical_ray.config.job import Data
 from ical_ray.data import labels
@@ -15,17 +16,21 @@ from ical_ray.errors import JobError, at
 WHOLE = "none"  # the `data.label_separator` that takes each cell for one label, whatever it looks like
 DOUBTFUL_MARKS = ("NA", "N/A", "n/a", "None", "-1", "?")  # each is a real class somewhere
 UNLABELLED_FOLDERS = ("unsup", "unsupervised", "unlabeled", "unlabelled")
+_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 log = logging.getLogger(__name__)
 
 
 class Meanings:
-    """What each distinct label stands for. `places` has each one as it is written, and where it is first seen."""
+    """What each distinct label stands for. `places` has each one as it is written, and where it is first seen.
+
+    `declared` are names that are known to be classes, since a file lists them or a model has them.
+    """
 
     def __init__(self, places: Mapping[Label, str], data: Data, in_tables: bool, declared: Container[str]) -> None:
-        self.places, self.data = places, data
+        self.places, self.data, self.declared = places, data, declared
         self.marks = labels.missing_marks(data, declared)
         if not in_tables and data.missing_labels is None:  # someone chose a folder's name
-            self.marks = () if data.has_first_rules else UNLABELLED_FOLDERS
+            self.marks = [] if data.has_first_rules else [name for name in UNLABELLED_FOLDERS if name not in declared]
         self.marks_found = [own for own in places if isinstance(own, str) and labels.is_mark(own, self.marks)]
 
         self.of: dict[Label, Label] = {own: None if own in self.marks_found else own for own in places}
@@ -45,7 +50,8 @@ class Meanings:
 
     def _split_lists(self, in_tables: bool) -> None:
         texts = {written: own for written, own in self.of.items() if isinstance(own, str)}
-        is_checked = in_tables and self.data.label_separator != WHOLE and not self.data.has_first_rules
+        are_classes = all(text in self.declared for text in texts.values())
+        is_checked = in_tables and self.data.label_separator != WHOLE and not (are_classes or self.data.has_first_rules)
         for written, text in texts.items() if is_checked else ():
             if is_printed_object(text):
                 raise JobError(
@@ -98,7 +104,7 @@ class Meanings:
     def _drop_decimal_points(self) -> None:
         """pandas writes a column of whole numbers as `0.0` and `1.0` once one cell is empty."""
         names = {name for own in self.of.values() for name in names_in(own)} - set(DOUBTFUL_MARKS)
-        if all(re.fullmatch(r"-?\d+\.0+", name) for name in names):
+        if all(re.fullmatch(r"-?\d+\.0+", name) and name not in self.declared for name in names):
             for written, own in self.of.items():
                 if isinstance(own, str):
                     self.of[written] = labels.whole_number(own)
@@ -108,7 +114,7 @@ class Meanings:
     def warn_of_doubtful_marks(self, counts: Mapping[str, int]) -> None:
         if self.data.missing_labels is not None or self.data.class_names:
             return
-        if doubtful := [name for name in counts if name in DOUBTFUL_MARKS]:
+        if doubtful := [name for name in counts if name in DOUBTFUL_MARKS and name not in self.declared]:
             log.warning(
                 "%s rows have the label %s, which is taken for a class. If it means no label, set %s",
                 f"{sum(counts[name] for name in doubtful):,}",
@@ -125,6 +131,23 @@ def names_in(label: Label) -> Sequence[str]:
 
 def _is_flag(item: str) -> bool:
     return labels.whole_number(item).casefold() in ("0", "1", "false", "true")
+
+
+def class_numbers(names: Sequence[str], classes: Sequence[str], merges: bool) -> list[int]:
+    """Each name's place among a model's classes, or −1. A number finds its class however either file spelt it."""
+    spelt = labels.spelling_of if merges else str
+    by_name = {spelt(name): number for number, name in enumerate(classes)}
+    by_value = defaultdict[Decimal, list[int]](list)
+    for number, name in enumerate(classes):
+        if _NUMBER.fullmatch(name):
+            by_value[Decimal(name)].append(number)
+
+    def number_of(name: str) -> int:
+        equal = by_value[Decimal(name)] if _NUMBER.fullmatch(name) else []
+        is_certain = len(equal) == 1 and classes[equal[0]] not in names  # `1.1` and `1.10` in one file are two
+        return by_name.get(spelt(name), equal[0] if is_certain else -1)
+
+    return list(map(number_of, names))
 
 
 def one_spelling(counts: Mapping[str, int], places: Mapping[str, str], similar: str) -> dict[str, str]:

@@ -25,7 +25,7 @@ _BOOKKEEPING = re.compile(
     r"(^|/)_(temporary|spark_metadata)/"
     r"|(^|/)(_SUCCESS|_(common_)?metadata|_(committed|started)_\d+|Thumbs\.db|desktop\.ini|cache-[0-9a-f_]+\.arrow)$"
     r"|(^|/)(dataset_infos?|dataset_dict)\.json$|(^|/)(?i:sample_?submission)[^/]*$"
-    r"|^(?i:readme|licen[cs]e|changelog|citation)(\.(md|txt|rst|cff))?$"
+    r"|^(?i:readme|licen[cs]e|changelog|citation)(\.([a-z]+\.)?(md|txt|rst|cff))?$"
 )
 log = logging.getLogger(__name__)
 

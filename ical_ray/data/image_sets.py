@@ -49,7 +49,7 @@ def read_image_set(name: str, folder: str | None) -> Corpus:
 
 
 def _download(name: str, dataset: Any) -> Path:
-    root = cache_dir() / "downloads" / name
+    root = cache_dir(f"downloads/{name}")
     if not root.exists():
         log.info("Downloading %s", name)
     with by_torchvision(name):

@@ -1,13 +1,12 @@
 """A table's cells → labels as they are written. `classes.py` says what they mean, once all have been seen."""
 
 import re
-import unicodedata
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from ical_ray.config.job import Data
-from ical_ray.data.texts import folded
+from ical_ray.data.texts import folded, normalised
 from ical_ray.errors import JobError
 
 # What MySQL, other databases, spreadsheets and pandas write into a text file for an empty cell.
@@ -58,7 +57,7 @@ def flag_in(cell: Any) -> bool | None:
 
 
 def missing_marks(data: Data, declared: Container[str] = ()) -> Sequence[str]:
-    """`declared` are the classes that the files themselves list."""
+    """The cells that mean no label. `declared` are known to be classes."""
     if data.missing_labels is not None:
         return [clean_name(mark) for mark in data.missing_labels]
     if data.has_first_rules:
@@ -88,7 +87,7 @@ def class_named(name: str, class_names: Sequence[str] | None) -> str | None:
 
 
 def clean_name(name: str) -> str:
-    return unicodedata.normalize("NFC", name).replace("\xa0", " ").strip().strip("\u200b\ufeff")
+    return normalised(name, "NFC").replace("\xa0", " ").strip().strip("\u200b\ufeff")
 
 
 def whole_number(name: str) -> str:

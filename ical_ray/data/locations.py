@@ -21,7 +21,7 @@ import pyarrow as pa
 import smart_open
 from pyarrow import fs
 
-from ical_ray.credentials import scrub
+from ical_ray.credentials import scrub, scrub_uri
 from ical_ray.errors import JobError, some
 
 _WEB = ("http://", "https://")
@@ -36,7 +36,7 @@ class Location:
     scheme: str = ""  # the store's, as in `s3://`
 
     def __str__(self) -> str:
-        return os.fsencode(scrub(self.scheme + self.path)).decode(errors="replace")
+        return os.fsencode(scrub_uri(self.scheme + self.path)).decode(errors="replace")
 
     @property
     def on_the_web(self) -> bool:
@@ -209,4 +209,4 @@ def _refuse_folder(error: OSError) -> None:
 
 
 def _cause(error: OSError) -> str:
-    return error.strerror or str(error).strip().partition("\n")[0][:200]
+    return error.strerror or scrub(str(error)).strip().partition("\n")[0][:200]

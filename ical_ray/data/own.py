@@ -35,12 +35,14 @@ log = logging.getLogger(__name__)
 
 
 class OwnReader:
-    """`modality` and `earlier` are a finished run's. Otherwise the first location sets them for the others."""
+    """`modality`, `earlier` and `classes` are a finished run's, when the rows are read to score it."""
 
-    def __init__(self, data: Data, modality: Modality | None, earlier: Data, gatherer: Gatherer) -> None:
+    def __init__(
+        self, data: Data, modality: Modality | None, earlier: Data, classes: Sequence[str], gatherer: Gatherer
+    ) -> None:
         self.data, self.gatherer = data, gatherer
         self.image_root = ImageRoot.at(data.image_root) if data.image_root else None
-        self.tables = TableReader(data, modality, earlier, gatherer, self.image_root)
+        self.tables = TableReader(data, modality, earlier, gatherer, self.image_root, set(classes))
         self.names_columns = bool(data.text_column or data.image_column or data.label_column or data.label_columns)
         self.paths: Mapping[str, str] = {}
         self.wanted = "train"  # the split that the location in hand was given for
@@ -133,7 +135,7 @@ class OwnReader:
             raise JobError(f"{location} holds {modality}s in folders, not a table with columns of texts or labels.")
         contents.warn_of_others(files, f"the folders' names label its {modality} files, and nothing else is read")
         folders = class_folders(files, unwrap=self.wanted == "train")
-        if not (self.data.has_first_rules or self.data.class_names):
+        if not (self.data.has_first_rules or self.data.class_names or self.tables.is_for_scoring):
             check_are_classes(location, folders.get("train", []))
         labelled = {
             split: [(label_in(folder and str(Location(folder))), file) for folder, file in own]

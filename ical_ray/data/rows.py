@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Container, Iterator, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -18,14 +19,14 @@ log = logging.getLogger(__name__)
 
 
 class Rows:
-    """`column_keys` name the columns that were read; only tables have any. `declared` are classes that they list."""
+    """`column_keys` name the columns that were read; only tables have any. `declared` are known to be classes."""
 
     def __init__(
         self,
         splits: Mapping[str, np.ndarray],
         gatherer: Gatherer,
         data: Data,
-        column_keys: Mapping[str, str],
+        column_keys: Mapping[str, Any],
         declared: Container[str],
     ) -> None:
         self.gatherer, self.data, self.column_keys = gatherer, data, column_keys

@@ -74,8 +74,8 @@ class Sample:
         return True in flags and None not in flags
 
     def holds_splits(self, name: str) -> bool:
-        words = {text.casefold() for text in self.texts(name)}
-        return bool(words) and words <= SPLIT_WORDS.keys()
+        texts = self.texts(name)
+        return bool(texts) and all(text.casefold() in SPLIT_WORDS for text in texts)
 
     def holds_sentences(self, name: str) -> bool:
         """Whether its cells have several words each, and differ as labels do not."""

@@ -1,6 +1,6 @@
 """A job's `data.*` keys → its corpus."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from ical_ray.config.job import Data, Scaling
 from ical_ray.data.corpus import Corpus, Modality
@@ -23,9 +23,13 @@ BUILT_IN = (*_HELD_WHOLE, "voc2007")
 
 
 def read_corpus(
-    data: Data, modality: Modality | None = None, trained_on: Data | None = None, scaling: Scaling | None = None
+    data: Data,
+    modality: Modality | None = None,
+    trained_on: Data | None = None,
+    scaling: Scaling | None = None,
+    classes: Sequence[str] = (),
 ) -> Corpus:
-    """`modality` and `trained_on` are a finished run's, when the rows are read to score it."""
+    """`modality`, `trained_on` and `classes` are a finished run's, when the rows are read to score it."""
     gatherer = Gatherer((scaling or Scaling()).most_bytes)
     if data.name is not None:
         return _built_in(data.name, data, gatherer)
@@ -42,7 +46,7 @@ def read_corpus(
     if holds_annotations(locate(data.path).files() or {}):
         _refuse_keys_but({"path", "val_path", "test_path", "skip_bad_images"}, data, "a VOC-style folder")
         return read_voc_folders(paths, gatherer, data.skip_bad_images)
-    return OwnReader(data, modality, trained_on or Data(), gatherer).corpus(paths)
+    return OwnReader(data, modality, trained_on or Data(), classes, gatherer).corpus(paths)
 
 
 def _built_in(name: str, data: Data, gatherer: Gatherer) -> Corpus:

@@ -16,13 +16,13 @@ from ical_ray.errors import JobError
 
 NO_COLUMN = "none"  # as `data.split_column`
 _USUAL_NAME = re.compile(r"(.*_)?(split|set|subset|dataset|partition|fold)(_name)?")
-_VAGUE_NAMES = ("phase", "stage", "mode", "usage")  # which a ticket in `dev` or `testing` may have too
 
 
 def row_splits(sample: Sample, data: Data, earlier: Data, taken: list[str]) -> tuple[str, np.ndarray] | None:
     """The column of splits and each row's index into `SPLITS`, if the table has such a column.
 
-    A column that is called `split` is one, whatever it holds. A column of another usual name must hold nothing else.
+    A column that is called `split` is one, whatever it holds. Any other must hold nothing but the splits' names, and
+    without a usual name `train` and another, since a ticket's phase may be `dev` or `testing` too.
     """
     key = data.split_column or earlier.split_column
     if key == NO_COLUMN or (data.has_first_rules and not key):
@@ -31,12 +31,11 @@ def row_splits(sample: Sample, data: Data, earlier: Data, taken: list[str]) -> t
     if name is not None and name not in taken:
         return name, _split_numbers(sample.table, name)
     for name in [] if key else sample.names:
-        is_vague = plain_name(name) in _VAGUE_NAMES
-        if name in taken or not (is_vague or _USUAL_NAME.fullmatch(plain_name(name))) or not sample.holds_splits(name):
+        if name in taken or not sample.holds_splits(name):
             continue
         words = {str(cell).strip().casefold() for batch in sample.table.batches() for cell in batch.cells(name)}
         splits = {SPLIT_WORDS.get(word) for word in words}
-        if not is_vague or (None not in splits and "train" in splits):
+        if _USUAL_NAME.fullmatch(plain_name(name)) or (None not in splits and splits > {"train"}):
             return name, _split_numbers(sample.table, name)
     return None
 

@@ -36,12 +36,12 @@ class TableReader:
     earlier: Data
     gatherer: Gatherer
     image_root: ImageRoot | None
-    keys: dict[str, str] = field(default_factory=dict)  # those that name the columns that were read
+    declared: set[str]  # known to be classes: a model's, and those that the files themselves list
+    keys: dict[str, Any] = field(default_factory=dict)  # those that name the columns that were read
 
     def __post_init__(self) -> None:
         self.of_a_run = bool(self.earlier.text_column or self.earlier.image_column)
         self.is_for_scoring = self.modality is not None
-        self.declared: set[str] = set()  # the classes that the files themselves list
 
     def columns_of(self, table: Table) -> Columns:
         return Columns(table, self.data, self.earlier, self.of_a_run, self.image_root)
@@ -90,7 +90,8 @@ class TableReader:
                     "%s has no column %r, so its %ss are read from %r", name, first, self.modality, chosen.source
                 )
             return
-        found = {key: chosen.source} | ({} if chosen.label is None else {"label_column": chosen.label})
+        of_labels = {"label_columns": chosen.flags} if chosen.flags else {"label_column": chosen.label}
+        found: dict[str, Any] = {key: chosen.source, **of_labels}
         self.keys = {f"data.{key}": column for key, column in found.items()}
         if not self.of_a_run:
             self.earlier = self.earlier.model_copy(update=found)

@@ -20,6 +20,7 @@ from ical_ray.data.image_root import ELSEWHERE, ImageRoot
 from ical_ray.data.images import SUFFIXES
 from ical_ray.data.locations import Location
 from ical_ray.data.origins import Column, TextFiles
+from ical_ray.data.pages import FurtherPages, has_further_pages
 from ical_ray.data.tables.plain_lines import check_has_header, open_unlabelled
 from ical_ray.data.tables.table import Batch, Table
 from ical_ray.data.texts import text_in
@@ -41,6 +42,7 @@ class Unlabelled:
     def __init__(self, location: Location, modality: Modality, data: Data, trained_on: Data) -> None:
         self.modality, self.data, self.trained_on = modality, data, trained_on
         self.image_root = ImageRoot.at(data.image_root) if data.image_root else None
+        self.further_pages = FurtherPages()
         self.files: list[Location] = []  # if each is a row
         self.columns = self._open(location)
         if not self.columns:
@@ -97,6 +99,7 @@ class Unlabelled:
                 batch = Batch(whole.rows.slice(start, step), whole.numbers[start : start + step])
                 inputs = self._images(column, batch) if column.of_images else self._texts(column, batch)
                 yield Block(self._with_every_column(batch.rows), inputs)
+        self.further_pages.warn()
 
     def _batches(self) -> Iterator[tuple[Column, Batch]]:
         return ((column, batch) for column in self.columns for batch in column.table.batches())
@@ -114,6 +117,8 @@ class Unlabelled:
                 if not self.data.skip_bad_images:
                     raise JobError(f"{fault} {SKIPPING}" if self.files else f"{fault} {SKIPPING} {ELSEWHERE}")
                 log.warning("%s It gets no prediction.", fault)
+            elif has_further_pages(image):
+                self.further_pages.add(str(self.files[number]) if self.files else column.table.place(number))
         return [None if isinstance(image, JobError) else image for image in images]
 
     def _with_every_column(self, rows: pa.Table) -> pa.Table:

@@ -15,6 +15,7 @@ import numpy as np
 import smart_open
 
 from ical_ray.data.locations import locate
+from ical_ray.data.tables.unread import FASTTEXT_MODEL_MAGIC
 from ical_ray.environment import can_write, default_variables, temporary_cache
 from ical_ray.errors import JobError, suggestion
 
@@ -93,6 +94,8 @@ def _layout(path: Path) -> dict[str, bool | str]:
             f"model.vectors: {path} is a pickle, as gensim's save() writes, and loading one can run any code. "
             "If you trust it, load it yourself and export it with save_word2vec_format()."
         )
+    if start.startswith(FASTTEXT_MODEL_MAGIC):
+        raise JobError(f"model.vectors: {path} is a fastText model. Name its .vec file, which holds the vectors.")
     if start.startswith(b"PK\x03\x04"):
         raise JobError(f"model.vectors: {path} is a zip archive. Unpack it, and name one file of vectors.")
     if b" " not in start:

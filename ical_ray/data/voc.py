@@ -176,7 +176,7 @@ def _some(files: Iterable[Location]) -> str:
 def _download() -> Path:
     from torchvision.datasets import VOCDetection  # slow to import
 
-    root = cache_dir() / "downloads/voc2007"
+    root = cache_dir("downloads/voc2007")
     if not (unpacked := root / "unpacked").exists():
         log.info("Downloading voc2007")
         with by_torchvision("voc2007"):

@@ -44,7 +44,7 @@ class Predictor:
                 raise JobError(f"{run.folder}/{PROPOSALS} is missing or damaged. Copy the whole run folder again.")
             with run.interpreting(PROPOSALS, is_whole=True):
                 proposer = Proposer(settings.generator, settings.count, files)
-            self._locate = Locator(self._model, proposer, settings.max_side)
+            self._locate = Locator(self._model, proposer, settings.max_side, self._blueprint.decoding)
 
     @property
     def classes(self) -> list[str]:

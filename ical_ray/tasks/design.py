@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ical_ray.config.defaults import usual_loss
+from ical_ray.config.defaults import file_name_in, usual_loss
 from ical_ray.config.job import Compare, Variants
 from ical_ray.config.keys import Keys, as_variants, check_variable, merged, one_job, section, without_none
 from ical_ray.data.faults import data_warnings
@@ -144,7 +144,7 @@ def _cell(data: str, model: str, keys: Keys, planner: Planner) -> Cell:
     baseline = next(iter(plans.values()))
     folds = compare.folds or (1 if len(baseline.corpus.rows_in("test")) else FOLDS)
     splits = fold_rows(baseline.corpus, folds, baseline.job.data.rules_version) if folds > 1 else [baseline.split]
-    data = data or baseline.job.data.name or Path(baseline.job.data.path or "").name
+    data = data or baseline.job.data.name or file_name_in(baseline.job.data.path or "")
     model, arms = model or baseline.job.model.name, []
     for name, plan in plans.items():
         its_model = model if plan.job.model.name == baseline.job.model.name else plan.job.model.name

@@ -156,7 +156,7 @@ def _decoding(job: Job, corpus: Corpus) -> Decoding:
 
     Those are the corpus's own split's, which no seed moves, so all of a study's runs share the prepared rows.
     """
-    if job.data.rules_version == 1:
+    if job.data.has_first_rules:
         return FIRST_DECODING
     if corpus.image_shape:  # a built-in set, of 8 bits
         return DEFAULT_DECODING

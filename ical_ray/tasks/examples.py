@@ -15,7 +15,7 @@ from ical_ray.data.shards import Shards
 from ical_ray.data.splits import Split
 from ical_ray.data.transforms import Array, MapWindows, Prepared, nothing
 from ical_ray.data.vectors import Vectors
-from ical_ray.data.vocabulary import POOR_COVERAGE, choose_vocabulary, word_counts
+from ical_ray.data.vocabulary import choose_vocabulary, word_counts
 from ical_ray.errors import JobError
 from ical_ray.factories import Code
 from ical_ray.tasks.blueprint import Blueprint, Pretrained, TextInputs, Weights
@@ -98,9 +98,7 @@ def report_coverage(examples: Examples) -> None:
             raise JobError(
                 "model.vectors holds none of the training rows' words. Check the vectors' language and case."
             )
-        level = logging.WARNING if coverage["tokens"] < POOR_COVERAGE else logging.INFO
-        log.log(
-            level,
+        log.info(
             "The vectors cover %.1f%% of the training words and %.1f%% of their occurrences",
             100 * coverage["words"],
             100 * coverage["tokens"],

@@ -17,7 +17,8 @@ from ical_ray.tasks.blueprint import Blueprint
 # What `served.py` imports, and what a backbone of each library adds.
 _ALWAYS = ("mlflow", "numpy", "pillow", "pyarrow", "pydantic", "pyyaml", "regex", "safetensors", "scipy", "torch")
 _FOR_LIBRARY = {"hf": ("tokenizers", "transformers"), "timm": ("timm", "torchvision"), "torchvision": ("torchvision",)}
-_FOR_HCP = ("opencv-contrib-python-headless", "torchvision")
+_FOR_IMAGES = ("opencv-contrib-python-headless",)
+_FOR_HCP = ("torchvision",)
 
 
 def save_model(run: Run, path: Path, run_id: str, model_id: str) -> None:
@@ -43,6 +44,7 @@ def save_model(run: Run, path: Path, run_id: str, model_id: str) -> None:
 def pins(blueprint: Blueprint) -> list[str]:
     """The versions that are installed. A local part such as `+cpu` is on no index."""
     names = {*_ALWAYS, *_FOR_LIBRARY.get(blueprint.backbone.partition(":")[0], ())}
+    names.update(_FOR_IMAGES if blueprint.inputs.modality == "image" else ())
     names.update(_FOR_HCP if blueprint.hypotheses else ())
     if is_own(blueprint.backbone):
         modules = [blueprint.backbone.split(":")[1], *(n for own in blueprint.code.items() for n in imports_in(*own))]

@@ -12,8 +12,8 @@ from ical_ray.config.defaults import data_section
 from ical_ray.config.given import Overrides, only_keys
 from ical_ray.config.keys import READING, Keys
 from ical_ray.data import faults
-from ical_ray.data.corpus import ABSENT, PRESENT, Corpus, Modality
-from ical_ray.data.labels import spelling_of
+from ical_ray.data.classes import class_numbers
+from ical_ray.data.corpus import ABSENT, PRESENT, Corpus
 from ical_ray.data.layouts import holds_annotations
 from ical_ray.data.locations import locate
 from ical_ray.data.sources import read_corpus
@@ -67,7 +67,7 @@ def _score_data(run: Run, predictor: Predictor, keys: Keys) -> Scored:
     """Runs the model on the data's test split, or else on all its rows, but for those that it was trained on."""
     blueprint, trained_on = run.blueprint(), run.keys()
     with readers_warnings() as warnings:
-        corpus, source = _corpus(keys, trained_on, predictor.modality)
+        corpus, source = _corpus(keys, trained_on, predictor)
         _check_same_task(predictor, bool(blueprint.label_sets), corpus, source)
     rows = corpus.rows_in("test")
     if not len(rows):
@@ -123,24 +123,23 @@ def _cut_warnings(inputs: Inputs, corpus: Corpus, rows: np.ndarray) -> list[str]
     return faults.cut_warnings(corpus, rows, replace(limit, advice="A model keeps the limit that it was trained with"))
 
 
-def _corpus(keys: Keys, trained_on: Keys, modality: Modality) -> tuple[Corpus, str]:
-    """Reads the data by the run's rules, and returns it with its name for messages.
+def _corpus(keys: Keys, trained_on: Keys, predictor: Predictor) -> tuple[Corpus, str]:
+    """Reads the data, and returns it with its name for messages. A cell that is one of the model's classes is that.
 
     A folder may hold the files of the built-in set that the run was trained on.
     """
-    rules = {"data.rules_version": trained_on["data.rules_version"]}
     if "data.name" in keys:
-        return read_corpus(data_section(rules | keys)), keys.get("data.path", f"data.name={keys['data.name']}")
+        return read_corpus(data_section(keys)), keys.get("data.path", f"data.name={keys['data.name']}")
     if not (path := keys.get("data.test_path") or keys.get("data.path")):
         raise JobError(f"{next(iter(keys))} is for other data than the run's own test rows. Set data.path too.")
     if trained_on.get("data.name") and len(keys) == 1 and locate(path).files() is not None:
         with suppress(JobError):
-            return read_corpus(data_section(rules | {"data.name": trained_on["data.name"], "data.path": path})), path
+            return read_corpus(data_section({"data.name": trained_on["data.name"], "data.path": path})), path
     inherited = (
         {} if holds_annotations(locate(path).files() or {}) else {key: trained_on.get(key) for key in _OF_LABELS}
     )
-    data = data_section(rules | inherited | keys | {"data.path": path, "data.test_path": None})
-    return read_corpus(data, modality, data_section(trained_on)), path
+    data = data_section(inherited | keys | {"data.path": path, "data.test_path": None})
+    return read_corpus(data, predictor.modality, data_section(trained_on), classes=predictor.classes), path
 
 
 def _check_same_task(predictor: Predictor, multi_label: bool, corpus: Corpus, source: str) -> None:
@@ -154,9 +153,8 @@ def _check_same_task(predictor: Predictor, multi_label: bool, corpus: Corpus, so
 
 def _renumbered(corpus: Corpus, rows: np.ndarray, classes: list[str], source: str, merges: bool) -> np.ndarray:
     """These rows' labels, matched to the model's classes by name."""
-    spelt = spelling_of if merges else str
-    numbers, labels = {spelt(name): number for number, name in enumerate(classes)}, corpus.labels[rows]
-    ours = np.array([numbers.get(spelt(name), -1) for name in corpus.classes], dtype=np.int64)
+    labels = corpus.labels[rows]
+    ours = np.array(class_numbers(corpus.classes, classes, merges), dtype=np.int64)
     places, theirs = np.nonzero(labels == PRESENT) if corpus.multi_label else (np.arange(len(rows)), labels)
     if not len(theirs):
         raise JobError(f"No row to be scored in {source} has a label. `ical predict` needs none.")

@@ -10,6 +10,7 @@ from ical_ray.config.job import Job
 from ical_ray.config.keys import Keys, keys_of, nest, one_job, without_none
 from ical_ray.credentials import scrub
 from ical_ray.data.warning_log import announce, announcing_once
+from ical_ray.errors import StorageError
 from ical_ray.report.of_run import write_run_report
 from ical_ray.report.sentences import hypotheses_of
 from ical_ray.runs.folder import Run
@@ -36,8 +37,8 @@ def _train(given: Keys, claim: Callable[[str], None], show: Callable[[Progress],
     keys = given
     if earlier := earlier_run(given):
         keys = with_stored_keys(given, earlier)
-    corpus = None
-    if not (earlier and earlier.finished) or names_data(given):
+    corpus, was_finished = None, bool(earlier and earlier.finished)
+    if not was_finished or names_data(given):
         check_code_is_named(given, keys)
         corpus = (plan := make_plan(keys)).corpus
         for key in sorted(plan.idle_keys & without_none(given).keys()):
@@ -55,7 +56,12 @@ def _train(given: Keys, claim: Callable[[str], None], show: Callable[[Progress],
     announce(run.warnings())
     run.checkpoints.remove_all()
     if not run.report:
-        write_run_report(run, corpus)
+        try:
+            write_run_report(run, corpus)
+        except StorageError as error:
+            if not was_finished:  # which may be printed from storage that is read-only
+                raise
+            log.warning("The run has no report. %s", error)
     return run.summary() | {
         "name": mirror.keys["name"],
         "run_dir": str(run.folder),

@@ -2,7 +2,6 @@
 
 import json
 import re
-import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -11,6 +10,7 @@ import pyarrow as pa
 
 from ical_ray.data.locations import Location
 from ical_ray.data.tables.nested import value_at
+from ical_ray.data.texts import normalised
 
 
 @dataclass(frozen=True)
@@ -72,4 +72,4 @@ def values_of(column: pa.ChunkedArray) -> list[Any]:
 
 def plain_name(name: str) -> str:
     """` Ticket Text` and `ticket_text` name one column."""
-    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", name).casefold().strip())
+    return re.sub(r"[\s_-]+", "_", normalised(name, "NFKC").casefold().strip())
