@@ -22,7 +22,7 @@ from sklearn.svm import LinearSVC
 from benchmarks.command import whole_command
 from benchmarks.timing import machine
 from ical_ray.config.given import given_keys
-from ical_ray.tasks.plan import make_plan
+from ical_ray.runs.resolved_job import resolve_job
 
 Predict = Callable[[list[str]], np.ndarray]
 
@@ -59,10 +59,10 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True, help="holds Banking77's train.csv and test.csv")
     folder = parser.parse_args().data
     keys = [f"data.path={folder / 'train.csv'}", f"data.test_path={folder / 'test.csv'}"]
-    plan = make_plan(given_keys(None, keys))  # which also downloads the encoder, before any clock runs
+    resolved = resolve_job(given_keys(None, keys))  # which also downloads the encoder, before any clock runs
     train, val, test = (
-        (plan.corpus.inputs.take(rows).to_pylist(), plan.corpus.labels[rows])
-        for rows in (plan.split.train, plan.split.val, plan.split.test)
+        (resolved.dataset.inputs.take(rows).to_pylist(), resolved.dataset.labels[rows])
+        for rows in (resolved.split.train, resolved.split.val, resolved.split.test)
     )
 
     print(f"{machine()}\n\n| Model | Test accuracy | Seconds |\n| --- | --- | --- |")

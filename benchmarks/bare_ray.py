@@ -11,7 +11,7 @@ import ray.train
 import torch
 from ray.train.torch import TorchTrainer
 
-from ical_ray.cluster.connect import SETTINGS
+from ical_ray.backends.ray.connect import SETTINGS
 from ical_ray.environment import default_variables
 
 

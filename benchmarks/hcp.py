@@ -16,37 +16,37 @@ import torch
 from benchmarks.local import arrays_of
 from benchmarks.timing import machine, median_seconds, verdict
 from ical_ray.config.given import given_keys
-from ical_ray.data.hypotheses.proposer import Proposer
-from ical_ray.data.hypotheses.transforms import select_batch
-from ical_ray.data.images import decode_whole
-from ical_ray.data.shards import array_of
-from ical_ray.data.transforms import Prepared, as_batch
-from ical_ray.models.hcp import Scenes
-from ical_ray.runs.execute import execute
-from ical_ray.runs.storage import Folder
-from ical_ray.runs.study import TrialRun
-from ical_ray.tasks.examples import assemble
-from ical_ray.tasks.plan import Plan, Planner
+from ical_ray.data.image.images import decode_whole
+from ical_ray.io.storage import Folder
+from ical_ray.pipelines.hcp.model import Scenes
+from ical_ray.pipelines.hcp.proposals.proposer import Proposer
+from ical_ray.pipelines.hcp.proposals.transforms import select_batch
+from ical_ray.pipelines.shards import array_of
+from ical_ray.pipelines.train_data import assemble
+from ical_ray.pipelines.transforms import Prepared, as_batch
+from ical_ray.runs.resolved_job import JobResolver, ResolvedJob
+from ical_ray.runs.trainer import execute
+from ical_ray.studies.folder import TrialRun
 from ical_ray.training.group import Group
 
 TIMED_IMAGES, SEEDS = 5, 5
 DEVICE = torch.device("cuda:0" if torch.cuda.is_available() else "cpu")
 
 
-def scene(plan: Plan, row: int, boxes: np.ndarray) -> Scenes:
-    image = decode_whole(plan.corpus.inputs[row].as_py(), plan.job.hypotheses.max_side)[0]
+def scene(resolved: ResolvedJob, row: int, boxes: np.ndarray) -> Scenes:
+    image = decode_whole(resolved.dataset.inputs[row].as_py(), resolved.job.hypotheses.max_side)[0]
     return Scenes([torch.from_numpy(image)], torch.from_numpy(boxes)[None]).to(DEVICE)
 
 
-def network(plan: Plan) -> Any:
-    return plan.draft.blueprint.build(weights=plan.draft.weights).eval().to(DEVICE)
+def network(resolved: ResolvedJob) -> Any:
+    return resolved.draft.model_config.build(weights=resolved.draft.weights).eval().to(DEVICE)
 
 
 @torch.no_grad()
-def times(shared: Plan, crops: Plan) -> None:
+def times(shared: ResolvedJob, crops: ResolvedJob) -> None:
     settings, rows = shared.job.hypotheses, shared.split.train[:TIMED_IMAGES].tolist()
     propose = Proposer(settings.generator, settings.count, shared.draft.proposal_files)
-    images = [decode_whole(shared.corpus.inputs[row].as_py(), settings.max_side)[0] for row in rows]
+    images = [decode_whole(shared.dataset.inputs[row].as_py(), settings.max_side)[0] for row in rows]
     scenes = [scene(shared, row, propose(image)[1:]) for row, image in zip(rows, images, strict=True)]
     models = {"shared": network(shared), "crops": network(crops)}
     calls = {name: lambda model=model: [model(one).cpu() for one in scenes] for name, model in models.items()}
@@ -68,37 +68,42 @@ def times(shared: Plan, crops: Plan) -> None:
 
 
 @torch.no_grad()
-def cropped(plan: Plan, boxes: np.ndarray, bfloat16: bool) -> Prepared:
+def cropped(resolved: ResolvedJob, boxes: np.ndarray, bfloat16: bool) -> Prepared:
     """What Ray Data would cache, but of the training rows only the boxes that training takes: under half the work."""
-    settings, corpus, model = plan.job.hypotheses, plan.corpus, network(plan)
-    rows, side = len(corpus.inputs), settings.max_side
-    batch = select_batch(as_batch(np.arange(rows), corpus.inputs, {"boxes": boxes}), side, settings.clusters)
+    settings, dataset, model = resolved.job.hypotheses, resolved.dataset, network(resolved)
+    rows, side = len(dataset.inputs), settings.max_side
+    batch = select_batch(as_batch(np.arange(rows), dataset.inputs, {"boxes": boxes}), side, settings.clusters)
     chosen = array_of(batch["input"].combine_chunks(), "int32", (settings.clusters,))
-    features = np.zeros((*boxes.shape[:2], plan.draft.width), np.float16)
-    for row in np.concatenate([plan.split.train, plan.split.val, plan.split.test]).tolist():
-        places = np.append(0, chosen[row]) if row in plan.split.train else np.arange(boxes.shape[1])
+    features = np.zeros((*boxes.shape[:2], resolved.draft.width), np.float16)
+    for row in np.concatenate([resolved.split.train, resolved.split.val, resolved.split.test]).tolist():
+        places = np.append(0, chosen[row]) if row in resolved.split.train else np.arange(boxes.shape[1])
         with torch.autocast(DEVICE.type, torch.bfloat16, enabled=bfloat16):
-            features[row, places] = model.features(scene(plan, row, boxes[row, places]))[0].cpu().numpy()
+            features[row, places] = model.features(scene(resolved, row, boxes[row, places]))[0].cpu().numpy()
     return Prepared(features, boxes=boxes, chosen=chosen)
 
 
-def seed_scores(plan: Plan, prepared: Prepared) -> list[float]:
-    examples, scores = assemble(plan.draft, plan.corpus, prepared, plan.split, None), []
+def seed_scores(resolved: ResolvedJob, prepared: Prepared) -> list[float]:
+    examples, scores = assemble(resolved.draft, resolved.dataset, prepared, resolved.split, None), []
     for seed in range(SEEDS):
         with tempfile.TemporaryDirectory() as folder:
             execute(
-                plan.with_keys("train", seed=seed).job, examples, run := TrialRun(Folder(folder)), Group(device=DEVICE)
+                resolved.with_keys("train", seed=seed).job,
+                examples,
+                run := TrialRun(Folder(folder)),
+                Group(device=DEVICE),
             )
             scores.append(100 * run.result()["metrics"]["test_map"])
     return scores
 
 
-def accuracy(plans: dict[str, Plan], bfloat16: bool) -> None:
+def accuracy(resolved_jobs: dict[str, ResolvedJob], bfloat16: bool) -> None:
     print(f"| Mode | Test mAP, mean of {SEEDS} seeds | Lowest and highest |\n| --- | --- | --- |")
     means, prepared = {}, {}
-    for name, plan in plans.items():
-        prepared[name] = cropped(plan, prepared["shared"].boxes, bfloat16) if name == "crops" else arrays_of(plan)
-        scores = seed_scores(plan, prepared[name])
+    for name, resolved in resolved_jobs.items():
+        prepared[name] = (
+            cropped(resolved, prepared["shared"].boxes, bfloat16) if name == "crops" else arrays_of(resolved)
+        )
+        scores = seed_scores(resolved, prepared[name])
         means[name] = statistics.mean(scores)
         print(f"| {name} | {means[name]:.1f} | {min(scores):.1f}, {max(scores):.1f} |", flush=True)
     gap = means["shared"] - means["crops"]
@@ -119,15 +124,15 @@ def main() -> None:
         "whole, 224 pixels": {"hypotheses.mode": "whole"},
         "crops": {"hypotheses.mode": "crops"},
     }
-    planner, job = Planner(), {"data.name": "voc2007", "data.path": arguments.data, "model.freeze": True}
-    plans = {name: planner.plan(given_keys(job | keys)) for name, keys in arms.items()}
-    split = replace(plans["shared"].split, test=plans["shared"].split.test[: arguments.test_images])
+    resolver, job = JobResolver(), {"data.name": "voc2007", "data.path": arguments.data, "model.freeze": True}
+    resolved_jobs = {name: resolver.resolve(given_keys(job | keys)) for name, keys in arms.items()}
+    split = replace(resolved_jobs["shared"].split, test=resolved_jobs["shared"].split.test[: arguments.test_images])
     where = torch.cuda.get_device_name() if DEVICE.type == "cuda" else f"{torch.get_num_threads()} threads"
     print(f"{machine()}, {where}\n", flush=True)
     if arguments.only != "map":
-        times(plans["shared"], plans["crops"])
+        times(resolved_jobs["shared"], resolved_jobs["crops"])
     if arguments.only != "time":
-        accuracy({name: replace(plan, split=split) for name, plan in plans.items()}, arguments.bfloat16)
+        accuracy({name: replace(resolved, split=split) for name, resolved in resolved_jobs.items()}, arguments.bfloat16)
 
 
 if __name__ == "__main__":

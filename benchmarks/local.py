@@ -6,30 +6,34 @@ import numpy as np
 import pyarrow as pa
 
 from ical_ray.config.given import given_keys
-from ical_ray.data import tokens
-from ical_ray.data.shards import array_of
-from ical_ray.data.transforms import Prepared, as_batch
-from ical_ray.tasks.blueprint import TextInputs
-from ical_ray.tasks.examples import Examples, assemble
-from ical_ray.tasks.features import Features
-from ical_ray.tasks.plan import Plan, make_plan
-from ical_ray.tasks.steps import steps_of
+from ical_ray.data.text import tokens
+from ical_ray.pipelines.features import Features
+from ical_ray.pipelines.model_config import TextInputs
+from ical_ray.pipelines.shards import array_of
+from ical_ray.pipelines.steps import steps_of
+from ical_ray.pipelines.train_data import TrainData, assemble
+from ical_ray.pipelines.transforms import Prepared, as_batch
+from ical_ray.runs.resolved_job import ResolvedJob, resolve_job
 
 
-def prepare_locally(keys: dict[str, Any]) -> tuple[Plan, Examples]:
-    plan = make_plan(given_keys(keys))
-    return plan, assemble(plan.draft, plan.corpus, arrays_of(plan), plan.split, plan.vectors)
+def prepare_locally(keys: dict[str, Any]) -> tuple[ResolvedJob, TrainData]:
+    resolved = resolve_job(given_keys(keys))
+    return resolved, assemble(resolved.draft, resolved.dataset, arrays_of(resolved), resolved.split, resolved.vectors)
 
 
-def arrays_of(plan: Plan) -> Prepared:
-    corpus, max_tokens, arrays = plan.corpus, plan.job.data.max_tokens, {}
-    if isinstance(plan.draft.blueprint.inputs, TextInputs):
-        texts = tokens.tokenize(corpus.inputs.to_pylist(), corpus.tokenizer, max_tokens)
+def arrays_of(resolved: ResolvedJob) -> Prepared:
+    dataset, max_tokens, arrays = resolved.dataset, resolved.job.data.max_tokens, {}
+    if isinstance(resolved.draft.model_config.inputs, TextInputs):
+        texts = tokens.tokenize(dataset.inputs.to_pylist(), dataset.tokenizer, max_tokens)
         lexicon = sorted(set(texts.flatten().to_pylist()))
         return Prepared(tokens.number(texts, pa.array(lexicon, pa.string()), max_tokens), lexicon)
-    for step in steps_of(plan.draft):
-        run = Features(plan.draft.blueprint, plan.draft.weights) if step.transform == "features" else step.transform
-        rows = np.arange(step.shape_for(corpus)[0])
-        cells = run(as_batch(rows, corpus.inputs[: len(rows)], arrays))["input"].combine_chunks()
+    for step in steps_of(resolved.draft):
+        run = (
+            Features(resolved.draft.model_config, resolved.draft.weights)
+            if step.transform == "features"
+            else step.transform
+        )
+        rows = np.arange(step.shape_for(dataset)[0])
+        cells = run(as_batch(rows, dataset.inputs[: len(rows)], arrays))["input"].combine_chunks()
         arrays[step.gives] = array_of(cells, step.dtype, step.shape).copy()
     return Prepared(**arrays)

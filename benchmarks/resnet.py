@@ -11,7 +11,7 @@ from torch.nn import functional as F
 from torch.utils.data import DataLoader, Dataset
 from torchvision import datasets, transforms
 
-from ical_ray.data.idx import read_idx
+from ical_ray.data.builtin.idx import read_idx
 from ical_ray.environment import cache_dir
 from ical_ray.losses.base import Setting
 from ical_ray.losses.softmax import Softmax
@@ -19,14 +19,14 @@ from ical_ray.models.classifier import Classifier, Head
 from ical_ray.models.pixels import Pixels
 from ical_ray.models.resnets import PreActResNet
 from ical_ray.training.augment import Augment
-from ical_ray.training.feed import Feed, logits_of
 from ical_ray.training.group import Group
 from ical_ray.training.learner import Learner, Objective
-from ical_ray.training.optimizers import Rule
+from ical_ray.training.loader import BatchLoader, logits_of
+from ical_ray.training.optimizers import OptimizerConfig
 from ical_ray.training.schedules import one_cycle
 
 PIXELS = Pixels(28, 28, [0.286], [0.353])
-RULE = Rule("sgd", 0.1, weight_decay=5e-4, momentum=0.9)
+RULE = OptimizerConfig("sgd", 0.1, weight_decay=5e-4, momentum=0.9)
 BATCH, CLASSES = 128, 10
 Rows = tuple[Tensor, Tensor]
 
@@ -50,8 +50,8 @@ def tuned(rows: Rows, steps: int, group: Group, bfloat16: bool) -> tuple[Classif
     """The model, and an iterator that takes one training step for each item."""
     model, loss = network(), Softmax(Setting(CLASSES, 64, steps))
     objective = Objective(model, loss, augment=Augment("crop-flip", PIXELS.mean), bfloat16=bfloat16)
-    learner, feed = Learner(objective, RULE, group, schedule="one-cycle"), Feed(*rows, BATCH, 0, group)
-    batches = itertools.chain.from_iterable(map(feed.batches, itertools.count()))
+    learner, loader = Learner(objective, RULE, group, schedule="one-cycle"), BatchLoader(*rows, BATCH, 0, group)
+    batches = itertools.chain.from_iterable(map(loader.batches, itertools.count()))
     return model, (learner.step(batch, step / steps) for step, batch in enumerate(batches))
 
 

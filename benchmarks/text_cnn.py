@@ -12,12 +12,12 @@ from torch.nn import functional as F
 
 from benchmarks.sentences import data_argument, load, stepper
 from benchmarks.timing import machine, median_seconds, verdict
-from ical_ray.data.sentence_sets import SETS
+from ical_ray.data.builtin.sentence_sets import SETS
 from ical_ray.losses import ical_penalty
 from ical_ray.models.reserved import FIRST_WORD
-from ical_ray.tasks.learners import build_learner
-from ical_ray.training.feed import Batch
+from ical_ray.runs.learners import build_learner
 from ical_ray.training.group import Group
+from ical_ray.training.loader import Batch
 
 TARGET = 7.0
 STEPS, ROUNDS = 20, 7
@@ -63,8 +63,8 @@ def main() -> None:
     ratios = {}
     for name in SETS:
         job, examples = load(name, data, {"model.name": "cnn-rand"})
-        blueprint = examples.blueprint
-        plain = PlainCNN(FIRST_WORD + len(blueprint.inputs.vocabulary), len(blueprint.classes))
+        model_config = examples.model_config
+        plain = PlainCNN(FIRST_WORD + len(model_config.inputs.vocabulary), len(model_config.classes))
         steps = {"plain": plain_step(plain, job.loss.ical_lambda), "tuned": build_learner(job, examples, Group()).step}
         seconds = median_seconds(
             {form: stepper(step, job, examples, Group(), STEPS) for form, step in steps.items()}, ROUNDS

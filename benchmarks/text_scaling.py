@@ -12,7 +12,7 @@ import torch.distributed as dist
 
 from benchmarks.sentences import data_argument, load, stepper
 from benchmarks.timing import machine, median_seconds
-from ical_ray.tasks.learners import build_learner
+from ical_ray.runs.learners import build_learner
 from ical_ray.training.group import Group
 
 STEPS, ROUNDS = 40, 5

@@ -13,11 +13,11 @@ import torch
 import ical_ray
 from benchmarks.local import prepare_locally
 from benchmarks.timing import machine, median_seconds, verdict
-from ical_ray.cluster.connect import SETTINGS
+from ical_ray.backends.ray.connect import SETTINGS
 from ical_ray.environment import default_variables
-from ical_ray.tasks.learners import build_learner
-from ical_ray.training.feed import Feed
+from ical_ray.runs.learners import build_learner
 from ical_ray.training.group import Group
+from ical_ray.training.loader import BatchLoader
 from ical_ray.training.loop import Hooks, Stage, fit
 
 JOB = {"data.name": "digits", "train.epochs": 2}
@@ -27,15 +27,15 @@ TARGET_SECONDS = 1.0
 
 def bare_training_seconds() -> float:
     torch.set_num_threads(1)
-    plan, examples = prepare_locally(JOB)
-    rows, train = examples.split.train, plan.job.train
-    feed = Feed(
+    resolved, examples = prepare_locally(JOB)
+    rows, train = examples.split.train, resolved.job.train
+    loader = BatchLoader(
         torch.tensor(examples.inputs_of(rows)), torch.tensor(examples.labels[rows]), train.batch_size, 0, Group()
     )
 
     def call() -> None:
-        learner = build_learner(plan.job, examples, Group())
-        fit(learner, [Stage(feed, train.epochs)], Hooks(dict), seed=0, select_by="epoch")
+        learner = build_learner(resolved.job, examples, Group())
+        fit(learner, [Stage(loader, train.epochs)], Hooks(dict), seed=0, select_by="epoch")
 
     return median_seconds({"bare": call}, rounds=9)["bare"]
 

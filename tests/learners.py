@@ -3,17 +3,17 @@
 import torch
 
 from ical_ray.losses.base import Setting
+from ical_ray.losses.registry import LOSSES
 from ical_ray.losses.softmax import Softmax
-from ical_ray.losses.table import LOSSES
 from ical_ray.models.classifier import Classifier, Head
 from ical_ray.models.pixels import Pixels
-from ical_ray.models.table import BACKBONES
+from ical_ray.models.registry import BACKBONES
 from ical_ray.models.words import Words
 from ical_ray.training.augment import Augment
-from ical_ray.training.feed import Feed
 from ical_ray.training.group import Group
 from ical_ray.training.learner import Learner, Objective
-from ical_ray.training.optimizers import Rule
+from ical_ray.training.loader import BatchLoader
+from ical_ray.training.optimizers import OptimizerConfig
 
 WORDS, CLASSES, MAX_TOKENS = 200, 3, 40
 TEXT_BACKBONES = {
@@ -24,8 +24,8 @@ TEXT_BACKBONES = {
     "bilstm": {"hidden": 7},
 }
 SOFTMAX = Softmax(Setting(CLASSES, width=1, steps=1))
-ADADELTA, ADAGRAD, SGD = Rule("adadelta", 1.0), Rule("adagrad", 0.05), Rule("sgd", 0.1)
-MOMENTUM = Rule("sgd", 0.02, 1e-4, 0.9)
+ADADELTA, ADAGRAD, SGD = OptimizerConfig("adadelta", 1.0), OptimizerConfig("adagrad", 0.05), OptimizerConfig("sgd", 0.1)
+MOMENTUM = OptimizerConfig("sgd", 0.02, 1e-4, 0.9)
 
 
 def texts(rows, seed=0):
@@ -51,9 +51,9 @@ def learner(name, rule=ADADELTA, group=None, dropout=0.0, **settings):
 
 def take_steps(step, epochs, group=None, rows=61, data=texts):
     """61 rows in batches of 20 leave a last batch of one row, and so a second rank with none."""
-    feed = Feed(*data(rows), batch_size=20, seed=0, group=group or Group())
+    loader = BatchLoader(*data(rows), batch_size=20, seed=0, group=group or Group())
     for epoch in epochs:
-        for number, batch in enumerate(feed.batches(epoch)):
+        for number, batch in enumerate(loader.batches(epoch)):
             torch.manual_seed(100 * epoch + number)
             step(batch)
 

@@ -27,9 +27,9 @@ def write_csv(path, rows):
 
 def read(path, **keys):
     from ical_ray.config.job import Data
-    from ical_ray.data.sources import read_corpus
+    from ical_ray.data.sources import read_dataset
 
-    return read_corpus(Data(path=str(path), **keys))
+    return read_dataset(Data(path=str(path), **keys))
 
 
 def follow_advice(path, cause, key, **keys):
@@ -44,11 +44,13 @@ def follow_advice(path, cause, key, **keys):
     return read(keys.pop("path", path), **keys)
 
 
-def by_split(corpus, part=0):
+def by_split(dataset, part=0):
     """Each split's inputs, or with `part=1` its labels."""
-    from ical_ray.data.corpus import SPLITS
+    from ical_ray.data.dataset import SPLITS
 
-    return {name: [rows_of(corpus)[row][part] for row in rows] for name in SPLITS if len(rows := corpus.rows_in(name))}
+    return {
+        name: [rows_of(dataset)[row][part] for row in rows] for name in SPLITS if len(rows := dataset.rows_in(name))
+    }
 
 
 def write_files(folder, files):
@@ -62,20 +64,20 @@ def write_files(folder, files):
     return folder
 
 
-def rows_of(corpus):
+def rows_of(dataset):
     """Each row's input, and its label or list of labels."""
-    names = corpus.classes
-    labels = [[names[k] for k in own.nonzero()[0]] if corpus.multi_label else names[own] for own in corpus.labels]
-    return list(zip(corpus.inputs.to_pylist(), labels, strict=True))
+    names = dataset.classes
+    labels = [[names[k] for k in own.nonzero()[0]] if dataset.multi_label else names[own] for own in dataset.labels]
+    return list(zip(dataset.inputs.to_pylist(), labels, strict=True))
 
 
-def corpus_of_sets(modality, inputs, sets):
+def multi_label_dataset(modality, inputs, sets):
     from dataclasses import replace
 
-    from ical_ray.data.corpus import Corpus, numbered_sets
+    from ical_ray.data.dataset import Dataset, numbered_sets
 
     labels, classes = numbered_sets(sets)
-    return replace(Corpus.of(modality, {"train": (inputs, [""] * len(sets))}), labels=labels, classes=classes)
+    return replace(Dataset.of(modality, {"train": (inputs, [""] * len(sets))}), labels=labels, classes=classes)
 
 
 def picture(colour, size=(12, 10)):
@@ -152,17 +154,17 @@ def write_scenes(folder, rows, seed=0):
 def begin_locally(keys):
     """The arguments of `execute`, but for the group."""
     from benchmarks.local import prepare_locally
+    from ical_ray.io.storage import Folder
     from ical_ray.runs.folder import Run
-    from ical_ray.runs.storage import Folder
 
-    plan, examples = prepare_locally(keys)
-    run = Run(Folder(plan.job.storage) / plan.job.name)
-    run.begin(plan.job, plan.describe_data() | {"vector_coverage": examples.vector_coverage})
-    return plan.job, examples, run
+    resolved, examples = prepare_locally(keys)
+    run = Run(Folder(resolved.job.storage) / resolved.job.name)
+    run.begin(resolved.job, resolved.describe_data() | {"vector_coverage": examples.vector_coverage})
+    return resolved.job, examples, run
 
 
 def train_locally(keys):
-    from ical_ray.runs.execute import execute
+    from ical_ray.runs.trainer import execute
     from ical_ray.training.group import Group
 
     job, examples, run = begin_locally(keys)

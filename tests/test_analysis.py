@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from ical_ray.analysis.angles import min_angle_degrees
-from ical_ray.tasks.blueprint import Blueprint
+from ical_ray.metrics.angles import min_angle_degrees
+from ical_ray.pipelines.model_config import ModelConfig
 from ical_ray.tasks.single_label import SingleLabel
 
 
@@ -19,7 +19,7 @@ def test_smallest_angle(degrees, smallest, block_rows):
 
 def test_findings_on_a_worked_example():
     truth, predicted = np.array([0, 0, 1, 1, 1, 0]), np.array([0, 1, 0, 1, 1, 2])
-    task = SingleLabel(Blueprint.model_construct(classes=list("abcd")))
+    task = SingleLabel(ModelConfig.model_construct(classes=list("abcd")))
     found = task.findings(np.eye(4)[predicted], truth, on_a_circle(0, 30, 90, 200))
     assert found["metrics"] == {"test_accuracy": 0.5, "test_rows": 6, "min_angle_degrees": pytest.approx(30)}
     assert found["confused"] == [

@@ -4,11 +4,11 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from ical_ray.models.boxes import crop_features, has_feature_map, pool_boxes, shared_features, warp
 from ical_ray.models.classifier import CachedFeatures, Head
-from ical_ray.models.hcp import HypothesisClassifier, Settings
 from ical_ray.models.pixels import Pixels
-from ical_ray.models.table import factory_of
+from ical_ray.models.registry import factory_of
+from ical_ray.pipelines.hcp.boxes import crop_features, has_feature_map, pool_boxes, shared_features, warp
+from ical_ray.pipelines.hcp.model import HypothesisClassifier, Settings
 
 pytestmark = pytest.mark.slow
 PIXELS = Pixels(32, 32, [0.5] * 3, [0.25] * 3)

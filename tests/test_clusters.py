@@ -19,11 +19,11 @@ from ray.cluster_utils import Cluster
 
 import ical_ray
 from ical_ray.config.job import Data
-from ical_ray.data.sources import read_corpus
-from ical_ray.data.vectors import load_vectors
+from ical_ray.data.sources import read_dataset
+from ical_ray.data.text.vectors import load_vectors
+from ical_ray.io.lease import leased
+from ical_ray.io.storage import Folder
 from ical_ray.runs.folder import FILES, Run
-from ical_ray.runs.lease import leased
-from ical_ray.runs.storage import Folder
 from tests.commands import (
     MARK,
     Command,
@@ -124,7 +124,7 @@ def test_storage_that_the_nodes_do_not_share_is_found_before_any_work(two_nodes,
 def test_every_kind_of_data_reads_from_s3_as_from_a_disk(bucket, real_data, tmp_path):
     scenes, trec = write_scenes(tmp_path / "scenes", 12), real_data / "text/trec"
     for name, folder in (None, scenes), ("trec", trec):
-        there, here = (read_corpus(Data(name=name, path=path)) for path in (bucket(folder), str(folder)))
+        there, here = (read_dataset(Data(name=name, path=path)) for path in (bucket(folder), str(folder)))
         assert there.fingerprint == here.fingerprint
     (vectors := tmp_path / "v.txt").write_text("my 1 2\n")
     assert load_vectors(bucket(vectors)).matrix.tolist() == [[1, 2]]
@@ -195,8 +195,8 @@ def test_a_job_waits_for_the_autoscalers_nodes_unless_they_can_never_come(ticket
 
 def test_the_older_autoscaler_is_waited_for_too_and_its_gpus_are_used(tmp_path):
     script = (
-        "import ray; from ical_ray.cluster.nodes import admit; from ical_ray.config.job import Scaling; "
-        "from ical_ray.runs.storage import Folder; ray.init(); "
+        "import ray; from ical_ray.backends.ray.nodes import admit; from ical_ray.config.job import Scaling; "
+        "from ical_ray.io.storage import Folder; ray.init(); "
         f"print(*admit([Scaling(workers=2)], Folder('{tmp_path}'), False, True))"
     )
     with autoscaler(1, {"CPU": 2, "GPU": 1}) as environment:

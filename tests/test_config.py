@@ -7,7 +7,7 @@ from ical_ray import JobError
 from ical_ray.config.defaults import resolve
 from ical_ray.config.given import given_keys
 from ical_ray.config.keys import keys_of
-from ical_ray.tasks.checks import checked_job
+from ical_ray.pipelines.checks import checked_job
 
 ROOT = Path(__file__).parents[1]
 

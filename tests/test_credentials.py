@@ -13,9 +13,9 @@ from ical_ray.config.given import given_keys
 from ical_ray.config.keys import without_credentials
 from ical_ray.config.space_file import read_space
 from ical_ray.credentials import remember_secrets, scrub, scrub_uri
-from ical_ray.runs.storage import Folder
-from ical_ray.runs.study import Study
-from ical_ray.tasks.search import Search
+from ical_ray.io.storage import Folder
+from ical_ray.studies.folder import Study
+from ical_ray.studies.search import Search
 from ical_ray.workflows.rerun import earlier_run, with_stored_keys, with_stored_study_keys
 from tests.samples import begin_locally
 
@@ -133,7 +133,7 @@ def test_a_trial_stores_no_secret_and_gets_its_own_back(tickets, web_server, sec
     file = read_space({"job": tickets | {"name": "x"}, "space": {"data.path": {"grid": uris}}})
     search = Search(file.job, file.space)
     for point in ({"data.path": uri} for uri in uris):
-        record = {"name": "0001"} | search.record_of(point, search.plan(point))
+        record = {"name": "0001"} | search.record_of(point, search.resolve(point))
         assert secret not in json.dumps(record)
         assert search.point_of(record) == point
 

@@ -1,12 +1,12 @@
 import pytest
 import torch
 
-from ical_ray.losses.table import LOSSES
+from ical_ray.losses.registry import LOSSES
 from ical_ray.models.classifier import Head
-from ical_ray.models.hcp import HypothesisClassifier, Scenes, Settings
-from ical_ray.training.feed import Feed, logits_of
+from ical_ray.pipelines.hcp.model import HypothesisClassifier, Scenes, Settings
 from ical_ray.training.group import Group
-from ical_ray.training.optimizers import Rule
+from ical_ray.training.loader import BatchLoader, logits_of
+from ical_ray.training.optimizers import OptimizerConfig
 from ical_ray.training.rowwise import RowwiseOptimizer
 from tests import learners
 
@@ -30,8 +30,10 @@ def test_text_backbone_trains_on_cuda_as_on_the_cpu(name):
 @pytest.mark.parametrize("loss", [name for name in LOSSES if name not in ("contrastive", "triplet")])
 def test_an_image_step_learns_in_bfloat16_and_never_waits_for_the_gpu(loss):
     gpu = Group(device=torch.device("cuda", 0))
-    learner = learners.image_learner("resnet-20", loss, Rule("adamw", 0.01), gpu, "crop-flip-erase", bfloat16=True)
-    (batch,) = Feed(*learners.images(64), 64, 0, gpu).batches(1)
+    learner = learners.image_learner(
+        "resnet-20", loss, OptimizerConfig("adamw", 0.01), gpu, "crop-flip-erase", bfloat16=True
+    )
+    (batch,) = BatchLoader(*learners.images(64), 64, 0, gpu).batches(1)
     first = learner.step(batch)
     torch.cuda.set_sync_debug_mode("error")
     try:

@@ -19,13 +19,13 @@ import ical_ray
 from benchmarks.local import prepare_locally
 from ical_ray import JobError
 from ical_ray.config.given import given_keys
-from ical_ray.data import images
-from ical_ray.data.decoding import DEFAULT_DECODING, FIRST_DECODING, Decoding, window_of
-from ical_ray.data.pixel_budget import PixelBudget
+from ical_ray.data.image import images
+from ical_ray.data.image.decoding import DEFAULT_DECODING, FIRST_DECODING, Decoding, window_of
+from ical_ray.data.image.pixel_budget import PixelBudget
+from ical_ray.pipelines.model_config import ModelConfig
+from ical_ray.pipelines.steps import steps_of
 from ical_ray.report.of_run import write_run_report
-from ical_ray.tasks.blueprint import Blueprint
-from ical_ray.tasks.plan import make_plan
-from ical_ray.tasks.steps import steps_of
+from ical_ray.runs.resolved_job import resolve_job
 from tests.samples import TINY_HCP, read, train_locally, write_scenes
 
 SIDE = 16
@@ -213,18 +213,18 @@ def scans(tmp_path):
 
 
 def test_a_model_stores_its_window_and_predicts_as_it_was_scored(scans):
-    run, corpus = train_locally(scans), read(scans["data.path"])
+    run, dataset = train_locally(scans), read(scans["data.path"])
     assert run.result()["metrics"]["test_accuracy"] == 1
     stored = json.loads(run.folder.read("model.json"))
     assert stored["inputs"]["decoding"] == {"version": 2, "window": [1100, 1239]}
-    files = corpus.inputs.take(run.rows("test")).to_pylist()
+    files = dataset.inputs.take(run.rows("test")).to_pylist()
     opened = [Image.open(io.BytesIO(content)) for content in files]
     for inputs in files, opened, [np.asarray(image) for image in opened]:
         np.testing.assert_allclose(
             ical_ray.load(run.folder.local).logits(inputs), run.predictions("test")[0], atol=1e-4
         )
     del stored["inputs"]["decoding"]
-    assert Blueprint.model_validate(stored).decoding == FIRST_DECODING
+    assert ModelConfig.model_validate(stored).decoding == FIRST_DECODING
 
 
 def test_held_out_rows_do_not_reach_the_window(scans, tmp_path):
@@ -232,12 +232,12 @@ def test_held_out_rows_do_not_reach_the_window(scans, tmp_path):
         (tmp_path / key / "dim").mkdir(parents=True)
         (tmp_path / key / "dim/0.png").write_bytes(saved(between(0, 60_000, "u2"), "PNG"))
         scans[f"data.{key}_path"] = tmp_path / key
-    assert make_plan(given_keys(scans)).draft.blueprint.decoding.window == (1100, 1239)
+    assert resolve_job(given_keys(scans)).draft.model_config.decoding.window == (1100, 1239)
 
 
 def test_a_stored_job_keeps_the_first_rule(scans):
-    plan, examples = prepare_locally(scans | {"data.rules_version": 1})
-    assert (plan.draft.blueprint.decoding, np.unique(examples.inputs).tolist()) == (FIRST_DECODING, [4])
+    resolved, examples = prepare_locally(scans | {"data.rules_version": 1})
+    assert (resolved.draft.model_config.decoding, np.unique(examples.inputs).tolist()) == (FIRST_DECODING, [4])
 
 
 @pytest.fixture
@@ -250,16 +250,16 @@ def deep_scenes(tmp_path):
 
 def test_every_cached_step_is_keyed_by_the_rule(scans, deep_scenes):
     for keys in scans, deep_scenes | {"hypotheses.mode": "crops"}:
-        old, new = (steps_of(make_plan(given_keys(keys | {"data.rules_version": n})).draft) for n in (1, 2))
+        old, new = (steps_of(resolve_job(given_keys(keys | {"data.rules_version": n})).draft) for n in (1, 2))
         assert all(json.dumps(a.settings) != json.dumps(b.settings) for a, b in zip(old, new, strict=True))
 
 
 @pytest.mark.slow
 def test_hcp_and_its_report_decode_by_the_stored_rule(deep_scenes):
-    run, corpus = train_locally(deep_scenes), read(deep_scenes["data.path"])
-    files = corpus.inputs.take(run.rows("test"))
+    run, dataset = train_locally(deep_scenes), read(deep_scenes["data.path"])
+    files = dataset.inputs.take(run.rows("test"))
     np.testing.assert_allclose(ical_ray.load(run.folder.local).logits(files), run.predictions("test")[0], atol=1e-4)
-    write_run_report(run, corpus)
+    write_run_report(run, dataset)
     shown = re.findall(r"data:image/jpeg;base64,([\w+/=]+)", run.folder.read("report.html").decode())
     assert max(np.ptp(np.asarray(Image.open(io.BytesIO(base64.b64decode(text))))) for text in shown) > 200
 
@@ -273,7 +273,7 @@ def test_further_pages_are_counted_in_one_warning(scans, tmp_path, caplog):
     (scans["data.path"] / "dim/preview.tif").write_bytes(saved(between(0, 98, "u1"), tiffinfo={254: 1}, **pages))
     for command in (
         lambda: ical_ray.inspect({"data.path": scans["data.path"]}),
-        lambda: make_plan(given_keys(scans)),
+        lambda: resolve_job(given_keys(scans)),
         lambda: ical_ray.predict(run.folder.local, scans["data.path"]),
     ):
         caplog.clear()
@@ -314,8 +314,8 @@ def test_processes_take_turns_with_huge_images():
 # Prints how many bytes checking some copies of a file adds to the process's peak.
 CHECKING = """
 import re, sys
-from ical_ray.data.cells import loaded_images
-from ical_ray.data.locations import locate
+from ical_ray.data.readers.cells import loaded_images
+from ical_ray.io.paths import locate
 def peak():
     return 1024 * int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 file, before = locate(sys.argv[1]), peak()

@@ -6,26 +6,26 @@ import torch
 
 from ical_ray import JobError
 from ical_ray.config.given import given_keys
-from ical_ray.tasks.design import design
-from ical_ray.tasks.plan import Planner
+from ical_ray.runs.resolved_job import JobResolver
+from ical_ray.studies.design import design
 from tests.samples import write_csv, write_tickets
 
 
 def cells(job, *overrides):
-    return design(given_keys(job, ["name=x", *overrides]), Planner())
+    return design(given_keys(job, ["name=x", *overrides]), JobResolver())
 
 
 def test_arms_share_stratified_folds_seeds_and_starting_weights():
     (cell,) = cells({"data.name": "digits"}, "compare.losses=[softmax,ical,lsoftmax,centre]", "compare.seeds=2")
     assert (cell.folds, cell.seeds) == (5, 2)
-    labels, seeds, tested = cell.arms[0].plan.corpus.labels, set(), []
+    labels, seeds, tested = cell.arms[0].resolved.dataset.labels, set(), []
     for fold in range(5):
         for repeat in range(2):
-            first, *others = (cell.plan_of(arm, fold, repeat) for arm in cell.arms)
+            first, *others = (cell.job_of(arm, fold, repeat) for arm in cell.arms)
             seeds.add(seed := first.job.train.seed)
-            for plan in others:
-                assert (plan.split, plan.job.train) == (first.split, first.job.train)
-                ours, theirs = (own.draft.blueprint.build(seed).backbone.state_dict() for own in (plan, first))
+            for resolved in others:
+                assert (resolved.split, resolved.job.train) == (first.split, first.job.train)
+                ours, theirs = (own.draft.model_config.build(seed).backbone.state_dict() for own in (resolved, first))
                 torch.testing.assert_close(ours, theirs, rtol=0, atol=0)
         assert sorted(np.concatenate(list(vars(first.split).values()))) == list(range(len(labels)))
         assert np.abs(np.bincount(labels[first.split.test]) - np.bincount(labels) / 5).max() < 1
@@ -45,13 +45,13 @@ def test_data_with_test_rows_gets_five_seeds_on_them_and_folds_leave_them_out(ti
 def test_a_repeated_text_stays_in_one_fold(tmp_path):
     table = write_csv(tmp_path / "t.csv", [("text", "label"), *((f"t{row % 40}", row % 2) for row in range(120))])
     (cell,) = cells({"data.path": table}, "model.name=cnn-rand")
-    hashes = cell.arms[0].plan.corpus.hashes
+    hashes = cell.arms[0].resolved.dataset.hashes
     assert not any(np.isin(hashes[split.test], hashes[split.train]).any() for split in cell.arms[0].splits)
 
 
 def test_lambda_reaches_only_ical_and_the_margin_only_lsoftmax(tickets):
     (cell,) = cells(tickets, "compare.losses=[softmax,ical,lsoftmax]", "loss.lambda=2", "loss.margin=4")
-    losses = [arm.plan.job.loss for arm in cell.arms]
+    losses = [arm.resolved.job.loss for arm in cell.arms]
     assert [(loss.ical_lambda, loss.margin) for loss in losses] == [(0, None), (2, None), (0, 4)]
 
 
@@ -61,7 +61,7 @@ def test_an_arms_keys_win_over_the_command_line_which_can_also_change_an_arm(tic
     )
     overrides = [f"{key}={value}" for key, value in tickets.items()]
     (cell,) = cells(tmp_path / "job.yaml", *overrides, "loss.lambda=3", "compare.arms.c.train.epochs=4")
-    found = [(arm.name, arm.plan.job.loss.ical_lambda, arm.plan.job.train.epochs) for arm in cell.arms]
+    found = [(arm.name, arm.resolved.job.loss.ical_lambda, arm.resolved.job.train.epochs) for arm in cell.arms]
     assert found == [("007", 3, 8), ("λ 0.5", 0.5, 8), ("c", 3, 4)]
 
 
@@ -71,13 +71,13 @@ def test_a_sweep_has_a_cell_for_each_data_set_and_model_with_its_published_figur
     found = cells({"compare": sweep})
     assert [(cell.data, cell.model) for cell in found] == [(d, m) for d in sets for m in ("cnn-rand", "lstm")]
     assert [arm.published for cell in found for arm in cell.arms] == [None] * 7 + [0.92]
-    assert [cell.arms[1].plan.job.train.optimizer for cell in found] == ["adadelta", "adagrad"] * 2
+    assert [cell.arms[1].resolved.job.train.optimizer for cell in found] == ["adadelta", "adagrad"] * 2
 
 
 @pytest.mark.parametrize("models", [["cnn-rand", "lstm"], {"cnn-rand": {}, "lstm": {}}])
 def test_a_swept_name_is_the_model_that_is_trained_and_an_override_changes_one(tickets, models):
     found = cells(tickets | {"compare.models": models}, "compare.models.lstm.train.epochs=3")
-    jobs = [(cell.model, cell.arms[0].plan.job) for cell in found]
+    jobs = [(cell.model, cell.arms[0].resolved.job) for cell in found]
     assert [(name, job.model.name, job.train.epochs) for name, job in jobs] == [
         ("cnn-rand", "cnn-rand", 8),
         ("lstm", "lstm", 3),
@@ -102,7 +102,7 @@ def test_only_picks_from_each_list_that_it_names_and_the_picked_keep_their_keys(
 def test_a_swept_name_is_the_data_set_that_is_read(tickets):
     sets = {"digits": {"compare.seeds": 2}, "mine": {"data.path": tickets["data.path"], "model.name": "cnn-rand"}}
     found = cells({"data.name": "trec", "compare.data": sets})
-    assert [(cell.arms[0].plan.job.data.name, cell.seeds) for cell in found] == [("digits", 2), (None, 1)]
+    assert [(cell.arms[0].resolved.job.data.name, cell.seeds) for cell in found] == [("digits", 2), (None, 1)]
 
 
 def test_an_arm_with_a_model_of_its_own_is_filed_under_it(tickets):

@@ -13,8 +13,8 @@ from benchmarks.local import prepare_locally
 from ical_ray import JobError
 from ical_ray.config.defaults import ENCODERS, resolve
 from ical_ray.config.given import given_keys
-from ical_ray.losses.table import LOSSES
-from ical_ray.tasks.plan import make_plan
+from ical_ray.losses.registry import LOSSES
+from ical_ray.runs.resolved_job import resolve_job
 from tests.samples import TOPICS, picture, train_locally, write_csv, write_encoder
 
 pytestmark = pytest.mark.slow
@@ -47,7 +47,7 @@ def test_users_own_data_gets_a_frozen_encoder(given, modality, model, frozen):
 def test_the_first_token_of_a_causal_model_is_refused(job, tmp_path):
     job |= {"model.name": f"hf:{write_encoder(tmp_path / 'gpt2', 'gpt2')}", "model.args.pooling": "first"}
     with pytest.raises(JobError, match="sees nothing of the rest"):
-        make_plan(given_keys(job))
+        resolve_job(given_keys(job))
 
 
 @pytest.mark.parametrize(
@@ -57,8 +57,8 @@ def test_features_are_the_librarys_own_pooled(job, tmp_path, kind, pooling):
     from transformers import AutoModel, AutoTokenizer
 
     folder = write_encoder(tmp_path / kind, kind)
-    draft = make_plan(given_keys(job | {"model.name": f"hf:{folder}", "model.args.pooling": pooling})).draft
-    inputs, model = draft.blueprint.inputs, draft.blueprint.build(weights=draft.weights).eval()
+    draft = resolve_job(given_keys(job | {"model.name": f"hf:{folder}", "model.args.pooling": pooling})).draft
+    inputs, model = draft.model_config.inputs, draft.model_config.build(weights=draft.weights).eval()
     assert inputs.max_tokens == {"bert": 32, "roberta": 31, "t5": 256, "gpt2": 32}[kind]
 
     network, tokenizer = AutoModel.from_pretrained(folder), AutoTokenizer.from_pretrained(folder)
@@ -74,14 +74,14 @@ def test_features_are_the_librarys_own_pooled(job, tmp_path, kind, pooling):
 def test_a_run_predicts_what_it_scored_once_the_encoder_is_gone(job, encoder, tmp_path, freeze):
     folder = shutil.copytree(encoder, tmp_path / "copy")
     job |= {"model.name": f"hf:{folder}", "model.freeze": freeze, "train.epochs": 8, "train.learning_rate": 0.05}
-    run, plan = train_locally(job), make_plan(given_keys(job))
+    run, resolved = train_locally(job), resolve_job(given_keys(job))
     shutil.rmtree(folder)
-    logits = ical_ray.load(run.folder.local).logits(plan.corpus.inputs.take(plan.split.test))
+    logits = ical_ray.load(run.folder.local).logits(resolved.dataset.inputs.take(resolved.split.test))
     np.testing.assert_allclose(logits, run.predictions("test")[0], atol=1e-3)
     assert run.result()["metrics"]["test_accuracy"] > 0.7
 
     kept = safetensors.numpy.load_file(run.folder.local / "model.safetensors")
-    unchanged = [np.array_equal(kept[f"backbone.{name}"], array) for name, array in plan.draft.weights.items()]
+    unchanged = [np.array_equal(kept[f"backbone.{name}"], array) for name, array in resolved.draft.weights.items()]
     assert all(unchanged) == freeze
 
 
@@ -90,7 +90,7 @@ def test_every_loss_trains_frozen_and_fine_tuned(job, loss):
     for freeze in True, False:
         run = train_locally(job | {"loss.name": loss, "model.freeze": freeze, "train.epochs": 4, "name": str(freeze)})
         assert run.history()[-1]["loss"] < run.history()[0]["loss"] or loss == "lsoftmax"  # whose margin grows
-        assert run.blueprint().adapter == (freeze and loss in ("centre", "contrastive", "triplet"))
+        assert run.model_config().adapter == (freeze and loss in ("centre", "contrastive", "triplet"))
 
 
 def test_a_loss_on_frozen_features_acts_through_the_adapter(job):
@@ -99,20 +99,20 @@ def test_a_loss_on_frozen_features_acts_through_the_adapter(job):
     idle, acting = (ical_ray.load(run.folder.local).logits(TEXTS) for run in runs)
     assert np.abs(idle - acting).max() > 0.1
     with pytest.raises(JobError, match=r"Set model\.adapter=true"):
-        make_plan(given_keys(job | {"model.adapter": False}))
+        resolve_job(given_keys(job | {"model.adapter": False}))
 
 
 @pytest.mark.parametrize("name", ["hf:nobody/nothing", "hf:/no/such/folder", "hf:"])
 def test_an_encoder_that_cannot_be_fetched_names_a_model_that_needs_no_download(job, name):
     with pytest.raises(JobError, match=r"Cannot fetch.*model\.name=cnn-rand needs no download"):
-        make_plan(given_keys(job | {"model.name": name}))
+        resolve_job(given_keys(job | {"model.name": name}))
 
 
 @pytest.mark.parametrize("lost", ["model.safetensors", "tokenizer*"])
 def test_half_a_folder_is_refused_rather_than_filled_with_random_parts(job, encoder, tmp_path, lost):
     shutil.copytree(encoder, tmp_path / "half", ignore=shutil.ignore_patterns(lost))
     with pytest.raises(JobError, match="Cannot fetch"):
-        make_plan(given_keys(job | {"model.name": f"hf:{tmp_path}/half"}))
+        resolve_job(given_keys(job | {"model.name": f"hf:{tmp_path}/half"}))
 
 
 def test_an_encoders_own_python_is_never_run(job, encoder, tmp_path):
@@ -122,15 +122,15 @@ def test_an_encoders_own_python_is_never_run(job, encoder, tmp_path):
     own = {"model_type": "own", "auto_map": {"AutoConfig": "own.Config", "AutoModel": "own.Model"}}
     (folder / "config.json").write_text(json.dumps(config | own))
     with pytest.raises(JobError, match="Cannot fetch"):
-        make_plan(given_keys(job | {"model.name": f"hf:{folder}"}))
+        resolve_job(given_keys(job | {"model.name": f"hf:{folder}"}))
     assert not (tmp_path / "ran").exists()
 
 
 def test_the_default_encoder_gives_its_known_cosines(tickets, pretrained_encoder):
     texts = ["The weather is lovely today.", "It's so sunny outside!", "He drove to the stadium."]
     _, examples = prepare_locally({"data.path": tickets["data.path"]})
-    model = examples.blueprint.build(weights=examples.weights).eval()
-    features = model.features(torch.from_numpy(examples.blueprint.inputs.encode(texts))) / 10
+    model = examples.model_config.build(weights=examples.weights).eval()
+    features = model.features(torch.from_numpy(examples.model_config.inputs.encode(texts))) / 10
     assert (features @ features[0]).tolist() == pytest.approx([1, 0.6660, 0.1046], abs=1e-3)
 
 

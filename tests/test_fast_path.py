@@ -5,7 +5,7 @@ import torch
 
 from benchmarks.text_cnn import PlainCNN, plain_step
 from ical_ray.training.adadelta import Adadelta
-from ical_ray.training.optimizers import Rule
+from ical_ray.training.optimizers import OptimizerConfig
 from ical_ray.training.rowwise import RowwiseOptimizer
 from tests import learners
 from tests.learners import ADADELTA, ADAGRAD, SGD, TEXT_BACKBONES, assert_same_weights, take_steps
@@ -46,9 +46,9 @@ def test_every_backbone_and_rowwise_rule_equals_its_plain_form(name, rule):
         (ADADELTA, True),
         (ADAGRAD, True),
         (SGD, True),
-        (Rule("sgd", 0.1, momentum=0.9), False),
-        (Rule("adadelta", 1.0, weight_decay=0.1), False),
-        (Rule("adamw", 0.01), False),
+        (OptimizerConfig("sgd", 0.1, momentum=0.9), False),
+        (OptimizerConfig("adadelta", 1.0, weight_decay=0.1), False),
+        (OptimizerConfig("adamw", 0.01), False),
     ],
 )
 def test_updates_are_rowwise_only_where_that_is_exact(rule, rowwise):
@@ -86,7 +86,7 @@ def test_adadelta_with_weight_decay_is_torchs():
     torch.testing.assert_close(ours, theirs, rtol=0, atol=1e-12)
 
 
-@pytest.mark.parametrize("rule", [learners.MOMENTUM, Rule("adamw", 0.01, 0.1)], ids=lambda rule: rule.name)
+@pytest.mark.parametrize("rule", [learners.MOMENTUM, OptimizerConfig("adamw", 0.01, 0.1)], ids=lambda rule: rule.name)
 def test_channels_last_and_fused_optimisers_equal_the_plain_form(rule):
     tuned, plain = (learners.image_learner("resnet-20", "softmax", rule, fast=fast) for fast in (True, False))
     for each in tuned, plain:

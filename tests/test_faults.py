@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 from ray.cluster_utils import Cluster
 
+from ical_ray.io.storage import Folder
 from ical_ray.runs.folder import FILES, Run
-from ical_ray.runs.storage import Folder
-from ical_ray.runs.study import Study
+from ical_ray.studies.folder import Study
 from tests.commands import (
     MARK,
     Command,

@@ -6,16 +6,16 @@ import pytest
 
 from ical_ray import JobError
 from ical_ray.config.job import Data, Scaling
-from ical_ray.data.sources import read_corpus
+from ical_ray.data.sources import read_dataset
 from tests.samples import by_split, follow_advice, picture, read, rows_of, write_files
 
 A, B, C = (picture((shade, 0, 0)) for shade in range(3))
 
 
 def streamed(path, **keys):
-    corpus = read_corpus(Data(path=str(path), **keys), scaling=Scaling(stream_above_mb=0))
-    assert corpus.inputs is None
-    return [item for batch in corpus.batches() for item in batch]
+    dataset = read_dataset(Data(path=str(path), **keys), scaling=Scaling(stream_above_mb=0))
+    assert dataset.inputs is None
+    return [item for batch in dataset.batches() for item in batch]
 
 
 def test_folders_of_text_files(tmp_path, caplog):
@@ -118,9 +118,9 @@ def coco(**classes):
     ],
 )
 def test_coco_is_multi_label(tmp_path, files):
-    corpus = read(write_files(tmp_path, files))
-    assert rows_of(corpus) == [(A, ["cat", "dog"]), (B, []), (C, ["dog"])]
-    assert corpus.given_split.tolist() == [0, 0, 1]
+    dataset = read(write_files(tmp_path, files))
+    assert rows_of(dataset) == [(A, ["cat", "dog"]), (B, []), (C, ["dog"])]
+    assert dataset.given_split.tolist() == [0, 0, 1]
 
 
 def test_one_coco_file_and_what_is_wrong_with_it(tmp_path, caplog):

@@ -1,4 +1,4 @@
-"""One table, however it was saved, gives one corpus; or a message with the cause, the place and the key."""
+"""One table, however it was saved, gives one dataset; or a message with the cause, the place and the key."""
 
 import gzip
 import json

@@ -18,15 +18,15 @@ from ical_ray.cli.app import app
 from ical_ray.config.given import given_keys
 from ical_ray.config.keys import one_job
 from ical_ray.errors import JobError
-from ical_ray.losses.table import SET_LOSSES
+from ical_ray.losses.registry import SET_LOSSES
+from ical_ray.pipelines.stages import views_of
 from ical_ray.report.of_run import write_run_report
 from ical_ray.report.sentences import left_out
 from ical_ray.runs import checkpoints
-from ical_ray.runs.execute import execute
-from ical_ray.tasks.design import design
-from ical_ray.tasks.learners import build_learner
-from ical_ray.tasks.plan import Planner, make_plan
-from ical_ray.tasks.stages import views_of
+from ical_ray.runs.learners import build_learner
+from ical_ray.runs.resolved_job import JobResolver, resolve_job
+from ical_ray.runs.trainer import execute
+from ical_ray.studies.design import design
 from ical_ray.training.group import Group
 from tests.browser import check_readable
 from tests.samples import COLOURS, annotation, begin_locally, train_locally, write_scenes
@@ -99,7 +99,7 @@ def test_the_ical_term_joins_each_loss(scenes, tmp_path, loss):
             views_of(job, examples)[0][1].stage(job, examples, Group()),
         )
         penalty = ical_ray.losses.ical_penalty(learner.model.head.weight).item()
-        return learner.step(next(stage.feed.batches(1))).item(), penalty
+        return learner.step(next(stage.loader.batches(1))).item(), penalty
 
     (plain, penalty), (joined, _) = first_loss(0), first_loss(7)
     assert joined == pytest.approx(plain + 7 * penalty)
@@ -152,7 +152,7 @@ def test_the_papers_networks_step_at_its_rates_for_each_layer_group(scenes, tmp_
     for group, layer in layers.items():
         layer.bias.data.zero_()
         layer.bias.register_hook(lambda gradient, group=group: ratios.update({group: gradient.norm().item()}))
-    learner.step(next(stage.feed.batches(1)), 0.5, stage.rate_factor)  # in the second third
+    learner.step(next(stage.loader.batches(1)), 0.5, stage.rate_factor)  # in the second third
     rates = {group: layer.bias.norm().item() / ratios[group] for group, layer in layers.items()}
     assert rates == pytest.approx({"conv": 1e-5, "fc": 2e-5, "head": 1e-4}, rel=1e-3)
 
@@ -207,11 +207,13 @@ def test_the_test_rows_move_no_threshold(scenes, tmp_path):
         train_locally(scenes | {"train.epochs": 1, "data.test_path": path, "storage": tmp_path})
         for path in (scenes["data.test_path"], write_scenes(tmp_path / "other", 9))
     )
-    assert first.blueprint().label_sets.thresholds == pytest.approx(second.blueprint().label_sets.thresholds, abs=1e-5)
+    assert first.model_config().label_sets.thresholds == pytest.approx(
+        second.model_config().label_sets.thresholds, abs=1e-5
+    )
 
 
 def test_the_report_draws_each_box_where_it_is(trained, page):
-    write_run_report(trained, make_plan(trained.keys()).corpus)
+    write_run_report(trained, resolve_job(trained.keys()).dataset)
     check_readable(page, trained.report)
     assert sorted(page.locator("#classes td bdi").all_text_contents()) == sorted(COLOURS)
     scene = page.locator(".scene").first
@@ -238,10 +240,10 @@ def test_the_report_draws_each_box_where_it_is(trained, page):
 )
 def test_a_job_that_cannot_work_is_refused_before_ray(scenes, keys, message):
     with pytest.raises(JobError, match=message):
-        make_plan(scenes | keys)
+        resolve_job(scenes | keys)
 
 
 def test_arms_that_differ_only_in_an_idle_key_are_refused(scenes):
     arms = {"a": {}, "b": {"hypotheses.count": 7}}
     with pytest.raises(JobError, match="are the same job"):
-        design(scenes | {"name": "one", "hypotheses.mode": "whole", "compare.arms": arms}, Planner())
+        design(scenes | {"name": "one", "hypotheses.mode": "whole", "compare.arms": arms}, JobResolver())

@@ -9,11 +9,11 @@ from mlflow import MlflowClient
 
 import ical_ray
 from benchmarks.local import arrays_of
+from ical_ray.backends.ray.data import Preparer
 from ical_ray.cli.summary import print_comparison, print_run, print_search
-from ical_ray.cluster.prepare import Preparer
+from ical_ray.io.storage import Folder
 from ical_ray.runs.folder import Run
-from ical_ray.runs.storage import Folder
-from ical_ray.tasks.plan import make_plan
+from ical_ray.runs.resolved_job import resolve_job
 from tests.browser import check_readable
 from tests.samples import COLOURS
 
@@ -57,9 +57,12 @@ def test_ray_data_repeats_only_the_steps_that_differ(scenes, pretrained_resnet, 
         ({"hypotheses.mode": "crops", "hypotheses.clusters": 2}, ["Clustering", "Warping"]),
         (frozen, ["Computing"]),
     ]:
-        plan = make_plan(scenes | keys)
+        resolved = resolve_job(scenes | keys)
         caplog.clear()
-        prepared, expected = Preparer(Folder(str(tmp_path))).prepare(plan.corpus, plan.draft), arrays_of(plan)
+        prepared, expected = (
+            Preparer(Folder(str(tmp_path))).prepare(resolved.dataset, resolved.draft),
+            arrays_of(resolved),
+        )
         assert [message.split()[0] for message in caplog.messages if message.endswith("with Ray Data")] == steps
         for part in "boxes", "chosen", "inputs":
             np.testing.assert_allclose(getattr(prepared, part), getattr(expected, part), atol=0.02)

@@ -11,13 +11,13 @@ import pytest
 from PIL import Image
 
 from ical_ray.config.defaults import resolve
-from ical_ray.data.hypotheses import bing, random_crops
-from ical_ray.data.hypotheses.edgeboxes import gradient_edges
-from ical_ray.data.hypotheses.model_files import model_files
-from ical_ray.data.hypotheses.proposer import Proposer, extent
-from ical_ray.data.hypotheses.selection import overlaps, select
-from ical_ray.data.images import decode_whole
+from ical_ray.data.image.images import decode_whole
 from ical_ray.errors import JobError
+from ical_ray.pipelines.hcp.proposals import bing, random_crops
+from ical_ray.pipelines.hcp.proposals.edgeboxes import gradient_edges
+from ical_ray.pipelines.hcp.proposals.model_files import model_files
+from ical_ray.pipelines.hcp.proposals.proposer import Proposer, extent
+from ical_ray.pipelines.hcp.proposals.selection import overlaps, select
 
 
 def files_for(generator, **keys):

@@ -13,10 +13,10 @@ from torchvision import models
 
 from benchmarks.local import prepare_locally
 from ical_ray import JobError
-from ical_ray.data.images import decode
+from ical_ray.data.image.images import decode
 from ical_ray.models.classifier import Classifier, Head
 from ical_ray.models.pixels import Pixels
-from ical_ray.models.table import factory_of
+from ical_ray.models.registry import factory_of
 from ical_ray.runs.checkpoints import serialise
 
 pytestmark = pytest.mark.slow

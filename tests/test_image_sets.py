@@ -10,8 +10,8 @@ import pytest
 from torchvision import datasets
 
 from ical_ray import JobError
-from ical_ray.data.image_sets import read_image_set
-from ical_ray.data.images import decode, encode
+from ical_ray.data.builtin.image_sets import read_image_set
+from ical_ray.data.image.images import decode, encode
 
 RNG = np.random.default_rng(0)
 GREY, COLOUR = (
@@ -26,10 +26,10 @@ def md5(path):
     return hashlib.md5(path.read_bytes()).hexdigest()
 
 
-def assert_holds(corpus, images, names):
-    np.testing.assert_array_equal(decode(corpus.inputs.to_pylist(), corpus.image_shape).squeeze(), images)
-    assert [corpus.classes[label] for label in corpus.labels] == [names[label] for label in LABELS]
-    assert corpus.rows_in("test").tolist() == [3, 4]
+def assert_holds(dataset, images, names):
+    np.testing.assert_array_equal(decode(dataset.inputs.to_pylist(), dataset.image_shape).squeeze(), images)
+    assert [dataset.classes[label] for label in dataset.labels] == [names[label] for label in LABELS]
+    assert dataset.rows_in("test").tolist() == [3, 4]
 
 
 def write_idx(folder, zipped=True):
@@ -107,7 +107,10 @@ def test_cifar_in_its_original_layout_is_unpickled_only_with_the_right_checksums
     ("name", "train", "test", "first"), [("cifar10", 1000, 200, "airplane"), ("cifar100", 50, 10, "apple")]
 )
 def test_real_cifar_in_hugging_faces_layout(real_data, name, train, test, first):
-    corpus = read_image_set(name, real_data / "cifar" / name)
-    assert [set(np.bincount(corpus.labels[corpus.rows_in(split)])) for split in ("train", "test")] == [{train}, {test}]
-    assert corpus.classes[0] == first
-    assert decode(corpus.inputs[:2].to_pylist(), corpus.image_shape).shape == (2, 32, 32, 3)
+    dataset = read_image_set(name, real_data / "cifar" / name)
+    assert [set(np.bincount(dataset.labels[dataset.rows_in(split)])) for split in ("train", "test")] == [
+        {train},
+        {test},
+    ]
+    assert dataset.classes[0] == first
+    assert decode(dataset.inputs[:2].to_pylist(), dataset.image_shape).shape == (2, 32, 32, 3)

@@ -14,8 +14,8 @@ from pathlib import Path
 import pytest
 
 import ical_ray
-from ical_ray.runs.storage import Folder
-from ical_ray.runs.study import Study
+from ical_ray.io.storage import Folder
+from ical_ray.studies.folder import Study
 from tests.commands import ROOT, marking
 
 pytestmark = [pytest.mark.slow, pytest.mark.cluster]

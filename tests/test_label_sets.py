@@ -7,12 +7,12 @@ import pytest
 import torch
 from sklearn.metrics import f1_score
 
-from ical_ray.analysis.average_precision import average_precisions
-from ical_ray.analysis.label_sets import best_thresholds, f1_scores
-from ical_ray.analysis.paired import resamples, verdict, with_both_noises
 from ical_ray.losses.base import Outputs, Setting
-from ical_ray.losses.table import SET_LOSSES
-from ical_ray.models.hcp import softmax_log_odds
+from ical_ray.losses.registry import SET_LOSSES
+from ical_ray.metrics.average_precision import average_precisions
+from ical_ray.metrics.paired import resamples, verdict, with_both_noises
+from ical_ray.metrics.thresholds import best_thresholds, f1_scores
+from ical_ray.pipelines.hcp.model import softmax_log_odds
 
 
 def loss_of(name, logits, labels, **args):

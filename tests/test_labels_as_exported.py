@@ -16,8 +16,8 @@ def labelled(tmp_path, *labels, header=("text", "label")):
     return write_csv(tmp_path / "t.csv", [header, *rows])
 
 
-def labels_of(corpus):
-    return [label for _, label in rows_of(corpus)]
+def labels_of(dataset):
+    return [label for _, label in rows_of(dataset)]
 
 
 @pytest.mark.parametrize("mark", ["\\N", "#N/A", "NULL", "null", "nan", "NaN", "<NA>", "#REF!"])
@@ -103,8 +103,8 @@ def test_lists_of_flags_need_the_classes_names(tmp_path, flags):
 def test_columns_of_flags_are_read_by_the_key_that_the_refusal_offers(tmp_path, first):
     rows = ("1", "0", "TRUE"), ("0", "1.0", ""), ("0", "0", "false")
     file = labelled(tmp_path, *rows, header=("comment_text", first, "zero day", "x"))
-    corpus = follow_advice(file, "3 columns of flags", "label_columns")
-    assert labels_of(corpus) == [[first, "x"], ["zero day"], []]
+    dataset = follow_advice(file, "3 columns of flags", "label_columns")
+    assert labels_of(dataset) == [[first, "x"], ["zero day"], []]
 
 
 def test_a_row_with_a_missing_flag_is_left_out_and_an_odd_flag_is_refused(tmp_path, caplog):
@@ -131,8 +131,8 @@ def test_a_binary_label_beside_other_flags_stays_the_label(tmp_path):
     ],
 )
 def test_a_column_that_holds_no_classes_needs_its_key(tmp_path, name, cells, cause):
-    corpus = follow_advice(labelled(tmp_path, *cells, header=("text", name)), cause, "label_column")
-    assert len(corpus.classes) == len(cells)
+    dataset = follow_advice(labelled(tmp_path, *cells, header=("text", name)), cause, "label_column")
+    assert len(dataset.classes) == len(cells)
 
 
 def test_half_stars_are_classes(tmp_path):
@@ -165,5 +165,5 @@ def test_a_second_column_of_texts_is_named(tmp_path, caplog):
 def test_a_stored_job_of_the_first_rules_keeps_its_rows_and_classes(tmp_path):
     for cells in ["NULL", "0.0", "1.0"], ["{a,b}", "{a}"], ["[0]", "[1]"]:
         file = labelled(tmp_path, *((cell, "test") for cell in cells), header=("text", "label", "split"))
-        corpus = read(file, rules_version=1)
-        assert (labels_of(corpus), len(corpus.rows_in("train"))) == (cells, len(cells))
+        dataset = read(file, rules_version=1)
+        assert (labels_of(dataset), len(dataset.rows_in("train"))) == (cells, len(cells))

@@ -10,8 +10,8 @@ from PIL import Image
 
 from ical_ray import JobError
 from ical_ray.config.job import Data
-from ical_ray.data import images
-from ical_ray.data.sources import read_corpus
+from ical_ray.data.image import images
+from ical_ray.data.sources import read_dataset
 from ical_ray.data.splits import split_rows
 from tests.samples import by_split, picture, read, rows_of, write_csv
 
@@ -74,8 +74,8 @@ def test_a_table_is_read_from_the_web_and_its_password_is_never_shown(web_server
 def test_a_test_file_may_order_and_spell_its_columns_otherwise(tmp_path):
     train = write_csv(tmp_path / "a.csv", [("ticket", "team", "note"), ("a", "x", ""), ("b", "y", "")])
     test = write_csv(tmp_path / "b.csv", [("Team", "Ticket"), ("y", "c")])
-    corpus = read(train, text_column="ticket", label_column="team", test_path=str(test))
-    assert by_split(corpus, 1) == {"train": ["x", "y"], "test": ["y"]}
+    dataset = read(train, text_column="ticket", label_column="team", test_path=str(test))
+    assert by_split(dataset, 1) == {"train": ["x", "y"], "test": ["y"]}
 
 
 def class_folders(root, files):
@@ -149,9 +149,9 @@ def test_tables_give_images_as_paths_or_bytes(tmp_path):
 
 
 def test_hugging_faces_parquet_files_bring_their_class_names(real_data):
-    corpus = read_corpus(Data(path=str(folder := real_data / "cifar/cifar10")))
-    built_in = read_corpus(Data(name="cifar10", path=str(folder)))
-    assert (corpus.classes[0], corpus.fingerprint) == ("airplane", built_in.fingerprint)
+    dataset = read_dataset(Data(path=str(folder := real_data / "cifar/cifar10")))
+    built_in = read_dataset(Data(name="cifar10", path=str(folder)))
+    assert (dataset.classes[0], dataset.fingerprint) == ("airplane", built_in.fingerprint)
 
 
 def as_file(image, kind, **options):

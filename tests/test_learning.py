@@ -9,9 +9,9 @@ from safetensors.torch import load_file
 
 import ical_ray
 from ical_ray.config.defaults import resolve
-from ical_ray.data.digits import read_digits
-from ical_ray.losses.table import LOSSES
-from ical_ray.models.table import BACKBONES
+from ical_ray.data.builtin.digits import read_digits
+from ical_ray.losses.registry import LOSSES
+from ical_ray.models.registry import BACKBONES
 from ical_ray.tasks.single_label import SingleLabel
 from tests.samples import train_locally
 

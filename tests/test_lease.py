@@ -10,14 +10,14 @@ from contextlib import contextmanager
 import pytest
 
 from ical_ray.errors import JobError
-from ical_ray.runs.lease import LAPSE_SECONDS, leased
-from ical_ray.runs.storage import Folder
+from ical_ray.io.lease import LAPSE_SECONDS, leased
+from ical_ray.io.storage import Folder
 
 pytestmark = pytest.mark.slow
 HOLD = """
 import sys, time
-from ical_ray.runs.lease import leased
-from ical_ray.runs.storage import Folder
+from ical_ray.io.lease import leased
+from ical_ray.io.storage import Folder
 with leased(Folder(sys.argv[1]), "job"):
     print(flush=True)
     time.sleep(60)

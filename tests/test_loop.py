@@ -4,12 +4,12 @@ import pytest
 import torch
 
 from ical_ray.errors import DivergedError
+from ical_ray.io.storage import Folder
 from ical_ray.runs import checkpoints
-from ical_ray.runs.storage import Folder
-from ical_ray.training.feed import Feed
 from ical_ray.training.group import Group
+from ical_ray.training.loader import BatchLoader
 from ical_ray.training.loop import Hooks, Stage, fit
-from ical_ray.training.optimizers import Rule
+from ical_ray.training.optimizers import OptimizerConfig
 from tests import learners
 
 
@@ -18,16 +18,16 @@ class Killed(Exception):
 
 
 def run(learner, hooks=None, epochs=3, **settings):
-    feed = Feed(*learners.texts(61), batch_size=2, seed=0, group=Group())  # 31 steps an epoch
+    loader = BatchLoader(*learners.texts(61), batch_size=2, seed=0, group=Group())  # 31 steps an epoch
     return fit(
-        learner, [Stage(feed, epochs)], hooks or Hooks(lambda: {"score": 0}), seed=0, select_by="score", **settings
+        learner, [Stage(loader, epochs)], hooks or Hooks(lambda: {"score": 0}), seed=0, select_by="score", **settings
     )
 
 
 def test_an_epoch_holds_every_row_once_in_an_order_of_its_own():
     def order(epoch, group=None):
-        feed = Feed(torch.arange(21), torch.arange(21), 4, 0, group or Group())
-        return [batch.labels.tolist() for batch in feed.batches(epoch)]
+        loader = BatchLoader(torch.arange(21), torch.arange(21), 4, 0, group or Group())
+        return [batch.labels.tolist() for batch in loader.batches(epoch)]
 
     assert sorted(row for batch in order(1) for row in batch) == list(range(21))
     assert order(1) == order(1) != order(2)
@@ -50,7 +50,7 @@ def test_the_best_validation_epoch_is_kept():
 
 def test_each_stage_starts_from_the_last_epoch_within_the_tolerance_and_without_momentum():
     learner, scores = learners.learner("cnn-rand", learners.MOMENTUM), iter([0.9, 0.86, 0.7, 0.5, 0.1])
-    feed, after_epochs, starts = Feed(*learners.texts(10), 10, 0, Group()), [], []
+    loader, after_epochs, starts = BatchLoader(*learners.texts(10), 10, 0, Group()), [], []
 
     def weights():
         return learner.model.head.weight.detach().clone()
@@ -62,7 +62,9 @@ def test_each_stage_starts_from_the_last_epoch_within_the_tolerance_and_without_
     learner.objective.register_forward_pre_hook(
         lambda *_: starts.append((weights(), bool(learner.optimizers.tensors())))
     )
-    state = fit(learner, [Stage(feed, 3), Stage(feed, 2)], Hooks(validate), seed=0, select_by="score", tolerance=0.05)
+    state = fit(
+        learner, [Stage(loader, 3), Stage(loader, 2)], Hooks(validate), seed=0, select_by="score", tolerance=0.05
+    )
     assert [has_momentum for _, has_momentum in starts] == [False, True, True, False, True]
     assert torch.equal(starts[3][0], after_epochs[1])
     assert state.best_epoch == 4
@@ -120,9 +122,11 @@ def test_a_non_finite_loss_stops_the_run_before_any_checkpoint(name):
     assert not saved
 
 
-@pytest.mark.parametrize(("loss", "rule"), [("lsoftmax", learners.MOMENTUM), ("centre", Rule("adamw", 0.01))])
+@pytest.mark.parametrize(
+    ("loss", "rule"), [("lsoftmax", learners.MOMENTUM), ("centre", OptimizerConfig("adamw", 0.01))]
+)
 def test_an_image_run_resumes_bit_for_bit_with_its_annealing_centres_and_schedule(tmp_path, loss, rule):
-    folder, feed = Folder(str(tmp_path)), Feed(*learners.images(21), batch_size=10, seed=0, group=Group())
+    folder, loader = Folder(str(tmp_path)), BatchLoader(*learners.images(21), batch_size=10, seed=0, group=Group())
     settings = {"augment": "crop-flip-erase", "bfloat16": True, "schedule": "one-cycle"}
     unbroken, resumed = (learners.image_learner("resnet-20", loss, rule, **settings) for _ in range(2))
 
@@ -130,13 +134,13 @@ def test_an_image_run_resumes_bit_for_bit_with_its_annealing_centres_and_schedul
         if len(state.history) == 1:
             checkpoints.save(folder, unbroken, state)
 
-    plan = {"seed": 0, "select_by": "score"}
-    fit(unbroken, [Stage(feed, 3)], Hooks(lambda: {"score": 0}, checkpoint=save_once), **plan)
+    resolved = {"seed": 0, "select_by": "score"}
+    fit(unbroken, [Stage(loader, 3)], Hooks(lambda: {"score": 0}, checkpoint=save_once), **resolved)
     fit(
         resumed,
-        [Stage(feed, 3)],
+        [Stage(loader, 3)],
         Hooks(lambda: {"score": 0}),
         state=checkpoints.restore(folder, resumed, pytest.fail),
-        **plan,
+        **resolved,
     )
     torch.testing.assert_close(resumed.objective.state_dict(), unbroken.objective.state_dict(), rtol=0, atol=0)

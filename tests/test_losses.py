@@ -7,11 +7,11 @@ from torch.nn import functional as F
 
 from ical_ray.losses import ical_penalty
 from ical_ray.losses.base import Outputs, Setting
-from ical_ray.losses.table import LOSSES
+from ical_ray.losses.registry import LOSSES
 from ical_ray.models.classifier import Classifier, Head
 from ical_ray.models.pixels import Pixels
 from ical_ray.models.small_cnn import SmallCNN
-from ical_ray.tasks.learners import balanced_weights
+from ical_ray.runs.learners import balanced_weights
 from ical_ray.training.learner import Objective
 from tests import learners
 

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from ical_ray.cluster.manifest import MANIFEST, read_manifest, write_manifest
-from ical_ray.runs.storage import Folder
+from ical_ray.io.storage import Folder
+from ical_ray.pipelines.manifest import MANIFEST, read_manifest, write_manifest
 
 CONTENT = {"parts": "a", "row_bytes": 8, "files": [[0, 99]], "lexicon": ["one", "två"]}
 

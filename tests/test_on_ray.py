@@ -19,12 +19,12 @@ from mlflow import MlflowClient
 
 import ical_ray
 from benchmarks.local import prepare_locally
-from ical_ray.cluster.prepare import Preparer
+from ical_ray.backends.ray.data import Preparer
 from ical_ray.config.defaults import resolve
-from ical_ray.data.corpus import Corpus
+from ical_ray.data.dataset import Dataset
+from ical_ray.io.storage import Folder
+from ical_ray.pipelines.draft import Drafter
 from ical_ray.runs.folder import FILES, Run
-from ical_ray.runs.storage import Folder
-from ical_ray.tasks.draft import Drafter
 from tests.confined import confined, listening
 from tests.samples import train_locally
 
@@ -155,15 +155,17 @@ def test_a_job_that_can_never_be_scheduled_is_refused_and_leaves_nothing(cluster
 
 
 def test_ray_data_prepares_many_blocks_in_order_and_only_once(cluster, tmp_path, caplog):
-    corpus = Corpus.of("text", {"train": ([f"w{row} and" if row < 5000 else "" for row in range(10_000)], "ab" * 5000)})
+    dataset = Dataset.of(
+        "text", {"train": ([f"w{row} and" if row < 5000 else "" for row in range(10_000)], "ab" * 5000)}
+    )
     caplog.set_level(logging.INFO, "ical_ray")
 
     def times_prepared(max_tokens):
         job = resolve({"model.name": "cnn-rand", "data.max_tokens": max_tokens}, "text")
-        draft = Drafter().draft(job, corpus, None)
-        prepared = Preparer(Folder(str(tmp_path))).prepare(corpus, draft)
+        draft = Drafter().draft(job, dataset, None)
+        prepared = Preparer(Folder(str(tmp_path))).prepare(dataset, draft)
         words = np.array(["", "?", *prepared.lexicon])[prepared.inputs]
-        assert [" ".join(row).strip() for row in words] == corpus.inputs.to_pylist()
+        assert [" ".join(row).strip() for row in words] == dataset.inputs.to_pylist()
         return caplog.text.count("with Ray Data")
 
     assert [times_prepared(3), times_prepared(3), times_prepared(4)] == [1, 1, 2]
@@ -176,9 +178,9 @@ def test_ray_data_prepares_many_blocks_in_order_and_only_once(cluster, tmp_path,
 
 
 def test_ray_data_decodes_images_as_prediction_does(cluster, tmp_path):
-    plan, examples = prepare_locally({"data.name": "digits"})
+    resolved, examples = prepare_locally({"data.name": "digits"})
     np.testing.assert_array_equal(
-        Preparer(Folder(str(tmp_path))).prepare(plan.corpus, plan.draft).inputs, examples.inputs
+        Preparer(Folder(str(tmp_path))).prepare(resolved.dataset, resolved.draft).inputs, examples.inputs
     )
 
 
@@ -186,7 +188,7 @@ def test_ray_data_computes_a_frozen_backbones_features_once(cluster, pretrained_
     caplog.set_level(logging.INFO, "ical_ray")
     keys = {"data.name": "digits", "model.name": pretrained_resnet, "model.args.size": 32, "model.freeze": True}
     for loss in "softmax", "arcface":
-        plan, examples = prepare_locally(keys | {"loss.name": loss})
-        prepared = Preparer(Folder(str(tmp_path))).prepare(plan.corpus, plan.draft)
+        resolved, examples = prepare_locally(keys | {"loss.name": loss})
+        prepared = Preparer(Folder(str(tmp_path))).prepare(resolved.dataset, resolved.draft)
         np.testing.assert_allclose(prepared.inputs, examples.inputs, atol=1e-3)
     assert caplog.text.count("Computing features with Ray Data") == 1

@@ -11,8 +11,8 @@ import pytest
 import ical_ray
 from ical_ray import JobError, factories
 from ical_ray.config.given import given_keys
-from ical_ray.tasks.design import design
-from ical_ray.tasks.plan import Planner, make_plan
+from ical_ray.runs.resolved_job import JobResolver, resolve_job
+from ical_ray.studies.design import design
 from tests.samples import train_locally
 from tests.test_cli import ical
 
@@ -76,7 +76,7 @@ def test_the_examples_train_and_focal_without_focus_is_softmax(tickets, tmp_path
 
 def test_a_run_carries_its_models_code_and_runs_it_only_when_trusted(job, tmp_path):
     run = train_locally(job | {"model.name": "py:mine.nets:net", "model.args.width": 16})
-    assert list(run.blueprint().code) == ["mine/__init__.py", "mine/nets.py", "mine/parts.py"]
+    assert list(run.model_config().code) == ["mine/__init__.py", "mine/nets.py", "mine/parts.py"]
     expected = ical_ray.load(run.folder.local, trust_code=True).logits("login")
 
     Path("mine/parts.py").write_text("raise SystemExit('the stored file should be used')")
@@ -88,7 +88,7 @@ def test_a_run_carries_its_models_code_and_runs_it_only_when_trusted(job, tmp_pa
     assert ical("evaluate", run.folder, "--trust-code").exit_code == 0
     assert np.array_equal(ical_ray.load(run.folder.local, trust_code=True).logits("login"), expected)
     with pytest.raises(JobError, match="the stored file should be used"):  # a new job takes today's files
-        make_plan(given_keys(job | {"model.name": "py:mine.nets:net"}))
+        resolve_job(given_keys(job | {"model.name": "py:mine.nets:net"}))
 
 
 def test_a_module_that_was_imported_before_an_edit_is_not_used(job):
@@ -126,8 +126,8 @@ def test_running_again_needs_the_same_code_and_its_name(job):
 
 def test_in_a_comparison_its_arguments_reach_only_the_loss_that_takes_them(tickets):
     keys = given_keys(tickets, ["compare.losses=[softmax,py:examples.focal:Focal]", "loss.args.gamma=1"])
-    (cell,) = design(keys, Planner())
-    assert [arm.plan.job.loss.args for arm in cell.arms] == [{}, {"gamma": 1}]
+    (cell,) = design(keys, JobResolver())
+    assert [arm.resolved.job.loss.args for arm in cell.arms] == [{}, {"gamma": 1}]
 
 
 @pytest.mark.parametrize(
@@ -151,7 +151,7 @@ def test_in_a_comparison_its_arguments_reach_only_the_loss_that_takes_them(ticke
 )
 def test_a_mistake_is_named_before_ray_starts(job, keys, message):
     with pytest.raises(JobError, match=message):
-        make_plan(given_keys(job | keys))
+        resolve_job(given_keys(job | keys))
 
 
 @pytest.mark.slow

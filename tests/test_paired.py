@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from ical_ray.analysis.paired import Difference, over_folds, over_seeds, verdict
+from ical_ray.metrics.paired import Difference, over_folds, over_seeds, verdict
 
 pytestmark = pytest.mark.slow
 

@@ -11,13 +11,13 @@ from torch.utils.checkpoint import checkpoint
 
 from benchmarks.local import prepare_locally
 from ical_ray.models.classifier import Classifier, Head
-from ical_ray.models.hcp import HypothesisClassifier, Scenes, Settings
 from ical_ray.models.pixels import LayeredBackbone, Pixels, global_mean
-from ical_ray.models.table import factory_of
-from ical_ray.tasks.learners import build_learner
-from ical_ray.training.feed import Batch
+from ical_ray.models.registry import factory_of
+from ical_ray.pipelines.hcp.model import HypothesisClassifier, Scenes, Settings
+from ical_ray.runs.learners import build_learner
 from ical_ray.training.group import Group
 from ical_ray.training.learner import Learner, Objective
+from ical_ray.training.loader import Batch
 from ical_ray.training.precision import SafeConvolutions
 from tests.learners import CLASSES, SGD, SOFTMAX
 
@@ -181,5 +181,5 @@ def scripted(pixels):
 @pytest.mark.filterwarnings("ignore:.*torch.jit.script")
 def test_torchscript_trains_in_float32_on_a_cpu():
     keys = {"data.name": "digits", "model.name": "py:tests.test_precision:scripted", "train.precision": "bfloat16"}
-    plan, examples = prepare_locally(keys)
-    assert not build_learner(plan.job, examples, Group()).objective.in_bfloat16
+    resolved, examples = prepare_locally(keys)
+    assert not build_learner(resolved.job, examples, Group()).objective.in_bfloat16

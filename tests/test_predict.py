@@ -14,8 +14,8 @@ import pytest
 from scipy.special import expit
 
 import ical_ray
-from ical_ray.analysis.calibration import sigmoid_scale_and_shift, softmax_scale
-from ical_ray.analysis.scores import softmax
+from ical_ray.metrics.calibration import sigmoid_scale_and_shift, softmax_scale
+from ical_ray.metrics.scores import softmax
 from ical_ray.report.of_run import write_run_report
 from ical_ray.runs.folder import Run
 from ical_ray.workflows import predict
@@ -151,7 +151,7 @@ def test_a_late_bad_image_leaves_no_output_or_is_skipped_in_its_place(colours_ru
 def test_ray_data_gives_the_same_rows_in_order(cluster, finished_run, tmp_path, monkeypatch, caplog):
     source = write_tickets(tmp_path / "many.csv", 3000)
     expected = ical_ray.predict(finished_run, source, top_k=2)
-    monkeypatch.setattr("ical_ray.cluster.predict.BLOCKS_FOR_EACH_WORKER", 2)  # so that there are two windows
+    monkeypatch.setattr("ical_ray.backends.ray.predict.BLOCKS_FOR_EACH_WORKER", 2)  # so that there are two windows
     monkeypatch.setitem(predict.ROWS_FOR_RAY, "text", 3000)
     with caplog.at_level("INFO", "ical_ray"):
         found = ical_ray.predict(finished_run, source, top_k=2)

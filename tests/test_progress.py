@@ -2,14 +2,14 @@
 
 import time
 
+from ical_ray.io.storage import Folder
 from ical_ray.runs.progress import Progress
-from ical_ray.runs.schedule import Schedule, Trial
-from ical_ray.runs.storage import Folder
-from ical_ray.runs.study import Study
+from ical_ray.studies.folder import Study
+from ical_ray.studies.queue import Trial, TrialQueue
 from ical_ray.workflows.study import _follower
 
 
-class Ten(Schedule):
+class Ten(TrialQueue):
     def choose(self):
         return Trial(None, self.study.trial(self.done + 1), {})
 

@@ -18,11 +18,11 @@ from hypothesis import strategies as st
 from ical_ray import JobError
 from ical_ray.config.given import given_keys, parse_job
 from ical_ray.config.keys import FIELDS, as_overrides
-from ical_ray.data.corpus import PRESENT, Corpus
-from ical_ray.data.export import write_csv
+from ical_ray.data.dataset import PRESENT, Dataset
 from ical_ray.data.splits import fold_rows, rows_of_large_groups, split_rows
-from ical_ray.data.texts import cleaned
-from tests.samples import corpus_of_sets, read, rows_of
+from ical_ray.data.text.normalise import cleaned
+from ical_ray.io.writers import write_csv
+from tests.samples import multi_label_dataset, read, rows_of
 
 pytestmark = pytest.mark.slow
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=200)
@@ -127,46 +127,46 @@ def test_any_override_or_job_file_is_refused_or_survives_being_written_out(key, 
 
 
 @st.composite
-def corpora(draw):
+def datasets(draw):
     """With duplicates, some of them in another case or under another label, and classes of a row or two."""
     inputs = draw(st.lists(st.integers(0, 60).map("t{}".format), min_size=10, max_size=80))
     inputs = [text.upper() if draw(st.booleans()) else text for text in inputs]
     names = st.sampled_from(list("aaaaaabbbbcde"))
     if draw(st.booleans()):
-        return Corpus.of("text", {"train": (inputs, [draw(names) for _ in inputs])})
+        return Dataset.of("text", {"train": (inputs, [draw(names) for _ in inputs])})
     sets = [dict.fromkeys(draw(st.lists(names, max_size=3)), PRESENT) for _ in inputs]
-    return corpus_of_sets("text", inputs, sets)
+    return multi_label_dataset("text", inputs, sets)
 
 
-def assert_is_a_partition(split, corpus):
+def assert_is_a_partition(split, dataset):
     parts = split.train, split.val, split.test
-    assert sorted(np.concatenate(parts)) == list(range(len(corpus.labels)))
-    distinct = [{corpus.inputs[row].as_py().lower() for row in part} for part in parts]
+    assert sorted(np.concatenate(parts)) == list(range(len(dataset.labels)))
+    distinct = [{dataset.inputs[row].as_py().lower() for row in part} for part in parts]
     assert all(distinct)
     assert sum(map(len, distinct)) == len(set.union(*distinct))
 
 
 @seeded
-@given(corpora())
-def test_a_split_keeps_duplicates_together_and_every_class_in_training(corpus):
+@given(datasets())
+def test_a_split_keeps_duplicates_together_and_every_class_in_training(dataset):
     try:
-        split = split_rows(corpus)
+        split = split_rows(dataset)
     except JobError:
         assume(False)
-    assert_is_a_partition(split, corpus)
-    labels = corpus.labels[split.train]
-    assert labels.any(axis=0).all() if corpus.multi_label else len(set(labels)) == len(corpus.classes)
+    assert_is_a_partition(split, dataset)
+    labels = dataset.labels[split.train]
+    assert labels.any(axis=0).all() if dataset.multi_label else len(set(labels)) == len(dataset.classes)
 
 
 @seeded
-@given(corpora(), st.integers(2, 4))
-def test_folds_test_each_row_once_but_for_large_groups(corpus, folds):
+@given(datasets(), st.integers(2, 4))
+def test_folds_test_each_row_once_but_for_large_groups(dataset, folds):
     try:
-        split_rows(corpus)
-        splits = fold_rows(corpus, folds)
+        split_rows(dataset)
+        splits = fold_rows(dataset, folds)
     except JobError:
         assume(False)
-    never_tested = rows_of_large_groups(corpus, rules_version=2)
-    assert sorted(np.concatenate([never_tested, *(split.test for split in splits)])) == list(range(len(corpus.labels)))
+    never_tested = rows_of_large_groups(dataset, rules_version=2)
+    assert sorted(np.concatenate([never_tested, *(split.test for split in splits)])) == list(range(len(dataset.labels)))
     for split in splits:
-        assert_is_a_partition(split, corpus)
+        assert_is_a_partition(split, dataset)

@@ -8,11 +8,11 @@ import pytest
 from scipy.stats import spearmanr
 
 import ical_ray
-from ical_ray.analysis.confusion import angle_and_confusion
+from ical_ray.metrics.confusion import angle_and_confusion
 from ical_ray.report.charts import pen
 from ical_ray.report.of_run import write_run_report
 from ical_ray.report.sentences import comparison_finding
-from ical_ray.tasks.plan import make_plan
+from ical_ray.runs.resolved_job import resolve_job
 from tests.browser import check_readable
 from tests.samples import train_locally, write_csv
 
@@ -21,7 +21,7 @@ NAMES = ["<script>document.title='run'</script>", "عربي (1)", "配送 $x^$ {
 
 def reported(keys):
     run = train_locally(keys)
-    write_run_report(run, make_plan(run.keys()).corpus)
+    write_run_report(run, resolve_job(run.keys()).dataset)
     return run
 
 
@@ -51,11 +51,11 @@ def test_a_report_stays_readable_and_users_text_stays_text(page, tmp_path, class
     assert page.locator("#correlation").count() == (classes >= 5)
     assert sorted(page.locator("#classes bdi").all_text_contents()) == sorted(result["classes"])
 
-    corpus = make_plan(run.keys()).corpus
-    labels = dict(zip(corpus.inputs.to_pylist(), corpus.labels, strict=True))
+    dataset = resolve_job(run.keys()).dataset
+    labels = dict(zip(dataset.inputs.to_pylist(), dataset.labels, strict=True))
     text, model = page.locator(".example blockquote").first.text_content(), ical_ray.load(run.folder.local)
     called, (true,) = model.predict(text)[0], page.locator(".example").first.locator(".true bdi").all_text_contents()
-    assert corpus.classes[labels[text]] == true != called["prediction"]
+    assert dataset.classes[labels[text]] == true != called["prediction"]
     assert page.locator(".score").first.text_content() == f"{called['prediction']}{called['confidence']:.1%}"
 
 

@@ -6,9 +6,9 @@ import pytest
 import ical_ray
 from ical_ray import JobError
 from ical_ray.config.given import given_keys
-from ical_ray.runs.execute import execute
+from ical_ray.runs.resolved_job import resolve_job
 from ical_ray.runs.resumption import warn_if_it_will_differ
-from ical_ray.tasks.plan import make_plan
+from ical_ray.runs.trainer import execute
 from ical_ray.training.group import Group
 from ical_ray.workflows.rerun import earlier_run, with_stored_keys
 from tests.samples import begin_locally, write_tickets
@@ -69,8 +69,8 @@ def test_a_run_whose_job_has_no_word_of_streaming_did_not_stream(tickets, tmp_pa
     job, examples, run = begin_locally(keys := tickets | {"storage": tmp_path, "name": "x", "train.epochs": 1})
     execute(job, examples, run, Group())
     run.folder.write("job.yaml", re.sub(rb".*stream_above_mb.*\n", b"", run.folder.read("job.yaml")))
-    plan = make_plan(given_keys(keys, ["scaling.stream_above_mb=0"]))
-    warn_if_it_will_differ(run, plan.job, plan)
+    resolved = resolve_job(given_keys(keys, ["scaling.stream_above_mb=0"]))
+    warn_if_it_will_differ(run, resolved.job, resolved)
     assert "scaling.stream_above_mb was unset and is now 0.0, so the result" in caplog.text
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from ical_ray import JobError
-from ical_ray.cluster.resources import Placement, place
+from ical_ray.backends.placement import Placement, place
 from ical_ray.config.job import Scaling
 
 LAPTOP, GPU_BOX, CLUSTER = [{"CPU": 8}], [{"CPU": 16, "GPU": 4}], [{}, {"CPU": 3}, {"CPU": 3}]

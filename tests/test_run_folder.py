@@ -14,8 +14,8 @@ from sklearn.datasets import load_digits
 
 import ical_ray
 from ical_ray import JobError
+from ical_ray.io.storage import Folder
 from ical_ray.runs.folder import Run
-from ical_ray.runs.storage import Folder
 from ical_ray.tracking.served import _load_pyfunc
 from tests.samples import TOPICS, train_locally, write_csv, write_tickets
 
@@ -165,7 +165,7 @@ def test_a_denied_permission_is_not_called_damage(finished_run):
         os.seteuid(user or 65534)  # root may read anything
         try:
             with pytest.raises(JobError, match=r"model\.json: permission denied"):
-                run.blueprint()
+                run.model_config()
         finally:
             os.seteuid(user)
 

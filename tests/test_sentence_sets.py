@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from ical_ray import JobError
-from ical_ray.data import sentence_sets
-from ical_ray.data.sentence_sets import SETS, File, read_sentence_set
-from ical_ray.data.tokens import TOKENIZERS
+from ical_ray.data.builtin import sentence_sets
+from ical_ray.data.builtin.sentence_sets import SETS, File, read_sentence_set
+from ical_ray.data.text.tokens import TOKENIZERS
 from tests.samples import train_locally
 
 
@@ -23,10 +23,10 @@ from tests.samples import train_locally
     ],
 )
 def test_sets_have_the_papers_sizes(real_data, name, rows, classes, words):
-    corpus = read_sentence_set(name, real_data / "text" / name)
-    assert (len(corpus.labels), len(corpus.classes)) == (rows, classes)
-    assert len({word for text in corpus.inputs.to_pylist() for word in TOKENIZERS[corpus.tokenizer](text)}) == words
-    assert len(corpus.rows_in("test")) == (500 if name == "trec" else 0)
+    dataset = read_sentence_set(name, real_data / "text" / name)
+    assert (len(dataset.labels), len(dataset.classes)) == (rows, classes)
+    assert len({word for text in dataset.inputs.to_pylist() for word in TOKENIZERS[dataset.tokenizer](text)}) == words
+    assert len(dataset.rows_in("test")) == (500 if name == "trec" else 0)
 
 
 @pytest.mark.slow
@@ -72,9 +72,9 @@ def test_blank_lines_are_rows_and_an_ellipsis_is_no_line_end(tmp_path, line_end)
     (folder := tmp_path / "rt-polaritydata").mkdir()
     (folder / "rt-polarity.pos").write_bytes(line_end.join([b"well \x85 fine", b"", b""]))
     (folder / "rt-polarity.neg").write_bytes(b"\xef\xbb\xbfdull" + line_end)
-    corpus = read_sentence_set("mr", tmp_path)
-    assert corpus.inputs.to_pylist() == ["dull", "well \x85 fine", ""]
-    assert np.take(corpus.classes, corpus.labels).tolist() == ["negative", "positive", "positive"]
+    dataset = read_sentence_set("mr", tmp_path)
+    assert dataset.inputs.to_pylist() == ["dull", "well \x85 fine", ""]
+    assert np.take(dataset.classes, dataset.labels).tolist() == ["negative", "positive", "positive"]
 
 
 def test_trec_takes_the_coarse_class_and_names_a_bad_line(tmp_path):
@@ -82,8 +82,8 @@ def test_trec_takes_the_coarse_class_and_names_a_bad_line(tmp_path):
     with pytest.raises(JobError, match=r"has no TREC_10\.label"):
         read_sentence_set("trec", tmp_path)
     (tmp_path / "TREC.test").write_text("HUM:gr Which team ?\n")
-    corpus = read_sentence_set("trec", tmp_path)
-    assert (corpus.classes, corpus.inputs[0].as_py(), corpus.rows_in("test").tolist()) == (
+    dataset = read_sentence_set("trec", tmp_path)
+    assert (dataset.classes, dataset.inputs[0].as_py(), dataset.rows_in("test").tolist()) == (
         ["HUM", "LOC"],
         "Who is it ?",
         [2],

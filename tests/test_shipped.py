@@ -10,10 +10,10 @@ import pytest
 from ical_ray.config.given import given_keys
 from ical_ray.config.keys import merged
 from ical_ray.config.space_file import read_space
-from ical_ray.data.sentence_sets import SETS
-from ical_ray.tasks.design import design
-from ical_ray.tasks.plan import Planner, make_plan
-from ical_ray.tasks.search import Search
+from ical_ray.data.builtin.sentence_sets import SETS
+from ical_ray.runs.resolved_job import JobResolver, resolve_job
+from ical_ray.studies.design import design
+from ical_ray.studies.search import Search
 from tests.samples import picture
 
 pytestmark = pytest.mark.slow
@@ -59,8 +59,8 @@ def on_stand_ins(stand_ins, real_data, pretrained_resnet):
 
 @pytest.fixture(scope="module")
 def cells_of(on_stand_ins):
-    planner = Planner()  # which builds each network once
-    return lambda file: design(on_stand_ins(given_keys(ROOT / "jobs" / file)), planner)
+    resolver = JobResolver()  # which builds each network once
+    return lambda file: design(on_stand_ins(given_keys(ROOT / "jobs" / file)), resolver)
 
 
 @pytest.mark.parametrize("file", JOBS + SPACES, ids=lambda file: file.name)
@@ -78,7 +78,7 @@ def test_a_file_opens_with_its_command_its_hardware_and_what_to_expect(file):
 def test_a_job_loads_and_each_published_figure_has_its_arm(file, on_stand_ins, cells_of):
     keys = given_keys(file)
     if not any(key.startswith("compare.") for key in keys):
-        assert len(make_plan(on_stand_ins(keys)).split.train)
+        assert len(resolve_job(on_stand_ins(keys)).split.train)
         return
     arms = [arm for cell in cells_of(file.name) for arm in cell.arms]
     published = [own for data in keys.get("compare.published", {}).values() for model in data.values() for own in model]
@@ -89,13 +89,13 @@ def test_a_job_loads_and_each_published_figure_has_its_arm(file, on_stand_ins, c
 @pytest.mark.parametrize("file", SPACES, ids=lambda file: file.name)
 def test_every_corner_of_a_space_is_a_job_and_the_control_comes_first(file, on_stand_ins):
     space = read_space(file)
-    assert Search(on_stand_ins(space.job), space.space).plans[0].job.loss.ical_lambda == 0
+    assert Search(on_stand_ins(space.job), space.space).resolved_jobs[0].job.loss.ical_lambda == 0
 
 
 def test_table_2_has_the_papers_lambdas_and_augmentation(cells_of):
     for file, augmented in ("ical-table-2.yaml", True), ("ical-table-2-plain.yaml", False):
         for cell in cells_of(file):
-            plain, ical = (arm.plan.job for arm in cell.arms)
+            plain, ical = (arm.resolved.job for arm in cell.arms)
             assert (plain.loss.ical_lambda, ical.loss.ical_lambda) == (0, 1.5 if cell.data == "fashion-mnist" else 1)
             assert (ical.train.augment != "none", ical.train) == (augmented, plain.train)
 
@@ -105,14 +105,14 @@ def test_table_3_has_ten_folds_or_ten_seeds_and_no_vectors_for_cnn_rand(cells_of
     assert len(cells) == 25
     for cell in cells:
         assert (cell.folds, cell.seeds) == ((1, 10) if cell.data == "trec" else (10, 1))
-        assert [arm.plan.job.loss.ical_lambda for arm in cell.arms] == [0, 0.1]
-        assert (cell.arms[0].plan.vectors is None) == (cell.model == "cnn-rand")
+        assert [arm.resolved.job.loss.ical_lambda for arm in cell.arms] == [0, 0.1]
+        assert (cell.arms[0].resolved.vectors is None) == (cell.model == "cnn-rand")
 
 
 def test_table_5s_arms_are_what_their_names_say(cells_of):
     for cell in cells_of("ical-table-5.yaml"):
         for arm in cell.arms:
-            job, (kind, _, value) = arm.plan.job, arm.name.partition("-")
+            job, (kind, _, value) = arm.resolved.job, arm.name.partition("-")
             assert job.model.name == (kind if kind in ("rcnn", "genpool") else f"lsoftmax-{cell.data}")
             assert job.loss.ical_lambda == (float(value) if kind == "lambda" else 0)
             assert job.loss.margin == (int(value) if kind == "m" else None)
@@ -135,7 +135,7 @@ def test_table_5s_arms_are_what_their_names_say(cells_of):
 )
 def test_each_of_hcps_tables_has_its_published_figures(cells_of, table, key, figures):
     def described(arm):
-        own = arm.plan.job.hypotheses.model_dump() | {"loss": arm.plan.job.loss.name}
+        own = arm.resolved.job.hypotheses.model_dump() | {"loss": arm.resolved.job.loss.name}
         return " ".join([*(str(own[name]) for name in key.split()), f"{100 * arm.published:.1f}"])
 
     assert ", ".join(described(arm) for cell in cells_of(f"hcp-table-{table}.yaml") for arm in cell.arms) == figures

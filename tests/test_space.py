@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 
 from ical_ray import JobError
-from ical_ray.analysis.sampler import proposals
 from ical_ray.config.given import given_keys
 from ical_ray.config.keys import as_overrides, merged
 from ical_ray.config.space_file import read_space
-from ical_ray.tasks.search import Search
+from ical_ray.studies.sampler import proposals
+from ical_ray.studies.search import Search
 
 SPACES = Path(__file__).parents[1] / "tune_spaces"
 
@@ -22,7 +22,7 @@ def search(source, *overrides):
 
 def test_the_control_the_default_lambda_and_each_margin_come_before_the_sampler():
     found = search(SPACES / "lambda_vs_margin.yaml", "train.epochs=3")
-    jobs = [plan.job for _, plan in itertools.islice(found.candidates([], 0), 60)]
+    jobs = [resolved.job for _, resolved in itertools.islice(found.candidates([], 0), 60)]
     losses = [(job.loss.name, job.loss.ical_lambda, job.loss.margin) for job in jobs]
     assert losses[:5] == [("softmax", 0, None), ("ical", 1, None), *(("lsoftmax", 0, m) for m in (2, 3, 4))]
     assert {margin for name, weight, margin in losses[5:] if name == "lsoftmax" and weight == 0} == {2, 3, 4}
@@ -36,13 +36,17 @@ def test_the_control_the_default_lambda_and_each_margin_come_before_the_sampler(
 def test_the_jobs_lambda_does_not_reach_the_control(file, tickets):
     own = "data.name=", f"data.path={tickets['data.path']}", "model.name=cnn-rand"
     found = search(SPACES / file, *own, "loss.lambda=7")
-    assert [plan.job.loss.ical_lambda for plan in found.plans[:2]] == [0, 7]
-    assert not any(plan.job.loss.ical_lambda for plan in found.plans if plan.job.loss.name != "ical")
+    assert [resolved.job.loss.ical_lambda for resolved in found.resolved_jobs[:2]] == [0, 7]
+    assert not any(
+        resolved.job.loss.ical_lambda for resolved in found.resolved_jobs if resolved.job.loss.name != "ical"
+    )
 
 
 def test_a_key_that_one_branch_searches_keeps_the_jobs_value_in_the_others():
     space = {"space": {"loss.name": {"grid": {"softmax": None, "ical": {"train.epochs": {"grid": [3, 4]}}}}}}
-    assert [plan.job.train.epochs for plan in search(space, "data.name=digits", "train.epochs=2").plans] == [2, 3, 4]
+    assert [
+        resolved.job.train.epochs for resolved in search(space, "data.name=digits", "train.epochs=2").resolved_jobs
+    ] == [2, 3, 4]
 
 
 def test_ical_without_its_term_is_the_control_and_no_further_trial():

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from ical_ray import JobError
-from ical_ray.data.corpus import PRESENT, Corpus
+from ical_ray.data.dataset import PRESENT, Dataset
 from ical_ray.data.splits import fold_rows, split_rows
-from tests.samples import corpus_of_sets
+from tests.samples import multi_label_dataset
 
 
 def rows(prefix="", **counts):
@@ -15,25 +15,25 @@ def rows(prefix="", **counts):
 
 
 def test_a_stratified_tenth_for_test_and_a_tenth_of_the_rest_for_validation():
-    corpus = Corpus.of("text", {"train": rows(a=700, b=200, c=100)})
-    split = split_rows(corpus)
-    assert np.bincount(corpus.labels[split.test]).tolist() == [70, 20, 10]
-    assert np.bincount(corpus.labels[split.val]).tolist() == [63, 18, 9]
+    dataset = Dataset.of("text", {"train": rows(a=700, b=200, c=100)})
+    split = split_rows(dataset)
+    assert np.bincount(dataset.labels[split.test]).tolist() == [70, 20, 10]
+    assert np.bincount(dataset.labels[split.val]).tolist() == [63, 18, 9]
     assert sorted([*split.train, *split.val, *split.test]) == list(range(1000))
 
 
 def test_given_splits_are_kept():
-    split = split_rows(Corpus.of("text", {"train": rows(a=50, b=50), "test": rows("other", b=7)}))
+    split = split_rows(Dataset.of("text", {"train": rows(a=50, b=50), "test": rows("other", b=7)}))
     assert (len(split.train), len(split.val), split.test.tolist()) == (90, 10, list(range(100, 107)))
 
 
 def test_repeats_stay_on_one_side_and_tiny_classes_keep_a_training_row():
     texts, labels = rows(a=60, b=40, c=1, d=2)
-    corpus = Corpus.of("text", {"train": (texts + texts[:90], labels + labels[:80] + ["a"] * 10)})
-    split = split_rows(corpus)
-    train, val, test = (set(corpus.hashes[part]) for part in (split.train, split.val, split.test))
+    dataset = Dataset.of("text", {"train": (texts + texts[:90], labels + labels[:80] + ["a"] * 10)})
+    split = split_rows(dataset)
+    train, val, test = (set(dataset.hashes[part]) for part in (split.train, split.val, split.test))
     assert len(train) + len(val) + len(test) == len(train | val | test)
-    assert set(corpus.labels[split.train]) == {0, 1, 2, 3}
+    assert set(dataset.labels[split.train]) == {0, 1, 2, 3}
 
 
 @pytest.mark.parametrize(
@@ -47,7 +47,7 @@ def test_repeats_stay_on_one_side_and_tiny_classes_keep_a_training_row():
 )
 def test_data_that_cannot_be_split_is_refused(splits, message):
     with pytest.raises(JobError, match=message):
-        split_rows(Corpus.of("text", splits))
+        split_rows(Dataset.of("text", splits))
 
 
 def test_the_fingerprint_follows_texts_labels_and_splits():
@@ -59,25 +59,25 @@ def test_the_fingerprint_follows_texts_labels_and_splits():
         {"train": (texts, ["a", "a", "c", "c"])},
         {"train": (texts[:3], labels[:3]), "test": (texts[3:], labels[3:])},
     ]
-    assert len({Corpus.of("text", splits).fingerprint for splits in variants * 2}) == len(variants)
+    assert len({Dataset.of("text", splits).fingerprint for splits in variants * 2}) == len(variants)
 
 
 def repeated(sizes, multi_label=False, salt=""):
-    """A corpus with a text for each size, that many times over. The three classes take turns."""
+    """A dataset with a text for each size, that many times over. The three classes take turns."""
     texts = [f"{salt} text {group}" for group, size in enumerate(sizes) for _ in range(size)]
     labels = ["abc"[group % 3] for group, size in enumerate(sizes) for _ in range(size)]
     if multi_label:
-        return corpus_of_sets("text", texts, [dict.fromkeys({label, "a"}, PRESENT) for label in labels])
-    return Corpus.of("text", {"train": (texts, labels)})
+        return multi_label_dataset("text", texts, [dict.fromkeys({label, "a"}, PRESENT) for label in labels])
+    return Dataset.of("text", {"train": (texts, labels)})
 
 
-def all_splits(corpus, rules_version=2):
-    return [split_rows(corpus, rules_version), *fold_rows(corpus, 5, rules_version)]
+def all_splits(dataset, rules_version=2):
+    return [split_rows(dataset, rules_version), *fold_rows(dataset, 5, rules_version)]
 
 
-def largest_share(corpus, splits):
+def largest_share(dataset, splits):
     held_out = [rows for split in splits for rows in (split.val, split.test)]
-    return max(np.unique(corpus.identities[rows], return_counts=True)[1].max() / len(rows) for rows in held_out)
+    return max(np.unique(dataset.identities[rows], return_counts=True)[1].max() / len(rows) for rows in held_out)
 
 
 @pytest.mark.parametrize("multi_label", [False, True])
@@ -87,13 +87,13 @@ def largest_share(corpus, splits):
     ids=["one", "several", "each hidden by the last", "every row repeated"],
 )
 def test_no_group_of_duplicates_dominates_held_out_rows(sizes, multi_label):
-    corpora = [repeated(sizes, multi_label, salt) for salt in "pqrstu"]
-    assert max(largest_share(corpus, all_splits(corpus, rules_version=1)) for corpus in corpora) > 0.2
-    for corpus in corpora:
-        assert largest_share(corpus, all_splits(corpus)) < 0.05
-        for split in all_splits(corpus):
-            assert sorted([*split.train, *split.val, *split.test]) == list(range(len(corpus.labels)))
-            assert not np.isin(corpus.identities[[*split.val, *split.test]], corpus.identities[split.train]).any()
+    datasets = [repeated(sizes, multi_label, salt) for salt in "pqrstu"]
+    assert max(largest_share(dataset, all_splits(dataset, rules_version=1)) for dataset in datasets) > 0.2
+    for dataset in datasets:
+        assert largest_share(dataset, all_splits(dataset)) < 0.05
+        for split in all_splits(dataset):
+            assert sorted([*split.train, *split.val, *split.test]) == list(range(len(dataset.labels)))
+            assert not np.isin(dataset.identities[[*split.val, *split.test]], dataset.identities[split.train]).any()
 
 
 @pytest.mark.parametrize(
@@ -102,11 +102,11 @@ def test_no_group_of_duplicates_dominates_held_out_rows(sizes, multi_label):
     ids=["few copies", "a small share", "all alike", "all nearly alike", "an oversampled class"],
 )
 def test_data_without_large_groups_has_one_split_under_both_versions_of_the_rules(sizes):
-    corpus = repeated(sizes)
-    for ours, released in zip(all_splits(corpus), all_splits(corpus, rules_version=1), strict=True):
+    dataset = repeated(sizes)
+    for ours, released in zip(all_splits(dataset), all_splits(dataset, rules_version=1), strict=True):
         np.testing.assert_equal(vars(ours), vars(released))
 
 
 def test_the_built_in_sets_hold_out_rows_whatever_their_copies():
-    corpus = replace(repeated([1] * 100 + [100]), repeats_may_cross_splits=True)
-    np.testing.assert_equal(vars(split_rows(corpus)), vars(split_rows(corpus, rules_version=1)))
+    dataset = replace(repeated([1] * 100 + [100]), repeats_may_cross_splits=True)
+    np.testing.assert_equal(vars(split_rows(dataset)), vars(split_rows(dataset, rules_version=1)))

@@ -1,4 +1,4 @@
-"""Rows that stay in files: the readers, the shards, the feed, and whole runs."""
+"""Rows that stay in files: the readers, the shards, the loader, and whole runs."""
 
 from dataclasses import dataclass, replace
 
@@ -10,21 +10,21 @@ import torch
 from pyarrow import fs
 
 import ical_ray
-from ical_ray.cluster.prepare import Preparer
-from ical_ray.cluster.supply import Supply
+from ical_ray.backends.ray.data import Preparer
+from ical_ray.backends.ray.supply import Supply
 from ical_ray.config.given import given_keys
 from ical_ray.config.job import Data, Scaling
-from ical_ray.data import shards
-from ical_ray.data.sources import read_corpus
+from ical_ray.data.sources import read_dataset
 from ical_ray.errors import JobError
-from ical_ray.runs.execute import execute
+from ical_ray.io.storage import Folder
+from ical_ray.pipelines import shards
+from ical_ray.pipelines.stages import views_of
 from ical_ray.runs.folder import Run
-from ical_ray.runs.storage import Folder
-from ical_ray.tasks.plan import make_plan
-from ical_ray.tasks.stages import views_of
-from ical_ray.training.feed import Stream
+from ical_ray.runs.resolved_job import resolve_job
+from ical_ray.runs.trainer import execute
 from ical_ray.training.group import Group
-from ical_ray.training.stream import StreamedFeed
+from ical_ray.training.loader import Stream
+from ical_ray.training.streamed_loader import StreamedLoader
 from tests.samples import picture, write_csv, write_scenes, write_tickets
 
 STREAMED = {"scaling.stream_above_mb": 0}
@@ -56,7 +56,7 @@ def views(folder):
 def test_inputs_that_are_left_in_their_files_are_those_that_would_be_held(tmp_path, write):
     write(tmp_path)
     data = Data(path=str(tmp_path), skip_bad_images=True)
-    held, left = read_corpus(data), read_corpus(data, scaling=Scaling(stream_above_mb=0))
+    held, left = read_dataset(data), read_dataset(data, scaling=Scaling(stream_above_mb=0))
     assert left.inputs is None
     assert left.fingerprint == held.fingerprint
     assert [item for batch in left.batches() for item in batch] == (inputs := held.inputs.to_pylist())
@@ -68,10 +68,10 @@ def test_inputs_that_are_left_in_their_files_are_those_that_would_be_held(tmp_pa
 @pytest.mark.parametrize("rows", [[("a", "x"), ("other", "y")], [("a", "x")]])
 def test_a_file_that_changes_between_its_two_readings_is_named(tmp_path, rows):
     path = write_csv(tmp_path / "t.csv", [("text", "label"), ("a", "x"), ("b", "y")])
-    corpus = read_corpus(Data(path=str(path)), scaling=Scaling(stream_above_mb=0))
+    dataset = read_dataset(Data(path=str(path)), scaling=Scaling(stream_above_mb=0))
     write_csv(path, [("text", "label"), *rows])
     with pytest.raises(JobError, match=r"t\.csv, line 3 has changed"):
-        list(corpus.batches())
+        list(dataset.batches())
 
 
 def test_shards_give_any_rows_in_any_order(tmp_path):
@@ -115,9 +115,9 @@ class Numbers(Stream):
 
 def dealt(rows, batch_size, ranks, epoch=1, skip=0):
     feeds = (
-        StreamedFeed(Numbers(rows), torch.arange(rows), batch_size, 0, Group(rank, ranks)) for rank in range(ranks)
+        StreamedLoader(Numbers(rows), torch.arange(rows), batch_size, 0, Group(rank, ranks)) for rank in range(ranks)
     )
-    return [list(feed.batches(epoch, skip)) for feed in feeds]
+    return [list(loader.batches(epoch, skip)) for loader in feeds]
 
 
 @pytest.mark.parametrize(
@@ -142,8 +142,8 @@ def test_each_epoch_has_its_own_order_and_shards_and_can_be_entered_at_any_step(
 
 
 def test_rows_that_are_sorted_by_class_make_mixed_batches():
-    feed = StreamedFeed(Numbers(20_000, 2000), torch.arange(20_000) // 2000, 100, 0, Group())
-    assert min(len(batch.labels.unique()) for batch in feed.batches(1)) >= 9
+    loader = StreamedLoader(Numbers(20_000, 2000), torch.arange(20_000) // 2000, 100, 0, Group())
+    assert min(len(batch.labels.unique()) for batch in loader.batches(1)) >= 9
 
 
 class Killed(Exception):
@@ -164,17 +164,17 @@ def test_a_streamed_run_sees_the_rows_of_a_held_one_and_resumes_exactly(kind, re
         "crops": lambda: get("scenes") | {"hypotheses.mode": "crops", "hypotheses.clusters": 2},
         "frozen boxes": lambda: get("scenes") | frozen | {"model.name": get("pretrained_resnet")},
     }[kind]() | {"storage": tmp_path, "train.epochs": 2}
-    plan = make_plan(given_keys(keys | STREAMED))
+    resolved = resolve_job(given_keys(keys | STREAMED))
     supply = Supply(Folder(str(tmp_path)))
-    streamed, held = supply.examples(plan, False), supply.examples(make_plan(given_keys(keys)), False)
+    streamed, held = supply.examples(resolved, False), supply.examples(resolve_job(given_keys(keys)), False)
     assert (streamed.streams, held.streams) == (True, False)
-    assert streamed.blueprint == held.blueprint
+    assert streamed.model_config == held.model_config
 
     def views(examples):
-        stages, scoring = views_of(plan.job, examples)
+        stages, scoring = views_of(resolved.job, examples)
         return [scoring, *(view for stage in stages for view in (stage.training, stage.validation))]
 
-    rows, places = plan.split.train, torch.tensor([7, 0, 31])
+    rows, places = resolved.split.train, torch.tensor([7, 0, 31])
     for ours, theirs in zip(views(streamed), views(held), strict=True):
         (window,) = ours(rows).read([places])
         got, expected = window[torch.arange(3)], theirs(rows)[places]
@@ -191,10 +191,10 @@ def test_a_streamed_run_sees_the_rows_of_a_held_one_and_resumes_exactly(kind, re
         Run(Folder(f"{tmp_path}/b")),
         replace(streamed, map_windows=map),
     )
-    execute(plan.job, quick, unbroken, Group())
+    execute(resolved.job, quick, unbroken, Group())
     with pytest.raises(Killed):
-        execute(plan.job, quick, broken, Group(), die)
-    execute(plan.job, streamed, broken, Group())
+        execute(resolved.job, quick, broken, Group(), die)
+    execute(resolved.job, streamed, broken, Group())
     assert broken.model_files() == unbroken.model_files()
     assert broken.folder.read("predictions.parquet") == unbroken.folder.read("predictions.parquet")
 
@@ -209,7 +209,9 @@ def test_trials_that_hold_every_core_can_stream(cluster, tickets, tmp_path):
 @pytest.mark.slow
 @pytest.mark.cluster
 def test_a_step_that_fails_is_reported_by_its_own_words(cluster, tmp_path):
-    plan = make_plan(given_keys({"data.name": "digits"}))
-    corpus = replace(plan.corpus, inputs=pa.array([b"no image"] * len(plan.corpus.labels), plan.corpus.inputs.type))
+    resolved = resolve_job(given_keys({"data.name": "digits"}))
+    dataset = replace(
+        resolved.dataset, inputs=pa.array([b"no image"] * len(resolved.dataset.labels), resolved.dataset.inputs.type)
+    )
     with pytest.raises(ical_ray.JobError, match="Cannot read some bytes as an image"):
-        Preparer(Folder(str(tmp_path))).prepare(corpus, plan.draft)
+        Preparer(Folder(str(tmp_path))).prepare(dataset, resolved.draft)

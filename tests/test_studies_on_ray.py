@@ -18,11 +18,11 @@ from typer.testing import CliRunner
 
 import ical_ray
 from ical_ray import JobError
-from ical_ray.analysis.paired import over_folds, over_seeds
 from ical_ray.cli.app import app
+from ical_ray.io.storage import Folder
+from ical_ray.metrics.paired import over_folds, over_seeds
 from ical_ray.runs.folder import Run
-from ical_ray.runs.storage import Folder
-from ical_ray.runs.study import Study
+from ical_ray.studies.folder import Study
 from tests.browser import check_readable
 from tests.samples import train_locally
 

@@ -11,8 +11,8 @@ from pyarrow import feather, fs
 
 from ical_ray import JobError
 from ical_ray.config.job import Data, Scaling
-from ical_ray.data.locations import Location
-from ical_ray.data.sources import read_corpus
+from ical_ray.data.sources import read_dataset
+from ical_ray.io.paths import Location
 from tests.samples import by_split, read, rows_of, write_csv, write_files
 from tests.test_files_as_saved import saved, workbook
 
@@ -25,11 +25,11 @@ SPLIT_ROWS = [("a", "x", "test"), ("b", "x", "Train"), ("c", "x", "validation"),
 @pytest.mark.parametrize("name", ["split", "Set", "data_split", "data_type"])
 def test_a_column_of_splits_is_used(tmp_path, name):
     file = write_csv(tmp_path / "t.csv", [("text", "team", name), *SPLIT_ROWS])
-    corpus = read(file)
-    assert by_split(corpus) == {"train": ["b", "d"], "val": ["c"], "test": ["a"]}
-    assert corpus.inferred_keys["data.split_column"] == name
+    dataset = read(file)
+    assert by_split(dataset) == {"train": ["b", "d"], "val": ["c"], "test": ["a"]}
+    assert dataset.inferred_keys["data.split_column"] == name
     assert by_split(read(file, split_column="none", label_column="team")) == {"train": list("abcd")}
-    streamed = read_corpus(Data(path=str(file)), scaling=Scaling(stream_above_mb=0))
+    streamed = read_dataset(Data(path=str(file)), scaling=Scaling(stream_above_mb=0))
     assert (streamed.inputs, list(streamed.batches())) == (None, [list("bdca")])
 
 
@@ -54,8 +54,8 @@ def test_hives_partitions_are_columns(tmp_path, caplog):
     table = pa.table({"text": list("abcd"), "label": ["train", "test", "a/b é", None], "channel": ["web"] * 4})
     pq.write_to_dataset(table, tmp_path / "set", partition_cols=["label"])
     for location in tmp_path / "set", tmp_path / "set/*/*.parquet":
-        assert sorted(rows_of(corpus := read(location))) == [("a", "train"), ("b", "test"), ("c", "a/b é")]
-        assert len(corpus.rows_in("train")) == 3
+        assert sorted(rows_of(dataset := read(location))) == [("a", "train"), ("b", "test"), ("c", "a/b é")]
+        assert len(dataset.rows_in("train")) == 3
     assert "1 of 4 rows have no label" in caplog.text
 
 
@@ -118,8 +118,8 @@ def test_arrow_files_and_hugging_faces_saved_data_sets(tmp_path):
         write_files((tmp_path / "saved" / name).parent, notes)
         with pa.ipc.new_stream(tmp_path / f"saved/{name}.arrow", table.schema) as stream:
             stream.write(table)
-    assert by_split(corpus := read(tmp_path / "saved")) == {"train": ["a"], "test": ["c"]}
-    assert corpus.classes == ["yes"]
+    assert by_split(dataset := read(tmp_path / "saved")) == {"train": ["a"], "test": ["c"]}
+    assert dataset.classes == ["yes"]
     with pytest.raises(JobError, match="as Arrow or Feather"):
         read(saved(tmp_path, "text,label", "t.arrow"))
 

@@ -6,10 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ical_ray.data import tokens
-from ical_ray.data.texts import cleaned, folded, normalised
-from ical_ray.data.vectors import Vectors
-from ical_ray.data.vocabulary import choose_vocabulary
+from ical_ray.data.text import tokens
+from ical_ray.data.text.normalise import cleaned, folded
+from ical_ray.data.text.vectors import Vectors
+from ical_ray.data.text.vocabulary import choose_vocabulary
+from ical_ray.io.unicode import normalised
 
 
 @pytest.mark.parametrize(

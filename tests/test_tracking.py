@@ -4,9 +4,9 @@ import pytest
 from mlflow import MlflowClient
 
 from ical_ray.config.job import Scaling
-from ical_ray.runs.execute import execute
+from ical_ray.runs.trainer import execute
 from ical_ray.tracking import tracker
-from ical_ray.tracking.mirror import Mirror
+from ical_ray.tracking.logger import MlflowLogger
 from ical_ray.training.group import Group
 from tests.commands import free_port, mlflow_server
 from tests.samples import begin_locally
@@ -23,10 +23,10 @@ def test_a_run_is_mirrored_whole_and_repeating_adds_nothing(tickets, storage, tm
     monkeypatch.chdir(tmp_path)
     tags = {"tracking.tags.team@../x": "search", "tracking.experiment": "it's mine"}
     job, examples, run = begin_locally(tickets | tags | {"storage": storage, "scaling.workers": 2})
-    mirror = Mirror(job, run)
+    mirror = MlflowLogger(job, run)
     run_id, client = mirror.sync("RUNNING"), MlflowClient(mirror.uri)
     execute(job, examples, run, Group())
-    resumed = Mirror(job.model_copy(update={"scaling": Scaling(workers=1)}), run)
+    resumed = MlflowLogger(job.model_copy(update={"scaling": Scaling(workers=1)}), run)
     statuses = ["FAILED", "RUNNING", "FINISHED", "FINISHED"]
     for status in statuses:
         assert resumed.sync(status) == run_id
@@ -55,7 +55,7 @@ def test_a_tracker_that_is_down_costs_a_warning_and_no_credential_is_kept(ticket
         closed.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{closed.getsockname()[1]}"
         job, _, run = begin_locally(tickets | {"storage": storage, "tracking.uri": f"http://me:hunter2@{address}"})
-        assert Mirror(job, run).sync("FINISHED") is None
+        assert MlflowLogger(job, run).sync("FINISHED") is None
     assert f"MLflow at http://{address} failed" in caplog.text
     assert "hunter2" not in "".join(r.getMessage() for r in caplog.records if r.name.startswith("ical_ray"))
     assert run.keys()["tracking.uri"] == f"http://{address}"
@@ -65,7 +65,7 @@ def test_a_tracker_that_never_answers_is_warned_of_once(tickets, storage, caplog
     with socket.create_server(("127.0.0.1", 0)) as silent:
         uri = f"http://127.0.0.1:{silent.getsockname()[1]}"
         job, _, run = begin_locally(tickets | {"storage": storage, "tracking.uri": uri})
-        (mirror := Mirror(job, run)).check()
+        (mirror := MlflowLogger(job, run)).check()
         assert mirror.sync("RUNNING") is None
     assert [record.getMessage() for record in caplog.records] == [
         f"MLflow at {uri} failed (no answer in 4 s). Training goes on."
@@ -76,7 +76,7 @@ def test_a_tracker_that_comes_up_late_is_sent_every_epoch(tickets, tmp_path, cap
     monkeypatch.setattr(tracker, "SECONDS_AFTER_A_FAILURE", 0)
     keys = {"storage": tmp_path, "tracking.uri": f"http://127.0.0.1:{(port := free_port())}", "train.epochs": 60}
     job, examples, run = begin_locally(tickets | keys)
-    mirror = Mirror(job, run)
+    mirror = MlflowLogger(job, run)
     assert mirror.sync("RUNNING") is None
     assert "failed (no connection). Training goes on" in caplog.text
     execute(job, examples, run, Group())
@@ -87,6 +87,6 @@ def test_a_tracker_that_comes_up_late_is_sent_every_epoch(tickets, tmp_path, cap
 
 def test_the_database_lies_in_storage_whatever_that_is_called(tickets, tmp_path):
     job, _, run = begin_locally(tickets | {"storage": tmp_path / "a%20b?c"})
-    assert Mirror(job, run).sync("RUNNING")
+    assert MlflowLogger(job, run).sync("RUNNING")
     assert [path.name for path in tmp_path.iterdir()] == ["a%20b?c"]
     assert (tmp_path / "a%20b?c/mlflow.db").exists()

@@ -4,16 +4,16 @@ import pytest
 import torch
 import torch.distributed as dist
 
-from ical_ray.training.feed import logits_of
 from ical_ray.training.group import Group
-from ical_ray.training.optimizers import Rule
+from ical_ray.training.loader import logits_of
+from ical_ray.training.optimizers import OptimizerConfig
 from tests import learners
 
 pytestmark = pytest.mark.slow
 CASES = {name: (name, {}) for name in learners.TEXT_BACKBONES} | {
-    "lstm, Tai's optimisers": ("lstm", {"rule": Rule("adagrad", 0.05, 1e-4), "word_rule": learners.SGD}),
+    "lstm, Tai's optimisers": ("lstm", {"rule": OptimizerConfig("adagrad", 0.05, 1e-4), "word_config": learners.SGD}),
     "cnn, plain form": ("cnn-rand", {"fast": False}),
-    "cnn, dense table": ("cnn-rand", {"rule": Rule("adamw", 0.01)}),
+    "cnn, dense table": ("cnn-rand", {"rule": OptimizerConfig("adamw", 0.01)}),
 }
 ROW_BY_ROW_LOSSES = ["lsoftmax", "hinge", "centre", "mma", "arcface"]
 

@@ -9,7 +9,7 @@ from gensim.models import KeyedVectors
 
 from benchmarks.local import prepare_locally
 from ical_ray import JobError
-from ical_ray.data.vectors import load_vectors
+from ical_ray.data.text.vectors import load_vectors
 
 WORDS = ["the", "naïve", "2"]
 MATRIX = np.array([[0.5, -1, 2], [3, 0.25, 0], [7, 8, 9]], dtype=np.float32)
@@ -91,7 +91,7 @@ def test_a_gensim_data_name_is_fetched_without_running_its_code(web_server, tmp_
     root, address = web_server
     archive = gzip.compress(("3 3\n" + GLOVE).encode())
     entry = {"file_name": "tiny-3.gz", "parts": 1, "checksum": hashlib.md5(archive).hexdigest()}
-    (root / "list.json").write_text(json.dumps({"corpora": {}, "models": {"tiny-3": entry}}))
+    (root / "list.json").write_text(json.dumps({"datasets": {}, "models": {"tiny-3": entry}}))
     (root / "tiny-3").mkdir()
     (root / "tiny-3/tiny-3.gz").write_bytes(archive)
     (root / "tiny-3/__init__.py").write_text("raise SystemExit('downloaded code ran')")
@@ -113,8 +113,8 @@ def test_only_the_vocabularys_rows_are_sent_and_they_set_the_width(tickets, tmp_
         prepare_locally(keys)
     _, examples = prepare_locally(keys | {"model.args.dim": None})
     assert examples.pretrained[1].tolist() == [MATRIX[0].tolist()]
-    table = examples.blueprint.build(0, examples.pretrained).backbone.words.weight
-    assert table[examples.blueprint.inputs.encode(["The"])[0, 0]].tolist() == MATRIX[0].tolist()
+    table = examples.model_config.build(0, examples.pretrained).backbone.words.weight
+    assert table[examples.model_config.inputs.encode(["The"])[0, 0]].tolist() == MATRIX[0].tolist()
 
 
 @pytest.mark.parametrize(

@@ -9,10 +9,10 @@ import pytest
 from torchvision.datasets import voc as torchvision_voc
 
 from ical_ray.config.job import Data
-from ical_ray.data.sources import read_corpus
+from ical_ray.data.sources import read_dataset
 from ical_ray.data.splits import fold_rows, split_rows
 from ical_ray.errors import JobError
-from tests.samples import annotation, corpus_of_sets, write_scenes
+from tests.samples import annotation, multi_label_dataset, write_scenes
 
 pytestmark = pytest.mark.slow
 
@@ -23,7 +23,7 @@ def folder(tmp_path):
 
 
 def read(folder, **keys):
-    return read_corpus(Data(path=str(folder), **keys))
+    return read_dataset(Data(path=str(folder), **keys))
 
 
 def write_lists(folder, **lists):
@@ -32,26 +32,26 @@ def write_lists(folder, **lists):
         (folder / f"ImageSets/Main/{name}.txt").write_text("".join(f"{row:03}\n" for row in rows))
 
 
-def sizes(corpus):
-    return [len(corpus.rows_in(split)) for split in ("train", "val", "test")]
+def sizes(dataset):
+    return [len(dataset.rows_in(split)) for split in ("train", "val", "test")]
 
 
 @pytest.mark.parametrize("below", ["", "VOCdevkit", "VOCdevkit/VOC2007"])
 def test_voc2007s_labels_are_those_of_the_official_lists(voc, below):
-    corpus, lists = read(voc / below, name="voc2007"), voc / "VOCdevkit/VOC2007/ImageSets/Main"
-    assert (sizes(corpus), len(corpus.classes), corpus.map_method) == ([370, 0, 230], 20, "11-point")
-    for name, labels in zip(corpus.classes, corpus.labels.T, strict=True):
+    dataset, lists = read(voc / below, name="voc2007"), voc / "VOCdevkit/VOC2007/ImageSets/Main"
+    assert (sizes(dataset), len(dataset.classes), dataset.map_method) == ([370, 0, 230], 20, "11-point")
+    for name, labels in zip(dataset.classes, dataset.labels.T, strict=True):
         official = [np.loadtxt(lists / f"{name}_{split}.txt")[:, 1] for split in ("trainval", "test")]
         assert labels.tolist() == [{1: 1, -1: 0, 0: -1}[value] for value in np.concatenate(official)]
 
 
 def test_voc2007s_validation_rows_and_folds_spread_the_rare_classes(voc):
-    corpus = read(voc, name="voc2007")
-    split, folds = split_rows(corpus), fold_rows(corpus, 5)
+    dataset = read(voc, name="voc2007")
+    split, folds = split_rows(dataset), fold_rows(dataset, 5)
     assert (len(split.train), len(split.val), len(split.test)) == (333, 37, 230)
     assert sorted(np.concatenate([fold.test for fold in folds])) == list(range(370))
     for rows in split.val, *(fold.test for fold in folds):
-        assert (corpus.labels[rows] == 1).any(axis=0).all()
+        assert (dataset.labels[rows] == 1).any(axis=0).all()
 
 
 def test_voc2007_is_downloaded_once(tmp_path, web_server, monkeypatch):
@@ -63,12 +63,12 @@ def test_voc2007_is_downloaded_once(tmp_path, web_server, monkeypatch):
     for year in "2007", "2007-test":
         monkeypatch.setitem(torchvision_voc.DATASET_YEAR_DICT, year, torchvision_voc.DATASET_YEAR_DICT[year] | here)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    assert sizes(read_corpus(Data(name="voc2007"))) == [4, 0, 2]
+    assert sizes(read_dataset(Data(name="voc2007"))) == [4, 0, 2]
     (served / "voc.tar").unlink()
-    assert sizes(read_corpus(Data(name="voc2007"))) == [4, 0, 2]
+    assert sizes(read_dataset(Data(name="voc2007"))) == [4, 0, 2]
     shutil.rmtree(tmp_path / "cache")
     with pytest.raises(JobError, match=r"Cannot download voc2007 .* data.path"):
-        read_corpus(Data(name="voc2007"))
+        read_dataset(Data(name="voc2007"))
 
 
 @pytest.mark.parametrize(
@@ -87,8 +87,8 @@ def test_voc2007_is_downloaded_once(tmp_path, web_server, monkeypatch):
 )
 def test_an_annotations_labels(folder, objects, expected):
     (folder / "Annotations/000.xml").write_text(annotation(*objects))
-    corpus = read(folder)
-    assert {name: value for name, value in zip(corpus.classes, corpus.labels[0], strict=True) if value} == expected
+    dataset = read(folder)
+    assert {name: value for name, value in zip(dataset.classes, dataset.labels[0], strict=True) if value} == expected
 
 
 @pytest.mark.parametrize(
@@ -141,8 +141,8 @@ def test_a_users_lists_give_the_splits(folder, lists, expected):
 def test_another_folder_can_be_the_test_rows_and_its_classes_map_by_name(folder, tmp_path):
     other = write_scenes(tmp_path / "other", 1)
     (other / "Annotations/000.xml").write_text(annotation("=green"))
-    corpus = read(folder, test_path=str(other))
-    assert (sizes(corpus), corpus.labels[-1].tolist(), corpus.classes[1]) == ([12, 0, 1], [0, 1, 0], "=green")
+    dataset = read(folder, test_path=str(other))
+    assert (sizes(dataset), dataset.labels[-1].tolist(), dataset.classes[1]) == ([12, 0, 1], [0, 1, 0], "=green")
 
 
 def test_what_is_left_out_is_counted_aloud(folder, caplog):
@@ -201,7 +201,7 @@ def test_half_of_voc2007_is_refused(folder):
 def test_every_class_of_label_sets_keeps_a_training_row(seed):
     present = np.random.default_rng(seed).random((40, 25)) < 0.06
     sets = [{f"c{number}": 1 for number in np.flatnonzero(row)} for row in present]
-    corpus = corpus_of_sets("image", [b"%d" % row for row in range(40)], sets)
-    split = split_rows(corpus)
+    dataset = multi_label_dataset("image", [b"%d" % row for row in range(40)], sets)
+    split = split_rows(dataset)
     assert sorted([*split.train, *split.val, *split.test]) == list(range(40))
-    assert corpus.labels[split.train].any(axis=0).all()
+    assert dataset.labels[split.train].any(axis=0).all()

@@ -11,8 +11,8 @@ import pytest
 import ical_ray
 from ical_ray.config.given import given_keys
 from ical_ray.report.of_run import write_run_report
-from ical_ray.tasks.design import design, design_warnings
-from ical_ray.tasks.plan import Planner, make_plan
+from ical_ray.runs.resolved_job import JobResolver, resolve_job
+from ical_ray.studies.design import design, design_warnings
 from tests.samples import train_locally, write_csv, write_encoder
 
 TINY = {"model.name": "cnn-rand", "model.args.dim": 8, "train.epochs": 1}
@@ -24,7 +24,7 @@ def table(path, rows):
 
 
 def planned(keys):
-    return make_plan(given_keys(keys)).warnings.as_list()
+    return resolve_job(given_keys(keys)).warnings.as_list()
 
 
 @pytest.fixture
@@ -64,8 +64,8 @@ def test_a_finished_run_shows_each_warning_once_more_without_its_data(faulty):
 def test_streamed_data_and_a_quiet_log_give_the_same_list(faulty, caplog):
     expected = planned(faulty)
     caplog.set_level(logging.ERROR, "ical_ray")
-    plan = make_plan(given_keys(faulty | {"scaling.stream_above_mb": 0}))
-    assert (plan.corpus.inputs, plan.warnings.as_list()) == (None, expected)
+    resolved = resolve_job(given_keys(faulty | {"scaling.stream_above_mb": 0}))
+    assert (resolved.dataset.inputs, resolved.warnings.as_list()) == (None, expected)
 
 
 def test_the_readers_warnings_are_shown_if_the_data_is_then_refused(tmp_path, caplog):
@@ -76,7 +76,7 @@ def test_the_readers_warnings_are_shown_if_the_data_is_then_refused(tmp_path, ca
 
 def test_folds_test_all_rows_and_each_data_set_is_named(faulty, tmp_path):
     def compared(keys):
-        return design_warnings(design(given_keys(keys), Planner()))
+        return design_warnings(design(given_keys(keys), JobResolver()))
 
     assert compared(faulty) == [warning for warning in planned(faulty) if "The test split" not in warning]
     assert compared(faulty | {"compare.folds": 1}) == planned(faulty)
@@ -102,7 +102,7 @@ def test_the_errors_that_canned_texts_hide_from_the_score_are_counted(tmp_path):
 
 
 def test_a_stored_job_of_the_first_rules_holds_out_what_it_did(faulty):
-    old, new = (make_plan(given_keys(faulty | {"data.rules_version": version})) for version in (1, 2))
+    old, new = (resolve_job(given_keys(faulty | {"data.rules_version": version})) for version in (1, 2))
     assert old.split.test.tolist() != new.split.test.tolist() or old.split.val.tolist() != new.split.val.tolist()
     assert not any("would dominate" in warning for warning in old.warnings.as_list())
 

@@ -140,8 +140,8 @@ def predict(
 ) -> None:
     """Label a table or images, and print CSV with prediction and confidence added."""
     with _explained() as display:
-        from ical_ray.data.export import plain_rows, write_csv
-        from ical_ray.data.outputs import spooled
+        from ical_ray.io.outputs import spooled
+        from ical_ray.io.writers import plain_rows, write_csv
         from ical_ray.workflows.predict import Labelling
 
         labelling, predictions = Labelling(run_dir, source, settings, top_k, trust_code), None

@@ -17,8 +17,8 @@ from rich.table import Table
 from rich.text import Text
 
 from ical_ray.credentials import scrub
-from ical_ray.data.streams import TolerantFile, as_text
-from ical_ray.tasks.measures import score_in
+from ical_ray.io.streams import TolerantFile, as_text
+from ical_ray.tasks.metrics import score_in
 
 if TYPE_CHECKING:
     from ical_ray.runs.progress import Progress, StudyProgress

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ical_ray.data.streams import LogFile, TolerantFile, as_text
+from ical_ray.io.streams import LogFile, TolerantFile, as_text
 
 STDIN, STDOUT, STDERR = 0, 1, 2
 

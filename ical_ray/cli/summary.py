@@ -11,7 +11,7 @@ from rich.table import Column, Table
 from ical_ray.cli.display import plain
 from ical_ray.report import sentences
 from ical_ray.report.sentences import degrees, interval, percent, points
-from ical_ray.tasks.measures import measure_in, score_in
+from ical_ray.tasks.metrics import measure_in, score_in
 
 BEST_TRIALS, CLASSES = 10, 20
 _VERDICT_STYLES = {"better": "bold green", "worse": "bold red", "failed": "red"}

@@ -216,6 +216,8 @@ class Train(Section):
 
 
 class Scaling(Section):
+    backend: Literal["auto", "local", "ray"] = "auto"
+    """Where `train` and `predict` work: `local` in the command's own process, on `ray`, or by `auto`, the quicker."""
     workers: PositiveInt | None = None
     """DDP workers. Default: one for each GPU on an embedded Ray, else one."""
     use_gpu: bool | None = None

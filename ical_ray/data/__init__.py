@@ -1,1 +1,1 @@
-"""Readers (file → Arrow), splits, tokens and word vectors."""
+"""The dataset: its readers, its splits, and the warnings about it."""

@@ -7,10 +7,10 @@ import numpy as np
 
 from ical_ray.config.job import Data
 from ical_ray.data import survey
-from ical_ray.data.corpus import PRESENT, Corpus
+from ical_ray.data.dataset import PRESENT, Dataset
 from ical_ray.data.splits import Split, rows_of_large_groups, stands_out
-from ical_ray.data.truncation import TokenLimit, cut_rows
-from ical_ray.data.vocabulary import POOR_COVERAGE
+from ical_ray.data.text.truncation import TokenLimit, cut_rows
+from ical_ray.data.text.vocabulary import POOR_COVERAGE
 from ical_ray.errors import some
 
 FEW_ROWS = 10
@@ -19,24 +19,24 @@ FEW_TEST_ROWS = 30
 SWAYING_SHARE = 0.1  # of the test rows, for the copies of one input
 
 
-def data_warnings(corpus: Corpus, data: Data, splits: Sequence[Split]) -> list[str]:
+def data_warnings(dataset: Dataset, data: Data, splits: Sequence[Split]) -> list[str]:
     """Warns of the classes, the duplicates and the held-out rows. `splits` holds the one split, or each fold."""
-    repeats = survey.repeats(corpus)
-    warnings = _class_warnings(survey.class_rows(corpus, survey.rows_in_path(corpus, data)))
-    warnings += _repeat_warnings(corpus, repeats)
+    repeats = survey.repeats(dataset)
+    warnings = _class_warnings(survey.class_rows(dataset, survey.rows_in_path(dataset, data)))
+    warnings += _repeat_warnings(dataset, repeats)
     if not splits:
-        return warnings + _shared_warnings(corpus, repeats, np.arange(len(corpus.labels)))
+        return warnings + _shared_warnings(dataset, repeats, np.arange(len(dataset.labels)))
     held_out = np.concatenate([rows for split in splits for rows in (split.val, split.test)])
-    warnings += _shared_warnings(corpus, repeats, held_out)
-    if np.isin(held_out, corpus.rows_in("train")).any():
-        warnings += _large_group_warnings(corpus, rows_of_large_groups(corpus, data.rules_version))
+    warnings += _shared_warnings(dataset, repeats, held_out)
+    if np.isin(held_out, dataset.rows_in("train")).any():
+        warnings += _large_group_warnings(dataset, rows_of_large_groups(dataset, data.rules_version))
     test = np.concatenate([split.test for split in splits])
-    return warnings + score_warnings(corpus, test) + _unscored_warnings(corpus, test)
+    return warnings + score_warnings(dataset, test) + _unscored_warnings(dataset, test)
 
 
-def score_warnings(corpus: Corpus, test: np.ndarray) -> list[str]:
+def score_warnings(dataset: Dataset, test: np.ndarray) -> list[str]:
     """Warns if a score on these rows rests on few inputs, or largely on one."""
-    _, first, sizes = np.unique(corpus.identities[test], return_index=True, return_counts=True)
+    _, first, sizes = np.unique(dataset.identities[test], return_index=True, return_counts=True)
     warnings = []
     if len(sizes) < FEW_TEST_ROWS:
         rows = "1 row" if len(test) == 1 else f"{len(test):,} rows"
@@ -47,20 +47,20 @@ def score_warnings(corpus: Corpus, test: np.ndarray) -> list[str]:
     largest = sizes.argmax()
     if stands_out(sizes)[largest] and sizes[largest] > SWAYING_SHARE * len(test):
         warnings.append(
-            f"{sizes[largest]:,} of the {len(test):,} test rows are copies of one {corpus.modality}, "
-            f"which sways the score: {corpus.place(int(test[first[largest]]))}"
+            f"{sizes[largest]:,} of the {len(test):,} test rows are copies of one {dataset.modality}, "
+            f"which sways the score: {dataset.place(int(test[first[largest]]))}"
         )
     return warnings
 
 
-def cut_warnings(corpus: Corpus, rows: np.ndarray, limit: TokenLimit) -> list[str]:
+def cut_warnings(dataset: Dataset, rows: np.ndarray, limit: TokenLimit) -> list[str]:
     """Warns of every text among these rows that the model does not read to its end."""
-    cut = cut_rows(corpus, rows, limit)
+    cut = cut_rows(dataset, rows, limit)
     if not len(cut):
         return []
     return [
         f"{len(cut):,} of {len(rows):,} texts have more than {limit.max_tokens:,} tokens, and are cut there: "
-        f"{places(corpus, cut)}. {limit.advice}"
+        f"{places(dataset, cut)}. {limit.advice}"
     ]
 
 
@@ -71,17 +71,17 @@ def coverage_warnings(coverage: dict[str, float] | None) -> list[str]:
     return [f"model.vectors covers only {coverage['tokens']:.1%} of the training rows' tokens"]
 
 
-def shared_warning(corpus: Corpus, rows: np.ndarray, total: int, split: str) -> str:
+def shared_warning(dataset: Dataset, rows: np.ndarray, total: int, split: str) -> str:
     """Warns that these rows, of a held-out split's `total`, are scored though they are training rows."""
     return (
         f"{len(rows):,} of the {total:,} {split} rows are also training rows, "
-        f"which flatters their score: {places(corpus, rows)}"
+        f"which flatters their score: {places(dataset, rows)}"
     )
 
 
-def places(corpus: Corpus, rows: np.ndarray) -> str:
+def places(dataset: Dataset, rows: np.ndarray) -> str:
     """Names the first few of these rows by their files and lines, and counts the rest."""
-    return some([corpus.place(int(row)) for row in rows[:3]], "; ", len(rows))
+    return some([dataset.place(int(row)) for row in rows[:3]], "; ", len(rows))
 
 
 def _class_warnings(classes: dict[str, int]) -> list[str]:
@@ -97,59 +97,61 @@ def _class_warnings(classes: dict[str, int]) -> list[str]:
     return warnings
 
 
-def _repeat_warnings(corpus: Corpus, repeats: survey.Repeats) -> list[str]:
+def _repeat_warnings(dataset: Dataset, repeats: survey.Repeats) -> list[str]:
     duplicates, warnings = repeats.duplicates, []
     if len(duplicates):
-        warnings.append(f"{len(duplicates):,} rows are duplicates of earlier ones: {places(corpus, duplicates)}")
+        warnings.append(f"{len(duplicates):,} rows are duplicates of earlier ones: {places(dataset, duplicates)}")
     if len(repeats.conflicts):
-        example = " and ".join(f"{_label(corpus, row)} at {corpus.place(row)}" for row in repeats.conflicts[0].tolist())
-        warnings.append(f"{len(repeats.conflicts):,} {corpus.modality}s have conflicting labels, as {example}")
+        example = " and ".join(
+            f"{_label(dataset, row)} at {dataset.place(row)}" for row in repeats.conflicts[0].tolist()
+        )
+        warnings.append(f"{len(repeats.conflicts):,} {dataset.modality}s have conflicting labels, as {example}")
     return warnings
 
 
-def _shared_warnings(corpus: Corpus, repeats: survey.Repeats, held_out: np.ndarray) -> list[str]:
+def _shared_warnings(dataset: Dataset, repeats: survey.Repeats, held_out: np.ndarray) -> list[str]:
     warnings = []
     for split, word in ("val", "validation"), ("test", "test"):
         rows = np.intersect1d(repeats.shared_with_train[split], held_out)
         if len(rows):
-            warnings.append(shared_warning(corpus, rows, len(corpus.rows_in(split)), word))
+            warnings.append(shared_warning(dataset, rows, len(dataset.rows_in(split)), word))
     return warnings
 
 
-def _large_group_warnings(corpus: Corpus, rows: np.ndarray) -> list[str]:
+def _large_group_warnings(dataset: Dataset, rows: np.ndarray) -> list[str]:
     if not len(rows):
         return []
-    firsts = np.sort(rows[np.unique(corpus.identities[rows], return_index=True)[1]])
-    inputs = f"one {corpus.modality}" if len(firsts) == 1 else f"{len(firsts):,} {corpus.modality}s"
+    firsts = np.sort(rows[np.unique(dataset.identities[rows], return_index=True)[1]])
+    inputs = f"one {dataset.modality}" if len(firsts) == 1 else f"{len(firsts):,} {dataset.modality}s"
     warning = (
-        f"{len(rows):,} of {len(corpus.labels):,} rows are copies of {inputs}, which would dominate held-out rows. "
-        f"They are all trained on, and no score covers rows like them: {places(corpus, firsts)}"
+        f"{len(rows):,} of {len(dataset.labels):,} rows are copies of {inputs}, which would dominate held-out rows. "
+        f"They are all trained on, and no score covers rows like them: {places(dataset, firsts)}"
     )
-    unlearnable = len(rows) - _rows_with_the_commonest_label(corpus, rows)
+    unlearnable = len(rows) - _rows_with_the_commonest_label(dataset, rows)
     if unlearnable:
         warning += (
             f". Their labels conflict, so any model gets at least {unlearnable:,} of them wrong, "
-            f"which is {unlearnable / len(corpus.labels):.1%} of all rows"
+            f"which is {unlearnable / len(dataset.labels):.1%} of all rows"
         )
     return [warning]
 
 
-def _rows_with_the_commonest_label(corpus: Corpus, rows: np.ndarray) -> int:
+def _rows_with_the_commonest_label(dataset: Dataset, rows: np.ndarray) -> int:
     """Counts the rows whose label, or set of labels, is the commonest among the copies of their input."""
     labels_by_input = defaultdict[int, Counter[bytes]](Counter)
-    for identity, label in zip(corpus.identities[rows].tolist(), corpus.labels[rows], strict=True):
+    for identity, label in zip(dataset.identities[rows].tolist(), dataset.labels[rows], strict=True):
         labels_by_input[identity][label.tobytes()] += 1
     return sum(max(counts.values()) for counts in labels_by_input.values())
 
 
-def _unscored_warnings(corpus: Corpus, test: np.ndarray) -> list[str]:
+def _unscored_warnings(dataset: Dataset, test: np.ndarray) -> list[str]:
     """Small classes have a warning of their own."""
-    trained, scored = survey.class_rows(corpus, corpus.rows_in("train")), survey.class_rows(corpus, test)
-    names = [repr(name) for name in corpus.classes if trained[name] >= FEW_ROWS and not scored[name]]
+    trained, scored = survey.class_rows(dataset, dataset.rows_in("train")), survey.class_rows(dataset, test)
+    names = [repr(name) for name in dataset.classes if trained[name] >= FEW_ROWS and not scored[name]]
     return [f"No test row has the label {some(names)}, so the score leaves that out"] if names else []
 
 
-def _label(corpus: Corpus, row: int) -> str:
-    if not corpus.multi_label:
-        return repr(corpus.classes[corpus.labels[row]])
-    return repr([corpus.classes[number] for number in np.flatnonzero(corpus.labels[row] == PRESENT)])
+def _label(dataset: Dataset, row: int) -> str:
+    if not dataset.multi_label:
+        return repr(dataset.classes[dataset.labels[row]])
+    return repr([dataset.classes[number] for number in np.flatnonzero(dataset.labels[row] == PRESENT)])

@@ -1,20 +1,20 @@
-"""A job's `data.*` keys → its corpus."""
+"""A job's `data.*` keys → its dataset."""
 
 from collections.abc import Callable, Sequence
 
 from ical_ray.config.job import Data, Scaling
-from ical_ray.data.corpus import Corpus, Modality
-from ical_ray.data.digits import read_digits
-from ical_ray.data.gathering import Gatherer
-from ical_ray.data.image_sets import IMAGE_SETS, read_image_set
-from ical_ray.data.layouts import holds_annotations
-from ical_ray.data.locations import locate
-from ical_ray.data.own import OwnReader
-from ical_ray.data.sentence_sets import SETS, read_sentence_set
-from ical_ray.data.voc import read_voc2007, read_voc_folders
+from ical_ray.data.builtin.digits import read_digits
+from ical_ray.data.builtin.image_sets import IMAGE_SETS, read_image_set
+from ical_ray.data.builtin.sentence_sets import SETS, read_sentence_set
+from ical_ray.data.dataset import Dataset, Modality
+from ical_ray.data.readers.gathering import Gatherer
+from ical_ray.data.readers.layouts import holds_annotations
+from ical_ray.data.readers.user_data import OwnReader
+from ical_ray.data.readers.voc import read_voc2007, read_voc_folders
 from ical_ray.errors import JobError, suggestion
+from ical_ray.io.paths import locate
 
-_HELD_WHOLE: dict[str, Callable[[str, str | None], Corpus]] = {
+_HELD_WHOLE: dict[str, Callable[[str, str | None], Dataset]] = {
     "digits": read_digits,
     **dict.fromkeys(SETS, read_sentence_set),
     **dict.fromkeys(IMAGE_SETS, read_image_set),
@@ -22,13 +22,13 @@ _HELD_WHOLE: dict[str, Callable[[str, str | None], Corpus]] = {
 BUILT_IN = (*_HELD_WHOLE, "voc2007")
 
 
-def read_corpus(
+def read_dataset(
     data: Data,
     modality: Modality | None = None,
     trained_on: Data | None = None,
     scaling: Scaling | None = None,
     classes: Sequence[str] = (),
-) -> Corpus:
+) -> Dataset:
     """`modality`, `trained_on` and `classes` are a finished run's, when the rows are read to score it."""
     gatherer = Gatherer((scaling or Scaling()).most_bytes)
     if data.name is not None:
@@ -46,10 +46,10 @@ def read_corpus(
     if holds_annotations(locate(data.path).files() or {}):
         _refuse_keys_but({"path", "val_path", "test_path", "skip_bad_images"}, data, "a VOC-style folder")
         return read_voc_folders(paths, gatherer, data.skip_bad_images)
-    return OwnReader(data, modality, trained_on or Data(), classes, gatherer).corpus(paths)
+    return OwnReader(data, modality, trained_on or Data(), classes, gatherer).dataset(paths)
 
 
-def _built_in(name: str, data: Data, gatherer: Gatherer) -> Corpus:
+def _built_in(name: str, data: Data, gatherer: Gatherer) -> Dataset:
     if name not in BUILT_IN:
         raise JobError(
             f"data.name: no built-in set is called {name}. {suggestion(name, BUILT_IN)} "

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ical_ray.data.corpus import PRESENT, Corpus
-from ical_ray.data.texts import hash64
+from ical_ray.data.dataset import PRESENT, Dataset
+from ical_ray.data.text.normalise import hash64
 from ical_ray.errors import JobError, some
 
 HELD_OUT_SHARE = 0.1
@@ -23,26 +23,26 @@ class Split:
     test: np.ndarray
 
 
-def split_rows(corpus: Corpus, rules_version: int = 2) -> Split:
+def split_rows(dataset: Dataset, rules_version: int = 2) -> Split:
     """The splits that the source gives. A missing one is a stratified tenth of the training rows, test first."""
-    train, val, test = corpus.rows_in("train"), corpus.rows_in("val"), corpus.rows_in("test")
-    check_labels_are_known(corpus)
-    _check_two_classes(corpus)
-    groups, always_trained = _groups(corpus), rows_of_large_groups(corpus, rules_version)
+    train, val, test = dataset.rows_in("train"), dataset.rows_in("val"), dataset.rows_in("test")
+    check_labels_are_known(dataset)
+    _check_two_classes(dataset)
+    groups, always_trained = _groups(dataset), rows_of_large_groups(dataset, rules_version)
     train = np.setdiff1d(train, always_trained, assume_unique=True)
     if not len(test):
-        train, test = hold_out(train, corpus.labels, groups)
+        train, test = hold_out(train, dataset.labels, groups)
     if not len(val):
-        train, val = hold_out(train, corpus.labels, groups)
+        train, val = hold_out(train, dataset.labels, groups)
     train = np.sort(np.concatenate([train, always_trained]))
     if not len(val) or not len(test):
         raise JobError(
-            f"{len(corpus.rows_in('train'))} rows of {len(corpus.classes)} classes leave none to spare for validation "
+            f"{len(dataset.rows_in('train'))} rows of {len(dataset.classes)} classes leave none to spare for validation "
             "and testing. Check data.label_column, add distinct rows, or give data.val_path and data.test_path."
         )
-    if len(np.unique(corpus.hashes[train])) == 1:
+    if len(np.unique(dataset.hashes[train])) == 1:
         raise JobError("Every training row has the same input. Check data.text_column or data.image_column.")
-    if not _can_be_scored(split := Split(train, val, test), corpus):
+    if not _can_be_scored(split := Split(train, val, test), dataset):
         raise JobError(
             "No validation row, or no test row, has a label, so there is nothing to score. "
             "Label more rows, or give data.val_path and data.test_path."
@@ -50,37 +50,37 @@ def split_rows(corpus: Corpus, rules_version: int = 2) -> Split:
     return split
 
 
-def fold_rows(corpus: Corpus, folds: int, rules_version: int = 2) -> list[Split]:
+def fold_rows(dataset: Dataset, folds: int, rules_version: int = 2) -> list[Split]:
     """Each training row is a test row in one fold. Large groups of duplicates and the source's test rows never are."""
-    val, groups = corpus.rows_in("val"), _groups(corpus)
-    always_trained = rows_of_large_groups(corpus, rules_version)
-    rows = np.setdiff1d(corpus.rows_in("train"), always_trained, assume_unique=True)
+    val, groups = dataset.rows_in("val"), _groups(dataset)
+    always_trained = rows_of_large_groups(dataset, rules_version)
+    rows = np.setdiff1d(dataset.rows_in("train"), always_trained, assume_unique=True)
     _, first, group_of = np.unique(groups[rows], return_index=True, return_inverse=True)
     # The groups are dealt out class by class, like cards.
-    fold_of = np.argsort(np.argsort(_strata(corpus.labels[rows])[first], kind="stable"))[group_of] % folds
+    fold_of = np.argsort(np.argsort(_strata(dataset.labels[rows])[first], kind="stable"))[group_of] % folds
     splits = []
     for fold in range(folds):
         train, test = rows[fold_of != fold], rows[fold_of == fold]
-        train, fold_val = (train, val) if len(val) else hold_out(train, corpus.labels, groups)
+        train, fold_val = (train, val) if len(val) else hold_out(train, dataset.labels, groups)
         split = Split(np.sort(np.concatenate([train, always_trained])), fold_val, test)
-        if not _can_be_scored(split, corpus):
+        if not _can_be_scored(split, dataset):
             raise JobError(f"{len(first)} distinct rows are too few for compare.folds={folds}. Choose another number.")
         splits.append(split)
     return splits
 
 
-def rows_of_large_groups(corpus: Corpus, rules_version: int) -> np.ndarray:
+def rows_of_large_groups(dataset: Dataset, rules_version: int) -> np.ndarray:
     """The training rows whose input has so many copies that it would dominate any held-out rows that it fell among.
 
     Copies stay on one side of a split, so these are never held out. Version 1 of the rules had no such limit.
     """
-    rows = corpus.rows_in("train")
+    rows = dataset.rows_in("train")
     if rules_version == 1 or not len(rows):
         return rows[:0]
     _, first, group_of, sizes = np.unique(
-        _groups(corpus)[rows], return_index=True, return_inverse=True, return_counts=True
+        _groups(dataset)[rows], return_index=True, return_inverse=True, return_counts=True
     )
-    _, strata = np.unique(_strata(corpus.labels[rows])[first], return_inverse=True)
+    _, strata = np.unique(_strata(dataset.labels[rows])[first], return_inverse=True)
     large = np.zeros(len(sizes), dtype=bool)
     while True:  # without the largest groups fewer rows are held out, of which the next largest are a greater share
         others = np.flatnonzero(~large)
@@ -109,8 +109,8 @@ def stands_out(sizes: np.ndarray) -> np.ndarray:
     return sizes > max(FEW_COPIES, 2 * sizes.mean())
 
 
-def _can_be_scored(split: Split, corpus: Corpus) -> bool:
-    return all(len(_classes_in(corpus.labels[rows])) for rows in (split.val, split.test))
+def _can_be_scored(split: Split, dataset: Dataset) -> bool:
+    return all(len(_classes_in(dataset.labels[rows])) for rows in (split.val, split.test))
 
 
 def _classes_in(labels: np.ndarray) -> np.ndarray:
@@ -125,31 +125,31 @@ def _strata(labels: np.ndarray) -> np.ndarray:
     return np.where(present.any(axis=1), np.where(present, present.sum(axis=0), np.inf).argmin(axis=1), -1)
 
 
-def _groups(corpus: Corpus) -> np.ndarray:
+def _groups(dataset: Dataset) -> np.ndarray:
     """A name for each row. Rows of one name stay on one side of a split."""
-    if corpus.repeats_may_cross_splits:
-        return hash64([b"%d" % row for row in range(len(corpus.labels))])
-    return corpus.identities
+    if dataset.repeats_may_cross_splits:
+        return hash64([b"%d" % row for row in range(len(dataset.labels))])
+    return dataset.identities
 
 
-def check_labels_are_known(corpus: Corpus) -> None:
-    labels = corpus.labels
-    if len(unseen := np.setdiff1d(_classes_in(labels), _classes_in(labels[corpus.rows_in("train")]))):
-        names = some([repr(corpus.classes[number]) for number in unseen])
-        first = np.argmax(labels[:, unseen[0]] == PRESENT if corpus.multi_label else labels == unseen[0])
+def check_labels_are_known(dataset: Dataset) -> None:
+    labels = dataset.labels
+    if len(unseen := np.setdiff1d(_classes_in(labels), _classes_in(labels[dataset.rows_in("train")]))):
+        names = some([repr(dataset.classes[number]) for number in unseen])
+        first = np.argmax(labels[:, unseen[0]] == PRESENT if dataset.multi_label else labels == unseen[0])
         raise JobError(
             f"No training row has the label {names}, which validation or test rows have "
-            f"(first {corpus.place(int(first))}). Check its spelling."
+            f"(first {dataset.place(int(first))}). Check its spelling."
         )
 
 
-def _check_two_classes(corpus: Corpus) -> None:
-    if corpus.multi_label and len(corpus.classes) < 2:
-        named = f"only the class {corpus.classes[0]!r}" if corpus.classes else "no class"
+def _check_two_classes(dataset: Dataset) -> None:
+    if dataset.multi_label and len(dataset.classes) < 2:
+        named = f"only the class {dataset.classes[0]!r}" if dataset.classes else "no class"
         raise JobError(f"The labels name {named}, and a classifier needs two.")
-    if len(corpus.classes) < 2:
+    if len(dataset.classes) < 2:
         raise JobError(
-            f"Every row has the label {corpus.classes[0]!r}, and a classifier needs two. "
+            f"Every row has the label {dataset.classes[0]!r}, and a classifier needs two. "
             "Check data.label_column, or that the class folders lie right in data.path."
         )
 

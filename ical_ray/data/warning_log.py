@@ -28,24 +28,32 @@ class _Collector(logging.Handler):
 
 @contextmanager
 def readers_warnings() -> Iterator[list[str]]:
-    """Collects the warnings that are logged in `ical_ray.data`, in place of showing them.
+    """Collects the warnings that readers log, in place of showing them.
 
     If the block fails they are shown after all, since one of them may be the cause.
     """
-    readers, collector = logging.getLogger("ical_ray.data"), _Collector()
-    level = readers.level
-    readers.setLevel(min(readers.getEffectiveLevel(), logging.WARNING))  # a quiet log does not shorten the list
-    readers.addHandler(collector)
-    readers.propagate = False
+    collector = _Collector()
     try:
-        yield collector.warnings
+        with _diverted("ical_ray.data", collector), _diverted("ical_ray.io", collector):
+            yield collector.warnings
     except Exception:
         announce(collector.warnings)
         raise
+
+
+@contextmanager
+def _diverted(name: str, handler: logging.Handler) -> Iterator[None]:
+    logger = logging.getLogger(name)
+    level = logger.level
+    logger.setLevel(min(logger.getEffectiveLevel(), logging.WARNING))  # a quiet log does not shorten the list
+    logger.addHandler(handler)
+    logger.propagate = False
+    try:
+        yield
     finally:
-        readers.propagate = True
-        readers.removeHandler(collector)
-        readers.setLevel(level)
+        logger.propagate = True
+        logger.removeHandler(handler)
+        logger.setLevel(level)
 
 
 @contextmanager

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ical_ray.analysis.angles import angle_matrix, closest_pairs
-from ical_ray.analysis.scores import confusion_matrix, pair_errors
+from ical_ray.metrics.angles import angle_matrix, closest_pairs
+from ical_ray.metrics.scores import confusion_matrix, pair_errors
 from ical_ray.runs.folder import Run
 from ical_ray.tasks.single_label import SingleLabel
 

@@ -9,8 +9,8 @@ from ical_ray.report import charts
 from ical_ray.report.matrices import matrices_of
 from ical_ray.report.page import write_page
 from ical_ray.report.sentences import Row, cells, measure_of
-from ical_ray.runs.study import Study
-from ical_ray.runs.study_warnings import stored_warnings
+from ical_ray.studies.folder import Study
+from ical_ray.studies.warnings import stored_warnings
 
 
 def write_comparison_report(study: Study, findings: dict[str, Any]) -> None:

@@ -4,24 +4,24 @@ from typing import Any
 
 import numpy as np
 
-from ical_ray.data.corpus import Corpus
+from ical_ray.data.dataset import Dataset
 from ical_ray.report import charts
-from ical_ray.report.confusions import confusion_sections
-from ical_ray.report.label_sets import label_set_sections
+from ical_ray.report.multi_label import label_set_sections
 from ical_ray.report.page import write_page
 from ical_ray.report.sentences import measure_of, run_finding
+from ical_ray.report.single_label import confusion_sections
 from ical_ray.runs.folder import Run
-from ical_ray.tasks.measures import score_in
+from ical_ray.tasks.metrics import score_in
 
 EPOCHS = 6
 
 
-def write_run_report(run: Run, corpus: Corpus | None) -> None:
-    """The run folder holds no inputs, so without the corpus the page shows no examples."""
-    write_page(run, "run.html", finding=run_finding(run.result()), warnings=run.warnings(), run=sections(run, corpus))
+def write_run_report(run: Run, dataset: Dataset | None) -> None:
+    """The run folder holds no inputs, so without the dataset the page shows no examples."""
+    write_page(run, "run.html", finding=run_finding(run.result()), warnings=run.warnings(), run=sections(run, dataset))
 
 
-def sections(run: Run, corpus: Corpus | None) -> dict[str, Any]:
+def sections(run: Run, dataset: Dataset | None) -> dict[str, Any]:
     result, history = run.result(), run.history()
     scores = [([100 * score_in(epoch, "val") for epoch in history], charts.pen(1))]
     angles = zip(*([angle for *_, angle in epoch["closest_pairs"]] for epoch in history), strict=True)
@@ -29,7 +29,7 @@ def sections(run: Run, corpus: Corpus | None) -> dict[str, Any]:
     epochs = np.unique([*np.linspace(1, len(history), EPOCHS).round().astype(int), result["best_epoch"]])
     second_stage = next((epoch["epoch"] for epoch in history if epoch.get("stage") != history[0].get("stage")), None)
     marks = result["best_epoch"], second_stage
-    return (label_set_sections if run.blueprint().label_sets else confusion_sections)(run, corpus) | {
+    return (label_set_sections if run.model_config().label_sets else confusion_sections)(run, dataset) | {
         "result": result,
         "job": run.keys(),
         "record": run.record(),

@@ -3,16 +3,16 @@
 from typing import Any
 
 from ical_ray.config.space import Space
-from ical_ray.data.corpus import Corpus
+from ical_ray.data.dataset import Dataset
 from ical_ray.report import charts
 from ical_ray.report.of_run import sections
 from ical_ray.report.page import write_page
-from ical_ray.runs.study import Study
-from ical_ray.runs.study_warnings import stored_warnings
-from ical_ray.tasks.measures import word_for
+from ical_ray.studies.folder import Study
+from ical_ray.studies.warnings import stored_warnings
+from ical_ray.tasks.metrics import word_for
 
 
-def write_search_report(study: Study, findings: dict[str, Any], corpus: Corpus) -> None:
+def write_search_report(study: Study, findings: dict[str, Any], dataset: Dataset) -> None:
     space, metric = Space.model_validate(study.record()["space"]), findings["metric"]
     scored = [trial for trial in findings["trials"] if trial[metric] is not None]
     control = findings["trials"][0] if space.first and findings["trials"][0] in scored else None
@@ -29,7 +29,7 @@ def write_search_report(study: Study, findings: dict[str, Any], corpus: Corpus) 
             drawn[key] = charts.score_by_value(
                 key, marks, 100 * control[metric] if control else None, scores, log, word_for(metric)
             )
-    run = sections(study.winner, corpus)
+    run = sections(study.winner, dataset)
     write_page(
         study,
         "search.html",

@@ -6,7 +6,7 @@ import jinja2
 
 from ical_ray.report import charts, sentences
 from ical_ray.runs.stored import REPORT, Stored
-from ical_ray.tasks.measures import score_in
+from ical_ray.tasks.metrics import score_in
 
 
 def write_page(owner: Stored, template: str, **values: Any) -> None:

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
-from ical_ray.tasks.measures import measure_in, score_in, word_for
+from ical_ray.tasks.metrics import measure_in, score_in, word_for
 
 Row = dict[str, Any]  # an arm or a trial, as in the JSON
 MOST_ARMS_NAMED = 3  # with their differences, in one sentence

@@ -10,7 +10,7 @@ import torch
 from safetensors import SafetensorError
 from torch import Tensor
 
-from ical_ray.runs.storage import Folder
+from ical_ray.io.storage import Folder
 from ical_ray.training.learner import Learner
 from ical_ray.training.loop import State
 
@@ -46,7 +46,7 @@ def restore(folder: Folder, learner: Learner, warn: Callable[[str], object]) -> 
     The leader chooses it, since the ranks' views of a network folder may lag each other.
     """
     state, group = State(), learner.group
-    for name in reversed(names_in(folder) if group.leads else []):
+    for name in reversed(names_in(folder) if group.is_main else []):
         try:
             state = _load(folder, name, learner)
             break

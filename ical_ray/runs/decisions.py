@@ -6,18 +6,18 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ical_ray.pipelines.model_config import ModelConfig
 from ical_ray.runs.predictor import Predictor
-from ical_ray.tasks.blueprint import Blueprint
 
 DIGITS = 6  # float32 scores hold no more, and the last of them would vary with the batch
 
 
-def schema_of(blueprint: Blueprint, top_k: int | None = None) -> pa.Schema:
+def schema_of(model_config: ModelConfig, top_k: int | None = None) -> pa.Schema:
     names, chances = pa.list_(pa.string()), pa.list_(pa.float64())
     columns = {"prediction": pa.string(), "confidence": pa.float64()}
-    if blueprint.label_sets:
+    if model_config.label_sets:
         columns = {"prediction": names, "confidence": chances}
-    if blueprint.hypotheses:
+    if model_config.hypotheses:
         columns["boxes"] = pa.list_(pa.list_(pa.int64()))
     return pa.schema(columns | ({"top_labels": names, "top_confidences": chances} if top_k else {}))
 

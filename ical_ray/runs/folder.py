@@ -17,16 +17,16 @@ from ical_ray.config.given import parse_job
 from ical_ray.config.job import Job
 from ical_ray.config.keys import MEANING_OF_ABSENT, Keys, absolute, keys_of
 from ical_ray.errors import JobError
-from ical_ray.runs.storage import Folder
+from ical_ray.io.storage import Folder
+from ical_ray.pipelines.model_config import ModelConfig
 from ical_ray.runs.stored import COPY_AGAIN, JOB, LOG, REPORT, Stored, new_record
-from ical_ray.tasks.blueprint import Blueprint
 
 RECORD, HISTORY, PREDICTIONS, RESULT = "run.json", "history.json", "predictions.parquet", "result.json"
-BLUEPRINT, WEIGHTS, SNAPSHOTS = "model.json", "model.safetensors", "snapshots.safetensors"
+MODEL_CONFIG, WEIGHTS, SNAPSHOTS = "model.json", "model.safetensors", "snapshots.safetensors"
 HASHES, CHECKSUMS = "hashes.safetensors", "checksums.json"
-FILES = (JOB, RECORD, HISTORY, BLUEPRINT, WEIGHTS, SNAPSHOTS, PREDICTIONS, HASHES, CHECKSUMS, RESULT, REPORT, LOG)
+FILES = (JOB, RECORD, HISTORY, MODEL_CONFIG, WEIGHTS, SNAPSHOTS, PREDICTIONS, HASHES, CHECKSUMS, RESULT, REPORT, LOG)
 # The model, and the binary files: those can lose part of their content and still be parsed.
-_CHECKSUMMED = (BLUEPRINT, WEIGHTS, SNAPSHOTS, PREDICTIONS, HASHES)
+_CHECKSUMMED = (MODEL_CONFIG, WEIGHTS, SNAPSHOTS, PREDICTIONS, HASHES)
 STUDY_RECORD, PROPOSALS = "study.json", "proposals"
 SCORES_IN_A_ROW_GROUP = 2**18  # Parquet takes several times their size to write or read them
 # By `epoch-N` or `kept`: the `class_vectors`, and the classes `predicted` for the validation rows.
@@ -49,7 +49,7 @@ class Run(Stored):
         record = run.record() if run.started else {}
         if not run.finished:
             raise JobError(f"The run in {run.folder} has not finished. Repeat its `ical {verb}` command to resume it.")
-        if "trial" in record and verb == "train" and not run.folder.has(BLUEPRINT):
+        if "trial" in record and verb == "train" and not run.folder.has(MODEL_CONFIG):
             raise JobError(f"{run.folder} holds a trial, which keeps no model. `ical train` on its {JOB} gives one.")
         return run
 
@@ -76,7 +76,7 @@ class Run(Stored):
     def begin(self, job: Job, data: dict[str, Any], trial: dict[str, Any] | None = None) -> None:
         """Claim the folder, or note a resumed job's new `scaling.*` and `tracking.*`.
 
-        `data` is `Plan.describe_data`, with the vectors' coverage. A trial's job file has no name, so that training
+        `data` is `ResolvedJob.describe_data`, with the vectors' coverage. A trial's job file has no name, so that training
         it makes a run of its own.
         """
         self.write_job({key: value for key, value in keys_of(job).items() if not (trial and key == "name")})
@@ -116,12 +116,12 @@ class Run(Stored):
     def record(self) -> dict[str, Any]:
         return self.versioned(RECORD)
 
-    def blueprint(self) -> Blueprint:
-        document = self.versioned(BLUEPRINT)
+    def model_config(self) -> ModelConfig:
+        document = self.versioned(MODEL_CONFIG)
         if document["format"] > 1 and not self.checksums():
             raise JobError(f"{self.folder}/{CHECKSUMS} is missing. {COPY_AGAIN}")
-        with self.verified(BLUEPRINT):
-            return Blueprint.model_validate(document)
+        with self.verified(MODEL_CONFIG):
+            return ModelConfig.model_validate(document)
 
     def history(self) -> list[dict[str, Any]]:
         return self.json(HISTORY) if self.folder.has(HISTORY) else []
@@ -137,7 +137,7 @@ class Run(Stored):
         return [*self.data_warnings(), *self.result()["warnings"]]
 
     def hashes(self) -> dict[str, np.ndarray] | None:
-        """The sorted `Corpus.identities` of the `train`, `val` and `test` rows. A folder of format 1 has none."""
+        """The sorted `Dataset.identities` of the `train`, `val` and `test` rows. A folder of format 1 has none."""
         if not self.folder.has(HASHES):
             return None
         with self.verified(HASHES) as content:
@@ -193,7 +193,7 @@ class Run(Stored):
     def model_files(self) -> dict[str, bytes]:
         """All that a `Predictor` reads, by the path below the folder."""
         files = {f"{PROPOSALS}/{name}": content for name, content in self.proposal_files().items()}
-        for name in BLUEPRINT, WEIGHTS:
+        for name in MODEL_CONFIG, WEIGHTS:
             with self.verified(name) as content:
                 files[name] = content
         if self.folder.has(CHECKSUMS):
@@ -201,7 +201,7 @@ class Run(Stored):
         return files
 
     def rows(self, split: str) -> np.ndarray:
-        """Those rows' numbers in the corpus."""
+        """Those rows' numbers in the dataset."""
         return self._predicted(split, "row")
 
     def _predicted(self, split: str, column: str) -> np.ndarray:

@@ -9,15 +9,15 @@ import safetensors.torch
 import torch
 from PIL import Image
 
-from ical_ray.data.corpus import Modality
-from ical_ray.data.hypotheses.proposer import Proposer, fingerprint_of
+from ical_ray.data.dataset import Modality
 from ical_ray.errors import JobError
 from ical_ray.factories import is_own
-from ical_ray.models.hcp import HypothesisClassifier
-from ical_ray.runs.folder import BLUEPRINT, PROPOSALS, WEIGHTS, Run
+from ical_ray.pipelines.hcp.locator import Locator
+from ical_ray.pipelines.hcp.model import HypothesisClassifier
+from ical_ray.pipelines.hcp.proposals.proposer import Proposer, fingerprint_of
+from ical_ray.runs.folder import MODEL_CONFIG, PROPOSALS, WEIGHTS, Run
 from ical_ray.runs.stored import missing_library
-from ical_ray.tasks.locator import Locator
-from ical_ray.tasks.table import task_of
+from ical_ray.tasks.registry import task_of
 
 
 class Predictor:
@@ -28,13 +28,13 @@ class Predictor:
     """
 
     def __init__(self, run: Run, trust_code: bool = False) -> None:
-        self._blueprint = run.blueprint()
+        self._blueprint = run.model_config()
         if (is_own(self._blueprint.backbone) or self._blueprint.code) and not trust_code:
             raise JobError(
                 f"The model in {run.folder} is {self._blueprint.backbone}, and loading it runs the Python in its "
-                f"{BLUEPRINT}. If you trust that folder, pass --trust-code, or trust_code=True from Python."
+                f"{MODEL_CONFIG}. If you trust that folder, pass --trust-code, or trust_code=True from Python."
             )
-        with run.verified(BLUEPRINT):
+        with run.verified(MODEL_CONFIG):
             self._model = self._blueprint.build().eval()
         with run.verified(WEIGHTS) as content:
             self._model.load_state_dict(safetensors.torch.load(content))

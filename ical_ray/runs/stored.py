@@ -15,7 +15,7 @@ import yaml
 
 from ical_ray.config.keys import Keys, nest, without_credentials
 from ical_ray.errors import JobError
-from ical_ray.runs.storage import Folder
+from ical_ray.io.storage import Folder
 from ical_ray.version import __version__
 
 FORMAT = 2

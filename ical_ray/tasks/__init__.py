@@ -1,1 +1,1 @@
-"""Where a job meets its data and its model. A task decides how each kind of label is trained and scored."""
+"""Single-label and multi-label classification: decisions, calibration and metrics. No torch."""

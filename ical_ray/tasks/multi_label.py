@@ -7,25 +7,25 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from ical_ray.analysis.angles import min_angle_degrees
-from ical_ray.analysis.average_precision import MapMethod, average_precisions
-from ical_ray.analysis.calibration import sigmoid_scale_and_shift
-from ical_ray.analysis.label_sets import best_thresholds, f1_scores
 from ical_ray.config.job import Job
-from ical_ray.data.corpus import PRESENT
-from ical_ray.tasks.blueprint import Blueprint, Calibration, LabelSets
+from ical_ray.data.dataset import PRESENT
+from ical_ray.metrics.angles import min_angle_degrees
+from ical_ray.metrics.average_precision import MapMethod, average_precisions
+from ical_ray.metrics.calibration import sigmoid_scale_and_shift
+from ical_ray.metrics.thresholds import best_thresholds, f1_scores
+from ical_ray.pipelines.model_config import Calibration, LabelSets, ModelConfig
 
 RANDOM_RANKINGS = 20
 
 
 @dataclass(frozen=True)
 class MultiLabel:
-    blueprint: Blueprint
+    model_config: ModelConfig
     settings: LabelSets
     select_by = "val_map"
 
     def probabilities(self, logits: np.ndarray) -> np.ndarray:
-        return expit(self.blueprint.calibration(logits))
+        return expit(self.model_config.calibration(logits))
 
     def predicted(self, logits: np.ndarray) -> np.ndarray:
         return logits >= np.array(self.settings.thresholds)
@@ -40,16 +40,16 @@ class MultiLabel:
         decisions = []
         for scores, called in zip(logits, self.predicted(logits), strict=True):
             numbers = [number for number in np.argsort(-scores, kind="stable") if called[number]]
-            names = [self.blueprint.classes[number] for number in numbers]
+            names = [self.model_config.classes[number] for number in numbers]
             decisions.append({"prediction": names, "confidence": self.probabilities(scores[numbers]).tolist()})
         return decisions
 
-    def calibrated(self, logits: np.ndarray, labels: np.ndarray) -> Blueprint:
+    def calibrated(self, logits: np.ndarray, labels: np.ndarray) -> ModelConfig:
         """With the thresholds and the confidences that suit these validation rows."""
         settings = self.settings.model_copy(update={"thresholds": best_thresholds(logits, labels).tolist()})
         scale, shift = sigmoid_scale_and_shift(logits, labels)
         calibration = Calibration(scale=scale, shift=shift)
-        return self.blueprint.model_copy(update={"label_sets": settings, "calibration": calibration})
+        return self.model_config.model_copy(update={"label_sets": settings, "calibration": calibration})
 
     def metrics(self, split: str, logits: np.ndarray, labels: np.ndarray, class_vectors: np.ndarray) -> dict[str, Any]:
         return {
@@ -72,7 +72,7 @@ class MultiLabel:
         }
         classes = {
             name: {"rows": int(rows[number])} | {key: _known(values[number]) for key, values in columns.items()}
-            for number, name in enumerate(self.blueprint.classes)
+            for number, name in enumerate(self.model_config.classes)
         }
         metrics = self.metrics("test", logits, labels, class_vectors) | {
             "map_method": self.settings.map_method,

@@ -6,22 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from ical_ray.analysis.angles import angle_degrees, min_angle_degrees
-from ical_ray.analysis.calibration import softmax_scale
-from ical_ray.analysis.scores import most_confused, precision_and_recall, softmax
 from ical_ray.config.job import Job
-from ical_ray.tasks.blueprint import Blueprint, Calibration
+from ical_ray.metrics.angles import angle_degrees, min_angle_degrees
+from ical_ray.metrics.calibration import softmax_scale
+from ical_ray.metrics.scores import most_confused, precision_and_recall, softmax
+from ical_ray.pipelines.model_config import Calibration, ModelConfig
 
 CONFUSED_PAIRS = 5
 
 
 @dataclass(frozen=True)
 class SingleLabel:
-    blueprint: Blueprint
+    model_config: ModelConfig
     select_by = "val_accuracy"
 
     def probabilities(self, logits: np.ndarray) -> np.ndarray:
-        return softmax(self.blueprint.calibration(logits))
+        return softmax(self.model_config.calibration(logits))
 
     @staticmethod
     def predicted(logits: np.ndarray) -> np.ndarray:
@@ -32,12 +32,12 @@ class SingleLabel:
         return 0.0
 
     def decide(self, logits: np.ndarray) -> list[dict[str, Any]]:
-        classes, rows = self.blueprint.classes, self.probabilities(logits)
+        classes, rows = self.model_config.classes, self.probabilities(logits)
         return [{"prediction": classes[row.argmax()], "confidence": float(row.max())} for row in rows]
 
-    def calibrated(self, logits: np.ndarray, labels: np.ndarray) -> Blueprint:
+    def calibrated(self, logits: np.ndarray, labels: np.ndarray) -> ModelConfig:
         """With the temperature that suits these validation rows."""
-        return self.blueprint.model_copy(update={"calibration": Calibration(scale=softmax_scale(logits, labels))})
+        return self.model_config.model_copy(update={"calibration": Calibration(scale=softmax_scale(logits, labels))})
 
     def metrics(self, split: str, logits: np.ndarray, labels: np.ndarray, class_vectors: np.ndarray) -> dict[str, Any]:
         return {
@@ -48,7 +48,7 @@ class SingleLabel:
 
     def findings(self, logits: np.ndarray, labels: np.ndarray, class_vectors: np.ndarray) -> dict[str, Any]:
         """What `train` and `evaluate` say about the test rows."""
-        called, names = self.predicted(logits), self.blueprint.classes
+        called, names = self.predicted(logits), self.model_config.classes
         rows = np.bincount(labels, minlength=len(names)).tolist()
         return {
             "metrics": self.metrics("test", logits, labels, class_vectors),

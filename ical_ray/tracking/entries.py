@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ical_ray.config.keys import Keys
+from ical_ray.io.storage import Folder
 from ical_ray.runs.folder import FILES, STUDY_RECORD, Run
-from ical_ray.runs.storage import Folder
-from ical_ray.runs.study import FAILURE, FINDINGS, Study, TrialRun
+from ical_ray.studies.folder import FAILURE, FINDINGS, Study, TrialRun
 
 
 @dataclass(frozen=True)

@@ -4,16 +4,16 @@ from typing import Any
 
 from ical_ray.config.keys import absolute
 from ical_ray.errors import JobError
+from ical_ray.io.storage import Folder
 from ical_ray.runs.decisions import decide, schema_of
 from ical_ray.runs.folder import Run
 from ical_ray.runs.predictor import Predictor
-from ical_ray.runs.storage import Folder
 
 
 class Served:
     def __init__(self, run: Run) -> None:
         # Loading any MLflow model runs the code that comes with it.
-        self.predictor, self.schema = Predictor(run, trust_code=True), schema_of(run.blueprint())
+        self.predictor, self.schema = Predictor(run, trust_code=True), schema_of(run.model_config())
 
     def predict(self, frame: Any, params: Any = None) -> Any:
         """A pandas frame with the column `text`, or `image` of files' contents → one with our columns."""

@@ -14,8 +14,8 @@ from ical_ray.config.job import Tracking
 from ical_ray.config.keys import Keys, section, without_credentials, without_none
 from ical_ray.credentials import remember_secrets, scrub, scrub_uri
 from ical_ray.environment import cache_dir, default_variables, forced_attribute, location_in
+from ical_ray.io.storage import Folder
 from ical_ray.runs.folder import PROPOSALS, Run
-from ical_ray.runs.storage import Folder
 from ical_ray.tracking.entries import Entry
 from ical_ray.tracking.packaging import save_model
 from ical_ray.tracking.reach import reach

@@ -15,9 +15,9 @@ from ical_ray.losses.ical import ical_penalty
 from ical_ray.models.classifier import Classifier
 from ical_ray.models.own import OwnBackbone
 from ical_ray.models.words import TextBackbone
-from ical_ray.training.feed import Batch
 from ical_ray.training.group import Group
-from ical_ray.training.optimizers import Optimizers, Rule
+from ical_ray.training.loader import Batch
+from ical_ray.training.optimizers import OptimizerConfig, Optimizers
 from ical_ray.training.precision import SafeConvolutions
 from ical_ray.training.schedules import SCHEDULES
 
@@ -69,10 +69,10 @@ class Learner:
     def __init__(
         self,
         objective: Objective,
-        rule: Rule,
+        rule: OptimizerConfig,
         group: Group,
         *,
-        word_rule: Rule | None = None,
+        word_config: OptimizerConfig | None = None,
         rate_factors: Mapping[Tensor, float] | None = None,
         schedule: str = "constant",
         max_norm: float = 0.0,
@@ -89,7 +89,7 @@ class Learner:
                     layer.to(memory_format=torch.channels_last)
         if compiled:
             self.model.backbone.compile()
-        self.new_optimizers = partial(Optimizers, objective, rule, word_rule, group, fast, rate_factors)
+        self.new_optimizers = partial(Optimizers, objective, rule, word_config, group, fast, rate_factors)
         # Before DDP, which must not see a word table that is updated row by row.
         self.optimizers = self.new_optimizers()
         self.synchronised: nn.Module = objective

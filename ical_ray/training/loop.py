@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from ical_ray.errors import DivergedError
-from ical_ray.training.feed import Feed
 from ical_ray.training.learner import Learner
+from ical_ray.training.loader import BatchLoader
 from ical_ray.training.seeds import derive, reseed
 
 # Reading the loss makes the host wait for the device and each rank for the others, so it is done only this often.
@@ -22,14 +22,14 @@ STEPS_BETWEEN_LOOKS = 20
 class Stage:
     """Epochs with a schedule and optimisers of their own. Steps and epochs are numbered through all stages."""
 
-    feed: Feed
+    loader: BatchLoader
     epochs: int
     name: str | None = None
     rate_factor: float = 1.0
 
     @property
     def steps(self) -> int:
-        return self.epochs * self.feed.steps_per_epoch
+        return self.epochs * self.loader.steps_per_epoch
 
 
 @dataclass
@@ -72,14 +72,18 @@ def fit(
     state, epochs = state or State(), sum(stage.epochs for stage in stages)
     first_step = earlier_epochs = 0
     for stage in stages:
-        feed, last_epoch = stage.feed, earlier_epochs + stage.epochs
+        loader, last_epoch = stage.loader, earlier_epochs + stage.epochs
         if first_step and state.step == first_step:
             learner.model.load_state_dict(state.best_weights)
             learner.forget_momentum()
         for epoch in range(len(state.history) + 1, last_epoch + 1):
             _train_epoch(learner, stage, first_step, hooks, state, seed, checkpoint_seconds)
 
-            record = {"epoch": epoch, "loss": state.loss_sum / feed.rows, "rows_per_second": feed.rows / state.seconds}
+            record = {
+                "epoch": epoch,
+                "loss": state.loss_sum / loader.rows,
+                "rows_per_second": loader.rows / state.seconds,
+            }
             learner.share_statistics()
             state.history.append(record | ({"stage": stage.name} if stage.name else {}) | hooks.validate())
             state.loss_sum = state.seconds = 0.0
@@ -100,10 +104,10 @@ def fit(
 def _train_epoch(
     learner: Learner, stage: Stage, first_step: int, hooks: Hooks, state: State, seed: int, checkpoint_seconds: float
 ) -> None:
-    taken = (state.step - first_step) % stage.feed.steps_per_epoch
+    taken = (state.step - first_step) % stage.loader.steps_per_epoch
     batches, last_step = (
-        stage.feed.batches(len(state.history) + 1, taken),
-        state.step - taken + stage.feed.steps_per_epoch,
+        stage.loader.batches(len(state.history) + 1, taken),
+        state.step - taken + stage.loader.steps_per_epoch,
     )
     group = learner.group
     learner.objective.train()

@@ -13,7 +13,7 @@ from ical_ray.training.rowwise import ACCUMULATORS, ADAGRAD_EPS, RowwiseOptimize
 
 
 @dataclass(frozen=True)
-class Rule:
+class OptimizerConfig:
     """An update rule: `adadelta`, `adagrad`, `sgd` or `adamw`."""
 
     name: str
@@ -42,7 +42,7 @@ class Rule:
 
 
 class Optimizers:
-    """`word_rule` for the word vectors, row by row where that is exact, and `rule` for every other parameter.
+    """`word_config` for the word vectors, row by row where that is exact, and `rule` for every other parameter.
 
     A parameter in `rate_factors` gets that share of the rule's rate.
     """
@@ -50,23 +50,23 @@ class Optimizers:
     def __init__(
         self,
         module: nn.Module,
-        rule: Rule,
-        word_rule: Rule | None,
+        rule: OptimizerConfig,
+        word_config: OptimizerConfig | None,
         group: Group,
         fast: bool,
         rate_factors: Mapping[Tensor, float] | None = None,
     ) -> None:
-        word_rule = word_rule or rule
+        word_config = word_config or rule
         tables = [part for part in module.modules() if isinstance(part, WordTable) and part.weight.requires_grad]
         others = [p for p in module.parameters() if p.requires_grad and all(p is not t.weight for t in tables)]
-        rowwise = fast and group.device.type == "cpu" and word_rule.leaves_unused_rows_alone
+        rowwise = fast and group.device.type == "cpu" and word_config.leaves_unused_rows_alone
         by_rate: dict[float, list[nn.Parameter]] = {}
         for parameter in others:
             by_rate.setdefault(rule.learning_rate * (rate_factors or {}).get(parameter, 1), []).append(parameter)
         self.parts = [replace(rule, learning_rate=rate).dense(own, fast) for rate, own in by_rate.items()] + [
-            RowwiseOptimizer(table, word_rule.name, word_rule.learning_rate, group)
+            RowwiseOptimizer(table, word_config.name, word_config.learning_rate, group)
             if rowwise
-            else word_rule.dense([table.weight], fast)
+            else word_config.dense([table.weight], fast)
             for table in tables
         ]
         self.names: dict[Tensor, str] = {parameter: name for name, parameter in module.named_parameters()}

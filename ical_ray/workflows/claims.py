@@ -7,10 +7,10 @@ from ical_ray.config.defaults import storage_of
 from ical_ray.config.keys import Keys, absolute
 from ical_ray.environment import check_lasts, location_in
 from ical_ray.errors import DiskFullError, JobError, StorageError
+from ical_ray.io.lease import leased
+from ical_ray.io.storage import Folder
 from ical_ray.runs.folder import Run
-from ical_ray.runs.lease import leased
-from ical_ray.runs.storage import Folder
-from ical_ray.runs.study import Study
+from ical_ray.studies.folder import Study
 
 
 @contextmanager

@@ -9,12 +9,12 @@ from ical_ray.config.keys import Keys
 from ical_ray.errors import TrainingError
 from ical_ray.report.of_comparison import write_comparison_report
 from ical_ray.report.sentences import comparison_finding, design_of
-from ical_ray.runs.comparison import Comparing
-from ical_ray.runs.study import Study
-from ical_ray.runs.verdicts import judge
-from ical_ray.tasks.design import Cell, design, design_warnings
-from ical_ray.tasks.plan import Planner
-from ical_ray.tracking.mirror import StudyMirror
+from ical_ray.runs.resolved_job import JobResolver
+from ical_ray.studies.comparison_queue import ComparisonQueue
+from ical_ray.studies.design import Cell, design, design_warnings
+from ical_ray.studies.folder import Study
+from ical_ray.studies.verdicts import judge
+from ical_ray.tracking.logger import StudyLogger
 from ical_ray.workflows.rerun import check_code_is_named, names_data
 from ical_ray.workflows.study import Show, facts_of, open_study, outcome, run_study
 
@@ -30,10 +30,10 @@ def compare(job: JobSource, overrides: Overrides, show: Show = lambda progress: 
 def _compare(study: Study, given: Keys, keys: Keys, show: Show) -> dict[str, Any]:
     if not study.finished or names_data(given):
         check_code_is_named(given, keys)
-        cells = design(keys, Planner())
-        plans = [arm.plan for cell in cells for arm in cell.arms]
-        facts = facts_of(study, keys, plans, _settings(cells))
-    mirror = StudyMirror(keys, study)
+        cells = design(keys, JobResolver())
+        resolved_jobs = [arm.resolved for cell in cells for arm in cell.arms]
+        facts = facts_of(study, keys, resolved_jobs, _settings(cells))
+    mirror = StudyLogger(keys, study)
     if study.finished:
         log.info("%s has already finished", keys["name"])
         return outcome(mirror)
@@ -42,10 +42,12 @@ def _compare(study: Study, given: Keys, keys: Keys, show: Show) -> dict[str, Any
         study.begin("compare", keys, **facts)
         study.write_job({key: value for key, value in keys.items() if key != "name"})
 
-    schedule = Comparing(study, cells)
+    schedule = ComparisonQueue(study, cells)
     schedule.announce("Comparison", keys["name"])
     _describe(cells)
-    run_study(mirror, schedule, plans, begin, lambda: _conclude(study, cells, schedule), show, design_warnings(cells))
+    run_study(
+        mirror, schedule, resolved_jobs, begin, lambda: _conclude(study, cells, schedule), show, design_warnings(cells)
+    )
     return outcome(mirror)
 
 
@@ -65,7 +67,7 @@ def _describe(cells: Sequence[Cell]) -> None:
             log.warning("One seed on one split gives no interval, and so no verdict. Raise compare.seeds.")
 
 
-def _conclude(study: Study, cells: Sequence[Cell], schedule: Comparing) -> None:
+def _conclude(study: Study, cells: Sequence[Cell], schedule: ComparisonQueue) -> None:
     arms = [arm for cell, runs in zip(cells, schedule.runs, strict=True) for arm in judge(cell, runs)]
     if all(arm["status"] == "failed" for arm in arms):
         raise TrainingError(f"Every arm failed. The first: {arms[0]['error']}")

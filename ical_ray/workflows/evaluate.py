@@ -12,19 +12,19 @@ from ical_ray.config.defaults import data_section
 from ical_ray.config.given import Overrides, only_keys
 from ical_ray.config.keys import READING, Keys
 from ical_ray.data import faults
-from ical_ray.data.classes import class_numbers
-from ical_ray.data.corpus import ABSENT, PRESENT, Corpus
-from ical_ray.data.layouts import holds_annotations
-from ical_ray.data.locations import locate
-from ical_ray.data.sources import read_corpus
-from ical_ray.data.truncation import TokenLimit
+from ical_ray.data.dataset import ABSENT, PRESENT, Dataset
+from ical_ray.data.readers.classes import class_numbers
+from ical_ray.data.readers.layouts import holds_annotations
+from ical_ray.data.sources import read_dataset
+from ical_ray.data.text.truncation import TokenLimit
 from ical_ray.data.warning_log import announce, readers_warnings
 from ical_ray.errors import JobError, suggestion
+from ical_ray.io.paths import locate
+from ical_ray.pipelines.model_config import EncoderInputs, Inputs, TextInputs
 from ical_ray.runs.folder import HASHES, Run
 from ical_ray.runs.predictor import Predictor
 from ical_ray.runs.seen_rows import Overlap, overlap_with
-from ical_ray.tasks.blueprint import EncoderInputs, Inputs, TextInputs
-from ical_ray.tasks.table import task_of
+from ical_ray.tasks.registry import task_of
 
 # What a label means. Unless these are given, they are the run's.
 _OF_LABELS = ("data.class_names", "data.label_separator", "data.missing_labels", "data.similar_labels")
@@ -51,7 +51,7 @@ def evaluate(run_dir: str | os.PathLike[str], overrides: Overrides, trust_code: 
     predictor = Predictor(run, trust_code)
     scored = _score_data(run, predictor, keys) if keys else _stored_scores(run)
     announce(scored.warnings)
-    findings = task_of(run.blueprint()).findings(scored.logits, scored.labels, predictor.class_vectors)
+    findings = task_of(run.model_config()).findings(scored.logits, scored.labels, predictor.class_vectors)
     return findings | {"seen_rows": scored.seen_rows, "warnings": scored.warnings, "run_dir": str(run.folder)}
 
 
@@ -65,20 +65,20 @@ def _stored_scores(run: Run) -> Scored:
 
 def _score_data(run: Run, predictor: Predictor, keys: Keys) -> Scored:
     """Runs the model on the data's test split, or else on all its rows, but for those that it was trained on."""
-    blueprint, trained_on = run.blueprint(), run.keys()
+    model_config, trained_on = run.model_config(), run.keys()
     with readers_warnings() as warnings:
-        corpus, source = _corpus(keys, trained_on, predictor)
-        _check_same_task(predictor, bool(blueprint.label_sets), corpus, source)
-    rows = corpus.rows_in("test")
+        dataset, source = _read_data(keys, trained_on, predictor)
+        _check_same_task(predictor, bool(model_config.label_sets), dataset, source)
+    rows = dataset.rows_in("test")
     if not len(rows):
-        rows = np.arange(len(corpus.labels))
-    elif len(rows) < len(corpus.labels):
+        rows = np.arange(len(dataset.labels))
+    elif len(rows) < len(dataset.labels):
         log.info(
-            "%s has a test split, so only %s of its %s rows count", source, f"{len(rows):,}", f"{len(corpus.labels):,}"
+            "%s has a test split, so only %s of its %s rows count", source, f"{len(rows):,}", f"{len(dataset.labels):,}"
         )
 
-    overlap = overlap_with(run, corpus, rows)
-    warnings += _overlap_warnings(overlap, corpus, len(rows))
+    overlap = overlap_with(run, dataset, rows)
+    warnings += _overlap_warnings(overlap, dataset, len(rows))
     if overlap:
         rows = np.setdiff1d(rows, overlap.seen)
         if not len(rows):
@@ -87,82 +87,82 @@ def _score_data(run: Run, predictor: Predictor, keys: Keys) -> Scored:
                 "would mean nothing. Give rows that it has not seen, or no data for its own test rows."
             )
     merges = (trained_on | keys).get("data.similar_labels") == "merge"
-    labels = _renumbered(corpus, rows, predictor.classes, source, merges)
-    warnings += faults.score_warnings(corpus, rows) + _cut_warnings(blueprint.inputs, corpus, rows)
-    logits = np.concatenate(list(map(predictor.logits, corpus.batches(rows))))
+    labels = _renumbered(dataset, rows, predictor.classes, source, merges)
+    warnings += faults.score_warnings(dataset, rows) + _cut_warnings(model_config.inputs, dataset, rows)
+    logits = np.concatenate(list(map(predictor.logits, dataset.batches(rows))))
     return Scored(logits, labels, len(overlap.seen) if overlap else None, warnings)
 
 
-def _overlap_warnings(overlap: Overlap | None, corpus: Corpus, total: int) -> list[str]:
+def _overlap_warnings(overlap: Overlap | None, dataset: Dataset, total: int) -> list[str]:
     if overlap is None:
         return [CANNOT_TELL]
     warnings = []
     if len(overlap.seen):
         warnings.append(
             f"{len(overlap.seen):,} of {total:,} rows are left out, as the model was trained on them: "
-            f"{faults.places(corpus, overlap.seen)}"
+            f"{faults.places(dataset, overlap.seen)}"
         )
     scored = total - len(overlap.seen)
     if len(overlap.shared):
-        warnings.append(faults.shared_warning(corpus, overlap.shared, scored, "test"))
+        warnings.append(faults.shared_warning(dataset, overlap.shared, scored, "test"))
     if len(overlap.validated):
         warnings.append(
             f"{len(overlap.validated):,} of the {scored:,} scored rows are the run's validation rows. They chose its "
-            f"epoch, which may flatter the score: {faults.places(corpus, overlap.validated)}"
+            f"epoch, which may flatter the score: {faults.places(dataset, overlap.validated)}"
         )
     return warnings
 
 
-def _cut_warnings(inputs: Inputs, corpus: Corpus, rows: np.ndarray) -> list[str]:
+def _cut_warnings(inputs: Inputs, dataset: Dataset, rows: np.ndarray) -> list[str]:
     if isinstance(inputs, EncoderInputs):
         limit = TokenLimit.of_encoder(inputs.tokenizer, inputs.max_tokens, inputs.max_tokens)
     elif isinstance(inputs, TextInputs):
         limit = TokenLimit.of_words(inputs.tokenizer, inputs.max_tokens)
     else:
         return []
-    return faults.cut_warnings(corpus, rows, replace(limit, advice="A model keeps the limit that it was trained with"))
+    return faults.cut_warnings(dataset, rows, replace(limit, advice="A model keeps the limit that it was trained with"))
 
 
-def _corpus(keys: Keys, trained_on: Keys, predictor: Predictor) -> tuple[Corpus, str]:
+def _read_data(keys: Keys, trained_on: Keys, predictor: Predictor) -> tuple[Dataset, str]:
     """Reads the data, and returns it with its name for messages. A cell that is one of the model's classes is that.
 
     A folder may hold the files of the built-in set that the run was trained on.
     """
     if "data.name" in keys:
-        return read_corpus(data_section(keys)), keys.get("data.path", f"data.name={keys['data.name']}")
+        return read_dataset(data_section(keys)), keys.get("data.path", f"data.name={keys['data.name']}")
     if not (path := keys.get("data.test_path") or keys.get("data.path")):
         raise JobError(f"{next(iter(keys))} is for other data than the run's own test rows. Set data.path too.")
     if trained_on.get("data.name") and len(keys) == 1 and locate(path).files() is not None:
         with suppress(JobError):
-            return read_corpus(data_section({"data.name": trained_on["data.name"], "data.path": path})), path
+            return read_dataset(data_section({"data.name": trained_on["data.name"], "data.path": path})), path
     inherited = (
         {} if holds_annotations(locate(path).files() or {}) else {key: trained_on.get(key) for key in _OF_LABELS}
     )
     data = data_section(inherited | keys | {"data.path": path, "data.test_path": None})
-    return read_corpus(data, predictor.modality, data_section(trained_on), classes=predictor.classes), path
+    return read_dataset(data, predictor.modality, data_section(trained_on), classes=predictor.classes), path
 
 
-def _check_same_task(predictor: Predictor, multi_label: bool, corpus: Corpus, source: str) -> None:
-    if corpus.modality != predictor.modality:
-        raise JobError(f"This run's model reads {predictor.modality}s, and {source} holds {corpus.modality}s.")
-    if corpus.multi_label != multi_label:
-        remedy = " Set data.label_separator." * (multi_label and bool(corpus.inferred_keys))
+def _check_same_task(predictor: Predictor, multi_label: bool, dataset: Dataset, source: str) -> None:
+    if dataset.modality != predictor.modality:
+        raise JobError(f"This run's model reads {predictor.modality}s, and {source} holds {dataset.modality}s.")
+    if dataset.multi_label != multi_label:
+        remedy = " Set data.label_separator." * (multi_label and bool(dataset.inferred_keys))
         ours, theirs = ("label sets", "one label for each row")[:: 1 if multi_label else -1]
         raise JobError(f"This run's model gives {ours}, and {source} has {theirs}.{remedy}")
 
 
-def _renumbered(corpus: Corpus, rows: np.ndarray, classes: list[str], source: str, merges: bool) -> np.ndarray:
+def _renumbered(dataset: Dataset, rows: np.ndarray, classes: list[str], source: str, merges: bool) -> np.ndarray:
     """These rows' labels, matched to the model's classes by name."""
-    labels = corpus.labels[rows]
-    ours = np.array(class_numbers(corpus.classes, classes, merges), dtype=np.int64)
-    places, theirs = np.nonzero(labels == PRESENT) if corpus.multi_label else (np.arange(len(rows)), labels)
+    labels = dataset.labels[rows]
+    ours = np.array(class_numbers(dataset.classes, classes, merges), dtype=np.int64)
+    places, theirs = np.nonzero(labels == PRESENT) if dataset.multi_label else (np.arange(len(rows)), labels)
     if not len(theirs):
         raise JobError(f"No row to be scored in {source} has a label. `ical predict` needs none.")
     if len(unknown := np.flatnonzero(ours[theirs] < 0)):
-        name = corpus.classes[theirs[unknown[0]]]
-        where = corpus.place(rows[places[unknown[0]]]) if corpus.origins else source
+        name = dataset.classes[theirs[unknown[0]]]
+        where = dataset.place(rows[places[unknown[0]]]) if dataset.origins else source
         raise JobError(f"{where}: the model was not trained on the label {name!r}. {suggestion(name, classes)}")
-    if not corpus.multi_label:
+    if not dataset.multi_label:
         return ours[labels]
     sets = np.full((len(rows), len(classes)), ABSENT, dtype=np.int8)
     sets[:, ours[ours >= 0]] = labels[:, ours >= 0]

@@ -13,11 +13,11 @@ import pyarrow as pa
 from ical_ray.config.defaults import data_section
 from ical_ray.config.given import Overrides, only_keys
 from ical_ray.config.keys import READING
-from ical_ray.data.export import writer_for
-from ical_ray.data.locations import Location, locate
-from ical_ray.data.outputs import whole_file
-from ical_ray.data.unlabelled import Block, Unlabelled
+from ical_ray.data.readers.unlabelled import Block, Unlabelled
 from ical_ray.errors import JobError
+from ical_ray.io.outputs import whole_file
+from ical_ray.io.paths import Location, locate
+from ical_ray.io.writers import writer_for
 from ical_ray.runs.decisions import decide, schema_of
 from ical_ray.runs.folder import FILES, Run
 from ical_ray.runs.predictor import Predictor, check_top_k
@@ -56,7 +56,7 @@ class Labelling:
         self.input = Unlabelled(
             locate(source), self.predictor.modality, data_section(keys), data_section(self.run.keys())
         )
-        self.added = schema_of(self.run.blueprint(), top_k)
+        self.added = schema_of(self.run.model_config(), top_k)
         self.schema = pa.schema([*_renamed(self.input.schema, self.added.names), *self.added])
 
     def tables(self) -> Iterator[pa.Table]:
@@ -84,8 +84,8 @@ class Labelling:
                 (own, decide(self.predictor, own.inputs, self.added, self.top_k)) for own in self.input.blocks()
             )
             return
-        from ical_ray.cluster.connect import connected
-        from ical_ray.cluster.predict import decided
+        from ical_ray.backends.ray.connect import connected
+        from ical_ray.backends.ray.predict import decided
 
         log.info("Labelling %s rows with Ray Data", f"{self.input.rows:,}")
         with tempfile.TemporaryDirectory(prefix="ical-") as scratch, connected(Path(scratch, "ray.log")):

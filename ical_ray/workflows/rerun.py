@@ -11,10 +11,10 @@ from ical_ray.config.keys import MEANING_OF_ABSENT, Keys, is_free_form, without_
 from ical_ray.config.own_code import check_named, code_named_in
 from ical_ray.environment import JOB_DIRECTORY
 from ical_ray.errors import JobError
+from ical_ray.io.storage import Folder
 from ical_ray.runs.folder import Run
-from ical_ray.runs.storage import Folder
 from ical_ray.runs.stored import LOG, Stored
-from ical_ray.runs.study import Study
+from ical_ray.studies.folder import Study
 
 # Where the data lies may change, since its fingerprint is compared instead.
 _DATA_PATHS = ("data.path", "data.val_path", "data.test_path", "data.image_root")
@@ -118,7 +118,7 @@ def _typed_like(stored: Any, key: str, value: Any) -> Any:
 def check_same_data(
     earlier: Stored, keys: Keys, stored: Sequence[dict[str, Any]], now: Sequence[dict[str, Any]]
 ) -> None:
-    """Both hold `Plan.describe_data` for each job."""
+    """Both hold `ResolvedJob.describe_data` for each job."""
     paths = ", ".join(key for key in _DATA_PATHS if key in keys) or "data.name"
     changes = {
         "fingerprint": f"the content of the data ({paths}) has changed",

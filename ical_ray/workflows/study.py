@@ -10,13 +10,13 @@ from ical_ray.config.defaults import fresh_name, storage_of
 from ical_ray.config.keys import Keys, keys_of, without_credentials, without_none
 from ical_ray.credentials import scrub
 from ical_ray.data.warning_log import announce, announcing_once, distinct
+from ical_ray.io.storage import Folder
 from ical_ray.runs.progress import Pace, Progress, StudyProgress
-from ical_ray.runs.schedule import Schedule
-from ical_ray.runs.storage import Folder
-from ical_ray.runs.study import Study
-from ical_ray.runs.study_warnings import store_warnings, stored_warnings
-from ical_ray.tasks.plan import Plan
-from ical_ray.tracking.mirror import StudyMirror
+from ical_ray.runs.resolved_job import ResolvedJob
+from ical_ray.studies.folder import Study
+from ical_ray.studies.queue import TrialQueue
+from ical_ray.studies.warnings import store_warnings, stored_warnings
+from ical_ray.tracking.logger import StudyLogger
 from ical_ray.workflows.claims import claimed
 from ical_ray.workflows.rerun import MAY_DIFFER, check_same_data, earlier_study, is_same, refuse, with_stored_study_keys
 from ical_ray.workflows.watch import on_ray, watching
@@ -36,11 +36,11 @@ def open_study(given: Keys, verb: str) -> Iterator[tuple[Study, Keys]]:
         yield Study(Folder(keys["storage"]) / keys["name"]), keys
 
 
-def facts_of(study: Study, keys: Keys, plans: Sequence[Plan], settings: Keys) -> dict[str, Any]:
-    """For the record: the data of these plans, and the keys that all share. A study that goes on must keep both."""
-    jobs = [without_credentials(keys_of(plan.job)) for plan in plans]
+def facts_of(study: Study, keys: Keys, resolved_jobs: Sequence[ResolvedJob], settings: Keys) -> dict[str, Any]:
+    """For the record: the data of these resolved_jobs, and the keys that all share. A study that goes on must keep both."""
+    jobs = [without_credentials(keys_of(resolved.job)) for resolved in resolved_jobs]
     shared = {key: value for key, value in jobs[0].items() if all(job.get(key) == value for job in jobs)} | settings
-    data = [plan.data_facts() for plan in plans]
+    data = [resolved.data_facts() for resolved in resolved_jobs]
     if study.started:
         check_same_data(study, keys, study.record()["data"], data)
         changed = [
@@ -54,35 +54,35 @@ def facts_of(study: Study, keys: Keys, plans: Sequence[Plan], settings: Keys) ->
 
 
 def run_study(
-    mirror: StudyMirror,
-    schedule: Schedule,
-    plans: Sequence[Plan],
+    mirror: StudyLogger,
+    schedule: TrialQueue,
+    resolved_jobs: Sequence[ResolvedJob],
     begin: Callable[[], None],
     conclude: Callable[[], None],
     show: Show,
     warnings: list[str] | None = None,
 ) -> None:
-    """`begin` claims the folder once the cluster is known to hold every one of `plans`.
+    """`begin` claims the folder once the cluster is known to hold every one of `resolved_jobs`.
 
-    `warnings` are about the data. Without them, they are those of the plans.
+    `warnings` are about the data. Without them, they are those of the resolved_jobs.
     """
     if warnings is None:
-        warnings = distinct(warning for plan in plans for warning in plan.warnings.as_list())
+        warnings = distinct(warning for resolved in resolved_jobs for warning in resolved.warnings.as_list())
     announce(warnings)
     with on_ray(schedule.study, mirror) as embedded:
-        from ical_ray.cluster.nodes import admit
+        from ical_ray.backends.ray.nodes import admit
 
-        admit([plan.job.scaling for plan in plans], Folder(mirror.storage), embedded, alone=False)
+        admit([resolved.job.scaling for resolved in resolved_jobs], Folder(mirror.storage), embedded, alone=False)
         begin()
         store_warnings(schedule.study, warnings)
         with watching(mirror, _follower(schedule, show)):
-            from ical_ray.cluster.trials import run_trials
+            from ical_ray.backends.ray.tune import run_trials
 
             run_trials(schedule, embedded)
             conclude()
 
 
-def outcome(mirror: StudyMirror) -> dict[str, Any]:
+def outcome(mirror: StudyLogger) -> dict[str, Any]:
     study = mirror.study
     warnings = stored_warnings(study)
     announce(warnings)
@@ -96,7 +96,7 @@ def outcome(mirror: StudyMirror) -> dict[str, Any]:
     }
 
 
-def _follower(schedule: Schedule, show: Show) -> Callable[[], object]:
+def _follower(schedule: TrialQueue, show: Show) -> Callable[[], object]:
     pace, said, stepped = Pace(), set[str](), False
 
     def look() -> object:

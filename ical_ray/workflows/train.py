@@ -11,14 +11,14 @@ from ical_ray.config.keys import Keys, keys_of, nest, one_job, without_none
 from ical_ray.credentials import scrub
 from ical_ray.data.warning_log import announce, announcing_once
 from ical_ray.errors import StorageError
+from ical_ray.io.storage import Folder
 from ical_ray.report.of_run import write_run_report
 from ical_ray.report.sentences import hypotheses_of
 from ical_ray.runs.folder import Run
 from ical_ray.runs.progress import Progress
+from ical_ray.runs.resolved_job import ResolvedJob, resolve_job
 from ical_ray.runs.resumption import warn_if_it_will_differ
-from ical_ray.runs.storage import Folder
-from ical_ray.tasks.plan import Plan, make_plan
-from ical_ray.tracking.mirror import Mirror
+from ical_ray.tracking.logger import MlflowLogger
 from ical_ray.workflows.claims import claimed
 from ical_ray.workflows.rerun import check_code_is_named, check_same_data, earlier_run, names_data, with_stored_keys
 from ical_ray.workflows.watch import on_ray, watching
@@ -37,27 +37,27 @@ def _train(given: Keys, claim: Callable[[str], None], show: Callable[[Progress],
     keys = given
     if earlier := earlier_run(given):
         keys = with_stored_keys(given, earlier)
-    corpus, was_finished = None, bool(earlier and earlier.finished)
+    dataset, was_finished = None, bool(earlier and earlier.finished)
     if not was_finished or names_data(given):
         check_code_is_named(given, keys)
-        corpus = (plan := make_plan(keys)).corpus
-        for key in sorted(plan.idle_keys & without_none(given).keys()):
+        dataset = (resolved := resolve_job(keys)).dataset
+        for key in sorted(resolved.idle_keys & without_none(given).keys()):
             log.warning("%s has no effect on this job, given its other keys", key)
         if earlier:
-            check_same_data(earlier, keys, [earlier.record()["data"]], [plan.data_facts()])
+            check_same_data(earlier, keys, [earlier.record()["data"]], [resolved.data_facts()])
     if earlier and earlier.finished:
         log.info("%s has already finished", keys["name"])
-        mirror = Mirror(Job.model_validate(nest(keys)), earlier)
+        mirror = MlflowLogger(Job.model_validate(nest(keys)), earlier)
     else:
-        claim(plan.job.name)
-        mirror = _run_on_ray(plan, show)
+        claim(resolved.job.name)
+        mirror = _run_on_ray(resolved, show)
 
     run = mirror.run
     announce(run.warnings())
     run.checkpoints.remove_all()
     if not run.report:
         try:
-            write_run_report(run, corpus)
+            write_run_report(run, dataset)
         except StorageError as error:
             if not was_finished:  # which may be printed from storage that is read-only
                 raise
@@ -72,41 +72,41 @@ def _train(given: Keys, claim: Callable[[str], None], show: Callable[[Progress],
     }
 
 
-def _run_on_ray(plan: Plan, show: Callable[[Progress], None]) -> Mirror:
-    job, storage = plan.job, Folder(plan.job.storage)
+def _run_on_ray(resolved: ResolvedJob, show: Callable[[Progress], None]) -> MlflowLogger:
+    job, storage = resolved.job, Folder(resolved.job.storage)
     run = Run(storage / job.name)
-    _announce(plan, run)
-    with on_ray(run, mirror := Mirror(job, run)) as embedded:
-        from ical_ray.cluster.nodes import admit, keeping_room
-        from ical_ray.cluster.supply import Supply
+    _announce(resolved, run)
+    with on_ray(run, mirror := MlflowLogger(job, run)) as embedded:
+        from ical_ray.backends.ray.nodes import admit, keeping_room
+        from ical_ray.backends.ray.supply import Supply
 
         (placement,) = admit([job.scaling], storage, embedded, alone=True)
         job = placement.applied_to(job)
         mirror.keys = keys_of(job)
         with keeping_room(placement, job.scaling):
-            examples = Supply(storage).examples(plan, placement.use_gpu)
-        warn_if_it_will_differ(run, job, plan)
-        run.begin(job, plan.describe_data() | {"vector_coverage": examples.vector_coverage})
+            examples = Supply(storage).examples(resolved, placement.use_gpu)
+        warn_if_it_will_differ(run, job, resolved)
+        run.begin(job, resolved.describe_data() | {"vector_coverage": examples.vector_coverage})
         log.info("Training on %s", placement)
         with watching(mirror, _follower(run, show)):
-            from ical_ray.cluster.fit import fit
+            from ical_ray.backends.ray.train import fit
 
             with keeping_room(placement, job.scaling):
                 fit(job, examples, run, placement, ray_outlives_it=not embedded)
     return mirror
 
 
-def _announce(plan: Plan, run: Run) -> None:
-    job, split = plan.job, plan.split
+def _announce(resolved: ResolvedJob, run: Run) -> None:
+    job, split = resolved.job, resolved.split
     penalty = f", λ = {job.loss.ical_lambda:g}" if job.loss.ical_lambda else ""
     log.info(
         "%s %s: %s with %s%s", "Resuming" if run.started else "Run", job.name, job.model.name, job.loss.name, penalty
     )
-    sizes = (f"{len(rows):,}" for rows in (plan.corpus.classes, split.train, split.val, split.test))
+    sizes = (f"{len(rows):,}" for rows in (resolved.dataset.classes, split.train, split.val, split.test))
     log.info("%s classes; %s training, %s validation and %s test rows", *sizes)
     if job.hypotheses:
         log.info("HCP on %s", hypotheses_of(keys_of(job)))
-    announce(plan.warnings.as_list())
+    announce(resolved.warnings.as_list())
 
 
 def _follower(run: Run, show: Callable[[Progress], None]) -> Callable[[], object]:

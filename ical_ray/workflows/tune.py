@@ -13,11 +13,11 @@ from ical_ray.credentials import scrub
 from ical_ray.errors import JobError
 from ical_ray.report.of_search import write_search_report
 from ical_ray.report.sentences import search_finding
-from ical_ray.runs.search import Searching, ranked
-from ical_ray.runs.study import Study, TrialRun
-from ical_ray.tasks.measures import measure_in
-from ical_ray.tasks.search import Search
-from ical_ray.tracking.mirror import StudyMirror
+from ical_ray.studies.folder import Study, TrialRun
+from ical_ray.studies.search import Search
+from ical_ray.studies.search_queue import SearchQueue, ranked
+from ical_ray.tasks.metrics import measure_in
+from ical_ray.tracking.logger import StudyLogger
 from ical_ray.workflows.rerun import check_code_is_named, names_data, refuse
 from ical_ray.workflows.study import Show, facts_of, open_study, outcome, run_study
 
@@ -43,16 +43,16 @@ def _tune(study: Study, given: Keys, keys: Keys, space: Space, show: Show) -> di
         search = Search(keys, space)
         keys["tune.trials"] = search.trials
         settings = {f"tune.{key}": value for key, value in search.tune.model_dump(exclude={"trials"}).items()}
-        facts = facts_of(study, keys, search.plans, settings) | {"space": _as_stored(space)}
-    mirror = StudyMirror(keys, study)
+        facts = facts_of(study, keys, search.resolved_jobs, settings) | {"space": _as_stored(space)}
+    mirror = StudyLogger(keys, study)
     if finished:
         log.info("%s has already finished", keys["name"])
     else:
-        schedule = Searching(study, search)
+        schedule = SearchQueue(study, search)
         schedule.announce("Search", keys["name"])
         _describe(search)
         begin, conclude = lambda: study.begin("tune", keys, **facts), lambda: _conclude(study, search)
-        run_study(mirror, schedule, search.plans, begin, conclude, show)
+        run_study(mirror, schedule, search.resolved_jobs, begin, conclude, show)
     return study.winner.summary() | outcome(mirror) | {"model_uri": mirror.model_uri}
 
 
@@ -61,8 +61,8 @@ def _as_stored(space: Space) -> dict[str, Any]:
 
 
 def _describe(search: Search) -> None:
-    plan = search.plans[0]
-    sizes = (f"{len(rows):,}" for rows in (plan.corpus.classes, plan.split.train, plan.split.val))
+    resolved = search.resolved_jobs[0]
+    sizes = (f"{len(rows):,}" for rows in (resolved.dataset.classes, resolved.split.train, resolved.split.val))
     log.info("%s classes; %s training and %s validation rows. Only the winner meets the test rows", *sizes)
     if search.trials < search.required:
         log.warning("tune.trials is too few for the %d trials that the space asks for by name", search.required)
@@ -79,7 +79,7 @@ def _conclude(study: Study, search: Search) -> None:
         "complete": all(run.settled for run in study.trials()),
     }
     findings = {"finding": search_finding(findings, study.winner.result())} | findings
-    write_search_report(study, findings, search.plan(search.point_of(best)).corpus)
+    write_search_report(study, findings, search.resolve(search.point_of(best)).dataset)
     study.conclude(findings)
     for run in study.winner, *(trial for trial in study.trials() if trial.settled):
         run.checkpoints.remove_all()
@@ -107,9 +107,9 @@ def _compare_command(study: Study, search: Search) -> str | None:
     control = search.space.first[0] if search.space.first else points[-1]
     if not search.space.first:
         with suppress(JobError):  # the job may be whole only with the space's keys
-            search.plan({})
+            search.resolve({})
             control = {}
-    rival = next((point for point in points if search.plan(point).essence != search.plan(control).essence), None)
+    rival = next((point for point in points if search.resolve(point).essence != search.resolve(control).essence), None)
     if rival is None:
         return None
     keys = {key: value for key, value in search.base.items() if key != "name"}

@@ -8,10 +8,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ical_ray.errors import JobError, StorageError, TrainingError
+from ical_ray.io.storage import Folder
 from ical_ray.runs.folder import Run
-from ical_ray.runs.storage import Folder
 from ical_ray.runs.stored import LOG
-from ical_ray.runs.study import Study
+from ical_ray.studies.folder import Study
 from ical_ray.tracking.tracker import Tracker
 
 SECONDS_BETWEEN_LOOKS = 0.25
@@ -22,7 +22,10 @@ log = logging.getLogger(__name__)
 @contextmanager
 def on_ray(owner: Run | Study, tracker: Tracker) -> Iterator[bool]:
     """Connected, with Ray's output in the owner's folder. Gives whether that Ray is embedded."""
-    from ical_ray.cluster.connect import connected, is_embedded  # a job that is refused need not wait for Ray's import
+    from ical_ray.backends.ray.connect import (  # a job that is refused need not wait for Ray's import
+        connected,
+        is_embedded,
+    )
 
     tracker.check()
     embedded = is_embedded()

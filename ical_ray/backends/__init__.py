@@ -1,0 +1,1 @@
+"""Where work runs: in the command's own process, or on Ray."""

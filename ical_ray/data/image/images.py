@@ -1,0 +1,196 @@
+"""Images between their files' bytes and uint8 arrays (N, height, width, channels)."""
+
+import io
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+import numpy as np
+from PIL import ExifTags, Image, ImageFile, ImageOps
+
+from ical_ray.config.limits import MAX_PIXELS
+from ical_ray.data.image import deep_images, tiff
+from ical_ray.data.image.decoding import DEFAULT_DECODING, Decoding, Range, range_of
+from ical_ray.data.image.deep_images import DeepImage
+from ical_ray.data.image.pixel_budget import PixelBudget
+from ical_ray.errors import JobError
+
+ImageSource = bytes | str | os.PathLike[str] | np.ndarray | Image.Image
+SUFFIXES = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".jp2", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"),
+    *(".pgm", ".ppm"),
+    *(".heic", ".heif"),  # Pillow cannot read these, but a phone's photographs should be named, not passed over
+)
+SHORTEST_SIDE = 80  # Inception has no output for less than 75 pixels
+_budget = PixelBudget()
+
+
+def decode(
+    images: Iterable[ImageSource],
+    shape: tuple[int, int, int],
+    interpolation: str = "bilinear",
+    squash: bool = False,
+    decoding: Decoding = DEFAULT_DECODING,
+) -> np.ndarray:
+    """Each image is scaled to cover the shape and cut to it about its centre, or else squashed into it."""
+    (height, width, channels), method = shape, Image.Resampling[interpolation.upper()]
+    fit = Image.Image.resize if squash else ImageOps.fit
+    fitted = []
+    for source in images:
+        with _opened(source, decoding, "L" if channels == 1 else "RGB") as image:
+            fitted.append(np.asarray(fit(image, (width, height), method)))
+    return np.array(fitted, dtype=np.uint8).reshape(-1, *shape)
+
+
+def decode_whole(
+    source: ImageSource, longest_side: int, decoding: Decoding = DEFAULT_DECODING
+) -> tuple[np.ndarray, tuple[int, int]]:
+    """One RGB image (H, W, 3), uncut and shrunk only if it is longer than that; and its former width and height."""
+    with _opened(source, decoding, "RGB") as image:
+        scale = min(longest_side / max(image.size), 1)
+        width, height = (max(round(scale * side), SHORTEST_SIDE) for side in image.size)
+        return np.array(image.resize((width, height), Image.Resampling.BILINEAR)), image.size
+
+
+def thumbnail(source: ImageSource, pixels: int, decoding: Decoding, kind: str = "PNG") -> bytes:
+    """An image file, no larger than a square of this side."""
+    with _opened(source, decoding, "RGB") as image:
+        image.thumbnail((pixels, pixels))
+        image.save(file := io.BytesIO(), kind)
+    return file.getvalue()
+
+
+def checked(content: bytes, name: str = "some bytes") -> bytes:
+    """Return the content if it decodes, and else raise a `JobError` that has its name."""
+    with _explained(name), _header_of(content) as header:
+        if header is None:
+            _beyond_pillow(content)
+        else:
+            header.draft(None, (1, 1))  # a JPEG file is still read to its end, at an eighth of its size
+            header.load()
+            DEFAULT_DECODING.of_plain(header.crop((0, 0, 1, 1)))
+    return content
+
+
+def size_of(content: bytes) -> tuple[int, int]:
+    """Width and height as stored, from the file's header alone."""
+    return _header_and_size(content)[1]
+
+
+def deep_range_of(content: bytes) -> Range | None:
+    """The range of a file's values, unless it has 8 bits, in which case only its header is read."""
+    with _explained("some bytes"), _header_of(content) as header:
+        image = deep_images.in_file(content, header)
+        return range_of(image) if image else None
+
+
+@contextmanager
+def _opened(source: ImageSource, decoding: Decoding, mode: str) -> Iterator[Image.Image]:
+    """The image upright, in 8 bits and in this mode. It is the caller's to change, and is freed after the block."""
+    if isinstance(source, np.ndarray):
+        yield _in_mode(_of_array(source, decoding), mode)
+    elif isinstance(source, Image.Image):
+        with _explained("a PIL image"):
+            _check_size(source.size)
+            yield _in_mode(_of_pillow(source.copy(), decoding), mode)
+    elif isinstance(source, bytes | str | os.PathLike):
+        with _explained("some bytes" if isinstance(source, bytes) else str(source)):
+            content = source if isinstance(source, bytes) else Path(source).read_bytes()
+            with _header_of(content) as header, closing(_in_mode(_of_file(content, header, decoding), mode)) as image:
+                yield image
+    else:
+        raise JobError(f"This model reads images, and was given {source!r:.60} ({type(source).__name__}).")
+
+
+@contextmanager
+def _explained(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Image.DecompressionBombError:
+        raise JobError(f"{name} has more than {MAX_PIXELS:,} pixels, which is the limit.") from None
+    except Exception as error:  # each of Pillow's decoders fails in its own way
+        cause = getattr(error, "strerror", None) or "the format is unknown or damaged"
+        raise JobError(f"Cannot read {name} as an image: {cause}.") from None
+
+
+@contextmanager
+def _header_of(content: bytes) -> Iterator[ImageFile.ImageFile | None]:
+    """The file with no pixel read yet, once there is room for them. None for a TIFF that Pillow cannot open."""
+    header, size = _header_and_size(content)
+    _check_size(size)
+    with _budget.holding(size[0] * size[1]):
+        try:
+            yield header
+        finally:
+            if header is not None:
+                header.close()
+
+
+def _header_and_size(content: bytes) -> tuple[ImageFile.ImageFile | None, tuple[int, int]]:
+    try:
+        header = Image.open(io.BytesIO(content))
+    except Image.UnidentifiedImageError:
+        tags = tiff.tags_of(content)
+        if tags is None:
+            raise
+        return None, (tags[ExifTags.Base.ImageWidth], tags[ExifTags.Base.ImageLength])
+    return header, header.size
+
+
+def _check_size(size: tuple[int, int]) -> None:
+    if size[0] * size[1] > MAX_PIXELS:
+        raise Image.DecompressionBombError
+
+
+def _beyond_pillow(content: bytes) -> DeepImage:
+    image = deep_images.in_file(content, None)
+    if image is None:
+        raise OSError(0, "it is a damaged TIFF file, or its bands are not grey or RGB")
+    return image
+
+
+def _of_file(content: bytes, header: ImageFile.ImageFile | None, decoding: Decoding) -> Image.Image:
+    if header is None:
+        return _of_deep(_beyond_pillow(content), decoding)
+    deep = deep_images.in_file(content, header) if decoding.version > 1 else None
+    return _of_deep(deep, decoding) if deep else _of_pillow(header, decoding)
+
+
+def _of_pillow(image: Image.Image, decoding: Decoding) -> Image.Image:
+    image.load()
+    deep = deep_images.in_pillow(image) if decoding.version > 1 else None
+    return _of_deep(deep, decoding) if deep else decoding.of_plain(_upright(image))
+
+
+def _of_array(array: np.ndarray, decoding: Decoding) -> Image.Image:
+    """Other types than uint8 are for a model that knows their scale: floats might run to 1 or to 255."""
+    is_deep = array.dtype != np.uint8
+    if is_deep and not (decoding.window and array.dtype.kind in "iuf"):
+        raise JobError(f"An image array must be uint8, from 0 to 255, not {array.dtype}.")
+    with _explained("an array"):
+        _check_size(array.shape[1::-1])
+        if is_deep:
+            return decoding.of_deep(DeepImage.of_array(array))
+        return decoding.of_plain(Image.fromarray(array.squeeze(2) if array.shape[2:] == (1,) else array))
+
+
+def _of_deep(deep: DeepImage, decoding: Decoding) -> Image.Image:
+    image = decoding.of_deep(deep)
+    image.getexif()[ExifTags.Base.Orientation] = deep.orientation
+    return _upright(image)
+
+
+def _upright(image: Image.Image) -> Image.Image:
+    with suppress(Exception):  # garbled EXIF, above sound pixels
+        ImageOps.exif_transpose(image, in_place=True)
+    return image
+
+
+def _in_mode(image: Image.Image, mode: str) -> Image.Image:
+    return image if image.mode == mode else image.convert(mode)  # which would copy it either way
+
+
+def encode(pixels: np.ndarray) -> bytes:
+    """One grey (H, W) or RGB (H, W, 3) array as an uncompressed PGM or PPM file."""
+    return b"P%d %d %d 255\n" % (5 if pixels.ndim == 2 else 6, pixels.shape[1], pixels.shape[0]) + pixels.tobytes()

@@ -1,0 +1,1 @@
+"""Users' own data in any layout: which files, columns and cells are inputs, labels and splits."""

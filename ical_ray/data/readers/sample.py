@@ -1,0 +1,114 @@
+"""A table's first rows, and what kind of thing each column seems to hold."""
+
+import re
+from functools import cached_property
+from typing import Any
+
+from ical_ray.data.image.images import SUFFIXES
+from ical_ray.data.readers.labels import MISSING_MARKS, flag_in
+from ical_ray.data.readers.layouts import SPLIT_WORDS
+from ical_ray.io.tables.nested import names_within
+from ical_ray.io.tables.table import Table, plain_name
+
+ROWS_TO_TELL_IDS_BY = 20
+_DATE_OR_TIME = re.compile(
+    r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d|\d\d?:\d\d)\b.*", re.DOTALL
+)
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?")
+_WORD = re.compile(r"[^\W\d_]{2,}")
+_UNSPACED_RUN = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u4e00-\u9fff]{5}")  # Thai, Lao, kana and Han
+
+
+class Sample:
+    def __init__(self, table: Table) -> None:
+        self.table, self.names = table, list[str](table.schema.names)
+        self._batch = next(table.batches(), None)
+        self._cells: dict[str, list[Any]] = {}
+
+    @property
+    def is_empty(self) -> bool:
+        return self._batch is None
+
+    def cells(self, name: str) -> list[Any]:
+        """Those that are filled."""
+        if name not in self._cells:
+            cells = self._batch.cells(name) if self._batch else []
+            cells = [cell.strip() if isinstance(cell, str) else cell for cell in cells]
+            self._cells[name] = [cell for cell in cells if cell not in (None, "", []) and cell == cell]
+        return self._cells[name]
+
+    def texts(self, name: str) -> list[str]:
+        """Its strings and numbers, without the marks for an empty cell."""
+        texts = (str(cell) for cell in self.cells(name) if not isinstance(cell, dict | list | bytes))
+        return [text for text in texts if text not in MISSING_MARKS]
+
+    def find(self, name: str | None) -> str | None:
+        """The column of this name, in any case and spacing; or the name itself, if it leads into a nested column."""
+        if name is None or name in self.names:
+            return name
+        alike = [own for own in self.names if plain_name(own) == plain_name(name)]
+        if len(alike) == 1:
+            return alike[0]
+        is_nested = any(name.startswith(f"{own}.") for own in self.names)
+        return name if is_nested and (self.is_empty or self.cells(name)) else None
+
+    @cached_property
+    def listing(self) -> str:
+        """A sentence with the names that a key could give."""
+        names = [inner for name in self.names for inner in names_within(name, next(iter(self.cells(name)), None))]
+        return f"It has {', '.join(repr(name[:60]) for name in names[:20])}{', …' if len(names) > 20 else ''}."
+
+    def words(self, name: str) -> int:
+        return sum(len(cell.split()) for cell in self.cells(name) if isinstance(cell, str))
+
+    def holds_images(self, name: str) -> bool:
+        cells = self.cells(name)[:100]
+        return sum(map(_is_image, cells)) > len(cells) / 2
+
+    def holds_objects(self, name: str) -> bool:
+        first = next(iter(self.cells(name)), None)
+        return isinstance(first[0] if isinstance(first, list) else first, dict)
+
+    def holds_flags(self, name: str) -> bool:
+        flags = {flag_in(text) for text in self.texts(name)}
+        return True in flags and None not in flags
+
+    def holds_splits(self, name: str) -> bool:
+        texts = self.texts(name)
+        return bool(texts) and all(text.casefold() in SPLIT_WORDS for text in texts)
+
+    def holds_sentences(self, name: str) -> bool:
+        """Whether its cells have several words each, and differ as labels do not."""
+        texts = self.texts(name)[:200]
+        wordy = [text for text in texts if len(_WORD.findall(text[:500])) > 1 or _UNSPACED_RUN.search(text)]
+        spaced = [text for text in wordy if len(text.split()) > 1 or _UNSPACED_RUN.search(text)]
+        return len(spaced) > len(texts) / 2 and len(set(texts)) > max(len(texts) / 4, 1) and not self.holds_dates(name)
+
+    def holds_dates(self, name: str) -> bool:
+        texts = self.texts(name)
+        return sum(_DATE_OR_TIME.fullmatch(text) is not None for text in texts) > len(texts) / 2
+
+    def holds_measures(self, name: str) -> bool:
+        """Whether its numbers are shares or amounts. Half stars, and codes such as 1.10, are not."""
+        texts = set(self.texts(name))
+        if not all(map(_NUMBER.fullmatch, texts)):
+            return False
+        fractions = {value for value in map(float, texts) if not value.is_integer()}
+        are_shares = bool(fractions) and all(0 <= float(text) <= 1 for text in texts)
+        return are_shares or len(fractions) > 20 or any(round(value, 3) != value for value in fractions)
+
+    def is_unique(self, name: str) -> bool:
+        """Whether nearly every row has a value of its own, as far as there are rows enough to tell."""
+        texts = self.texts(name)
+        return len(texts) >= ROWS_TO_TELL_IDS_BY and len(set(texts)) > 0.9 * len(texts)
+
+    def holds_ids(self, name: str) -> bool:
+        texts = self.texts(name)
+        coded = [text for text in texts if re.fullmatch(r"[\w./\\-]+", text, re.ASCII) and re.search(r"\d", text)]
+        return self.is_unique(name) and len(coded) > 0.9 * len(texts)
+
+
+def _is_image(cell: Any) -> bool:
+    if isinstance(cell, dict):
+        return "bytes" in cell
+    return isinstance(cell, bytes) or (isinstance(cell, str) and cell.lower().endswith(SUFFIXES))

@@ -1,0 +1,1 @@
+"""Texts to tokens, and pretrained word vectors."""

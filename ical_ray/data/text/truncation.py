@@ -1,0 +1,50 @@
+"""Which texts a model cuts, counted in its own tokens."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from ical_ray.data.dataset import Dataset
+from ical_ray.data.text import subwords
+from ical_ray.data.text.tokens import TOKENIZERS
+
+MOST_TOKENS = 4096  # that `data.max_tokens` takes
+CHARACTERS_FOR_A_TOKEN = 8  # more than a token has in most texts
+
+
+@dataclass(frozen=True)
+class TokenLimit:
+    count: Callable[[str], int]  # a whole text's tokens, with an encoder's special ones
+    max_tokens: int
+    advice: str  # for texts that have more
+
+    @classmethod
+    def of_words(cls, tokenizer: str, max_tokens: int) -> "TokenLimit":
+        """For the models that split texts into words themselves."""
+        advice = "Raise data.max_tokens" if max_tokens < MOST_TOKENS else "No model here reads more"
+        return cls(lambda text: len(TOKENIZERS[tokenizer](text)), max_tokens, advice)
+
+    @classmethod
+    def of_encoder(cls, tokenizer: str, max_tokens: int, encoder_limit: int) -> "TokenLimit":
+        """`tokenizer` is the content of a `tokenizer.json`. Texts are cut at the lower of the two limits."""
+        most = min(encoder_limit, MOST_TOKENS)
+        advice = f"Raise data.max_tokens, up to {most:,}" if max_tokens < most else "This encoder can be given no more"
+        return cls(partial(subwords.count, tokenizer=tokenizer), min(max_tokens, encoder_limit), advice)
+
+
+def cut_rows(dataset: Dataset, rows: np.ndarray, limit: TokenLimit) -> np.ndarray:
+    """Returns those of the rows whose texts have too many tokens. It holds one batch of texts at a time."""
+    # An ASCII text has at most a token for each character, beside the special ones and a mark for its start.
+    surely_whole = limit.max_tokens - limit.count("") - 1
+
+    def is_cut(text: str) -> bool:
+        if len(text) <= surely_whole and text.isascii():
+            return False
+        start = CHARACTERS_FOR_A_TOKEN * limit.max_tokens
+        if len(text) > start and limit.count(text[:start].rpartition(" ")[0]) > limit.max_tokens:
+            return True  # the rest of a long text need not be tokenised
+        return limit.count(text) > limit.max_tokens
+
+    return rows[np.fromiter((is_cut(text) for batch in dataset.batches(rows) for text in batch), bool, len(rows))]

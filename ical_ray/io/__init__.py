@@ -1,0 +1,1 @@
+"""Files on disks and in buckets: paths, the lease, table formats, writers and downloads."""

@@ -1,0 +1,56 @@
+"""An output that appears whole or not at all, however long it takes to write."""
+
+import secrets
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import IO
+
+from ical_ray.environment import check_lasts
+from ical_ray.errors import JobError
+from ical_ray.io.paths import Location
+
+
+@contextmanager
+def whole_file(target: Location) -> Iterator[IO[bytes]]:
+    if target.on_the_web or (target.local and target.local.is_dir()):
+        raise JobError(f"--output: {target} is {'a folder' if target.local else 'a web address'}. Name a file.")
+    if target.local:
+        check_lasts("--output", str(target.local.absolute()))
+    if store := target.store:
+        writing = spooled(lambda: store.open_output_stream(target.path, compression=None))
+    elif (path := Path(target.path)).exists() and not path.is_file():  # a pipe or a device must not be replaced
+        writing = spooled(lambda: path.open("wb"))
+    else:
+        writing = _staged(path.resolve())
+    try:
+        with writing as file:
+            yield file
+    except OSError as error:
+        raise JobError(f"--output: cannot write {target}: {error.strerror or error}.") from None
+
+
+@contextmanager
+def spooled(open_stream: Callable[[], AbstractContextManager[IO[bytes]]]) -> Iterator[IO[bytes]]:
+    """For a stream, which cannot take back what it was given."""
+    with tempfile.TemporaryFile() as file:
+        yield file
+        file.seek(0)
+        with open_stream() as stream:
+            shutil.copyfileobj(file, stream)
+
+
+@contextmanager
+def _staged(path: Path) -> Iterator[IO[bytes]]:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    staged = path.with_name(f".{path.name[:50]}.{secrets.token_hex(4)}")
+    try:
+        with staged.open("wb") as file:
+            if path.exists():
+                shutil.copymode(path, staged)
+            yield file
+        staged.replace(path)
+    finally:
+        staged.unlink(missing_ok=True)

@@ -1,0 +1,38 @@
+"""Whether classes at a smaller angle are confused more often, which is the ICAL paper's premise."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ical_ray.metrics.angles import angle_matrix
+from ical_ray.metrics.scores import confusion_matrix
+
+FEWEST_CLASSES = 5  # ten pairs
+MOST_CLASSES = 2000  # two million pairs
+
+
+@dataclass(frozen=True)
+class AngleAndConfusion:
+    """For each pair of classes, and Spearman's rank correlation between the two."""
+
+    degrees: np.ndarray
+    error_rates: np.ndarray  # the share of the two classes' rows that was taken for the other one
+    correlation: float
+
+
+def angle_and_confusion(
+    truth: np.ndarray, predicted: np.ndarray, class_vectors: np.ndarray
+) -> AngleAndConfusion | None:
+    """Over the commonest classes that have rows. None if they are too few, or if nothing varies."""
+    from scipy.stats import spearmanr  # slow to import
+
+    rows = np.bincount(truth)
+    classes = np.argsort(-rows, kind="stable")[: min(np.count_nonzero(rows), MOST_CLASSES)]
+    if len(classes) < FEWEST_CLASSES:
+        return None
+    counts, (a, b) = confusion_matrix(truth, predicted, classes), np.triu_indices(len(classes), 1)
+    degrees = angle_matrix(class_vectors[classes])[a, b]
+    rates = (counts[a, b] + counts[b, a]) / (rows[classes[a]] + rows[classes[b]])
+    if not np.ptp(degrees) or not np.ptp(rates):
+        return None
+    return AngleAndConfusion(degrees, rates, float(spearmanr(degrees, rates).statistic))

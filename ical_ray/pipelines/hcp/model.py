@@ -1,0 +1,93 @@
+"""Hypotheses-CNN-Pooling: one network scores each of an image's H hypotheses, and each class keeps its best."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from ical_ray.models.classifier import FEATURE_LENGTH, Backbone, Classifier, Head, softmax_log_odds
+from ical_ray.pipelines.hcp.boxes import crop_features, shared_features
+
+
+@dataclass(frozen=True)
+class Scenes:
+    """B images, each of its own size, and their boxes (B, H, 4)."""
+
+    images: Sequence[Tensor]
+    boxes: Tensor
+
+    def to(self, device: torch.device | str) -> "Scenes":
+        return Scenes([image.to(device) for image in self.images], self.boxes.to(device))
+
+
+@dataclass(frozen=True)
+class Settings:
+    crop_size: int | None  # None pools the boxes from one feature map
+    scale: float = 1.0  # of the image, for that map
+    normalise: bool = True
+    classes_compete: bool = False  # the loss has a softmax over the classes
+    pool_probabilities: bool = False
+    pretrained: bool = False
+    half_features: bool = False  # as a frozen backbone's are cached
+
+
+class HypothesisClassifier(Classifier):
+    """Takes `Scenes`, or what was made of them beforehand: crops (B, H, size, size, 3) or features (B, H, d)."""
+
+    centre: Tensor
+
+    def __init__(self, backbone: Backbone, head: Head, settings: Settings) -> None:
+        super().__init__(backbone, head)
+        self.settings = settings
+        self.register_buffer("centre", torch.zeros(backbone.width))
+        nn.init.normal_(head.weight, std=0.01)
+        if head.bias is not None:
+            nn.init.zeros_(head.bias)
+
+    @property
+    def scoring_rows(self) -> int:
+        return 4
+
+    def train(self, mode: bool = True) -> Self:
+        """Pretrained statistics stay as they are: one image, or the crops of a few, would give poor ones."""
+        super().train(mode)
+        for layer in self.modules():
+            if self.settings.pretrained and isinstance(layer, nn.BatchNorm2d):
+                layer.eval()
+        return self
+
+    def features(self, inputs: Scenes | Tensor) -> Tensor:
+        """(B, H, d)."""
+        if isinstance(inputs, Tensor):
+            return self.backbone.unresized(inputs.flatten(0, 1)).unflatten(0, inputs.shape[:2])
+        size, scale, backbone = self.settings.crop_size, self.settings.scale, self.backbone
+        features = torch.stack(
+            [
+                crop_features(backbone, image, boxes, size) if size else shared_features(backbone, image, boxes, scale)
+                for image, boxes in zip(inputs.images, inputs.boxes, strict=True)
+            ]
+        )
+        return features.half() if self.settings.half_features else features
+
+    def head_inputs(self, features: Tensor) -> Tensor:
+        """Small boxes have longer features than large ones, and would win every maximum."""
+        features = features.to(self.centre.dtype)
+        return FEATURE_LENGTH * F.normalize(features, dim=-1) - self.centre if self.settings.normalise else features
+
+    def logits(self, features: Tensor) -> Tensor:
+        """Cross-hypothesis max pooling, (B, K). A class's gradient reaches only its best hypothesis."""
+        return self.head(self.head_inputs(features)).max(dim=1).values
+
+    def locate(self, inputs: Scenes | Tensor) -> tuple[Tensor, Tensor]:
+        """Each class's score as log-odds, and the place of its best hypothesis. Both are (B, K)."""
+        each = self.head(self.head_inputs(self.features(inputs)))
+        if self.settings.pool_probabilities:
+            return softmax_log_odds(each).max(dim=1)
+        scores, places = each.max(dim=1)
+        return (softmax_log_odds(scores) if self.settings.classes_compete else scores), places
+
+    def forward(self, inputs: Scenes | Tensor) -> Tensor:
+        return self.locate(inputs)[0]
