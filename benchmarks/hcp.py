@@ -17,7 +17,7 @@ from benchmarks.local import arrays_of
 from benchmarks.timing import machine, median_seconds, verdict
 from ical_ray.config.given import given_keys
 from ical_ray.data.image.images import decode_whole
-from ical_ray.io.storage import Folder
+from ical_ray.io.paths import locate
 from ical_ray.pipelines.hcp.model import Scenes
 from ical_ray.pipelines.hcp.proposals.proposer import Proposer
 from ical_ray.pipelines.hcp.proposals.transforms import select_batch
@@ -89,7 +89,7 @@ def seed_scores(resolved: ResolvedJob, prepared: Prepared) -> list[float]:
             execute(
                 resolved.with_keys("train", seed=seed).job,
                 examples,
-                run := TrialRun(Folder(folder)),
+                run := TrialRun(locate(folder)),
                 Group(device=DEVICE),
             )
             scores.append(100 * run.result()["metrics"]["test_map"])

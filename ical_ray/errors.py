@@ -20,6 +20,14 @@ class JobError(IcalError):
     """A mistake in the job or its data. The message names the file, row or key, and the remedy."""
 
 
+class ReadError(JobError):
+    """A file or folder could not be read."""
+
+
+class MissingFileError(ReadError):
+    """There is no such file."""
+
+
 class TrainingError(IcalError):
     """A well-formed job that did not reach its end."""
 

@@ -147,5 +147,5 @@ def check_tracked_once(result):
 def check_equal(result, unbroken):
     ours, theirs = (Run.open_finished(own["run_dir"]) for own in (result, unbroken))
     assert [record["loss"] for record in ours.history()] == [record["loss"] for record in theirs.history()]
-    assert ours.folder.read("model.safetensors") == theirs.folder.read("model.safetensors")
+    assert (ours.folder / "model.safetensors").read() == (theirs.folder / "model.safetensors").read()
     assert ours.result() == theirs.result()

@@ -154,11 +154,11 @@ def write_scenes(folder, rows, seed=0):
 def begin_locally(keys):
     """The arguments of `execute`, but for the group."""
     from benchmarks.local import prepare_locally
-    from ical_ray.io.storage import Folder
+    from ical_ray.io.paths import locate
     from ical_ray.runs.folder import Run
 
     resolved, examples = prepare_locally(keys)
-    run = Run(Folder(resolved.job.storage) / resolved.job.name)
+    run = Run(locate(resolved.job.storage) / resolved.job.name)
     run.begin(resolved.job, resolved.describe_data() | {"vector_coverage": examples.vector_coverage})
     return resolved.job, examples, run
 

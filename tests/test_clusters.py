@@ -22,7 +22,7 @@ from ical_ray.config.job import Data
 from ical_ray.data.sources import read_dataset
 from ical_ray.data.text.vectors import load_vectors
 from ical_ray.io.lease import leased
-from ical_ray.io.storage import Folder
+from ical_ray.io.paths import locate
 from ical_ray.runs.folder import FILES, Run
 from tests.commands import (
     MARK,
@@ -82,7 +82,7 @@ def remote(tickets, bucket, tmp_path_factory):
 def test_a_worker_on_each_node_streams_from_s3_and_resumes_there(two_nodes, remote, tickets):
     keys = remote | {"name": "né", "scaling.workers": 2, "scaling.stream_above_mb": 0, "train.epochs": 4}
     first = Command("train", keys, two_nodes)
-    first.until_epoch(run := Run(Folder(remote["storage"]) / "né"), 1)
+    first.until_epoch(run := Run(locate(remote["storage"]) / "né"), 1)
     raylets = [worker.ppid() for worker in workers_among(marked(two_nodes[MARK]))]
     assert len(raylets) == len(set(raylets)) == 2
     first.press_ctrl_c()
@@ -93,14 +93,14 @@ def test_a_worker_on_each_node_streams_from_s3_and_resumes_there(two_nodes, remo
     assert "Warning" not in again.said
     assert result["metrics"]["test_accuracy"] > 0.9
     assert run.folder.names() == sorted(FILES)
-    assert run.folder.read("ray.log").count(b"world_rank=1") == 2
+    assert (run.folder / "ray.log").read().count(b"world_rank=1") == 2
     check_tracked_once(result)
     assert "model.json" in {file.path for file in MlflowClient(remote["tracking.uri"]).list_artifacts(result["run_id"])}
 
     scored = ical_ray.evaluate(result["run_dir"], {"data.path": remote["data.test_path"]})
     assert scored["metrics"]["test_accuracy"] == result["metrics"]["test_accuracy"]
     ical_ray.predict(result["run_dir"], remote["data.test_path"], output="s3://ours/out/labelled.csv")
-    rows = list(csv.DictReader(io.StringIO(Folder("s3://ours/out").read("labelled.csv").decode("utf-8-sig"))))
+    rows = list(csv.DictReader(io.StringIO((locate("s3://ours/out") / "labelled.csv").read().decode("utf-8-sig"))))
     assert sum(row["prediction"] == row["label"] for row in rows) == round(30 * result["metrics"]["test_accuracy"])
 
 
@@ -110,7 +110,7 @@ def test_a_comparison_on_s3(two_nodes, remote):
     client = MlflowClient(remote["tracking.uri"])
     children = client.search_runs(["1"], f"tags.mlflow.parentRunId = '{result['run_id']}'")
     assert [child.info.status for child in children] == ["FINISHED"] * 4
-    assert Folder(result["run_dir"]).has("report.html")
+    assert (locate(result["run_dir"]) / "report.html").exists()
 
 
 def test_storage_that_the_nodes_do_not_share_is_found_before_any_work(two_nodes, tickets, tmp_path):
@@ -134,7 +134,7 @@ def test_every_kind_of_data_reads_from_s3_as_from_a_disk(bucket, real_data, tmp_
 
 
 def test_a_name_on_s3_is_held_once_and_a_missing_bucket_is_named(bucket, tickets):
-    with leased(Folder("s3://ours/runs"), "held"), pytest.raises(ical_ray.JobError, match="held is in use"):
+    with leased(locate("s3://ours/runs"), "held"), pytest.raises(ical_ray.JobError, match="held is in use"):
         ical_ray.train(tickets, {"storage": "s3://ours/runs", "name": "held"})
     with pytest.raises(ical_ray.JobError, match="s3://absent"):
         ical_ray.train(tickets, {"storage": "s3://absent/runs", "name": "held"})
@@ -196,8 +196,8 @@ def test_a_job_waits_for_the_autoscalers_nodes_unless_they_can_never_come(ticket
 def test_the_older_autoscaler_is_waited_for_too_and_its_gpus_are_used(tmp_path):
     script = (
         "import ray; from ical_ray.backends.ray.nodes import admit; from ical_ray.config.job import Scaling; "
-        "from ical_ray.io.storage import Folder; ray.init(); "
-        f"print(*admit([Scaling(workers=2)], Folder('{tmp_path}'), False, True))"
+        "from ical_ray.io.paths import Location, locate; ray.init(); "
+        f"print(*admit([Scaling(workers=2)], locate('{tmp_path}'), False, True))"
     )
     with autoscaler(1, {"CPU": 2, "GPU": 1}) as environment:
         done = subprocess.run(

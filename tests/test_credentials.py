@@ -13,7 +13,7 @@ from ical_ray.config.given import given_keys
 from ical_ray.config.keys import without_credentials
 from ical_ray.config.space_file import read_space
 from ical_ray.credentials import remember_secrets, scrub, scrub_uri
-from ical_ray.io.storage import Folder
+from ical_ray.io.paths import locate
 from ical_ray.studies.folder import Study
 from ical_ray.studies.search import Search
 from ical_ray.workflows.rerun import earlier_run, with_stored_keys, with_stored_study_keys
@@ -116,12 +116,12 @@ def test_a_job_that_was_stored_with_a_field_that_is_now_dropped_resumes(tickets,
     uri, place = f"{address}/t.csv?auth=abc", {"storage": str(tmp_path), "name": "old"}
     _, _, run = begin_locally(tickets | place | {"data.path": uri})
     assert run.keys()["data.path"] == f"{address}/t.csv"
-    run.folder.write("job.yaml", run.folder.read("job.yaml").replace(b"/t.csv", b"/t.csv?auth=abc"))
+    (run.folder / "job.yaml").write((run.folder / "job.yaml").read().replace(b"/t.csv", b"/t.csv?auth=abc"))
     assert with_stored_keys(place, earlier_run(place))["data.path"] == uri
 
     arms = {"compare.arms": {"a": {}, "b": {"data.path": uri}}}
-    (study := Study(Folder(str(tmp_path / "study")))).folder.write_json(
-        "study.json", {"format": 1, "shared": {}, "keys": arms}
+    ((study := Study(locate(tmp_path / "study"))).folder / "study.json").write_json(
+        {"format": 1, "shared": {}, "keys": arms}
     )
     assert with_stored_study_keys(arms, study)["compare.arms"] == arms["compare.arms"]
 

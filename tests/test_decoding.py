@@ -215,7 +215,7 @@ def scans(tmp_path):
 def test_a_model_stores_its_window_and_predicts_as_it_was_scored(scans):
     run, dataset = train_locally(scans), read(scans["data.path"])
     assert run.result()["metrics"]["test_accuracy"] == 1
-    stored = json.loads(run.folder.read("model.json"))
+    stored = json.loads((run.folder / "model.json").read())
     assert stored["inputs"]["decoding"] == {"version": 2, "window": [1100, 1239]}
     files = dataset.inputs.take(run.rows("test")).to_pylist()
     opened = [Image.open(io.BytesIO(content)) for content in files]
@@ -260,7 +260,7 @@ def test_hcp_and_its_report_decode_by_the_stored_rule(deep_scenes):
     files = dataset.inputs.take(run.rows("test"))
     np.testing.assert_allclose(ical_ray.load(run.folder.local).logits(files), run.predictions("test")[0], atol=1e-4)
     write_run_report(run, dataset)
-    shown = re.findall(r"data:image/jpeg;base64,([\w+/=]+)", run.folder.read("report.html").decode())
+    shown = re.findall(r"data:image/jpeg;base64,([\w+/=]+)", (run.folder / "report.html").read().decode())
     assert max(np.ptp(np.asarray(Image.open(io.BytesIO(base64.b64decode(text))))) for text in shown) > 200
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from ray.cluster_utils import Cluster
 
-from ical_ray.io.storage import Folder
+from ical_ray.io.paths import locate
 from ical_ray.runs.folder import FILES, Run
 from ical_ray.studies.folder import Study
 from tests.commands import (
@@ -62,7 +62,7 @@ def check(job, unbroken, environment):
 
 def under_way(job, name, environment, **settings):
     command = Command("train", job | {"name": name}, environment, **settings)
-    command.until_epoch(run := Run(Folder(str(job["storage"])) / name), 5)
+    command.until_epoch(run := Run(locate(job["storage"]) / name), 5)
     return command, run
 
 
@@ -123,7 +123,7 @@ def test_the_disk_is_full_while_saving(job, environment, check, small_disk):
     storage, enter, seen = small_disk
     keys = job | {"name": "full", "storage": storage, "tracking.uri": f"sqlite:///{job['storage']}/mlflow.db"}
     command = Command("train", keys, environment, before=enter)
-    command.until_epoch(run := Run(Folder(str(seen)) / "full"), 5)
+    command.until_epoch(run := Run(locate(seen) / "full"), 5)
     with (seen / "ballast").open("wb", buffering=0) as ballast:
         while command.process.poll() is None:  # pruning a checkpoint frees some room
             with pytest.raises(OSError, match="No space"):  # noqa: PT012
@@ -137,7 +137,7 @@ def test_the_disk_is_full_while_saving(job, environment, check, small_disk):
 
     (seen / "ballast").unlink()
     again = Command("train", keys, environment, before=enter)
-    check(again.result() | {"run_dir": str(run.folder)})
+    check(again.result() | {"run_dir": run.folder.uri})
     assert "Going on from step" in again.said
     assert "damaged" not in again.said
 
@@ -197,7 +197,7 @@ def test_a_comparison_outlives_a_trials_worker_and_its_driver(job, environment):
     unbroken = Command("compare", keys | {"name": "whole-comparison"}, environment).result()
 
     command = Command("compare", keys | {"name": "comparison"}, environment)
-    study = Study(Folder(str(job["storage"])) / "comparison")
+    study = Study(locate(job["storage"]) / "comparison")
     command.until_epoch(study.trial(1), 5)
     workers_among(marked(environment[MARK]), "ImplicitFunc")[0].kill()
     command.until_it_says("failed, and is restarted")
@@ -206,6 +206,6 @@ def test_a_comparison_outlives_a_trials_worker_and_its_driver(job, environment):
     wait_until(lambda: not workers_among(marked(environment[MARK]), "ImplicitFunc"), 60)
 
     assert Command("compare", keys | {"name": "comparison"}, environment).result()["arms"] == unbroken["arms"]
-    for ours, theirs in zip(study.trials(), Study(Folder(unbroken["run_dir"])).trials(), strict=True):
-        assert ours.folder.read("predictions.parquet") == theirs.folder.read("predictions.parquet")
+    for ours, theirs in zip(study.trials(), Study(locate(unbroken["run_dir"])).trials(), strict=True):
+        assert (ours.folder / "predictions.parquet").read() == (theirs.folder / "predictions.parquet").read()
     wait_until(lambda: not marked(environment[MARK]), AGENT_SECONDS)

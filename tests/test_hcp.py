@@ -46,7 +46,7 @@ def images_in(folder):
 
 
 def weights_of(run):
-    return safetensors.torch.load(run.folder.read("model.safetensors"))
+    return safetensors.torch.load((run.folder / "model.safetensors").read())
 
 
 def test_it_learns_and_finds_each_label_where_it_is(trained):

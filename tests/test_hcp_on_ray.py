@@ -11,7 +11,7 @@ import ical_ray
 from benchmarks.local import arrays_of
 from ical_ray.backends.ray.data import Preparer
 from ical_ray.cli.summary import print_comparison, print_run, print_search
-from ical_ray.io.storage import Folder
+from ical_ray.io.paths import locate
 from ical_ray.runs.folder import Run
 from ical_ray.runs.resolved_job import resolve_job
 from tests.browser import check_readable
@@ -33,7 +33,7 @@ def test_the_crops_job_on_two_workers(scenes, pretrained_resnet, real_data, tmp_
     }
     result = ical_ray.train(ROOT / "jobs/voc-crops.yaml", keys)
     run = Run.open_finished(result["run_dir"])
-    assert "Started training worker group of size 2" in run.folder.read("ray.log").decode()
+    assert "Started training worker group of size 2" in (run.folder / "ray.log").read().decode()
     assert (result["epochs"], result["metrics"]["test_rows"]) == (4, 21)
     assert result["metrics"]["test_map"] > 0.8
     images = sorted(Path(scenes["data.test_path"]).glob("JPEGImages/*"))
@@ -60,7 +60,7 @@ def test_ray_data_repeats_only_the_steps_that_differ(scenes, pretrained_resnet, 
         resolved = resolve_job(scenes | keys)
         caplog.clear()
         prepared, expected = (
-            Preparer(Folder(str(tmp_path))).prepare(resolved.dataset, resolved.draft),
+            Preparer(locate(tmp_path)).prepare(resolved.dataset, resolved.draft),
             arrays_of(resolved),
         )
         assert [message.split()[0] for message in caplog.messages if message.endswith("with Ray Data")] == steps

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 import ical_ray
-from ical_ray.io.storage import Folder
+from ical_ray.io.paths import locate
 from ical_ray.studies.folder import Study
 from tests.commands import ROOT, marking
 
@@ -71,8 +71,8 @@ def test_train_compare_and_tune_as_jobs(shell, tmp_path):
         assert expected in log
     assert not re.search(r"\x1b\[\?|\r|pid=|Dataset|Traceback|Warning", log), log
     assert ical_ray.evaluate(shell.runs / "digits")["metrics"]["test_accuracy"] >= 0.95
-    assert [arm["status"] for arm in Study(Folder(str(shell.runs / "focal"))).findings()["arms"]] == ["finished"] * 2
-    assert len(Study(Folder(str(shell.runs / "search"))).findings()["trials"]) == 6
+    assert [arm["status"] for arm in Study(locate(shell.runs / "focal")).findings()["arms"]] == ["finished"] * 2
+    assert len(Study(locate(shell.runs / "search")).findings()["trials"]) == 6
 
     submit = f"{EXPORTS}ray job submit --working-dir . -- python -m ical_ray train jobs/digits.yaml"
     for key in "storage=runs", "tracking.uri=sqlite:///mlflow.db":

@@ -99,7 +99,7 @@ def test_lambda_zero_is_softmax_exactly(tmp_path):
     runs = (
         train_digits(tmp_path, {"loss.name": name, "loss.lambda": 0, "train.epochs": 1}) for name in ("ical", "softmax")
     )
-    assert len({run.folder.read("model.safetensors") for run in runs}) == 1
+    assert len({(run.folder / "model.safetensors").read() for run in runs}) == 1
 
 
 def test_a_last_batch_of_one_row_does_not_break_batchnorm(tmp_path):

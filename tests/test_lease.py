@@ -11,14 +11,14 @@ import pytest
 
 from ical_ray.errors import JobError
 from ical_ray.io.lease import LAPSE_SECONDS, leased
-from ical_ray.io.storage import Folder
+from ical_ray.io.paths import locate
 
 pytestmark = pytest.mark.slow
 HOLD = """
 import sys, time
 from ical_ray.io.lease import leased
-from ical_ray.io.storage import Folder
-with leased(Folder(sys.argv[1]), "job"):
+from ical_ray.io.paths import Location, locate
+with leased(locate(sys.argv[1]), "job"):
     print(flush=True)
     time.sleep(60)
 """
@@ -26,7 +26,7 @@ with leased(Folder(sys.argv[1]), "job"):
 
 @pytest.fixture
 def storage(tmp_path):
-    return Folder(str(tmp_path / "runs"))
+    return locate(tmp_path / "runs")
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from ical_ray.errors import DivergedError
-from ical_ray.io.storage import Folder
+from ical_ray.io.paths import locate
 from ical_ray.runs import checkpoints
 from ical_ray.training.group import Group
 from ical_ray.training.loader import BatchLoader
@@ -84,7 +84,7 @@ def test_class_vectors_are_capped():
 @pytest.mark.parametrize("name", ["cnn-rand", "lstm"])
 @pytest.mark.parametrize("killed_at", [31, 40, 93])
 def test_a_resumed_run_equals_an_unbroken_one_bit_for_bit(tmp_path, name, killed_at):
-    folder = Folder(str(tmp_path))
+    folder = locate(tmp_path)
     unbroken, broken, resumed = (learners.learner(name, dropout=0.5) for _ in range(3))
 
     def save_and_die(state):
@@ -104,7 +104,7 @@ def test_a_resumed_run_equals_an_unbroken_one_bit_for_bit(tmp_path, name, killed
 
 @pytest.mark.parametrize("end", [b"", bytes(5000)], ids=["cut short", "ends in zeros"])
 def test_a_damaged_checkpoint_is_passed_over(tmp_path, end):
-    folder, learner, warnings = Folder(str(tmp_path)), learners.learner("cnn-rand"), []
+    folder, learner, warnings = locate(tmp_path), learners.learner("cnn-rand"), []
     run(learner, Hooks(lambda: {"score": 0}, checkpoint=lambda state: checkpoints.save(folder, learner, state)))
     newest = tmp_path / folder.names()[-1]
     newest.write_bytes(newest.read_bytes()[:-5000] + end)
@@ -126,7 +126,7 @@ def test_a_non_finite_loss_stops_the_run_before_any_checkpoint(name):
     ("loss", "rule"), [("lsoftmax", learners.MOMENTUM), ("centre", OptimizerConfig("adamw", 0.01))]
 )
 def test_an_image_run_resumes_bit_for_bit_with_its_annealing_centres_and_schedule(tmp_path, loss, rule):
-    folder, loader = Folder(str(tmp_path)), BatchLoader(*learners.images(21), batch_size=10, seed=0, group=Group())
+    folder, loader = locate(tmp_path), BatchLoader(*learners.images(21), batch_size=10, seed=0, group=Group())
     settings = {"augment": "crop-flip-erase", "bfloat16": True, "schedule": "one-cycle"}
     unbroken, resumed = (learners.image_learner("resnet-20", loss, rule, **settings) for _ in range(2))
 

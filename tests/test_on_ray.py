@@ -22,7 +22,7 @@ from benchmarks.local import prepare_locally
 from ical_ray.backends.ray.data import Preparer
 from ical_ray.config.defaults import resolve
 from ical_ray.data.dataset import Dataset
-from ical_ray.io.storage import Folder
+from ical_ray.io.paths import locate
 from ical_ray.pipelines.draft import Drafter
 from ical_ray.runs.folder import FILES, Run
 from tests.confined import confined, listening
@@ -163,7 +163,7 @@ def test_ray_data_prepares_many_blocks_in_order_and_only_once(cluster, tmp_path,
     def times_prepared(max_tokens):
         job = resolve({"model.name": "cnn-rand", "data.max_tokens": max_tokens}, "text")
         draft = Drafter().draft(job, dataset, None)
-        prepared = Preparer(Folder(str(tmp_path))).prepare(dataset, draft)
+        prepared = Preparer(locate(tmp_path)).prepare(dataset, draft)
         words = np.array(["", "?", *prepared.lexicon])[prepared.inputs]
         assert [" ".join(row).strip() for row in words] == dataset.inputs.to_pylist()
         return caplog.text.count("with Ray Data")
@@ -180,7 +180,7 @@ def test_ray_data_prepares_many_blocks_in_order_and_only_once(cluster, tmp_path,
 def test_ray_data_decodes_images_as_prediction_does(cluster, tmp_path):
     resolved, examples = prepare_locally({"data.name": "digits"})
     np.testing.assert_array_equal(
-        Preparer(Folder(str(tmp_path))).prepare(resolved.dataset, resolved.draft).inputs, examples.inputs
+        Preparer(locate(tmp_path)).prepare(resolved.dataset, resolved.draft).inputs, examples.inputs
     )
 
 
@@ -189,6 +189,6 @@ def test_ray_data_computes_a_frozen_backbones_features_once(cluster, pretrained_
     keys = {"data.name": "digits", "model.name": pretrained_resnet, "model.args.size": 32, "model.freeze": True}
     for loss in "softmax", "arcface":
         resolved, examples = prepare_locally(keys | {"loss.name": loss})
-        prepared = Preparer(Folder(str(tmp_path))).prepare(resolved.dataset, resolved.draft)
+        prepared = Preparer(locate(tmp_path)).prepare(resolved.dataset, resolved.draft)
         np.testing.assert_allclose(prepared.inputs, examples.inputs, atol=1e-3)
     assert caplog.text.count("Computing features with Ray Data") == 1

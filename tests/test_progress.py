@@ -2,7 +2,7 @@
 
 import time
 
-from ical_ray.io.storage import Folder
+from ical_ray.io.paths import locate
 from ical_ray.runs.progress import Progress
 from ical_ray.studies.folder import Study
 from ical_ray.studies.queue import Trial, TrialQueue
@@ -15,7 +15,7 @@ class Ten(TrialQueue):
 
 
 def test_only_the_trials_own_time_sets_the_pace(tmp_path, monkeypatch):
-    schedule, shown = Ten(Study(Folder(str(tmp_path))), 10), []
+    schedule, shown = Ten(Study(locate(tmp_path)), 10), []
     look, trial = _follower(schedule, shown.append), schedule.next()
 
     def left_at(second, step, preparing=False):

@@ -68,7 +68,7 @@ def test_a_new_number_of_workers_gets_a_new_share_of_the_cores(tickets, tmp_path
 def test_a_run_whose_job_has_no_word_of_streaming_did_not_stream(tickets, tmp_path, caplog):
     job, examples, run = begin_locally(keys := tickets | {"storage": tmp_path, "name": "x", "train.epochs": 1})
     execute(job, examples, run, Group())
-    run.folder.write("job.yaml", re.sub(rb".*stream_above_mb.*\n", b"", run.folder.read("job.yaml")))
+    (run.folder / "job.yaml").write(re.sub(rb".*stream_above_mb.*\n", b"", (run.folder / "job.yaml").read()))
     resolved = resolve_job(given_keys(keys, ["scaling.stream_above_mb=0"]))
     warn_if_it_will_differ(run, resolved.job, resolved)
     assert "scaling.stream_above_mb was unset and is now 0.0, so the result" in caplog.text

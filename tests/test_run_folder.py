@@ -14,7 +14,7 @@ from sklearn.datasets import load_digits
 
 import ical_ray
 from ical_ray import JobError
-from ical_ray.io.storage import Folder
+from ical_ray.io.paths import locate
 from ical_ray.runs.folder import Run
 from ical_ray.tracking.served import _load_pyfunc
 from tests.samples import TOPICS, train_locally, write_csv, write_tickets
@@ -141,7 +141,7 @@ def test_evaluate_refuses_a_damaged_file(finished_run, tickets, tmp_path, file):
 
 
 def test_the_copy_of_a_model_for_ray_and_mlflow_is_verified_too(finished_run, tmp_path):
-    Folder(str(tmp_path)).write_all(Run.open_finished(finished_run).model_files())
+    locate(tmp_path).write_all(Run.open_finished(finished_run).model_files())
     assert _load_pyfunc(str(tmp_path)).predictor.classes == sorted(TOPICS)
     half_zeroed(tmp_path / "model.safetensors")
     with pytest.raises(JobError, match=r"model\.safetensors is damaged"):
@@ -171,7 +171,7 @@ def test_a_denied_permission_is_not_called_damage(finished_run):
 
 
 def test_many_predictions_are_read_as_they_were_written(tmp_path):
-    rng, run, rows = np.random.default_rng(0), Run(Folder(str(tmp_path))), np.arange(3000)
+    rng, run, rows = np.random.default_rng(0), Run(locate(tmp_path)), np.arange(3000)
     logits, boxes = rng.random((3000, 300), np.float32), rng.random((3000, 300, 4), np.float32)
     labels = rng.integers(-1, 2, logits.shape, np.int8)
     run.write_predictions(np.where(rows < 1000, "val", "test"), rows, rows, labels, logits, boxes)

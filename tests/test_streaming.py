@@ -16,7 +16,7 @@ from ical_ray.config.given import given_keys
 from ical_ray.config.job import Data, Scaling
 from ical_ray.data.sources import read_dataset
 from ical_ray.errors import JobError
-from ical_ray.io.storage import Folder
+from ical_ray.io.paths import locate
 from ical_ray.pipelines import shards
 from ical_ray.pipelines.stages import views_of
 from ical_ray.runs.folder import Run
@@ -165,7 +165,7 @@ def test_a_streamed_run_sees_the_rows_of_a_held_one_and_resumes_exactly(kind, re
         "frozen boxes": lambda: get("scenes") | frozen | {"model.name": get("pretrained_resnet")},
     }[kind]() | {"storage": tmp_path, "train.epochs": 2}
     resolved = resolve_job(given_keys(keys | STREAMED))
-    supply = Supply(Folder(str(tmp_path)))
+    supply = Supply(locate(tmp_path))
     streamed, held = supply.examples(resolved, False), supply.examples(resolve_job(given_keys(keys)), False)
     assert (streamed.streams, held.streams) == (True, False)
     assert streamed.model_config == held.model_config
@@ -187,8 +187,8 @@ def test_a_streamed_run_sees_the_rows_of_a_held_one_and_resumes_exactly(kind, re
 
     monkeypatch.setattr(shards, "WINDOW_ROWS", len(rows) // 3)
     unbroken, broken, quick = (
-        Run(Folder(f"{tmp_path}/a")),
-        Run(Folder(f"{tmp_path}/b")),
+        Run(locate(f"{tmp_path}/a")),
+        Run(locate(f"{tmp_path}/b")),
         replace(streamed, map_windows=map),
     )
     execute(resolved.job, quick, unbroken, Group())
@@ -196,7 +196,7 @@ def test_a_streamed_run_sees_the_rows_of_a_held_one_and_resumes_exactly(kind, re
         execute(resolved.job, quick, broken, Group(), die)
     execute(resolved.job, streamed, broken, Group())
     assert broken.model_files() == unbroken.model_files()
-    assert broken.folder.read("predictions.parquet") == unbroken.folder.read("predictions.parquet")
+    assert (broken.folder / "predictions.parquet").read() == (unbroken.folder / "predictions.parquet").read()
 
 
 @pytest.mark.slow
@@ -214,4 +214,4 @@ def test_a_step_that_fails_is_reported_by_its_own_words(cluster, tmp_path):
         resolved.dataset, inputs=pa.array([b"no image"] * len(resolved.dataset.labels), resolved.dataset.inputs.type)
     )
     with pytest.raises(ical_ray.JobError, match="Cannot read some bytes as an image"):
-        Preparer(Folder(str(tmp_path))).prepare(dataset, resolved.draft)
+        Preparer(locate(tmp_path)).prepare(dataset, resolved.draft)

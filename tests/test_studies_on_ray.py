@@ -19,7 +19,7 @@ from typer.testing import CliRunner
 import ical_ray
 from ical_ray import JobError
 from ical_ray.cli.app import app
-from ical_ray.io.storage import Folder
+from ical_ray.io.paths import locate
 from ical_ray.metrics.paired import over_folds, over_seeds
 from ical_ray.runs.folder import Run
 from ical_ray.studies.folder import Study
@@ -38,7 +38,7 @@ def storage(tmp_path_factory):
 
 
 def study_of(result):
-    return Study(Folder(result["run_dir"]))
+    return Study(locate(result["run_dir"]))
 
 
 def children(result):

@@ -44,7 +44,7 @@ def test_inspect_the_result_and_the_report_have_the_same_sentences(faulty):
     run = train_locally(faulty)
     assert run.summary()["warnings"] == warnings + run.result()["warnings"]
     write_run_report(run, None)
-    page = run.folder.read("report.html").decode()
+    page = (run.folder / "report.html").read().decode()
     assert "<script>" not in page
     assert [html.unescape(page).count(warning) for warning in warnings] == [1] * len(warnings)
 

@@ -1,4 +1,4 @@
-"""One command at a time for each name.
+"""A lease on a run's name, so that one command at a time works under it.
 
 An object store cannot create a file only if it is absent. So each command writes a claim of its own, and holds the name
 if it then finds no other. Ages are taken from the storage's clock, so the machines' clocks need not agree.
@@ -16,98 +16,126 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
-from ical_ray.errors import IcalError, JobError, TrainingError
-from ical_ray.io.storage import Folder
+from ical_ray.errors import IcalError, JobError, MissingFileError, TrainingError
+from ical_ray.io.paths import Location
 from ical_ray.io.watchdog import watchdog
 
-LAPSE_SECONDS, RENEWAL_SECONDS = 60.0, 3.0
+LAPSE_SECONDS = 60.0
+RENEWAL_SECONDS = 3.0
 SECONDS_BETWEEN_LOOKS = 0.5
 log = logging.getLogger(__name__)
 
 
+class Claim(TypedDict, total=False):
+    """The content of a claim's file. One that cannot be read is empty."""
+
+    host: str
+    pid: int
+    holds: bool  # or else it only asks
+    renewed: float
+
+
 @contextmanager
-def leased(storage: Folder, name: str) -> Iterator[None]:
-    claim = _Claim(storage, name)
-    with _witness(claim.file).open("x") as witness:
-        fcntl.flock(witness, fcntl.LOCK_EX)
+def leased(storage: Location, name: str) -> Iterator[None]:
+    """Hold the name for the length of the block, or refuse it if a living command holds it."""
+    lease = _Lease(storage, name)
+    with _lock_file(lease.file).open("x") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
         try:
-            claim.acquire()
-            with watchdog(claim.renew, RENEWAL_SECONDS):
+            lease.acquire()
+            with watchdog(lease.renew, RENEWAL_SECONDS):
                 yield
         finally:
-            claim.strike(claim.file)
+            lease.remove_claim(lease.file)
 
 
-class _Claim:
-    def __init__(self, storage: Folder, name: str) -> None:
-        self.storage, self.name = storage, name
+class _Lease:
+    def __init__(self, storage: Location, name: str) -> None:
+        self.storage = storage
+        self.name = name
         self.prefix = f".lease-{hashlib.sha256(name.encode()).hexdigest()[:16]}-"
         self.file = self.prefix + secrets.token_hex(8)
 
     def acquire(self) -> None:
-        first_seen, waits = dict[str, Any](), False
+        """Wait until no other claim is left, and take the name."""
+        first_seen: dict[str, Claim] = {}
+        has_announced_wait = False
         while True:
-            self.write(holds=False)
-            if not (rivals := dict(self.rivals())):
-                return self.write(holds=True)
+            self.write_claim(holds=False)
+            rivals = self.rival_claims()
+            if not rivals:
+                self.write_claim(holds=True)
+                return
             for file, claim in rivals.items():
-                lives = _is_alive_here(file) or claim != first_seen.setdefault(file, claim)
+                first_seen.setdefault(file, claim)
+                was_renewed = claim != first_seen[file]
+                is_alive = was_renewed or _is_alive_here(file)
+                # Of two commands that ask at once, the one whose file sorts first wins.
+                has_priority = claim.get("holds") or file < self.file
                 holder = f"process {claim.get('pid')} on {claim.get('host')}"
-                if lives and (claim.get("holds") or file < self.file):  # of two that ask at once, one gives way
+                if is_alive and has_priority:
                     raise JobError(f"{self.name} is in use by {holder}. Wait for it, stop it, or choose another name.")
-                if claim.get("holds") and not waits:
+                if claim.get("holds") and not has_announced_wait:
                     log.info("%s is held by %s. If that has died, its lease lapses within a minute", self.name, holder)
-                    waits = True
+                    has_announced_wait = True
             time.sleep(SECONDS_BETWEEN_LOOKS)
 
-    def write(self, holds: bool) -> None:
-        claim = {"host": socket.gethostname(), "pid": os.getpid(), "holds": holds, "renewed": time.time()}
-        self.storage.write_json(self.file, claim)
+    def write_claim(self, holds: bool) -> None:
+        claim = Claim(host=socket.gethostname(), pid=os.getpid(), holds=holds, renewed=time.time())
+        (self.storage / self.file).write_json(claim)
 
-    def rivals(self) -> Iterator[tuple[str, dict[str, Any]]]:
-        """The other claims, but for those of the dead, which are struck."""
-        written = self.storage.times_of(self.prefix)
-        now = written.pop(self.file, time.time())
-        for file, when in written.items():
-            if not (alive := _is_alive_here(file)) and (alive is False or now - when > LAPSE_SECONDS):
-                self.strike(file)
+    def rival_claims(self) -> dict[str, Claim]:
+        """Return the other commands' claims by their files. Those of dead commands are removed instead."""
+        entries = [entry for entry in self.storage.entries() if entry.base_name.startswith(self.prefix)]
+        written_at = {entry.base_name: entry.mtime_ns / 1e9 for entry in entries}
+        now = written_at.pop(self.file, time.time())
+        claims: dict[str, Claim] = {}
+        for file, when in written_at.items():
+            is_alive = _is_alive_here(file)
+            has_lapsed = is_alive is None and now - when > LAPSE_SECONDS
+            if is_alive is False or has_lapsed:
+                self.remove_claim(file)
                 (self.storage / self.name).remove_staged()
                 continue
             try:
-                yield file, self.storage.read_json(file)
-            except (FileNotFoundError, json.JSONDecodeError):  # it is being withdrawn, or will lapse
-                yield file, {}
+                claims[file] = (self.storage / file).read_json()
+            except (MissingFileError, json.JSONDecodeError):  # it is being withdrawn, or will lapse
+                claims[file] = {}
+        return claims
 
     def renew(self) -> None:
-        try:
-            if self.storage.has(self.file):
-                return self.write(holds=True)
-        except IcalError:
-            return None  # storage that fails now may be back before the lease lapses
-        raise TrainingError(
-            f"The lease on {self.name} is gone: another command took the name while this one stood still or was cut "
-            "off from the storage."
-        )
+        """Write the claim again. Raises if another command has removed it."""
+        # Storage that fails now may be back before the lease lapses.
+        is_lost = False
+        with suppress(IcalError):
+            is_lost = not (self.storage / self.file).exists()
+            if not is_lost:
+                self.write_claim(holds=True)
+        if is_lost:
+            raise TrainingError(
+                f"The lease on {self.name} is gone: another command took the name while this one stood still or was "
+                "cut off from the storage."
+            )
 
-    def strike(self, file: str) -> None:
+    def remove_claim(self, file: str) -> None:
         with suppress(OSError, IcalError):
-            self.storage.remove(file)
+            (self.storage / file).remove()
         with suppress(OSError):
-            _witness(file).unlink()
+            _lock_file(file).unlink()
 
 
-def _witness(claim: str) -> Path:
-    """A file on the claimant's own machine. It is locked for as long as the claimant lives."""
+def _lock_file(claim: str) -> Path:
+    """Return a file on the claimant's own machine, which is locked for as long as the claimant lives."""
     return Path(tempfile.gettempdir(), f"ical{claim}")
 
 
 def _is_alive_here(claim: str) -> bool | None:
-    """None if the claimant is on another machine."""
+    """Whether the claimant's process lives. None if it is on another machine."""
     try:
-        with _witness(claim).open() as witness:
-            fcntl.flock(witness, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        with _lock_file(claim).open() as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except BlockingIOError:
         return True
     except OSError:

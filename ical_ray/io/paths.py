@@ -1,42 +1,63 @@
-"""Where data lies: a file, a folder or a glob, on this machine or behind a URI."""
+"""One path class for this machine's disks, for buckets and for the web. It serves users' data and our storage alike."""
 
-import glob
+import errno
 import io
+import json
 import logging
 import os
 import posixpath
-import re
+import secrets
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
-from typing import BinaryIO
-from urllib.parse import unquote, urlsplit
+from stat import S_ISDIR
+from typing import Any, BinaryIO
+from urllib.parse import quote, unquote, urlsplit
 
 import pyarrow as pa
-import smart_open
 from pyarrow import fs
 
-from ical_ray.credentials import scrub, scrub_uri
-from ical_ray.errors import JobError, some
+from ical_ray.credentials import remember_secrets, scrub, scrub_uri
+from ical_ray.environment import can_write
+from ical_ray.errors import DiskFullError, JobError, MissingFileError, ReadError, StorageError, some
+from ical_ray.io import globs
 
 _WEB = ("http://", "https://")
-_BEFORE_A_GLOB = re.compile(r"(?:[^*?[]*/)?(?=[^/]*[*?[])")
+_STAGED = ".staged"
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Location:
+    """A file, a folder or a glob. `locate` makes one, and `/` leads below it, as in pathlib.
+
+    A file that is written appears whole or not at all. Reading raises `ReadError`, and writing `StorageError`.
+    """
+
     path: str  # as `store` spells it. Without a store, a path on this machine or a web address.
     store: fs.FileSystem | None = field(default=None, compare=False)
     scheme: str = ""  # the store's, as in `s3://`
+    given_uri: str = field(default="", compare=False, repr=False)  # with the host and query that `path` lacks
 
     def __str__(self) -> str:
         return os.fsencode(scrub_uri(self.scheme + self.path)).decode(errors="replace")
+
+    def __truediv__(self, name: str) -> "Location":
+        if not name:
+            return self
+        base, mark, query = self.given_uri.partition("#")[0].partition("?")
+        uri = f"{base.rstrip('/')}/{quote(name, errors='replace')}{mark}{query}" if base else ""
+        return Location(posixpath.join(self.path, name), self.store, self.scheme, uri)
+
+    @property
+    def uri(self) -> str:
+        """The text that `locate` turns into this location again, without its secrets."""
+        return scrub_uri(self.given_uri) if self.given_uri else str(self)
 
     @property
     def on_the_web(self) -> bool:
@@ -47,6 +68,12 @@ class Location:
         return None if self.store or self.on_the_web else Path(self.path)
 
     @property
+    def filesystem(self) -> fs.FileSystem:
+        if self.on_the_web:
+            raise JobError(f"Cannot open {self} as storage: it is a web address.")
+        return self.store or fs.LocalFileSystem()
+
+    @property
     def name(self) -> str:
         return posixpath.basename(urlsplit(self.path).path if self.on_the_web else self.path)
 
@@ -54,12 +81,86 @@ class Location:
     def parent(self) -> "Location":
         return self._at(posixpath.dirname(os.path.abspath(self.path) if self.local else self.path))  # noqa: PTH100
 
+    def beside(self, name: str) -> "Location":
+        """Return the file that a cell of this table names. A table may not send us to the web."""
+        if name.startswith(_WEB) or self.on_the_web:
+            raise JobError("Images are not fetched from web addresses. Download them, and give their paths.")
+        if "://" in name:
+            return locate(name)
+        folder = posixpath.dirname(self.path)
+        as_written = posixpath.join(folder, name)
+        if self.local and os.path.exists(as_written):  # noqa: PTH110
+            return Location(as_written)
+        return self._at(posixpath.normpath(posixpath.join(folder, name.replace("\\", "/"))))
+
+    def _at(self, path: str) -> "Location":
+        return Location(path, self.store, self.scheme)
+
+    # Looking
+
     def exists(self) -> bool:
         return self._kind() != fs.FileType.NotFound
 
+    def entries(self) -> list[fs.FileInfo]:
+        """Return what lies directly in this folder, with sizes and times. A folder that is absent is empty."""
+        return self._ask(fs.FileSelector(self.path.rstrip("/"), allow_not_found=True))
+
+    def names(self) -> list[str]:
+        """Return the sorted names of the entries that are not hidden."""
+        return sorted(entry.base_name for entry in self.entries() if not entry.base_name.startswith("."))
+
+    def files(self) -> dict[str, "Location"] | None:
+        """Return a folder's or a glob's files by their paths below it, without hidden ones. None for one file."""
+        kind = fs.FileType.File if self.on_the_web else self._kind()
+        if kind == fs.FileType.File:
+            return None
+        root = self.path.rstrip("/") + "/" if kind == fs.FileType.Directory else globs.root_of(self.path)
+        if root is None:
+            raise MissingFileError(f"Cannot read {self}: there is no such file or folder.")
+        paths = self._walk(self.path) if kind == fs.FileType.Directory else self._matches(root)
+        named = {path.removeprefix(root): self._at(path) for path in sorted(paths)}
+        return {name: file for name, file in named.items() if not globs.has_hidden_part(name)}
+
+    def _kind(self) -> fs.FileType:
+        if not self.local:
+            return self._ask(self.path).type
+        try:  # Arrow takes no name that is not Unicode, and no pipe for a file
+            return fs.FileType.Directory if S_ISDIR(self.local.stat().st_mode) else fs.FileType.File
+        except PermissionError as error:
+            raise ReadError(f"Cannot read {self}: {_cause(error)}. Check the location and your access.") from None
+        except (OSError, ValueError):
+            return fs.FileType.NotFound
+
+    def _ask(self, what: str | fs.FileSelector) -> Any:
+        try:
+            return self.filesystem.get_file_info(what)
+        except OSError as error:
+            raise ReadError(f"Cannot read {self}: {_cause(error)}. Check the location and your access.") from None
+
+    def _walk(self, folder: str) -> list[str]:
+        if not self.store:
+            return list(globs.walk_disk(folder))
+        found = self._ask(fs.FileSelector(folder.rstrip("/"), allow_not_found=True, recursive=True))
+        return [entry.path for entry in found if entry.is_file]
+
+    def _matches(self, root: str) -> list[str]:
+        """Return the files that this glob matches. If it matches only folders, their files."""
+        if self.local:
+            files, in_folders = globs.match_on_disk(self.path)
+        else:
+            files, in_folders = globs.match_among(self.path, root, self._walk(root))
+        others = sorted(path for path in in_folders - set(files) if not globs.has_hidden_part(path.removeprefix(root)))
+        if not files and not others:
+            raise MissingFileError(f"No file matches {self}.")
+        if files and others:
+            log.warning("%s matches files and folders. The folders are left out, with %s", self, some(others))
+        return list(dict.fromkeys(files)) or others
+
+    # Reading
+
     @contextmanager
     def open(self) -> Iterator[BinaryIO]:
-        """From the start, however often it is called."""
+        """Open the file at its start, however often this is called."""
         try:
             if self.store:
                 file = self.store.open_input_file(self.path)
@@ -70,11 +171,16 @@ class Location:
             with file:
                 yield file
         except OSError as error:
-            raise JobError(f"Cannot read {self}: {_cause(error)}.") from None
+            kind = MissingFileError if isinstance(error, FileNotFoundError) else ReadError
+            raise kind(f"Cannot read {self}: {_cause(error)}.") from None
 
     @cached_property
     def _content(self) -> bytes:
         """A download or a pipe can be read only once."""
+        if self.local:
+            return self.local.read_bytes()
+        import smart_open  # slow to import, and a served model has no pin for it
+
         with smart_open.open(self.path, "rb", compression="disable") as file:
             return file.read()
 
@@ -82,130 +188,109 @@ class Location:
         with self.open() as file:
             return file.read()
 
+    def read_json(self) -> Any:
+        return json.loads(self.read())
+
     @contextmanager
     def on_disk(self) -> Iterator[Path]:
-        """For a reader that needs a path: a file or folder of a store is copied here for the length of the block."""
+        """Give a path on this machine. A bucket's file or folder is copied here for the length of the block."""
         if self.on_the_web:
             raise JobError(f"{self} is a web address. Download it, and give its path.")
         if self.local:
             yield self.local
             return
         with tempfile.TemporaryDirectory(prefix="ical-") as scratch:
-            copy, files = Path(scratch, posixpath.basename(self.path.rstrip("/"))), self.files()
+            copy = Path(scratch, posixpath.basename(self.path.rstrip("/")))
+            files = self.files()
             for name, file in ({"": self} if files is None else files).items():
                 (copy / name).parent.mkdir(parents=True, exist_ok=True)
-                with file.open() as theirs, (copy / name).open("wb") as ours:
-                    shutil.copyfileobj(theirs, ours, 2**24)
+                with file.open() as source, (copy / name).open("wb") as target:
+                    shutil.copyfileobj(source, target, 2**24)
             try:
                 yield copy
             except JobError as error:
                 raise JobError(str(error).replace(str(copy), str(self).rstrip("/"))) from None
 
-    def below(self, name: str) -> "Location":
-        return self._at(posixpath.join(self.path, name) if name else self.path)
+    # Writing
 
-    def beside(self, name: str) -> "Location":
-        """The file that a cell of this table names. A table may not send us to the web."""
-        if name.startswith(_WEB) or self.on_the_web:
-            raise JobError("Images are not fetched from web addresses. Download them, and give their paths.")
-        if "://" in name:
-            return locate(name)
-        folder = posixpath.dirname(self.path)
-        if self.local and os.path.exists(own := posixpath.join(folder, name)):  # noqa: PTH110
-            return Location(own)
-        return self._at(posixpath.normpath(posixpath.join(folder, name.replace("\\", "/"))))
-
-    def files(self) -> dict[str, "Location"] | None:
-        """What a folder or a glob holds, by the path below it and without hidden files. None for one file."""
-        if self.on_the_web or (kind := self._kind()) == fs.FileType.File:
-            return None
-        if kind == fs.FileType.Directory:
-            root, paths = self.path.rstrip("/") + "/", list(self._walk(self.path))
-        elif match := _BEFORE_A_GLOB.match(self.path):
-            root, paths = match[0], self._matches(match[0])
-            if not paths:
-                raise JobError(f"No file matches {self}.")
-        else:
-            raise JobError(f"Cannot read {self}: there is no such file or folder.")
-        named = {path.removeprefix(root): self._at(path) for path in sorted(paths)}
-        return {name: file for name, file in named.items() if not _has_hidden_part(name)}
-
-    def _at(self, path: str) -> "Location":
-        return Location(path, self.store, self.scheme)
-
-    def _kind(self) -> fs.FileType:
-        if self.local:
-            is_there = fs.FileType.File if os.path.exists(self.path) else fs.FileType.NotFound  # noqa: PTH110
-            return fs.FileType.Directory if os.path.isdir(self.path) else is_there  # noqa: PTH112
-        return self._ask(self.path).type
-
-    def _ask(self, what: str | fs.FileSelector) -> fs.FileInfo:
-        assert self.store
+    def write(self, content: bytes) -> None:
+        """Write the file, and make its folder if need be."""
         try:
-            return self.store.get_file_info(what)
+            if self.local:
+                _write_and_rename(self.local, content)
+            else:
+                # A store shows an object once its stream is closed, which Ctrl-C in this thread would do too early.
+                with ThreadPoolExecutor(1) as thread:
+                    thread.submit(self._upload, content).result()
         except OSError as error:
-            raise JobError(f"Cannot read {self}: {_cause(error)}. Check the location and your access.") from None
+            failure = f"Cannot write {self}: {str(error.strerror or error).rstrip('.')}."
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise DiskFullError(f"{failure} Make room, and repeat the command: what was saved is whole.") from None
+            raise StorageError(failure) from error
 
-    def _walk(self, folder: str) -> Iterator[str]:
-        if self.store:
-            found = self._ask(fs.FileSelector(folder.rstrip("/"), allow_not_found=True, recursive=True))
-            yield from (entry.path for entry in found if entry.is_file)
-            return
-        for place, folders, names in os.walk(folder, onerror=_refuse_folder, followlinks=True):
-            here = Path(place).resolve()  # a link that leads back up would never end
-            folders[:] = [n for n in folders if not _is_hidden(n) and not here.is_relative_to((here / n).resolve())]
-            yield from (posixpath.join(place, name) for name in names)
+    def _upload(self, content: bytes) -> None:
+        with self.filesystem.open_output_stream(self.path, compression=None) as file:
+            file.write(content)
 
-    def _matches(self, root: str) -> list[str]:
-        """The files that this glob matches. If it matches only folders, their files."""
+    def write_json(self, value: object) -> None:
+        self.write(json.dumps(value, indent=1, ensure_ascii=False, allow_nan=False).encode() + b"\n")
+
+    def write_all(self, files: Mapping[str, bytes]) -> None:
+        """Write files by their paths below this folder."""
+        for path, content in files.items():
+            (self / path).write(content)
+
+    def remove(self) -> None:
+        """Delete the file, if it is there."""
+        self._delete(self.filesystem.delete_file)
+
+    def remove_all(self) -> None:
+        """Delete the folder. One that is read-only is left, so that its run can still be printed."""
+        if self.local is None or can_write(self.local):
+            self._delete(self.filesystem.delete_dir)
+
+    def remove_staged(self) -> None:
+        """Delete what a process that was killed was writing, in this folder or below."""
         if self.local:
-            found = glob.glob(self.path, recursive=True)  # noqa: PTH207
-            files = [path for path in found if Path(path).is_file()]
-            in_folders = {file for path in found if Path(path).is_dir() for file in self._walk(path)}
-        else:
-            pattern = self.path.removeprefix(root).rstrip("/").split("/")
-            parts = {path: path.removeprefix(root).split("/") for path in self._walk(root)}
-            files = [path for path, own in parts.items() if _is_match(own, pattern)]
-            in_folders = {path for path, own in parts.items() if _is_match(own, [*pattern, "*", "**"])}
-        passed_over = sorted(path for path in in_folders.difference(files) if not _has_hidden_part(path, root))
-        if files and passed_over:
-            log.warning("%s matches files and folders. The folders are left out, with %s", self, some(passed_over))
-        return list(dict.fromkeys(files)) or passed_over
+            for file in self.local.rglob(f".*{_STAGED}"):
+                file.unlink(missing_ok=True)
+
+    def _delete(self, delete: Callable[[str], None]) -> None:
+        try:
+            delete(self.path)
+        except OSError as error:
+            # Storage that is read-only refuses to delete even what it does not have.
+            if not isinstance(error, FileNotFoundError) and self.exists():
+                raise StorageError(f"Cannot delete {self}: {str(error).rstrip('.')}.") from error
 
 
 def locate(uri: str | os.PathLike[str]) -> Location:
-    if (uri := os.fspath(uri)).startswith(_WEB):
+    """Return the location of a path, a web address, or a URI that pyarrow knows."""
+    uri = os.fspath(uri)
+    remember_secrets(uri)
+    if uri.startswith(_WEB):
         return Location(uri)
     if "://" not in uri or uri.startswith("file://"):
         path = unquote(uri.removeprefix("file://").removeprefix("localhost")) if "://" in uri else uri
         return Location(os.path.normpath(Path(path).expanduser()))
     try:
         store, path = fs.FileSystem.from_uri(uri)
-    except (pa.ArrowException, OSError, ImportError) as error:
-        raise JobError(f"Cannot open {uri}: {error}") from None
-    return Location(path, store, uri.partition("://")[0] + "://")
+    except (pa.ArrowException, OSError, ValueError, ImportError) as error:
+        raise JobError(f"Cannot open {scrub_uri(uri)}: {error}") from None
+    return Location(path, store, uri.partition("://")[0] + "://", uri)
 
 
-def _is_match(parts: list[str], pattern: list[str]) -> bool:
-    """Whether a path's parts match a glob's, in which `**` stands for any number of them."""
-    if not pattern:
-        return not parts
-    if pattern[0] == "**":
-        return any(_is_match(parts[skipped:], pattern[1:]) for skipped in range(len(parts) + 1))
-    return bool(parts) and fnmatchcase(parts[0], pattern[0]) and _is_match(parts[1:], pattern[1:])
-
-
-def _has_hidden_part(path: str, below: str = "") -> bool:
-    return any(map(_is_hidden, path.removeprefix(below).split("/")))
-
-
-def _is_hidden(name: str) -> bool:
-    """The others are what macOS adds to an archive, Excel beside an open workbook, and Synology for thumbnails."""
-    return name.startswith((".", "__MACOSX", "~$", "@eaDir"))
-
-
-def _refuse_folder(error: OSError) -> None:
-    raise JobError(f"Cannot read {error.filename}: {error.strerror}.")
+def _write_and_rename(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    staged = path.with_name(f".{secrets.token_hex(8)}{_STAGED}")
+    try:
+        with staged.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())  # or a machine that loses power may keep the new name and not the content
+        staged.replace(path)
+    finally:
+        staged.unlink(missing_ok=True)
 
 
 def _cause(error: OSError) -> str:

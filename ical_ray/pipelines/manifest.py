@@ -4,19 +4,19 @@ import hashlib
 import json
 from typing import Any
 
-from ical_ray.io.storage import Folder
+from ical_ray.io.paths import Location
 
 MANIFEST = "manifest.json"
 
 
-def write_manifest(cache: Folder, content: dict[str, Any]) -> None:
-    cache.write_json(MANIFEST, content | {"sha256": _checksum(cache, content)})
+def write_manifest(cache: Location, content: dict[str, Any]) -> None:
+    (cache / MANIFEST).write_json(content | {"sha256": _checksum(cache, content)})
 
 
-def read_manifest(cache: Folder) -> dict[str, Any]:
+def read_manifest(cache: Location) -> dict[str, Any]:
     """Return what was written. Raises OSError if the file is absent, and ValueError if it is damaged."""
     try:
-        content = cache.read_json(MANIFEST)
+        content = (cache / MANIFEST).read_json()
     except RecursionError:
         content = None
     checksum = content.pop("sha256", None) if isinstance(content, dict) else None
@@ -25,5 +25,5 @@ def read_manifest(cache: Folder) -> dict[str, Any]:
     return content
 
 
-def _checksum(cache: Folder, content: Any) -> str:
+def _checksum(cache: Location, content: Any) -> str:
     return hashlib.sha256(json.dumps([cache.name, content], sort_keys=True).encode()).hexdigest()

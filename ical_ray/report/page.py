@@ -20,4 +20,4 @@ def write_page(owner: Stored, template: str, **values: Any) -> None:
     environment.globals |= {"words": sentences, "pen": charts.pen, "score_in": score_in}
     environment.filters |= {name: getattr(sentences, name) for name in ("percent", "degrees", "points", "interval")}
     page = environment.get_template(template).render(name=owner.folder.name, **values)
-    owner.folder.write(REPORT, page.encode(errors="replace"))
+    (owner.folder / REPORT).write(page.encode(errors="replace"))

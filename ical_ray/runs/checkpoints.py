@@ -10,7 +10,7 @@ import torch
 from safetensors import SafetensorError
 from torch import Tensor
 
-from ical_ray.io.storage import Folder
+from ical_ray.io.paths import Location
 from ical_ray.training.learner import Learner
 from ical_ray.training.loop import State
 
@@ -28,19 +28,19 @@ def _copies(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     return {name: tensor.detach().to("cpu", memory_format=layout, copy=True) for name, tensor in tensors.items()}
 
 
-def save(folder: Folder, learner: Learner, state: State) -> None:
+def save(folder: Location, learner: Learner, state: State) -> None:
     counters = {name: value for name, value in vars(state).items() if name != "best_weights"}
     parts = learner.tensors() | {
         "best": state.best_weights,
         "state": {"json": torch.frombuffer(bytearray(json.dumps(counters).encode()), dtype=torch.uint8)},
     }
     tensors = _copies({f"{part}/{name}": tensor for part, named in parts.items() for name, tensor in named.items()})
-    folder.write(newest := _name(state.step), safetensors.torch.save(tensors | {_CHECKSUM: _checksum(tensors)}))
+    (folder / (newest := _name(state.step))).write(safetensors.torch.save(tensors | {_CHECKSUM: _checksum(tensors)}))
     for name in [name for name in names_in(folder) if name <= newest][:-KEPT]:
-        folder.remove(name)
+        (folder / name).remove()
 
 
-def restore(folder: Folder, learner: Learner, warn: Callable[[str], object]) -> State:
+def restore(folder: Location, learner: Learner, warn: Callable[[str], object]) -> State:
     """Load the newest checkpoint that is whole. Without one, the state is that of a new run.
 
     The leader chooses it, since the ranks' views of a network folder may lag each other.
@@ -56,8 +56,8 @@ def restore(folder: Folder, learner: Learner, warn: Callable[[str], object]) -> 
     return state if step == state.step else _load(folder, _name(int(step)), learner)
 
 
-def _load(folder: Folder, name: str, learner: Learner) -> State:
-    tensors = safetensors.torch.load(folder.read(name))
+def _load(folder: Location, name: str, learner: Learner) -> State:
+    tensors = safetensors.torch.load((folder / name).read())
     if (stored := tensors.pop(_CHECKSUM, None)) is not None and stored != _checksum(tensors):
         raise SafetensorError("its content does not match its checksum")
     parts: dict[str, dict[str, Tensor]] = defaultdict(dict)
@@ -80,6 +80,6 @@ def _name(step: int) -> str:
     return f"step-{step:012d}.safetensors"
 
 
-def names_in(folder: Folder) -> list[str]:
+def names_in(folder: Location) -> list[str]:
     """Oldest first."""
     return [name for name in folder.names() if name.endswith(".safetensors")]

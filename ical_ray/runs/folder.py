@@ -17,7 +17,7 @@ from ical_ray.config.given import parse_job
 from ical_ray.config.job import Job
 from ical_ray.config.keys import MEANING_OF_ABSENT, Keys, absolute, keys_of
 from ical_ray.errors import JobError
-from ical_ray.io.storage import Folder
+from ical_ray.io.paths import Location, locate
 from ical_ray.pipelines.model_config import ModelConfig
 from ical_ray.runs.stored import COPY_AGAIN, JOB, LOG, REPORT, Stored, new_record
 
@@ -38,8 +38,8 @@ class Run(Stored):
 
     @classmethod
     def open_finished(cls, location: str | os.PathLike[str]) -> "Run":
-        run = cls(Folder(absolute(os.fspath(location))))
-        verb = run.versioned(STUDY_RECORD)["verb"] if run.folder.has(STUDY_RECORD) else "train"
+        run = cls(locate(absolute(os.fspath(location))))
+        verb = run.versioned(STUDY_RECORD)["verb"] if (run.folder / STUDY_RECORD).exists() else "train"
         if verb == "compare":
             raise JobError(f"{run.folder} holds a comparison, which keeps no model. Train an arm with `ical train`.")
         if not run.started and verb == "train":
@@ -49,29 +49,29 @@ class Run(Stored):
         record = run.record() if run.started else {}
         if not run.finished:
             raise JobError(f"The run in {run.folder} has not finished. Repeat its `ical {verb}` command to resume it.")
-        if "trial" in record and verb == "train" and not run.folder.has(MODEL_CONFIG):
+        if "trial" in record and verb == "train" and not (run.folder / MODEL_CONFIG).exists():
             raise JobError(f"{run.folder} holds a trial, which keeps no model. `ical train` on its {JOB} gives one.")
         return run
 
     @property
     def started(self) -> bool:
-        return self.folder.has(RECORD)
+        return (self.folder / RECORD).exists()
 
     @property
     def finished(self) -> bool:
-        return self.folder.has(RESULT)
+        return (self.folder / RESULT).exists()
 
     @property
-    def checkpoints(self) -> Folder:
+    def checkpoints(self) -> Location:
         return self.folder / "checkpoints"
 
     @property
     def told_to_stop(self) -> bool:
-        return self.checkpoints.has("stop")
+        return (self.checkpoints / "stop").exists()
 
     def tell_to_stop(self) -> None:
         """The workers then end after the epoch under way, as if it were the last."""
-        self.checkpoints.write("stop", b"")
+        (self.checkpoints / "stop").write(b"")
 
     def begin(self, job: Job, data: dict[str, Any], trial: dict[str, Any] | None = None) -> None:
         """Claim the folder, or note a resumed job's new `scaling.*` and `tracking.*`.
@@ -85,17 +85,17 @@ class Run(Stored):
         if self.keeps_model:
             record["warnings"] = data["warnings"]
             hashes = {split: np.sort(identities) for split, identities in data["identities"].items()}
-            self.folder.write(HASHES, safetensors.numpy.save(hashes))
-        self.folder.write_json(RECORD, record)
+            (self.folder / HASHES).write(safetensors.numpy.save(hashes))
+        (self.folder / RECORD).write_json(record)
 
     def write_checksums(self) -> None:
         """Notes the checksums of the files as they are now. None of them may be written after this."""
-        names = [name for name in _CHECKSUMMED if self.folder.has(name)]
-        self.folder.write_json(CHECKSUMS, {name: _sha256(self.folder.read(name)) for name in names})
+        names = [name for name in _CHECKSUMMED if (self.folder / name).exists()]
+        (self.folder / CHECKSUMS).write_json({name: _sha256((self.folder / name).read()) for name in names})
 
     def checksums(self) -> dict[str, str]:
         """Each file's SHA-256. An unfinished run has none, and neither has a folder of format 1."""
-        if not self.folder.has(CHECKSUMS):
+        if not (self.folder / CHECKSUMS).exists():
             return {}
         with self.reading(CHECKSUMS) as content:
             return dict(json.loads(content))
@@ -124,7 +124,7 @@ class Run(Stored):
             return ModelConfig.model_validate(document)
 
     def history(self) -> list[dict[str, Any]]:
-        return self.json(HISTORY) if self.folder.has(HISTORY) else []
+        return self.json(HISTORY) if (self.folder / HISTORY).exists() else []
 
     def result(self) -> dict[str, Any]:
         return self.json(RESULT)
@@ -138,14 +138,14 @@ class Run(Stored):
 
     def hashes(self) -> dict[str, np.ndarray] | None:
         """The sorted `Dataset.identities` of the `train`, `val` and `test` rows. A folder of format 1 has none."""
-        if not self.folder.has(HASHES):
+        if not (self.folder / HASHES).exists():
             return None
         with self.verified(HASHES) as content:
             return safetensors.numpy.load(content)
 
     def snapshots(self) -> Snapshots:
         snapshots: Snapshots = {}
-        if self.folder.has(SNAPSHOTS):
+        if (self.folder / SNAPSHOTS).exists():
             with self.verified(SNAPSHOTS) as content:
                 for name, array in safetensors.numpy.load(content).items():
                     moment, _, part = name.partition("/")
@@ -155,7 +155,7 @@ class Run(Stored):
     def add_snapshot(self, moment: str, **parts: np.ndarray) -> None:
         snapshots = self.snapshots() | {moment: parts}
         arrays = {f"{moment}/{part}": array for moment, named in snapshots.items() for part, array in named.items()}
-        self.folder.write(SNAPSHOTS, safetensors.numpy.save(arrays))
+        (self.folder / SNAPSHOTS).write(safetensors.numpy.save(arrays))
 
     def write_predictions(
         self,
@@ -170,7 +170,7 @@ class Run(Stored):
         table = pa.table({name: _as_lists(array) for name, array in columns.items() if array is not None})
         group_rows = max(SCORES_IN_A_ROW_GROUP // logits.shape[1], 1)
         pq.write_table(table, buffer := io.BytesIO(), group_rows, use_dictionary=["split"])
-        self.folder.write(PREDICTIONS, buffer.getvalue())
+        (self.folder / PREDICTIONS).write(buffer.getvalue())
 
     def predictions(self, split: str) -> tuple[np.ndarray, np.ndarray]:
         """The logits (N, K) of the `val` or `test` rows, and their true classes (N,) or label sets (N, K)."""
@@ -196,7 +196,7 @@ class Run(Stored):
         for name in MODEL_CONFIG, WEIGHTS:
             with self.verified(name) as content:
                 files[name] = content
-        if self.folder.has(CHECKSUMS):
+        if (self.folder / CHECKSUMS).exists():
             files[CHECKSUMS] = self.read(CHECKSUMS)
         return files
 

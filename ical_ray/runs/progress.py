@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from ical_ray.errors import StorageError
+from ical_ray.errors import ReadError, StorageError
 from ical_ray.runs.folder import Run
 
 FILE = "progress.json"
@@ -24,13 +24,13 @@ class Progress:
 
     def write(self, run: Run) -> None:
         with suppress(StorageError):  # the next checkpoint will tell
-            run.checkpoints.write_json(FILE, asdict(self))
+            (run.checkpoints / FILE).write_json(asdict(self))
 
     @classmethod
     def read(cls, run: Run) -> "Progress | None":
         try:
-            return cls(**run.checkpoints.read_json(FILE))
-        except (OSError, ValueError, TypeError):
+            return cls(**(run.checkpoints / FILE).read_json())
+        except (ReadError, ValueError, TypeError):
             return None
 
 

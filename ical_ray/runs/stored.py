@@ -14,8 +14,8 @@ from typing import Any
 import yaml
 
 from ical_ray.config.keys import Keys, nest, without_credentials
-from ical_ray.errors import JobError
-from ical_ray.io.storage import Folder
+from ical_ray.errors import JobError, MissingFileError
+from ical_ray.io.paths import Location
 from ical_ray.version import __version__
 
 FORMAT = 2
@@ -56,22 +56,18 @@ def _first_line(error: Exception) -> str:
 
 @dataclass(frozen=True)
 class Stored:
-    folder: Folder
+    folder: Location
 
     @property
     def report(self) -> str | None:
-        return str(self.folder / REPORT) if self.folder.has(REPORT) else None
+        return (self.folder / REPORT).uri if (self.folder / REPORT).exists() else None
 
     def read(self, name: str) -> bytes:
         """A file's bytes, or an error that says why there are none."""
         try:
-            return self.folder.read(name)
-        except FileNotFoundError as error:
+            return (self.folder / name).read()
+        except MissingFileError as error:
             raise JobError(f"{self.folder}/{name} is missing. {COPY_AGAIN}") from error
-        except PermissionError as error:
-            raise JobError(f"Cannot read {self.folder}/{name}: permission denied. Get the right to read it.") from error
-        except OSError as error:
-            raise JobError(f"Cannot read {self.folder}/{name}: {_first_line(error)}") from error
 
     @contextmanager
     def reading(self, name: str) -> Iterator[bytes]:
@@ -117,4 +113,4 @@ class Stored:
 
     def write_job(self, keys: Keys) -> None:
         text = yaml.safe_dump(nest(without_credentials(keys)), allow_unicode=True, sort_keys=False)
-        self.folder.write(JOB, text.encode())
+        (self.folder / JOB).write(text.encode())

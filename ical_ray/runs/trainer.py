@@ -59,7 +59,7 @@ class _Execution:
 
     def run_to_the_end(self) -> None:
         if self.group.is_main:
-            self.run.folder.remove(CHECKSUMS)  # of an attempt that failed just before its end
+            (self.run.folder / CHECKSUMS).remove()  # of an attempt that failed just before its end
         self.report(self.state)
         fit(
             self.learner,
@@ -129,7 +129,7 @@ class _Execution:
         if self.run.keeps_model or may_win or time.monotonic() - self.saved_at >= wait:
             checkpoints.save(self.run.checkpoints, self.learner, state)
             self.saved_at = time.monotonic()
-        self.run.folder.write_json(HISTORY, state.history)
+        (self.run.folder / HISTORY).write_json(state.history)
 
     def report(self, state: State) -> None:
         now, steps, taken = time.monotonic(), sum(stage.steps for stage in self.stages), state.step - self.first_step
@@ -146,7 +146,7 @@ class _Execution:
         val, test = examples.split.val, examples.split.test
         rows, split = np.concatenate([val, test]), np.repeat(["val", "test"], [len(val), len(test)])
         self.run.write_predictions(split, rows, examples.hashes[rows], examples.labels[rows], logits, boxes)
-        folder.write_json(HISTORY, state.history)
+        (folder / HISTORY).write_json(state.history)
         self.run.add_snapshot("kept", class_vectors=(vectors := self.class_vectors()))
         val_logits, test_logits = np.split(logits, [len(val)])
         task = task_of(self.task.calibrated(val_logits, examples.labels[val]))
@@ -163,14 +163,14 @@ class _Execution:
             result["stopped_early"] = len(state.history) < self.job.epochs
         self.run.write_checksums()
         # Last, since a run with this file counts as finished.
-        folder.write_json(RESULT, result | {"best_epoch": state.best_epoch, "epochs": len(state.history)})
+        (folder / RESULT).write_json(result | {"best_epoch": state.best_epoch, "epochs": len(state.history)})
 
     def publish_model(self, model_config: ModelConfig) -> None:
         examples, folder = self.examples, self.run.folder
-        folder.write_json(MODEL_CONFIG, {"format": FORMAT} | model_config.model_dump())
+        (folder / MODEL_CONFIG).write_json({"format": FORMAT} | model_config.model_dump())
         for name, content in examples.proposal_files.items():
-            (folder / PROPOSALS).write(name, content)
+            ((folder / PROPOSALS) / name).write(content)
         # A frozen backbone is not part of the learner, and is stored as it was downloaded.
         frozen = examples.weights if self.job.model.freeze and examples.weights else {}
         backbone = {f"backbone.{name}": torch.tensor(array) for name, array in frozen.items()}
-        folder.write(WEIGHTS, checkpoints.serialise(backbone | self.learner.model.state_dict()))
+        (folder / WEIGHTS).write(checkpoints.serialise(backbone | self.learner.model.state_dict()))

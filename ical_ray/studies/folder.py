@@ -27,7 +27,7 @@ class TrialRun(Run):
 
     @property
     def failure(self) -> dict[str, Any] | None:
-        return self.json(FAILURE) if self.folder.has(FAILURE) and not self.finished else None
+        return self.json(FAILURE) if (self.folder / FAILURE).exists() and not self.finished else None
 
     @property
     def diverged(self) -> bool:
@@ -39,26 +39,26 @@ class TrialRun(Run):
         return self.finished or self.diverged
 
     def fail(self, error: TrainingError) -> None:
-        self.folder.write_json(FAILURE, {"error": str(error), "diverged": isinstance(error, DivergedError)})
+        (self.folder / FAILURE).write_json({"error": str(error), "diverged": isinstance(error, DivergedError)})
 
     def forget_failure(self) -> None:
-        self.folder.remove(FAILURE)
+        (self.folder / FAILURE).remove()
 
 
 class Study(Stored):
     @property
     def started(self) -> bool:
-        return self.folder.has(STUDY_RECORD)
+        return (self.folder / STUDY_RECORD).exists()
 
     @property
     def finished(self) -> bool:
-        return self.folder.has(FINDINGS) and self.findings()["complete"]
+        return (self.folder / FINDINGS).exists() and self.findings()["complete"]
 
     def begin(self, verb: str, keys: Keys, **facts: Any) -> None:
         """Claim the folder, or reopen it for more trials."""
-        self.folder.remove(FINDINGS)
+        (self.folder / FINDINGS).remove()
         record = self.record() if self.started else new_record() | {"verb": verb} | facts
-        self.folder.write_json(STUDY_RECORD, without_credentials(record | {"keys": keys}))
+        (self.folder / STUDY_RECORD).write_json(without_credentials(record | {"keys": keys}))
 
     def record(self) -> dict[str, Any]:
         return self.versioned(STUDY_RECORD)
@@ -67,7 +67,7 @@ class Study(Stored):
         return self.json(FINDINGS)
 
     def conclude(self, findings: dict[str, Any]) -> None:
-        self.folder.write_json(FINDINGS, findings)
+        (self.folder / FINDINGS).write_json(findings)
 
     def trial(self, name: int | str) -> TrialRun:
         return TrialRun(self.folder / "trials" / f"{int(name):04d}")
@@ -87,10 +87,10 @@ class Study(Stored):
         if winner.started and winner.record()["trial"]["name"] == trial.name:
             return
         for name in RESULT, RECORD, *(name for name in FILES if name != LOG):  # the marks of a whole run go first
-            self.folder.remove(name)
+            (self.folder / name).remove()
         winner.checkpoints.remove_all()
         (self.folder / PROPOSALS).remove_all()
         saved = checkpoints.names_in(trial.checkpoints)
         if saved and trial.status == "finished":
-            self.folder.write(SNAPSHOTS, trial.folder.read(SNAPSHOTS))
-            winner.checkpoints.write(saved[-1], trial.checkpoints.read(saved[-1]))
+            (self.folder / SNAPSHOTS).write((trial.folder / SNAPSHOTS).read())
+            (winner.checkpoints / saved[-1]).write((trial.checkpoints / saved[-1]).read())

@@ -7,7 +7,7 @@ from ical_ray.studies.folder import Study
 
 def store_warnings(study: Study, warnings: list[str]) -> None:
     """Adds the warnings about the data to the record of a study that has begun."""
-    study.folder.write_json(STUDY_RECORD, study.record() | {"warnings": warnings})
+    (study.folder / STUDY_RECORD).write_json(study.record() | {"warnings": warnings})
 
 
 def stored_warnings(study: Study) -> list[str]:

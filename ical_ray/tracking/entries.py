@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ical_ray.config.keys import Keys
-from ical_ray.io.storage import Folder
+from ical_ray.io.paths import Location
 from ical_ray.runs.folder import FILES, STUDY_RECORD, Run
 from ical_ray.studies.folder import FAILURE, FINDINGS, Study, TrialRun
 
@@ -13,7 +13,7 @@ from ical_ray.studies.folder import FAILURE, FINDINGS, Study, TrialRun
 class Entry:
     name: str
     record: dict[str, Any]  # with the `id` and the `versions`
-    folder: Folder
+    folder: Location
     params: Keys
     epochs: list[dict[str, Any]] = field(default_factory=list)
     metrics: dict[str, float | None] = field(default_factory=dict)
@@ -39,7 +39,7 @@ def of_trial(trial: TrialRun, parent_id: str) -> Entry:
 def of_study(study: Study, keys: Keys) -> Entry:
     record, metrics = study.record(), dict[str, float | None]()
     tags = {"ical.verb": record["verb"]}
-    if study.folder.has(FINDINGS):
+    if (study.folder / FINDINGS).exists():
         findings = study.findings()
         tags["mlflow.note.content"] = "```\n" + findings["finding"].replace("`", "'") + "\n```"  # it is Markdown
         for number, arm in enumerate(findings.get("arms", [])):

@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from ical_ray.factories import imports_in, is_own
-from ical_ray.io.storage import Folder
+from ical_ray.io.paths import locate
 from ical_ray.pipelines.model_config import ModelConfig
 from ical_ray.runs.decisions import schema_of
 from ical_ray.runs.folder import Run
@@ -29,7 +29,7 @@ def save_model(run: Run, path: Path, run_id: str, model_id: str) -> None:
     with tempfile.TemporaryDirectory(prefix="ical-") as scratch, warnings.catch_warnings():
         # An example would put one of the user's rows in the tracker, and have the model loaded to try it.
         warnings.filterwarnings("ignore", ".*input example was not provided")
-        Folder(f"{scratch}/run").write_all(run.model_files())
+        locate(f"{scratch}/run").write_all(run.model_files())
         pyfunc.save_model(
             str(path),
             loader_module="ical_ray.tracking.served",

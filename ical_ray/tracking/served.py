@@ -4,7 +4,7 @@ from typing import Any
 
 from ical_ray.config.keys import absolute
 from ical_ray.errors import JobError
-from ical_ray.io.storage import Folder
+from ical_ray.io.paths import locate
 from ical_ray.runs.decisions import decide, schema_of
 from ical_ray.runs.folder import Run
 from ical_ray.runs.predictor import Predictor
@@ -33,4 +33,4 @@ class Served:
 
 
 def _load_pyfunc(folder: str) -> Served:
-    return Served(Run(Folder(absolute(folder))))
+    return Served(Run(locate(absolute(folder))))

@@ -14,7 +14,7 @@ from ical_ray.config.job import Tracking
 from ical_ray.config.keys import Keys, section, without_credentials, without_none
 from ical_ray.credentials import remember_secrets, scrub, scrub_uri
 from ical_ray.environment import cache_dir, default_variables, forced_attribute, location_in
-from ical_ray.io.storage import Folder
+from ical_ray.io.paths import locate
 from ical_ray.runs.folder import PROPOSALS, Run
 from ical_ray.tracking.entries import Entry
 from ical_ray.tracking.packaging import save_model
@@ -47,7 +47,7 @@ class Tracker(ABC):
     def __init__(self, keys: Keys) -> None:
         self.keys = without_none(keys)
         self.settings, self.storage = Tracking.model_validate(section(keys, "tracking")), keys["storage"]
-        self.home = Folder(self.storage).local or cache_dir("mlflow.db").parent
+        self.home = locate(self.storage).local or cache_dir("mlflow.db").parent
         self.uri = self.settings.uri or location_in("MLFLOW_TRACKING_URI") or self._own_database()
         remember_secrets(self.uri)
         self.failed_at: float | None = None
@@ -55,7 +55,7 @@ class Tracker(ABC):
         self.model_uri: str | None = None  # known after a `sync` that finishes a run with a model
 
     def _own_database(self) -> str:
-        if Folder(self.storage).local is None:
+        if locate(self.storage).local is None:
             log.warning(
                 "SQLite cannot live on %s, so MLflow's records stay in %s. Set tracking.uri to share them.",
                 scrub_uri(self.storage),
@@ -136,7 +136,7 @@ class Tracker(ABC):
         params = {_name(key): _value(value) for key, value in without_credentials(entry.params).items()}
         params = {key: value for key, value in params.items() if not key.startswith("tracking.")}
         tags = without_credentials(self.settings.tags) | {key: scrub(text) for key, text in entry.tags.items()}
-        tags |= {"ical.run_dir": str(entry.folder)}
+        tags |= {"ical.run_dir": entry.folder.uri}
         tags |= {f"version.{name}": number for name, number in entry.record["versions"].items()}
         # A parameter cannot change. What a resumed run may change is also kept as a tag, which can.
         tags |= {
@@ -193,7 +193,7 @@ class Tracker(ABC):
     def _send_files(self, entry: Entry, run_id: str) -> None:
         with tempfile.TemporaryDirectory() as staging:
             for name in set(entry.folder.names()) & set(entry.files):
-                Path(staging, name).write_bytes(entry.folder.read(name))
+                Path(staging, name).write_bytes((entry.folder / name).read())
             for name, content in Run(entry.folder).proposal_files().items():
                 Path(staging, PROPOSALS).mkdir(exist_ok=True)
                 Path(staging, PROPOSALS, name).write_bytes(content)

@@ -8,7 +8,7 @@ from ical_ray.config.keys import Keys, absolute
 from ical_ray.environment import check_lasts, location_in
 from ical_ray.errors import DiskFullError, JobError, StorageError
 from ical_ray.io.lease import leased
-from ical_ray.io.storage import Folder
+from ical_ray.io.paths import locate
 from ical_ray.runs.folder import Run
 from ical_ray.studies.folder import Study
 
@@ -16,7 +16,8 @@ from ical_ray.studies.folder import Study
 @contextmanager
 def claimed(given: Keys) -> Iterator[Callable[[str], None]]:
     """Holds the job's name until the block ends. A job without one passes its fresh name to what this gives."""
-    check_lasts("storage", (storage := Folder(storage_of(given))).uri)
+    storage = locate(storage_of(given))
+    check_lasts("storage", storage.path)
     tracker = given.get("tracking.uri") or location_in("MLFLOW_TRACKING_URI")
     if tracker and (tracker.startswith("sqlite:") or "://" not in tracker) and not tracker.startswith("databricks"):
         check_lasts("tracking.uri", absolute(tracker.removeprefix("sqlite:///")))

@@ -52,13 +52,13 @@ def evaluate(run_dir: str | os.PathLike[str], overrides: Overrides, trust_code: 
     scored = _score_data(run, predictor, keys) if keys else _stored_scores(run)
     announce(scored.warnings)
     findings = task_of(run.model_config()).findings(scored.logits, scored.labels, predictor.class_vectors)
-    return findings | {"seen_rows": scored.seen_rows, "warnings": scored.warnings, "run_dir": str(run.folder)}
+    return findings | {"seen_rows": scored.seen_rows, "warnings": scored.warnings, "run_dir": run.folder.uri}
 
 
 def _stored_scores(run: Run) -> Scored:
     """The run keeps its test rows' scores, so they need no data, wherever the folder has been moved."""
     logits, labels = run.predictions("test")
-    if not run.folder.has(HASHES):
+    if not (run.folder / HASHES).exists():
         return Scored(logits, labels, None, [*run.warnings(), CANNOT_TELL])
     return Scored(logits, labels, 0, run.warnings())
 

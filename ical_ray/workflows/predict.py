@@ -71,7 +71,7 @@ class Labelling:
 
     def write(self, output: Place, tables: Iterable[pa.Table]) -> None:
         write = writer_for((target := locate(output)).name)
-        ours = [locate(str(self.run.folder / name)) for name in FILES]
+        ours = [self.run.folder / name for name in FILES]
         if taken := next((file for file in [*self.input.sources, *ours] if _is_same(file, target)), None):
             what = "the run's own" if taken in ours else "the input"
             raise JobError(f"--output would overwrite {what} {taken}. Choose another file.")

@@ -11,7 +11,7 @@ from ical_ray.config.keys import MEANING_OF_ABSENT, Keys, is_free_form, without_
 from ical_ray.config.own_code import check_named, code_named_in
 from ical_ray.environment import JOB_DIRECTORY
 from ical_ray.errors import JobError
-from ical_ray.io.storage import Folder
+from ical_ray.io.paths import Location, locate
 from ical_ray.runs.folder import Run
 from ical_ray.runs.stored import LOG, Stored
 from ical_ray.studies.folder import Study
@@ -32,10 +32,10 @@ def earlier_study(given: Keys, verb: str) -> Study | None:
     return Study(folder) if folder else None
 
 
-def _earlier_folder(given: Keys, verb: str) -> Folder | None:
+def _earlier_folder(given: Keys, verb: str) -> Location | None:
     if not given.get("name"):
         return None
-    folder = Folder(storage_of(given)) / given["name"]
+    folder = locate(storage_of(given)) / given["name"]
     made_by = Study(folder).record()["verb"] if Study(folder).started else "train" if Run(folder).started else None
     if not made_by and set(folder.names()) - {LOG}:
         raise JobError(f"{folder} exists and is not a run. Choose another name.")

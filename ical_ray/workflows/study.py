@@ -10,7 +10,7 @@ from ical_ray.config.defaults import fresh_name, storage_of
 from ical_ray.config.keys import Keys, keys_of, without_credentials, without_none
 from ical_ray.credentials import scrub
 from ical_ray.data.warning_log import announce, announcing_once, distinct
-from ical_ray.io.storage import Folder
+from ical_ray.io.paths import locate
 from ical_ray.runs.progress import Pace, Progress, StudyProgress
 from ical_ray.runs.resolved_job import ResolvedJob
 from ical_ray.studies.folder import Study
@@ -33,7 +33,7 @@ def open_study(given: Keys, verb: str) -> Iterator[tuple[Study, Keys]]:
             return
         keys = {"name": fresh_name(without_none(given), verb), "storage": storage_of(given)} | without_none(given)
         claim(keys["name"])
-        yield Study(Folder(keys["storage"]) / keys["name"]), keys
+        yield Study(locate(keys["storage"]) / keys["name"]), keys
 
 
 def facts_of(study: Study, keys: Keys, resolved_jobs: Sequence[ResolvedJob], settings: Keys) -> dict[str, Any]:
@@ -72,7 +72,7 @@ def run_study(
     with on_ray(schedule.study, mirror) as embedded:
         from ical_ray.backends.ray.nodes import admit
 
-        admit([resolved.job.scaling for resolved in resolved_jobs], Folder(mirror.storage), embedded, alone=False)
+        admit([resolved.job.scaling for resolved in resolved_jobs], locate(mirror.storage), embedded, alone=False)
         begin()
         store_warnings(schedule.study, warnings)
         with watching(mirror, _follower(schedule, show)):
@@ -89,7 +89,7 @@ def outcome(mirror: StudyLogger) -> dict[str, Any]:
     return study.findings() | {
         "warnings": warnings,
         "name": mirror.keys["name"],
-        "run_dir": str(study.folder),
+        "run_dir": study.folder.uri,
         "report": study.report,
         "run_id": mirror.sync("FINISHED"),
         "tracking_uri": scrub(mirror.uri),

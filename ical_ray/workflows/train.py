@@ -11,7 +11,7 @@ from ical_ray.config.keys import Keys, keys_of, nest, one_job, without_none
 from ical_ray.credentials import scrub
 from ical_ray.data.warning_log import announce, announcing_once
 from ical_ray.errors import StorageError
-from ical_ray.io.storage import Folder
+from ical_ray.io.paths import locate
 from ical_ray.report.of_run import write_run_report
 from ical_ray.report.sentences import hypotheses_of
 from ical_ray.runs.folder import Run
@@ -64,7 +64,7 @@ def _train(given: Keys, claim: Callable[[str], None], show: Callable[[Progress],
             log.warning("The run has no report. %s", error)
     return run.summary() | {
         "name": mirror.keys["name"],
-        "run_dir": str(run.folder),
+        "run_dir": run.folder.uri,
         "report": run.report,
         "run_id": mirror.sync("FINISHED"),
         "tracking_uri": scrub(mirror.uri),
@@ -73,7 +73,7 @@ def _train(given: Keys, claim: Callable[[str], None], show: Callable[[Progress],
 
 
 def _run_on_ray(resolved: ResolvedJob, show: Callable[[Progress], None]) -> MlflowLogger:
-    job, storage = resolved.job, Folder(resolved.job.storage)
+    job, storage = resolved.job, locate(resolved.job.storage)
     run = Run(storage / job.name)
     _announce(resolved, run)
     with on_ray(run, mirror := MlflowLogger(job, run)) as embedded:

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ical_ray.errors import JobError, StorageError, TrainingError
-from ical_ray.io.storage import Folder
+from ical_ray.io.paths import locate
 from ical_ray.runs.folder import Run
 from ical_ray.runs.stored import LOG
 from ical_ray.studies.folder import Study
@@ -41,7 +41,7 @@ def _log_file(owner: Run | Study) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="ical-") as scratch:
         path = (folder.local or Path(scratch)) / LOG
         # Also where it is there already: storage that is read-only is then refused before Ray starts.
-        Folder(str(path.parent)).write(LOG, folder.read(LOG) if folder.has(LOG) else b"")
+        (locate(path.parent) / LOG).write((folder / LOG).read() if (folder / LOG).exists() else b"")
         try:
             yield path
         except JobError:
@@ -55,7 +55,7 @@ def _log_file(owner: Run | Study) -> Iterator[Path]:
         finally:
             if folder.local is None and path.exists():
                 with suppress(StorageError):
-                    folder.write(LOG, path.read_bytes())
+                    (folder / LOG).write(path.read_bytes())
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from ical_ray.backends.ray.sharing import require_shared
 from ical_ray.data.dataset import Modality, as_inputs
 from ical_ray.data.readers.origins import Extract
 from ical_ray.errors import JobError
-from ical_ray.io.storage import Folder
+from ical_ray.io.paths import Location
 from ical_ray.pipelines.shards import Shards, name_of, serialised
 from ical_ray.pipelines.transforms import as_batch
 
@@ -29,7 +29,7 @@ def read_blocks(modality: Modality, block_rows: int, extract: Extract) -> Iterat
 
 @dataclass(frozen=True)
 class Store:
-    parts: Folder  # in which the driver has written `BEGUN`
+    parts: Location  # in which the driver has written `BEGUN`
     row_bytes: int
     earlier: Mapping[str, Shards]
 
@@ -39,6 +39,6 @@ def store_block(batch: pa.Table, store: Store, transform: Callable[[pa.Table], p
     require_shared(store.parts, BEGUN)
     result, files = transform(as_batch(batch["row"].to_numpy(), batch["input"], store.earlier)), []
     for first_row, content in serialised(result, store.row_bytes):
-        store.parts.write(name_of(first_row), content)
+        (store.parts / name_of(first_row)).write(content)
         files.append({"first_row": first_row, "bytes": len(content)})
     return pa.Table.from_pylist(files)

@@ -17,7 +17,7 @@ from ical_ray.backends.ray.blocks import BEGUN, Store, read_blocks, store_block
 from ical_ray.backends.ray.connect import explained, native_stderr_redirected
 from ical_ray.data.dataset import Dataset
 from ical_ray.errors import IcalError
-from ical_ray.io.storage import Folder
+from ical_ray.io.paths import Location
 from ical_ray.pipelines import shards, transforms
 from ical_ray.pipelines.draft import Draft
 from ical_ray.pipelines.features import Features
@@ -32,14 +32,14 @@ if TYPE_CHECKING:
 
 VERSION = 4  # raise it when a transform changes, so that older caches are passed over
 BLOCKS_AHEAD = 4  # for each core
-_ABSENT_OR_DAMAGED = (OSError, ValueError)
+_ABSENT_OR_DAMAGED = (OSError, ValueError, IcalError)
 log = logging.getLogger(__name__)
 
 
 class Preparer:
     """Keeps what it has read, so that the trials of a study hold each step's result once."""
 
-    def __init__(self, storage: Folder) -> None:
+    def __init__(self, storage: Location) -> None:
         self.storage = storage
         self.stored: dict[str, tuple[Shards, list[str]]] = {}
         self.held: dict[str, np.ndarray] = {}
@@ -62,7 +62,7 @@ class Preparer:
             arrays[step.gives] = earlier[step.gives] if streams else self.held[cache.uri]
         return Prepared(lexicon=lexicon, map_windows=_map_windows, **arrays)  # type: ignore[arg-type]
 
-    def _cache(self, dataset: Dataset, step: Step) -> Folder:
+    def _cache(self, dataset: Dataset, step: Step) -> Location:
         key = json.dumps([VERSION, dataset.fingerprint, step.doing, step.settings], sort_keys=True)
         return self.storage / ".prepared" / hashlib.sha256(key.encode()).hexdigest()[:32]
 
@@ -77,10 +77,13 @@ class Preparer:
         cache = self._cache(dataset, step)
         manifest = read_manifest(cache)
         parts, (starts, sizes) = cache / manifest["parts"], np.array(manifest["files"]).T
-        if not dict(zip(map(shards.name_of, starts), sizes, strict=True)).items() <= parts.sizes().items():
+        if (
+            not dict(zip(map(shards.name_of, starts), sizes, strict=True)).items()
+            <= {e.base_name: e.size for e in parts.entries()}.items()
+        ):
             raise ValueError(f"A file in {parts} is missing or cut short")
         layout = np.dtype(step.dtype), step.shape_for(dataset), manifest["row_bytes"]
-        stored = Shards(parts.filesystem, parts.path(), starts, *layout)
+        stored = Shards(parts.filesystem, parts.path, starts, *layout)
         if not streams:
             self.held[cache.uri] = stored.whole()
         self.stored[cache.uri] = stored, manifest["lexicon"]
@@ -93,10 +96,10 @@ def _map_windows(function: Callable[[np.ndarray], pa.Table], windows: Sequence[n
 
 
 def _write(
-    dataset: Dataset, step: Step, draft: Draft, earlier: Mapping[str, Shards], cache: Folder, use_gpu: bool
+    dataset: Dataset, step: Step, draft: Draft, earlier: Mapping[str, Shards], cache: Location, use_gpu: bool
 ) -> None:
     """Each attempt writes to a folder of its own, and the manifest publishes it once it is complete."""
-    (parts := cache / (attempt := uuid.uuid4().hex)).write(BEGUN, b"")
+    ((parts := cache / (attempt := uuid.uuid4().hex)) / BEGUN).write(b"")
     try:
         with explained(step.doing), native_stderr_redirected():
             lexicon, transform = list[str](), step.transform

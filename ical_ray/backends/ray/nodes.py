@@ -16,7 +16,7 @@ from ical_ray.backends.placement import Placement, place, too_small
 from ical_ray.backends.ray.sharing import check_nodes
 from ical_ray.config.job import Scaling
 from ical_ray.errors import TrainingError
-from ical_ray.io.storage import Folder
+from ical_ray.io.paths import Location
 from ical_ray.io.watchdog import watchdog
 
 WAIT_MINUTES = 30.0
@@ -29,7 +29,7 @@ def live_nodes() -> list[Mapping[str, float]]:
     return [node["Resources"] for node in ray.nodes() if node["Alive"]]
 
 
-def admit(scalings: Sequence[Scaling], storage: Folder, embedded: bool, alone: bool) -> list[Placement]:
+def admit(scalings: Sequence[Scaling], storage: Location, embedded: bool, alone: bool) -> list[Placement]:
     """Returns once the cluster has been seen to hold each of them, on nodes that share the storage."""
     minutes = scalings[0].wait_minutes
     waits = not embedded and (can_grow() if minutes is None else minutes > 0)

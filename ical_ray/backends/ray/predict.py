@@ -13,7 +13,7 @@ import torch
 
 from ical_ray.backends.ray.connect import explained
 from ical_ray.data.readers.unlabelled import Block
-from ical_ray.io.storage import Folder
+from ical_ray.io.paths import locate
 from ical_ray.runs.decisions import decide
 from ical_ray.runs.folder import Run
 from ical_ray.runs.predictor import Predictor
@@ -62,5 +62,5 @@ def _decide(batch: pa.Table, files: list[Any], schema: pa.Schema, top_k: int | N
 def _predictor(files: Any) -> Predictor:
     torch.set_num_threads(1)
     with tempfile.TemporaryDirectory(prefix="ical-") as scratch:
-        Folder(scratch).write_all(ray.get(files))
-        return Predictor(Run(Folder(scratch)), trust_code=True)
+        locate(scratch).write_all(ray.get(files))
+        return Predictor(Run(locate(scratch)), trust_code=True)

@@ -8,7 +8,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from ical_ray.backends.ray.connect import last_line
 from ical_ray.errors import IcalError, JobError
-from ical_ray.io.storage import Folder
+from ical_ray.io.paths import Location
 from ical_ray.version import __version__
 
 _SHARE_IT = (
@@ -17,11 +17,11 @@ _SHARE_IT = (
 _INSTALL_IT = "Install it on every node, or submit the job with --runtime-env runtime-env.yaml."
 
 
-def check_nodes(storage: Folder) -> None:
+def check_nodes(storage: Location) -> None:
     """Those that can hold a worker. One that joins later is checked by `require_shared`."""
     nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
     probe = ray.remote(num_cpus=0, max_retries=0)(_probe)
-    storage.write(marker := f".probe-{secrets.token_hex(8)}", b"")
+    (storage / (marker := f".probe-{secrets.token_hex(8)}")).write(b"")
     try:
         places = [NodeAffinitySchedulingStrategy(node["NodeID"], soft=False) for node in nodes]
         answers = [probe.options(scheduling_strategy=place).remote(storage, marker, __version__) for place in places]
@@ -36,24 +36,24 @@ def check_nodes(storage: Folder) -> None:
             except ray.exceptions.RayError:  # the node has just left
                 continue
     finally:
-        storage.remove(marker)
+        (storage / marker).remove()
 
 
-def _probe(storage: Folder, marker: str, version: str) -> None:
+def _probe(storage: Location, marker: str, version: str) -> None:
     if version != __version__:
         raise JobError(f"{socket.gethostname()} has ical-ray {__version__}, and the driver {version}. {_INSTALL_IT}")
     require_shared(storage, marker)
     try:
-        storage.write(own := f"{marker}-{secrets.token_hex(4)}", b"")
-        storage.remove(own)
+        (storage / (own := f"{marker}-{secrets.token_hex(4)}")).write(b"")
+        (storage / own).remove()
     except IcalError as error:
         raise JobError(f"On the node {socket.gethostname()}: {error} {_SHARE_IT}") from None
 
 
-def require_shared(folder: Folder, name: str) -> None:
+def require_shared(folder: Location, name: str) -> None:
     """`name` is a file that the driver has written there."""
     try:
-        cause = None if folder.has(name) else f"It does not see the driver's files in {folder}."
+        cause = None if (folder / name).exists() else f"It does not see the driver's files in {folder}."
     except IcalError as error:
         cause = str(error)
     if cause:

@@ -8,7 +8,7 @@ import ray
 
 from ical_ray.backends.ray.connect import explained
 from ical_ray.backends.ray.data import Preparer
-from ical_ray.io.storage import Folder
+from ical_ray.io.paths import Location
 from ical_ray.pipelines.steps import prepared_bytes
 from ical_ray.pipelines.train_data import LARGE_PARTS, TrainData, assemble, report_coverage
 from ical_ray.runs.resolved_job import ResolvedJob
@@ -31,7 +31,7 @@ class Shared:
 
 
 class Supply:
-    def __init__(self, storage: Folder) -> None:
+    def __init__(self, storage: Location) -> None:
         self.preparer = Preparer(storage)
         # By the identity of objects, which are kept beside what was made of them so that no other takes it.
         self.shared: dict[tuple[int, int], tuple[ResolvedJob, Shared]] = {}

@@ -22,7 +22,7 @@ from ical_ray.backends.ray.supply import Supply
 from ical_ray.backends.ray.trial import FAILURES, Order, resources_of, run_trial
 from ical_ray.environment import default_variables
 from ical_ray.errors import IcalError, TrainingError
-from ical_ray.io.storage import Folder
+from ical_ray.io.paths import locate
 from ical_ray.runs.resumption import warn_if_it_will_differ
 from ical_ray.studies.queue import Trial, TrialQueue
 
@@ -42,7 +42,7 @@ def run_trials(schedule: TrialQueue, embedded: bool) -> None:
     """
     supply, waiting, announced = None, schedule.next(), None
     while waiting:
-        supply = supply or Supply(Folder(waiting.resolved.job.storage))
+        supply = supply or Supply(locate(waiting.resolved.job.storage))
         wave = _Wave(schedule, supply, embedded, waiting)
         schedule.preparing = True
         with keeping_room(wave.placement, wave.scaling):

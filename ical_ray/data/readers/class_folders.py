@@ -92,7 +92,7 @@ def check_are_classes(location: Location, rows: Sequence[tuple[str | None, Locat
     inner = [{path.partition("/")[0] for path in paths if "/" in path} for paths in below.values()]
     shared = sorted(name for name in set.intersection(*inner) if not split_named(name))
     are_copies = len(shared) > 1 and 2 * len(set.intersection(*below.values())) > max(map(len, below.values()))
-    first = setting("data.path", str(location.below(names[0])))
+    first = setting("data.path", str(location / names[0]))
     inside = f"If {some(shared)} are the classes, name one folder, as in {first}."
     if are_copies or all(map(_STRUCTURAL.fullmatch, names)):
         remedy = inside if shared else "Sort the files into a folder for each class, or list their labels in a table."

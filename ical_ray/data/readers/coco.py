@@ -38,12 +38,12 @@ def coco_rows(
     path_of = {file: path for path, file in root.images.items()}
     for source, annotations in annotated.items():
         for name, classes in annotations.items():
-            path = path_of.get(files[source].parent.below(name)) or root.path_of(name, files[source])
+            path = path_of.get(files[source].parent / name) or root.path_of(name, files[source])
             split = split_named(source) or _split_of_folder(path or "") or "train"
             if path:
                 labels[path].setdefault(split, set()).update(classes)
             else:  # reading it will say so
-                missing[split].append((tuple(sorted(classes)), root.folder.below(name)))
+                missing[split].append((tuple(sorted(classes)), root.folder / name))
 
     rows = defaultdict[str, list[tuple[Label, Location]]](list)
     for path, by_split in sorted(labels.items()):

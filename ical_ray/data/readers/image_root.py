@@ -58,7 +58,7 @@ class ImageRoot:
         name = _name_in(cell)
         if path := self.path_of(cell, source):
             return self.images[path]
-        return cell if not name or name.startswith("/") or "://" in name else self.folder.below(name)
+        return cell if not name or name.startswith("/") or "://" in name else self.folder / name
 
 
 def _name_in(cell: Any) -> str:

@@ -45,7 +45,7 @@ def refuse_labels_in_tables(contents: Contents, reader: TableReader) -> None:
         if any(isinstance(image, bytes) for image in loaded_images(cells[:10], columns.table.file)):
             columns.labelled("image")  # its paths are sound, so this names what is wrong with its labels
         folder = posixpath.commonpath([posixpath.dirname(own) for cell in cells for own in root.matches(cell)])
-        remedy = setting("data.image_root", str(contents.location.below(folder)))
+        remedy = setting("data.image_root", str(contents.location / folder))
         raise JobError(
             f"{columns.table.file} lists the images by {source!r}, which does not hold their paths. Set {remedy}. "
             "If the folders' names are the labels, move that table away."

@@ -62,17 +62,15 @@ class _Folder:
         if (location.local and not location.local.is_dir()) or (found := location.files()) is None:
             raise JobError(f"{location} is not a folder. {LAYOUT}")
         top = _root(location, found, prefer)
-        self.root, files = location.below(top), _below(found, top)
+        self.root, files = location / top, _below(found, top)
         notes, pictures = _child(_notes(files), *_OF_ANNOTATIONS), _child(files, "jpegimages", "images")
         self.annotations = {_key(path): file for path, file in _in_order(_notes(_below(files, notes)))}
-        self.image_folder = self.root.below(pictures)
+        self.image_folder = self.root / pictures
         self.images: dict[str, list[Location]] = defaultdict(list)
         for path, file in _in_order(images_in(_below(files, pictures))):
             self.images[_key(path)].append(file)
         if not self.images:
-            raise JobError(
-                f"{self.root.below(notes)} holds annotations, but {self.image_folder} holds no image. {LAYOUT}"
-            )
+            raise JobError(f"{self.root / notes} holds annotations, but {self.image_folder} holds no image. {LAYOUT}")
         lists = {path.lower(): file for path, file in files.items() if path.lower().endswith(".txt")}
         self.lists = _below(lists, "imagesets/main")
 
@@ -139,7 +137,7 @@ def _root(location: Location, files: Files, prefer: str | None) -> str:
         found = [folder for folder in found if folder.rpartition("/")[2] == prefer] or found
         if len(found) > 1:
             raise JobError(
-                f"{location.below(found[0])} and {location.below(found[1])} both hold a data set. Give one as "
+                f"{location / found[0]} and {location / found[1]} both hold a data set. Give one as "
                 "data.path, and any other as data.val_path or data.test_path."
             )
         if found:

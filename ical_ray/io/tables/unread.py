@@ -53,7 +53,7 @@ def refuse_versioned_table(location: Location, files: dict[str, Location]) -> No
         while "=" in folder.name or folder.name in VERSIONED_TABLES:
             folder = folder.parent
         roots.add(folder)
-    logs = (kind for root in roots for log, kind in VERSIONED_TABLES.items() if root.below(log).exists())
+    logs = (kind for root in roots for log, kind in VERSIONED_TABLES.items() if (root / log).exists())
     kind = next(logs, None)
     if any(map(_ICEBERG_METADATA.search, files)):
         kind = "an Apache Iceberg table"
