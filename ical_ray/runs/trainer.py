@@ -24,7 +24,7 @@ from ical_ray.runs.progress import Progress
 from ical_ray.runs.stored import FORMAT
 from ical_ray.tasks.registry import task_of
 from ical_ray.training.group import Group
-from ical_ray.training.loader import located, logits_of
+from ical_ray.training.loader import logits_of
 from ical_ray.training.loop import Hooks, State, fit
 
 SECONDS_BETWEEN_REPORTS = 0.5

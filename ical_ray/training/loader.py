@@ -9,7 +9,6 @@ import torch
 from torch import Tensor
 
 from ical_ray.models.classifier import Classifier
-from ical_ray.pipelines.hcp.model import HypothesisClassifier
 from ical_ray.training.group import Group
 from ical_ray.training.seeds import derive
 
@@ -83,12 +82,6 @@ class BatchLoader:
 def logits_of(model: Classifier, inputs: Inputs, classes: int, group: Group) -> Tensor:
     """Every row's class scores (N, K)."""
     return for_each_row(model, model, inputs, (classes,), group)
-
-
-def located(model: HypothesisClassifier, inputs: Inputs, classes: int, group: Group) -> tuple[Tensor, Tensor]:
-    """Those scores, and the place (N, K) of each class's best hypothesis."""
-    both = for_each_row(model, lambda batch: torch.stack(model.locate(batch), dim=1), inputs, (2, classes), group)
-    return both[:, 0], both[:, 1].long()
 
 
 @torch.no_grad()
