@@ -4,10 +4,11 @@ import sys
 
 import timm
 
-from ical_ray.config.defaults import ENCODERS
 from ical_ray.models.encoders import fetch
+from ical_ray.pipelines.images.spec import DEFAULT_MODEL as DEFAULT_IMAGE_MODEL
+from ical_ray.pipelines.text_encoder.spec import DEFAULT_MODEL as DEFAULT_TEXT_MODEL
 
-for encoder in *ENCODERS.values(), *sys.argv[1:]:
+for encoder in DEFAULT_TEXT_MODEL, DEFAULT_IMAGE_MODEL, *sys.argv[1:]:
     match encoder.split(":", 1):
         case "hf", name:
             fetch(name)

@@ -1,4 +1,4 @@
-"""How many workers of what size, and whether the cluster can ever hold them."""
+"""How many workers of what size, and whether the machine or the cluster can ever hold them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
@@ -7,7 +7,7 @@ from ical_ray.config.job import Job, Scaling
 from ical_ray.errors import JobError
 from ical_ray.report.sentences import counted
 
-Nodes = Sequence[Mapping[str, float]]
+Node = Mapping[str, float]  # its resources, by Ray's names
 
 
 @dataclass(frozen=True)
@@ -18,13 +18,18 @@ class Placement:
 
     @property
     def per_worker(self) -> dict[str, float]:
-        return {"CPU": self.cpus_per_worker} | ({"GPU": 1} if self.use_gpu else {})
+        resources: dict[str, float] = {"CPU": self.cpus_per_worker}
+        if self.use_gpu:
+            resources["GPU"] = 1
+        return resources
 
-    def room(self, nodes: Nodes) -> int:
-        """How many such workers the nodes hold."""
-        return sum(min(int(node.get(kind, 0) // need) for kind, need in self.per_worker.items()) for node in nodes)
+    def room(self, nodes: Sequence[Node]) -> int:
+        """Return how many such workers the nodes hold."""
+        needs = self.per_worker.items()
+        return sum(min(int(node.get(kind, 0) // need) for kind, need in needs) for node in nodes)
 
     def applied_to(self, job: Job) -> Job:
+        """Return the job with its `scaling.*` filled in."""
         return job.model_copy(update={"scaling": job.scaling.model_copy(update=asdict(self))})
 
     def __str__(self) -> str:
@@ -32,24 +37,42 @@ class Placement:
         return f"1 worker with {share}" if self.workers == 1 else f"{self.workers} workers with {share} each"
 
 
-def place(scaling: Scaling, nodes: Nodes, embedded: bool, alone: bool = True, waits: bool = False) -> Placement:
+def usable_cpus() -> int:
+    """Return the cores that this process may use, within its affinity and its container's quota."""
+    from joblib import cpu_count
+
+    return cpu_count()
+
+
+def this_machine() -> Node:
+    import torch
+
+    return {"CPU": usable_cpus(), "GPU": torch.cuda.device_count()}
+
+
+def place(
+    scaling: Scaling, nodes: Sequence[Node], embedded: bool, alone: bool = True, waits: bool = False
+) -> Placement:
     """Fill in what the job leaves open. Unless it `waits` for more nodes, workers that do not fit are refused.
 
-    A run that is alone on an embedded Ray takes all of it. A trial is not alone.
+    A run that is `alone` on this machine, with or without an `embedded` Ray, takes all of it. A trial is not alone.
     """
+    cpus = _total(nodes, "CPU")
+    gpus = _total(nodes, "GPU")
     takes_all = embedded and alone
-    cpus, gpus = _processors(nodes)
     use_gpu = gpus > 0 if scaling.use_gpu is None else scaling.use_gpu
     workers = scaling.workers or (max(gpus, 1) if takes_all and use_gpu else 1)
-    placement = Placement(workers, use_gpu, scaling.cpus_per_worker or (max(cpus // workers, 1) if takes_all else 1))
+    cpus_per_worker = scaling.cpus_per_worker or (max(cpus // workers, 1) if takes_all else 1)
+    placement = Placement(workers, use_gpu, cpus_per_worker)
     if placement.room(nodes) < workers and not waits:
         where = "this machine has" if embedded else f"the cluster has, on {counted(len(nodes), 'node')},"
         raise too_small(placement, nodes, where)
     return placement
 
 
-def too_small(placement: Placement, nodes: Nodes, where: str) -> JobError:
-    cpus, gpus = _processors(nodes)
+def too_small(placement: Placement, nodes: Sequence[Node], where: str) -> JobError:
+    cpus = _total(nodes, "CPU")
+    gpus = _total(nodes, "GPU")
     lacks_gpus = placement.use_gpu and not gpus
     remedy = "Set scaling.use_gpu=false" if lacks_gpus else "Lower scaling.workers or scaling.cpus_per_worker"
     return JobError(
@@ -58,5 +81,5 @@ def too_small(placement: Placement, nodes: Nodes, where: str) -> JobError:
     )
 
 
-def _processors(nodes: Nodes) -> list[int]:
-    return [int(sum(node.get(kind, 0) for node in nodes)) for kind in ("CPU", "GPU")]
+def _total(nodes: Sequence[Node], kind: str) -> int:
+    return int(sum(node.get(kind, 0) for node in nodes))

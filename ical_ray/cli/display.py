@@ -18,7 +18,6 @@ from rich.text import Text
 
 from ical_ray.credentials import scrub
 from ical_ray.io.streams import TolerantFile, as_text
-from ical_ray.tasks.metrics import score_in
 
 if TYPE_CHECKING:
     from ical_ray.runs.progress import Progress, StudyProgress
@@ -74,6 +73,8 @@ class Display(logging.Handler):
         self.console.print(plain(scrub(message), style))
 
     def show(self, progress: "Progress") -> None:
+        from ical_ray.tasks.metrics import score_in  # with NumPy, for which `--help` should not wait
+
         latest, left = progress.latest, _time_left(progress.seconds_left)
         epoch = latest["epoch"] if latest else 0
         status = f"epoch {epoch}/{progress.epochs}"

@@ -11,7 +11,7 @@ from rich.table import Column, Table
 from ical_ray.cli.display import plain
 from ical_ray.report import sentences
 from ical_ray.report.sentences import degrees, interval, percent, points
-from ical_ray.tasks.metrics import measure_in, score_in
+from ical_ray.tasks.metrics import metric_in, score_in
 
 BEST_TRIALS, CLASSES = 10, 20
 _VERDICT_STYLES = {"better": "bold green", "worse": "bold red", "failed": "red"}
@@ -120,7 +120,7 @@ def _class_aps(arms: list[dict[str, Any]]) -> Table:
 
 def _scores(console: Console, result: dict[str, Any]) -> None:
     metrics = result["metrics"]
-    measure, label_sets = sentences.measure_of(metrics), measure_in(metrics) == "map"
+    measure, label_sets = sentences.measure_of(metrics), metric_in(metrics).name == "map"
     console.print()
     method = f" ({metrics['map_method']})" if label_sets else ""
     _line(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -31,9 +32,12 @@ class Outputs:
 class Loss(nn.Module):
     """Called as `loss(outputs, labels)`, in training only. Returns each row's loss, (B,)."""
 
-    # For label sets: whether a class's score is its softmax among the classes, rather than its own sigmoid,
+    heads: ClassVar[tuple[str, ...]] = ()  # the kinds of `model.head` that it needs, the default first; or any
+    default_margin: ClassVar[int | None] = None  # if it takes `loss.margin`
+    acts_on_features = False  # whether its own term has no gradient for the head
+    # Multi-label: whether a class's score is its softmax among the classes, rather than its own sigmoid.
     classes_compete = False
-    # and whether each bias starts at its class's log-odds, so that the first steps need not go into learning those.
+    # Multi-label: whether each bias starts at its class's log-odds, so that the first steps need not learn those.
     starts_at_prior = False
 
     def __init__(self, setting: Setting) -> None:
@@ -42,7 +46,7 @@ class Loss(nn.Module):
 
 
 def is_true_class(logits: Tensor, labels: Tensor) -> Tensor:
-    """(B, K) booleans, which label sets are already."""
+    """Return the labels as booleans (B, K), which multi-label targets are already."""
     return labels if labels.ndim == 2 else torch.arange(logits.shape[1], device=logits.device) == labels[:, None]
 
 

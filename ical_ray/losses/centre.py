@@ -16,6 +16,8 @@ class Centre(Loss):
     No optimiser moves the centres. Each step, cⱼ ← cⱼ − rate · Σ_{y=j}(cⱼ − x) / (1 + nⱼ) over the global batch.
     """
 
+    acts_on_features = True
+
     centres: Tensor
 
     def __init__(self, setting: Setting, *, weight: float = 0.003, rate: float = 0.5) -> None:

@@ -12,6 +12,8 @@ from ical_ray.losses.softmax import cross_entropy
 class CosFace(Loss):
     """Wang et al. (2018): the true class gets s (cos θ − m)."""
 
+    heads = ("cosine",)
+
     def __init__(self, setting: Setting, *, m: float = 0.35) -> None:
         super().__init__(setting)
         require_between(0, 1, m=m)

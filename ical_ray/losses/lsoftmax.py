@@ -28,6 +28,9 @@ class LSoftmax(Loss):
     The margin is eased in: β = max(beta_min, beta_start · (1 + decay · t/T)^−power) at step t of T.
     """
 
+    heads = ("bias-free", "normalised")
+    default_margin = 2
+
     step: Tensor
 
     def __init__(

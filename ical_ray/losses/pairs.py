@@ -10,6 +10,8 @@ from ical_ray.losses.softmax import cross_entropy
 
 
 class _WithPairs(Loss):
+    acts_on_features = True
+
     def __init__(self, setting: Setting, weight: float, gap: float) -> None:
         super().__init__(setting)
         require_between(0, math.inf, weight=weight, gap=gap)

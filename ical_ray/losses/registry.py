@@ -21,7 +21,7 @@ from ical_ray.losses.own import OwnLoss
 from ical_ray.losses.pairs import Contrastive, Triplet
 from ical_ray.losses.softmax import LabelSmoothing, Softmax
 
-LOSSES: dict[str, type[Loss]] = {
+_SINGLE_LABEL: dict[str, type[Loss]] = {
     "softmax": Softmax,
     "ical": Softmax,  # the ICAL term can join any loss, so the learner adds it; this name only sets a default λ
     "lsoftmax": LSoftmax,
@@ -35,7 +35,7 @@ LOSSES: dict[str, type[Loss]] = {
     "arcface": ArcFace,
     "label-smoothing": LabelSmoothing,
 }
-SET_LOSSES: dict[str, type[Loss]] = {
+_MULTI_LABEL: dict[str, type[Loss]] = {
     "binary-cross-entropy": BinaryCrossEntropy,
     "ical": BinaryCrossEntropy,
     "asymmetric": Asymmetric,
@@ -46,20 +46,20 @@ SET_LOSSES: dict[str, type[Loss]] = {
     "label-wise": LabelWise,
     "pairwise-ranking": PairwiseRanking,
 }
+LOSSES = {"single-label": _SINGLE_LABEL, "multi-label": _MULTI_LABEL}
 
 
-def losses_for(multi_label: bool) -> dict[str, type[Loss]]:
-    return SET_LOSSES if multi_label else LOSSES
-
-
-def loss_of(name: str, multi_label: bool) -> type[Loss]:
+def loss_of(name: str, task: str) -> type[Loss]:
+    """Return the loss of this name for single-label or multi-label data."""
     if not is_own(name):
-        return losses_for(multi_label)[name]
+        return LOSSES[task][name]
     factory = factory_called(name)
-    return _own(name, *(bool(getattr(factory, trait, False)) for trait in ("classes_compete", "starts_at_prior")))
+    classes_compete = bool(getattr(factory, "classes_compete", False))
+    starts_at_prior = task == "multi-label" and bool(getattr(factory, "starts_at_prior", False))
+    return _users_loss(name, classes_compete, starts_at_prior)
 
 
-@cache  # resolved_jobs are compared by their losses
-def _own(name: str, classes_compete: bool, starts_at_prior: bool) -> type[Loss]:
+@cache  # jobs are compared by their losses
+def _users_loss(name: str, classes_compete: bool, starts_at_prior: bool) -> type[Loss]:
     traits = {"name": name, "classes_compete": classes_compete, "starts_at_prior": starts_at_prior}
     return type(name, (OwnLoss,), traits)

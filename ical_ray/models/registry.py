@@ -42,22 +42,23 @@ LIBRARIES: dict[str, dict[str, type[Timm] | type[Torchvision]]] = {
 }
 
 
-def is_encoder(name: str) -> bool:
+def _is_encoder(name: str) -> bool:
     return name.startswith("hf:")
 
 
 def factory_of(name: str, modality: str) -> Callable[..., Backbone]:
-    library, colon, model = name.partition(":")
+    """Return what builds the backbone of this name."""
     if is_own(name):
         return partial(OwnBackbone, name)
-    if is_encoder(name):
+    if _is_encoder(name):
         return Encoder
+    library, colon, model = name.partition(":")
     return partial(LIBRARIES[modality][library], model) if colon else BACKBONES[modality][name]
 
 
 def known_names(like: str, modality: str) -> list[str]:
-    """The models of the library that `like` names, or else the built-in ones. Some cannot be listed."""
-    if is_own(like) or (is_encoder(like) and modality == "text"):
+    """Return the models of the library that `like` names, or else the built-in ones. Some cannot be listed."""
+    if is_own(like) or (_is_encoder(like) and modality == "text"):
         return [like]
     library = like.partition(":")[0]
     if library in LIBRARIES[modality]:

@@ -1,44 +1,55 @@
-"""The transforms of Arrow batches that need torch, for Ray Data to run once: a frozen backbone, and warping."""
+"""A frozen backbone: the step that computes its features once, and the features that never fire."""
+
+import threading
+from functools import reduce
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 import torch
 
-from ical_ray.data.image.decoding import Decoding
-from ical_ray.pipelines.hcp.boxes import warp
-from ical_ray.pipelines.hcp.model import Scenes
-from ical_ray.pipelines.hcp.proposals.transforms import boxes_of, images_of
-from ical_ray.pipelines.model_config import ModelConfig, Weights
-from ical_ray.pipelines.transforms import with_rows
+from ical_ray.models.classifier import Classifier, Head
+from ical_ray.pipelines.steps import result_of
+from ical_ray.pipelines.train_data import TrainData
+
+if TYPE_CHECKING:
+    from ical_ray.pipelines.base import Pipeline
+
+DEAD_SHARE = 1e-3  # of a typical feature's size
+_BUILDING = threading.Lock()  # building seeds torch's one generator
 
 
-class Features:
-    """Each row's features, or those of each of its boxes."""
+class FeatureExtractor:
+    """The transform that runs a pipeline's backbone on a block. It builds the network when it first needs it."""
 
-    def __init__(self, model_config: ModelConfig, weights: Weights, device: str = "cpu") -> None:
-        self.model_config, self.device = model_config, device
-        self.model = model_config.build(weights=weights).eval().to(device)
+    def __init__(self, pipeline: "Pipeline[Any]") -> None:
+        self.pipeline = pipeline
+        self.model: Classifier | None = None
 
     @torch.no_grad()
-    def __call__(self, batch: pa.Table) -> pa.Table:
-        rows = self.model.scoring_rows
-        parts = (self.inputs(batch.slice(start, rows)).to(self.device) for start in range(0, len(batch), rows))
-        return with_rows(batch, np.concatenate([self.model.features(part).cpu().numpy() for part in parts]))
-
-    def inputs(self, batch: pa.Table) -> Scenes | torch.Tensor:
-        if not (hypotheses := self.model_config.hypotheses):
-            return torch.from_numpy(self.model_config.inputs.encode(batch["input"].to_pylist()))
-        images = [
-            torch.from_numpy(image) for image in images_of(batch, hypotheses.max_side, self.model_config.decoding)
-        ]
-        return Scenes(images, torch.from_numpy(np.stack(list(boxes_of(batch)))))
+    def __call__(self, block: pa.Table, device: str) -> pa.Table:
+        with _BUILDING:
+            if self.model is None:
+                self.model = self.pipeline.build(weights=self.pipeline.weights).eval().to(device)
+        batch_rows = self.model.scoring_rows
+        batches = (block.slice(start, batch_rows) for start in range(0, len(block), batch_rows))
+        features = [self.pipeline.features_of(self.model, batch, device).cpu().numpy() for batch in batches]
+        return result_of(block, np.concatenate(features))
 
 
-def warp_batch(batch: pa.Table, max_side: int, decoding: Decoding, size: int) -> pa.Table:
-    """The whole image, and then the boxes that were chosen for training, if any were."""
-    chosen = batch["chosen"].to_pylist() if "chosen" in batch.column_names else [b""] * len(batch)
-    crops = [
-        warp(torch.from_numpy(image), torch.from_numpy(boxes[[0, *np.frombuffer(places, np.int32)]]), size).numpy()
-        for image, boxes, places in zip(images_of(batch, max_side, decoding), boxes_of(batch), chosen, strict=True)
-    ]
-    return with_rows(batch, np.stack(crops))
+def find_live_features(data: TrainData) -> np.ndarray:
+    """Return, for each feature, whether it is other than zero in some training row."""
+    largest_by_window = data.summarise_training_rows(lambda features: np.abs(features).max(axis=0))
+    largest = reduce(np.maximum, largest_by_window)
+    return largest >= DEAD_SHARE * np.median(largest) + 1e-30
+
+
+def mask_dead_features(head: Head, is_alive: np.ndarray, device: torch.device) -> None:
+    """Keep the head's weights at zero for the features that are always zero, as three of all-MiniLM-L6-v2's are.
+
+    The loss has no hold on those weights. Under Adam, the ICAL term would be met by growing them alone, which changes
+    every angle and no prediction.
+    """
+    mask = torch.tensor(is_alive)
+    head.weight.data *= mask
+    head.weight.register_hook(mask.to(device).mul)

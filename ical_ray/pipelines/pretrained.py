@@ -1,67 +1,48 @@
-"""Fetches pretrained networks. Only the driver does, and it hands them to the workers."""
+"""Fetches pretrained networks and word vectors. Only the driver does, and it hands them to the workers."""
 
-import hashlib
 import logging
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import redirect_stdout, suppress
-from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
 
 import torch
-from torch import Tensor
 
-from ical_ray.config.defaults import FROM_SCRATCH
 from ical_ray.credentials import scrub, scrub_uri
+from ical_ray.data.text.vectors import load_vectors
 from ical_ray.environment import can_write, forced_attribute, forced_variables, temporary_cache
 from ical_ray.errors import JobError
-from ical_ray.models import encoders
-from ical_ray.models.libraries import LibraryBackbone
-from ical_ray.pipelines.model_config import EncoderInputs, Weights
+from ical_ray.models.pretrained import Pretrained
 
-Result = TypeVar("Result")
+Download = Callable[[], Pretrained]
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Fetched:
-    weights: Weights
-    fingerprint: str
-    inputs: EncoderInputs | None = None  # with the most tokens that the encoder takes
+class Downloads:
+    """Keeps what it has fetched, so that the jobs of a study share one copy."""
+
+    def __init__(self) -> None:
+        self.vectors = cache(load_vectors)
+        self._networks: dict[tuple[str, str], Pretrained] = {}
+
+    def network(self, name: str, download: Download, alternative: str, variant: str = "") -> Pretrained:
+        """Return the network that `download` fetches. If it fails, the message offers the `alternative` model."""
+        if (name, variant) in self._networks:
+            return self._networks[name, variant]
+        log.info("Loading the pretrained weights of %s", scrub_uri(name))
+        try:
+            with redirect_stdout(sys.stderr):
+                self._networks[name, variant] = _download_to_a_usable_cache(name, download)
+        except Exception as error:  # each hub client has failures of its own
+            cause = scrub(str(error)).strip().partition("\n")[0][:200].rstrip(".")
+            raise JobError(
+                f"Cannot fetch the pretrained weights of {name} ({cause}). model.name={alternative} needs no download."
+            ) from error
+        return self._networks[name, variant]
 
 
-def image_network(name: str, backbone: LibraryBackbone) -> Fetched:
-    return _with_fingerprint(_fetch(name, "image", backbone.download_weights))
-
-
-def text_encoder(name: str) -> Fetched:
-    source = name.removeprefix("hf:")
-
-    def download() -> Any:
-        if Path(source).is_absolute() and not Path(source, "config.json").is_file():
-            raise OSError("that is no folder with a config.json")
-        return encoders.fetch(source)
-
-    own = _fetch(name, "text", download)
-    limit = min(own.max_tokens, sys.maxsize)
-    return _with_fingerprint(own.weights, EncoderInputs(config=own.config, tokenizer=own.tokenizer, max_tokens=limit))
-
-
-def _fetch(name: str, modality: str, download: Callable[[], Result]) -> Result:
-    log.info("Loading the pretrained weights of %s", scrub_uri(name))
-    try:
-        with redirect_stdout(sys.stderr):
-            return _in_a_usable_cache(name, download)
-    except Exception as error:  # each hub client has failures of its own
-        cause = scrub(str(error)).strip().partition("\n")[0][:200].rstrip(".")
-        raise JobError(
-            f"Cannot fetch the pretrained weights of {name} ({cause}). "
-            f"model.name={FROM_SCRATCH[modality]} needs no download."
-        ) from error
-
-
-def _in_a_usable_cache(name: str, download: Callable[[], Result]) -> Result:
+def _download_to_a_usable_cache(name: str, download: Download) -> Pretrained:
     """A cache that is read-only still gives the weights that it has. Others are downloaded to a temporary one."""
     from huggingface_hub import constants
 
@@ -70,18 +51,9 @@ def _in_a_usable_cache(name: str, download: Callable[[], Result]) -> Result:
         return download()
     with suppress(Exception):
         return download()
-    cache = temporary_cache()
+    folder = temporary_cache()
     with (
-        forced_variables(TORCH_HOME=str(cache / "torch"), HF_XET_CACHE=str(cache / "xet")),
-        forced_attribute(constants, "HF_HUB_CACHE", str(cache / "hub")),
+        forced_variables(TORCH_HOME=str(folder / "torch"), HF_XET_CACHE=str(folder / "xet")),
+        forced_attribute(constants, "HF_HUB_CACHE", str(folder / "hub")),
     ):
         return download()
-
-
-def _with_fingerprint(tensors: Mapping[str, Tensor], inputs: EncoderInputs | None = None) -> Fetched:
-    # Copies, since a library may map the tensors to their file.
-    weights = {key: tensor.numpy().copy() for key, tensor in tensors.items()}
-    digest = hashlib.sha256(inputs.tokenizer.encode() if inputs else b"")
-    for array in weights.values():
-        digest.update(array.tobytes())
-    return Fetched(weights, digest.hexdigest(), inputs)

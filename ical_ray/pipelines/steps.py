@@ -1,100 +1,147 @@
-"""The steps that prepare a dataset. Each is cached on its own, so that jobs share all up to where they differ."""
+"""A step of preprocessing, and the blocks of rows on which a backend runs it.
 
-from collections.abc import Callable
+A block is an Arrow table with the columns `row` and `input`, and one for each earlier array that the step needs.
+A step's transform maps it to a table with `row`, and the result as `input`.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from itertools import islice
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 import pyarrow as pa
 
-from ical_ray.data.dataset import Dataset
-from ical_ray.pipelines.draft import Draft
-from ical_ray.pipelines.features import warp_batch
-from ical_ray.pipelines.hcp.proposals.transforms import propose_batch, select_batch
-from ical_ray.pipelines.model_config import EncoderInputs, HypothesisInputs, ImageInputs, TextInputs
-from ical_ray.pipelines.transforms import as_it_is, decode_batch, subword_batch
+from ical_ray.data.dataset import Dataset, Modality, as_inputs
+from ical_ray.pipelines.shards import Shards, cells_of
+
+if TYPE_CHECKING:
+    from ical_ray.data.readers.origins import Extract
 
 BLOCK_BYTES = 2**24
-SLOW_ROWS = 32  # a block of rows that take a good part of a second each
+FILE_CONTENTS = "object"  # the `dtype` of rows that are files, each of its own size
+Array = np.ndarray | Shards
+BlockFunction = Callable[[pa.Table], pa.Table]
+# Like `map`, over windows of row numbers.
+MapWindows = Callable[[Callable[[np.ndarray], pa.Table], Sequence[np.ndarray]], Iterator[pa.Table]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Step:
+    """Makes one array from a dataset's inputs. Each step is cached alone, so jobs share all up to where they differ."""
+
+    name: str  # with `settings`, the key of its cache
+    settings: Any  # as JSON, all that the result depends on beside the inputs
+    message: str  # shown while it runs
+    output: str = "inputs"  # the array's name
+    needs: tuple[str, ...] = ()  # the earlier arrays that it reads
+    transform: Callable[..., pa.Table]
+    dtype: str
+    row_shape: tuple[int, ...]
+    max_block_rows: int = 4096
+    # A first pass that gives each block's distinct words. The transform then gets them all, sorted, as `lexicon`.
+    find_words: BlockFunction | None = None
+    runs_model: bool = False  # the transform keeps a network between blocks, and takes a `device`
+    reuses_rows: bool = False  # from the cache of other data. For a step that costs far more than copying does.
+    holds_gil: bool = False  # so that only processes, and not threads, share the work
+    skips_test_rows: bool = False
+
+    def rows(self, dataset: Dataset) -> int:
+        """Return how many rows it covers. The data's own test rows come last, and no split or fold trains on them."""
+        skipped = len(dataset.rows_in("test")) if self.skips_test_rows else 0
+        return len(dataset.labels) - skipped
+
+    def row_bytes(self, dataset: Dataset) -> int:
+        if self.dtype == FILE_CONTENTS:
+            return _mean_input_bytes(dataset)
+        return int(np.prod(self.row_shape)) * np.dtype(self.dtype).itemsize
+
+    def blocks(self, dataset: Dataset) -> "Blocks":
+        row_bytes = max(self.row_bytes(dataset), _mean_input_bytes(dataset))
+        return Blocks(dataset, self.rows(dataset), min(self.max_block_rows, BLOCK_BYTES // row_bytes + 1))
 
 
 @dataclass(frozen=True)
-class Step:
-    gives: str  # a field of `Prepared`. Later steps find it as a column, unless it is `inputs`.
-    doing: str
-    settings: Any  # all that the result depends on, beside the dataset
-    dtype: str
-    shape: tuple[int, ...]  # of one row
-    most_rows: int
-    # `tokens` takes two passes over the dataset, and `features` a network that is built once.
-    transform: Callable[[pa.Table], pa.Table] | str
-    for_test_rows: bool = True
+class Blocks:
+    """A dataset's first rows, cut into blocks. Every backend cuts them alike, since rounding depends on the cuts."""
 
-    def shape_for(self, dataset: Dataset) -> tuple[int, ...]:
-        """The source's own test rows come last, and are in no split's or fold's training."""
-        return len(dataset.labels) - (0 if self.for_test_rows else len(dataset.rows_in("test"))), *self.shape
+    dataset: Dataset
+    rows: int
+    block_rows: int
 
-    def row_bytes(self, dataset: Dataset) -> int:
-        if self.dtype == "object":
-            return _mean_input_bytes(dataset)
-        return int(np.prod(self.shape)) * np.dtype(self.dtype).itemsize
+    @property
+    def block_bytes(self) -> int:
+        return self.block_rows * _mean_input_bytes(self.dataset)
 
-    def block_rows(self, dataset: Dataset) -> int:
-        return min(self.most_rows, BLOCK_BYTES // max(self.row_bytes(dataset), _mean_input_bytes(dataset)) + 1)
+    @property
+    def are_in_memory(self) -> bool:
+        return self.dataset.inputs is not None
+
+    def __iter__(self) -> Iterator[pa.Table]:
+        if self.dataset.inputs is None:
+            for extract in self.extracts():
+                yield from self.reader()(extract)
+        else:
+            for rows in _cut(np.arange(self.rows), self.block_rows):
+                # `take` copies, where a slice would be sent to another process with the whole array behind it.
+                yield as_block(rows, self.dataset.inputs.take(rows))
+
+    def extracts(self) -> list["Extract"]:
+        """Return the parts of files in which the rows lie, for inputs that are not in memory."""
+        return list(self.dataset.extracts(np.arange(self.rows)))
+
+    def reader(self) -> Callable[["Extract"], Iterator[pa.Table]]:
+        """Return a function that reads an extract's blocks. It can be sent to another machine."""
+        return partial(_read_blocks, self.dataset.modality, self.block_rows)
+
+
+class BlockMapper(Protocol):
+    """What preprocessing needs of a backend."""
+
+    map_windows: MapWindows
+
+    def map_blocks(self, step: Step, function: BlockFunction, blocks: Blocks, use_gpu: bool) -> Iterator[pa.Table]:
+        """Apply the function to every block, each with one thread. The results may come in any order."""
+
+    def announce(self, message: str) -> None:
+        """Log that a step begins."""
+
+    def explaining(self, doing: str) -> AbstractContextManager[None]:
+        """Turn a failure in the block into one of our errors, which says what was being done."""
+
+
+def as_block(rows: np.ndarray, inputs: pa.Array) -> pa.Table:
+    return pa.table({"row": rows, "input": inputs})
+
+
+def with_arrays(block: pa.Table, arrays: Mapping[str, Shards]) -> pa.Table:
+    """Return the block with a column for its rows of each earlier array."""
+    for name, array in arrays.items():
+        block = block.append_column(name, array.cells(block["row"].to_numpy()))
+    return block
+
+
+def result_of(block: pa.Table, array: np.ndarray) -> pa.Table:
+    """Return what a transform gives for a block, from an array with a row for each of the block's."""
+    return pa.table({"row": block["row"], "input": cells_of(array)})
+
+
+def encode_block(block: pa.Table, encode: Callable[[list[Any]], np.ndarray]) -> pa.Table:
+    """The transform that treats a block's inputs as prediction treats raw ones."""
+    return result_of(block, encode(block["input"].to_pylist()))
+
+
+def _read_blocks(modality: Modality, block_rows: int, extract: "Extract") -> Iterator[pa.Table]:
+    inputs = extract.inputs()
+    for rows in _cut(extract.rows, block_rows):
+        yield as_block(rows, as_inputs(modality, list(islice(inputs, len(rows)))))
+
+
+def _cut(rows: np.ndarray, size: int) -> list[np.ndarray]:
+    return np.split(rows, range(size, len(rows), size))
 
 
 def _mean_input_bytes(dataset: Dataset) -> int:
     return dataset.input_bytes // len(dataset.labels) + 1
-
-
-def prepared_bytes(draft: Draft, dataset: Dataset) -> int:
-    """Of all that the workers read."""
-    return sum(step.shape_for(dataset)[0] * step.row_bytes(dataset) for step in steps_of(draft, streamed=True))
-
-
-def steps_of(draft: Draft, streamed: bool = False) -> list[Step]:
-    inputs, hypotheses = draft.model_config.inputs, draft.model_config.hypotheses
-    if isinstance(inputs, TextInputs):
-        settings = [inputs.tokenizer, inputs.max_tokens]
-        return [Step("inputs", "Tokenising", settings, "int32", (inputs.max_tokens,), 4096, "tokens")]
-    if hypotheses and isinstance(inputs, ImageInputs):
-        images = Step("images", "Storing the images", None, "object", (), 4096, as_it_is)
-        return _of_hypotheses(draft, inputs, hypotheses) + [images] * (streamed and not draft.frozen)
-    if draft.frozen:
-        return [Step("inputs", "Computing features", _network(draft), "float32", (draft.width,), 512, "features")]
-    if isinstance(inputs, EncoderInputs):
-        own: dict[str, Any] = {"tokenizer": inputs.tokenizer, "max_tokens": inputs.max_tokens}
-        return [Step("inputs", "Tokenising", own, "int32", (inputs.max_tokens,), 4096, partial(subword_batch, **own))]
-    fit: dict[str, Any] = {"shape": inputs.shape, "interpolation": inputs.interpolation, "squash": inputs.squash}
-    decode = partial(decode_batch, **fit, decoding=inputs.decoding)
-    return [Step("inputs", "Decoding", [fit, inputs.decoding.model_dump()], "uint8", inputs.shape, 4096, decode)]
-
-
-def _of_hypotheses(draft: Draft, inputs: ImageInputs, hypotheses: HypothesisInputs) -> list[Step]:
-    side, count, clusters = hypotheses.max_side, hypotheses.count, draft.clusters
-    reading: dict[str, Any] = {"max_side": side, "decoding": inputs.decoding}
-    pixels = [side, inputs.decoding.model_dump()]
-    boxes = [hypotheses.generator, count, pixels, draft.proposals_fingerprint] if count else [pixels]
-    propose = partial(propose_batch, **reading, generator=hypotheses.generator, count=count, files=draft.proposal_files)
-    steps = (
-        [Step("boxes", "Proposing hypotheses", boxes, "float32", (1 + count, 4), SLOW_ROWS, propose)] if count else []
-    )
-    if clusters:
-        select = partial(select_batch, **reading, clusters=clusters)
-        steps.append(
-            Step("chosen", "Clustering hypotheses", [boxes, clusters], "int32", (clusters,), SLOW_ROWS, select)
-        )
-    if draft.frozen:
-        settings, shape = [boxes, hypotheses.warps, hypotheses.scale, _network(draft)], (1 + count, draft.width)
-        steps.append(Step("inputs", "Computing features", settings, "float16", shape, SLOW_ROWS, "features"))
-    elif hypotheses.warps:
-        warp, shapes = partial(warp_batch, **reading, size=inputs.height), (1 + clusters, *inputs.shape)
-        steps.append(
-            Step("inputs", "Warping crops", [boxes, shapes], "uint8", shapes, SLOW_ROWS, warp, for_test_rows=False)
-        )
-    return steps
-
-
-def _network(draft: Draft) -> list[Any]:
-    return [draft.model_config.model_dump(include={"backbone", "args", "inputs"}), draft.weights_fingerprint]

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from ical_ray.data.dataset import ABSENT, PRESENT, Dataset
-from ical_ray.data.image.images import thumbnail
 from ical_ray.report import charts
 from ical_ray.report.sentences import by_ap
 from ical_ray.runs.folder import Run
@@ -16,14 +15,15 @@ IMAGE_PIXELS = 320
 
 
 def label_set_sections(run: Run, dataset: Dataset | None) -> dict[str, Any]:
-    galleries = _galleries(run, dataset) if dataset and run.model_config().hypotheses else {}
+    galleries = _galleries(run, dataset) if dataset and run.boxes("test") is not None else {}
     return {"template": "multi_label.html", "classes": by_ap(run.result()["classes"]), "galleries": galleries}
 
 
 def _galleries(run: Run, dataset: Dataset) -> dict[str, list[dict[str, Any]]]:
     task, (logits, truth) = task_of(run.model_config()), run.predictions("test")
     called, confidence = task.predicted(logits), task.probabilities(logits)
-    names, boxes, rows = task.model_config.classes, run.boxes("test"), run.rows("test")
+    names, boxes, rows = task.config.classes, run.boxes("test"), run.rows("test")
+    inputs = run.model_config().inputs
 
     def picture(place: int, subject: int) -> dict[str, Any]:
         """With the box of the class that it is shown for, and those of its other predicted labels."""
@@ -37,9 +37,7 @@ def _galleries(run: Run, dataset: Dataset) -> dict[str, list[dict[str, Any]]]:
             }
             for number in [subject, *others][:MOST_BOXES]
         ]
-        image = charts.data_uri(
-            "image/jpeg", thumbnail(images[rows[place]], IMAGE_PIXELS, task.model_config.decoding, "JPEG")
-        )
+        image = charts.data_uri("image/jpeg", inputs.preview(images[rows[place]], IMAGE_PIXELS, "JPEG"))
         return {"image": image, "marks": marks, "labels": [names[k] for k in np.flatnonzero(truth[place] == PRESENT)]}
 
     def surest(mistakes: np.ndarray, sureness: np.ndarray) -> list[list[int]]:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ical_ray.data.dataset import Dataset
+from ical_ray.pipelines.registry import spec_of
 from ical_ray.report import charts
 from ical_ray.report.multi_label import label_set_sections
 from ical_ray.report.page import write_page
@@ -31,6 +32,7 @@ def sections(run: Run, dataset: Dataset | None) -> dict[str, Any]:
     marks = result["best_epoch"], second_stage
     return (label_set_sections if run.model_config().label_sets else confusion_sections)(run, dataset) | {
         "result": result,
+        "description": spec_of(run.model_config()).describe(run.keys()),
         "job": run.keys(),
         "record": run.record(),
         "names": list(result["classes"]),

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
-from ical_ray.tasks.metrics import measure_in, score_in, word_for
+from ical_ray.tasks.metrics import metric_in, metric_of_key, score_in
 
 Row = dict[str, Any]  # an arm or a trial, as in the JSON
 MOST_ARMS_NAMED = 3  # with their differences, in one sentence
@@ -44,7 +44,7 @@ def _quoted(name: str) -> str:
 
 def run_finding(result: dict[str, Any]) -> str:
     metrics = result["metrics"]
-    if measure_in(metrics) == "map":
+    if metric_in(metrics).name == "map":
         return _label_sets_finding(result)
     score = f"The model labels {metrics['test_accuracy']:.1%} of {counted(metrics['test_rows'], 'test row')} correctly."
     if not result["confused"]:
@@ -78,24 +78,9 @@ def left_out(metrics: dict[str, Any]) -> str | None:
     return f"mAP and F1 leave out what no test row has: {_listed(names)}." if names else None
 
 
-def hypotheses_of(job: dict[str, Any]) -> str:
-    """From a whole job's dotted keys."""
-    if job["hypotheses.mode"] == "whole":
-        return "the whole image, " + ("in its own shape" if job["hypotheses.own_size"] else "warped to a square")
-    edges = "structured" if job.get("hypotheses.edge_model") else "gradient"
-    source = {
-        "edgeboxes": f"EdgeBoxes on {edges} edges",
-        "bing": "BING",
-        "gaussian": "a Gaussian",
-        "uniform": "a uniform draw",
-    }
-    how = "each cropped" if job["hypotheses.mode"] == "crops" else "pooled from one feature map"
-    return f"{job['hypotheses.count']} boxes from {source[job['hypotheses.generator']]}, {how}"
-
-
 def measure_of(scores: dict[str, Any]) -> str:
     """`accuracy` or `mAP`, for an arm or for metrics."""
-    return word_for(scores.get("metric") or measure_in(scores))
+    return (metric_of_key(scores["metric"]) if "metric" in scores else metric_in(scores)).label
 
 
 def correlation_finding(correlation: float) -> str:

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from ical_ray.data.dataset import Dataset
-from ical_ray.data.image.images import thumbnail
 from ical_ray.metrics.confusion import angle_and_confusion
 from ical_ray.pipelines.model_config import ModelConfig
 from ical_ray.report import charts
@@ -25,7 +24,7 @@ def confusion_sections(run: Run, dataset: Dataset | None) -> dict[str, Any]:
     if dataset:
         inputs = dataset.inputs_of([example["row"] for own in examples for example in own])
         examples = [
-            [example | _shown(inputs[example["row"]], task.model_config) for example in own] for own in examples
+            [example | _shown(inputs[example["row"]], run.model_config()) for example in own] for own in examples
         ]
     return {
         "template": "single_label.html",
@@ -44,7 +43,7 @@ def _examples(
     run: Run, task: SingleLabel, pair: list[str], logits: np.ndarray, truth: np.ndarray
 ) -> list[dict[str, Any]]:
     """The surest errors between two classes, taking the two directions in turns."""
-    names = task.model_config.classes
+    names = task.config.classes
     called, (a, b) = task.predicted(logits), map(names.index, pair)
     turns = []
     for true, wrong in (a, b), (b, a):
@@ -63,5 +62,5 @@ def _examples(
 
 def _shown(value: str | bytes, model_config: ModelConfig) -> dict[str, str]:
     if isinstance(value, bytes):
-        return {"image": charts.data_uri("image/png", thumbnail(value, IMAGE_PIXELS, model_config.decoding))}
+        return {"image": charts.data_uri("image/png", model_config.inputs.preview(value, IMAGE_PIXELS, "PNG"))}
     return {"text": value[:TEXT_CHARACTERS] + "…" * (len(value) > TEXT_CHARACTERS)}

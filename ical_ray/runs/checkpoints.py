@@ -29,36 +29,42 @@ def _copies(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
 
 
 def save(folder: Location, learner: Learner, state: State) -> None:
+    """Write a checkpoint, and remove those that it makes too old to keep."""
     counters = {name: value for name, value in vars(state).items() if name != "best_weights"}
     parts = learner.tensors() | {
         "best": state.best_weights,
         "state": {"json": torch.frombuffer(bytearray(json.dumps(counters).encode()), dtype=torch.uint8)},
     }
     tensors = _copies({f"{part}/{name}": tensor for part, named in parts.items() for name, tensor in named.items()})
-    (folder / (newest := _name(state.step))).write(safetensors.torch.save(tensors | {_CHECKSUM: _checksum(tensors)}))
-    for name in [name for name in names_in(folder) if name <= newest][:-KEPT]:
+    newest = _name(state.step)
+    (folder / newest).write(safetensors.torch.save(tensors | {_CHECKSUM: _checksum(tensors)}))
+    up_to_newest = [name for name in names_in(folder) if name <= newest]
+    for name in up_to_newest[:-KEPT]:
         (folder / name).remove()
 
 
 def restore(folder: Location, learner: Learner, warn: Callable[[str], object]) -> State:
     """Load the newest checkpoint that is whole. Without one, the state is that of a new run.
 
-    The leader chooses it, since the ranks' views of a network folder may lag each other.
+    The main worker chooses it, since the ranks' views of a network folder may lag each other.
     """
-    state, group = State(), learner.group
+    state = State()
+    group = learner.group
     for name in reversed(names_in(folder) if group.is_main else []):
         try:
             state = _load(folder, name, learner)
             break
         except SafetensorError as error:
-            warn(f"Passing over the damaged checkpoint {folder / name}: {error}")
-    group.broadcast(step := torch.tensor(state.step, device=group.device))
+            warn(f"Skipping the damaged checkpoint {folder / name}: {error}")
+    step = torch.tensor(state.step, device=group.device)
+    group.broadcast(step)
     return state if step == state.step else _load(folder, _name(int(step)), learner)
 
 
 def _load(folder: Location, name: str, learner: Learner) -> State:
     tensors = safetensors.torch.load((folder / name).read())
-    if (stored := tensors.pop(_CHECKSUM, None)) is not None and stored != _checksum(tensors):
+    checksum = tensors.pop(_CHECKSUM, None)
+    if checksum is not None and checksum != _checksum(tensors):
         raise SafetensorError("its content does not match its checksum")
     parts: dict[str, dict[str, Tensor]] = defaultdict(dict)
     for path, tensor in tensors.items():
@@ -81,5 +87,5 @@ def _name(step: int) -> str:
 
 
 def names_in(folder: Location) -> list[str]:
-    """Oldest first."""
+    """Return the checkpoints' names, oldest first."""
     return [name for name in folder.names() if name.endswith(".safetensors")]

@@ -7,26 +7,32 @@ import numpy as np
 import pyarrow as pa
 
 from ical_ray.pipelines.model_config import ModelConfig
+from ical_ray.pipelines.registry import pipeline_of
 from ical_ray.runs.predictor import Predictor
+from ical_ray.tasks.records import Decision
+from ical_ray.tasks.registry import task_of
 
 DIGITS = 6  # float32 scores hold no more, and the last of them would vary with the batch
+_TOP_K_FIELDS = (pa.field("top_labels", pa.list_(pa.string())), pa.field("top_confidences", pa.list_(pa.float64())))
 
 
-def schema_of(model_config: ModelConfig, top_k: int | None = None) -> pa.Schema:
-    names, chances = pa.list_(pa.string()), pa.list_(pa.float64())
-    columns = {"prediction": pa.string(), "confidence": pa.float64()}
-    if model_config.label_sets:
-        columns = {"prediction": names, "confidence": chances}
-    if model_config.hypotheses:
-        columns["boxes"] = pa.list_(pa.list_(pa.int64()))
-    return pa.schema(columns | ({"top_labels": names, "top_confidences": chances} if top_k else {}))
+def schema_of(config: ModelConfig, top_k: int | None = None) -> pa.Schema:
+    """Return the columns of a model's answers."""
+    fields = [*task_of(config).output_fields, *pipeline_of(config).output_fields]
+    if top_k:
+        fields += _TOP_K_FIELDS
+    return pa.schema(fields)
 
 
-def decide(predictor: Predictor, inputs: Sequence[Any], schema: pa.Schema, top_k: int | None = None) -> pa.Table:
-    """An input that is None gets empty cells."""
+def decide(predictor: Predictor, inputs: Sequence[Any], top_k: int | None = None) -> pa.Table:
+    """Return a row for each input. An input that is None gets empty cells."""
     decisions = iter(predictor.predict([item for item in inputs if item is not None], top_k))
-    return pa.Table.from_pylist([{} if item is None else _rounded(next(decisions)) for item in inputs], schema)
+    rows = [{} if item is None else _rounded(next(decisions)) for item in inputs]
+    return pa.Table.from_pylist(rows, schema_of(predictor.pipeline.config, top_k))
 
 
-def _rounded(decision: dict[str, Any]) -> dict[str, Any]:
-    return {key: np.round(own, DIGITS).tolist() if "confidence" in key else own for key, own in decision.items()}
+def _rounded(decision: Decision) -> dict[str, Any]:
+    row: dict[str, Any] = dict(decision)
+    for key in row.keys() & {"confidence", "top_confidences"}:
+        row[key] = np.round(row[key], DIGITS).tolist()
+    return row

@@ -4,9 +4,10 @@ import hashlib
 import io
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, ClassVar
+from dataclasses import dataclass
+from typing import ClassVar, cast
 
 import numpy as np
 import pyarrow as pa
@@ -19,47 +20,70 @@ from ical_ray.config.keys import MEANING_OF_ABSENT, Keys, absolute, keys_of
 from ical_ray.errors import JobError
 from ical_ray.io.paths import Location, locate
 from ical_ray.pipelines.model_config import ModelConfig
-from ical_ray.runs.stored import COPY_AGAIN, JOB, LOG, REPORT, Stored, new_record
+from ical_ray.pipelines.registry import parse_model_config
+from ical_ray.runs.records import BackendName, DataFacts, RunRecord, RunResult, RunSummary, TrialInfo
+from ical_ray.runs.stored import COPY_AGAIN, FORMAT, JOB, LOG, REPORT, Stored, new_record
+from ical_ray.tasks.config import TaskConfig
+from ical_ray.tasks.records import EpochRecord
 
-RECORD, HISTORY, PREDICTIONS, RESULT = "run.json", "history.json", "predictions.parquet", "result.json"
-MODEL_CONFIG, WEIGHTS, SNAPSHOTS = "model.json", "model.safetensors", "snapshots.safetensors"
-HASHES, CHECKSUMS = "hashes.safetensors", "checksums.json"
+RECORD = "run.json"
+HISTORY = "history.json"
+MODEL_CONFIG = "model.json"
+WEIGHTS = "model.safetensors"
+PIPELINE_FILES = "proposals"  # a folder, which format 1 named for HCP's use of it
+SNAPSHOTS = "snapshots.safetensors"
+PREDICTIONS = "predictions.parquet"
+HASHES = "hashes.safetensors"
+CHECKSUMS = "checksums.json"
+RESULT = "result.json"
+STUDY_RECORD = "study.json"
 FILES = (JOB, RECORD, HISTORY, MODEL_CONFIG, WEIGHTS, SNAPSHOTS, PREDICTIONS, HASHES, CHECKSUMS, RESULT, REPORT, LOG)
 # The model, and the binary files: those can lose part of their content and still be parsed.
 _CHECKSUMMED = (MODEL_CONFIG, WEIGHTS, SNAPSHOTS, PREDICTIONS, HASHES)
-STUDY_RECORD, PROPOSALS = "study.json", "proposals"
 SCORES_IN_A_ROW_GROUP = 2**18  # Parquet takes several times their size to write or read them
 # By `epoch-N` or `kept`: the `class_vectors`, and the classes `predicted` for the validation rows.
 Snapshots = dict[str, dict[str, np.ndarray]]
 
 
+@dataclass(frozen=True)
+class DataDescription:
+    """What a run folder stores of its data."""
+
+    facts: DataFacts
+    warnings: list[str]
+    identities: dict[str, np.ndarray]  # of each split's rows
+
+
 class Run(Stored):
+    """A run folder, at any stage of the run."""
+
     keeps_model: ClassVar[bool] = True
 
     @classmethod
     def open_finished(cls, location: str | os.PathLike[str]) -> "Run":
+        """Open a folder that holds a model, or say why it holds none."""
         run = cls(locate(absolute(os.fspath(location))))
-        verb = run.versioned(STUDY_RECORD)["verb"] if (run.folder / STUDY_RECORD).exists() else "train"
+        verb = run.versioned(STUDY_RECORD)["verb"] if run.has(STUDY_RECORD) else "train"
         if verb == "compare":
             raise JobError(f"{run.folder} holds a comparison, which keeps no model. Train an arm with `ical train`.")
         if not run.started and verb == "train":
             raise JobError(
                 f"{run.folder} is not a run folder: it has no {RECORD}. Give the folder that `ical train` printed."
             )
-        record = run.record() if run.started else {}
+        is_trial = run.started and "trial" in run.record()
         if not run.finished:
             raise JobError(f"The run in {run.folder} has not finished. Repeat its `ical {verb}` command to resume it.")
-        if "trial" in record and verb == "train" and not (run.folder / MODEL_CONFIG).exists():
+        if is_trial and verb == "train" and not run.has(MODEL_CONFIG):
             raise JobError(f"{run.folder} holds a trial, which keeps no model. `ical train` on its {JOB} gives one.")
         return run
 
     @property
     def started(self) -> bool:
-        return (self.folder / RECORD).exists()
+        return self.has(RECORD)
 
     @property
     def finished(self) -> bool:
-        return (self.folder / RESULT).exists()
+        return self.has(RESULT)
 
     @property
     def checkpoints(self) -> Location:
@@ -69,88 +93,35 @@ class Run(Stored):
     def told_to_stop(self) -> bool:
         return (self.checkpoints / "stop").exists()
 
-    def tell_to_stop(self) -> None:
-        """The workers then end after the epoch under way, as if it were the last."""
-        (self.checkpoints / "stop").write(b"")
+    # Writing
 
-    def begin(self, job: Job, data: dict[str, Any], trial: dict[str, Any] | None = None) -> None:
-        """Claim the folder, or note a resumed job's new `scaling.*` and `tracking.*`.
-
-        `data` is `ResolvedJob.describe_data`, with the vectors' coverage. A trial's job file has no name, so that training
-        it makes a run of its own.
-        """
-        self.write_job({key: value for key, value in keys_of(job).items() if not (trial and key == "name")})
-        facts = {key: value for key, value in data.items() if key not in ("warnings", "identities")}
-        record = self.record() if self.started else new_record() | {"data": facts} | ({"trial": trial} if trial else {})
+    def begin(
+        self, job: Job, data: DataDescription, trial: TrialInfo | None = None, backend: BackendName = "ray"
+    ) -> None:
+        """Claim the folder, or note a resumed job's new `scaling.*` and `tracking.*`."""
+        keys = keys_of(job)
+        if trial:
+            del keys["name"]  # so that training its job file makes a run of its own
+        self.write_job(keys)
+        if self.started:
+            record = self.record()
+        else:
+            record = RunRecord(**new_record(), data=data.facts)
+            if trial:
+                record["trial"] = trial
         if self.keeps_model:
-            record["warnings"] = data["warnings"]
-            hashes = {split: np.sort(identities) for split, identities in data["identities"].items()}
+            record["warnings"] = data.warnings
+            record["backend"] = backend
+            hashes = {split: np.sort(identities) for split, identities in data.identities.items()}
             (self.folder / HASHES).write(safetensors.numpy.save(hashes))
         (self.folder / RECORD).write_json(record)
 
-    def write_checksums(self) -> None:
-        """Notes the checksums of the files as they are now. None of them may be written after this."""
-        names = [name for name in _CHECKSUMMED if (self.folder / name).exists()]
-        (self.folder / CHECKSUMS).write_json({name: _sha256((self.folder / name).read()) for name in names})
+    def tell_to_stop(self) -> None:
+        """Make the workers end after the epoch under way, as if it were the last."""
+        (self.checkpoints / "stop").write(b"")
 
-    def checksums(self) -> dict[str, str]:
-        """Each file's SHA-256. An unfinished run has none, and neither has a folder of format 1."""
-        if not (self.folder / CHECKSUMS).exists():
-            return {}
-        with self.reading(CHECKSUMS) as content:
-            return dict(json.loads(content))
-
-    @contextmanager
-    def verified(self, name: str) -> Iterator[bytes]:
-        """As `reading`, but it refuses a file that does not match its checksum."""
-        content, checksums = self.read(name), self.checksums()
-        if checksums and checksums.get(name) != _sha256(content):
-            raise JobError(f"{self.folder}/{name} is damaged: it does not match its checksum. {COPY_AGAIN}")
-        with self.interpreting(name, is_whole=bool(checksums)):
-            yield content
-
-    def keys(self) -> Keys:
-        with self.reading(JOB) as content:
-            return MEANING_OF_ABSENT | parse_job(content.decode())
-
-    def record(self) -> dict[str, Any]:
-        return self.versioned(RECORD)
-
-    def model_config(self) -> ModelConfig:
-        document = self.versioned(MODEL_CONFIG)
-        if document["format"] > 1 and not self.checksums():
-            raise JobError(f"{self.folder}/{CHECKSUMS} is missing. {COPY_AGAIN}")
-        with self.verified(MODEL_CONFIG):
-            return ModelConfig.model_validate(document)
-
-    def history(self) -> list[dict[str, Any]]:
-        return self.json(HISTORY) if (self.folder / HISTORY).exists() else []
-
-    def result(self) -> dict[str, Any]:
-        return self.json(RESULT)
-
-    def data_warnings(self) -> list[str]:
-        return self.record().get("warnings", [])
-
-    def warnings(self) -> list[str]:
-        """A finished run's warnings: those about its data, then those about its training."""
-        return [*self.data_warnings(), *self.result()["warnings"]]
-
-    def hashes(self) -> dict[str, np.ndarray] | None:
-        """The sorted `Dataset.identities` of the `train`, `val` and `test` rows. A folder of format 1 has none."""
-        if not (self.folder / HASHES).exists():
-            return None
-        with self.verified(HASHES) as content:
-            return safetensors.numpy.load(content)
-
-    def snapshots(self) -> Snapshots:
-        snapshots: Snapshots = {}
-        if (self.folder / SNAPSHOTS).exists():
-            with self.verified(SNAPSHOTS) as content:
-                for name, array in safetensors.numpy.load(content).items():
-                    moment, _, part = name.partition("/")
-                    snapshots.setdefault(moment, {})[part] = array
-        return snapshots
+    def write_history(self, history: Sequence[EpochRecord]) -> None:
+        (self.folder / HISTORY).write_json(history)
 
     def add_snapshot(self, moment: str, **parts: np.ndarray) -> None:
         snapshots = self.snapshots() | {moment: parts}
@@ -169,48 +140,126 @@ class Run(Stored):
         columns = {"split": split, "row": rows, "hash": hashes, "label": labels, "scores": logits, "boxes": boxes}
         table = pa.table({name: _as_lists(array) for name, array in columns.items() if array is not None})
         group_rows = max(SCORES_IN_A_ROW_GROUP // logits.shape[1], 1)
-        pq.write_table(table, buffer := io.BytesIO(), group_rows, use_dictionary=["split"])
+        buffer = io.BytesIO()
+        pq.write_table(table, buffer, group_rows, use_dictionary=["split"])
         (self.folder / PREDICTIONS).write(buffer.getvalue())
 
+    def write_model(self, config: TaskConfig, weights: bytes, pipeline_files: Mapping[str, bytes]) -> None:
+        (self.folder / MODEL_CONFIG).write_json({"format": FORMAT} | config.model_dump())
+        (self.folder / PIPELINE_FILES).write_all(pipeline_files)
+        (self.folder / WEIGHTS).write(weights)
+
+    def finish(self, result: RunResult) -> None:
+        """Note the checksums of the files as they are now, and then mark the run as finished."""
+        checksums = {name: _sha256(self.read(name)) for name in _CHECKSUMMED if self.has(name)}
+        (self.folder / CHECKSUMS).write_json(checksums)
+        (self.folder / RESULT).write_json(result)
+
+    def remove_checksums(self) -> None:
+        (self.folder / CHECKSUMS).remove()
+
+    # Reading
+
+    def checksums(self) -> dict[str, str]:
+        """Return each file's SHA-256. An unfinished run has none, and neither has a folder of format 1."""
+        if not self.has(CHECKSUMS):
+            return {}
+        with self.reading(CHECKSUMS) as content:
+            return dict(json.loads(content))
+
+    @contextmanager
+    def verified(self, name: str) -> Iterator[bytes]:
+        """As `reading`, but it refuses a file that does not match its checksum."""
+        content = self.read(name)
+        checksums = self.checksums()
+        if checksums and checksums.get(name) != _sha256(content):
+            raise JobError(f"{self.folder}/{name} is damaged: it does not match its checksum. {COPY_AGAIN}")
+        with self.interpreting(name, is_whole=bool(checksums)):
+            yield content
+
+    def keys(self) -> Keys:
+        """Return the stored job as dotted keys."""
+        with self.reading(JOB) as content:
+            return MEANING_OF_ABSENT | parse_job(content.decode())
+
+    def record(self) -> RunRecord:
+        return cast(RunRecord, self.versioned(RECORD))
+
+    def model_config(self) -> ModelConfig:
+        document = self.versioned(MODEL_CONFIG)
+        if document["format"] > 1 and not self.checksums():
+            raise JobError(f"{self.folder}/{CHECKSUMS} is missing. {COPY_AGAIN}")
+        with self.verified(MODEL_CONFIG):
+            return parse_model_config(document)
+
+    def history(self) -> list[EpochRecord]:
+        return self.json(HISTORY) if self.has(HISTORY) else []
+
+    def result(self) -> RunResult:
+        return self.json(RESULT)
+
+    def warnings(self) -> list[str]:
+        """Return a finished run's warnings: those about its data, then those about its training."""
+        return [*self.record().get("warnings", []), *self.result()["warnings"]]
+
+    def summary(self) -> RunSummary:
+        """Return what the JSON of `train` and of `tune` takes from a finished run's folder."""
+        result = self.result()
+        result["warnings"] = self.warnings()
+        return RunSummary(**result, vector_coverage=self.record()["data"]["vector_coverage"])
+
+    def hashes(self) -> dict[str, np.ndarray] | None:
+        """Return the sorted `Dataset.identities` of each split's rows. A folder of format 1 has none."""
+        if not self.has(HASHES):
+            return None
+        with self.verified(HASHES) as content:
+            return safetensors.numpy.load(content)
+
+    def snapshots(self) -> Snapshots:
+        snapshots: Snapshots = {}
+        if self.has(SNAPSHOTS):
+            with self.verified(SNAPSHOTS) as content:
+                for name, array in safetensors.numpy.load(content).items():
+                    moment, _, part = name.partition("/")
+                    snapshots.setdefault(moment, {})[part] = array
+        return snapshots
+
     def predictions(self, split: str) -> tuple[np.ndarray, np.ndarray]:
-        """The logits (N, K) of the `val` or `test` rows, and their true classes (N,) or label sets (N, K)."""
-        return self._predicted(split, "scores"), self._predicted(split, "label")
+        """Return the logits (N, K) of the `val` or `test` rows, and their labels as a `Dataset` holds them."""
+        return self._prediction_column(split, "scores"), self._prediction_column(split, "label")
 
-    def boxes(self, split: str) -> np.ndarray:
-        """For HCP, each class's best box (N, K, 4) in those rows."""
-        return self._predicted(split, "boxes")
+    def rows(self, split: str) -> np.ndarray:
+        """Return those rows' numbers in the dataset."""
+        return self._prediction_column(split, "row")
 
-    def summary(self) -> dict[str, Any]:
-        """What the JSON of `train` and of `tune` takes from a finished run's folder."""
-        return self.result() | {
-            "vector_coverage": self.record()["data"]["vector_coverage"],
-            "warnings": self.warnings(),
-        }
+    def boxes(self, split: str) -> np.ndarray | None:
+        """Return each class's best box (N, K, 4) in those rows, if the model locates them."""
+        with self.verified(PREDICTIONS) as content:
+            has_boxes = "boxes" in pq.read_schema(pa.BufferReader(content)).names
+        return self._prediction_column(split, "boxes") if has_boxes else None
 
-    def proposal_files(self) -> dict[str, bytes]:
-        return {name: self.read(f"{PROPOSALS}/{name}") for name in (self.folder / PROPOSALS).names()}
+    def pipeline_files(self) -> dict[str, bytes]:
+        return {name: self.read(f"{PIPELINE_FILES}/{name}") for name in (self.folder / PIPELINE_FILES).names()}
 
     def model_files(self) -> dict[str, bytes]:
-        """All that a `Predictor` reads, by the path below the folder."""
-        files = {f"{PROPOSALS}/{name}": content for name, content in self.proposal_files().items()}
-        for name in MODEL_CONFIG, WEIGHTS:
+        """Return all that a `Predictor` reads, by the path below the folder."""
+        files = {f"{PIPELINE_FILES}/{name}": content for name, content in self.pipeline_files().items()}
+        for name in (MODEL_CONFIG, WEIGHTS):
             with self.verified(name) as content:
                 files[name] = content
-        if (self.folder / CHECKSUMS).exists():
+        if self.has(CHECKSUMS):
             files[CHECKSUMS] = self.read(CHECKSUMS)
         return files
 
-    def rows(self, split: str) -> np.ndarray:
-        """Those rows' numbers in the dataset."""
-        return self._predicted(split, "row")
-
-    def _predicted(self, split: str, column: str) -> np.ndarray:
+    def _prediction_column(self, split: str, column: str) -> np.ndarray:
+        parts = []
         with self.verified(PREDICTIONS) as content:
             file = pq.ParquetFile(pa.BufferReader(content))
-            groups = (file.read_row_group(number, ["split", column]) for number in range(file.num_row_groups))
-            return np.concatenate(
-                [_as_array(group[column].combine_chunks())[group["split"].to_numpy() == split] for group in groups]
-            )
+            for number in range(file.num_row_groups):
+                group = file.read_row_group(number, ["split", column])
+                is_in_split = group["split"].to_numpy() == split
+                parts.append(_as_array(group[column].combine_chunks())[is_in_split])
+        return np.concatenate(parts)
 
 
 def _sha256(content: bytes) -> str:

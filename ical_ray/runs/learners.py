@@ -1,63 +1,57 @@
-"""A job's `loss.*` and `train.*` keys → the learner that the loop drives."""
+"""A job's `loss.*` and `train.*` keys → the learner and the stages that the loop drives."""
+
+import math
+from typing import Any
 
 import numpy as np
 import torch
 
 from ical_ray.config.job import Job, Train
-from ical_ray.data.dataset import PRESENT
 from ical_ray.factories import make_importable
-from ical_ray.losses.base import Setting
+from ical_ray.losses.base import Loss, Setting
 from ical_ray.losses.registry import loss_of
-from ical_ray.models.classifier import Backbone, Head
-from ical_ray.pipelines.hcp.boxes import last_pooling
-from ical_ray.pipelines.hcp.model import HypothesisClassifier
-from ical_ray.pipelines.model_config import ImageInputs
-from ical_ray.pipelines.stages import views_of
+from ical_ray.models.classifier import Backbone
+from ical_ray.pipelines.registry import pipeline_of
 from ical_ray.pipelines.train_data import TrainData
-from ical_ray.training.augment import Augment
+from ical_ray.pipelines.views import StageViews
+from ical_ray.tasks.registry import task_of
 from ical_ray.training.group import Group
 from ical_ray.training.learner import Learner, Objective
-from ical_ray.training.loader import for_each_row
+from ical_ray.training.loader import BatchLoader, Stream
+from ical_ray.training.loop import Stage
 from ical_ray.training.optimizers import OptimizerConfig
 from ical_ray.training.precision import has_native_bfloat16
 from ical_ray.training.seeds import derive
+from ical_ray.training.streamed_loader import StreamedLoader
 
-CENTRE_ROWS = 64  # where each costs a pass through the network
 
+def build_learner(job: Job, data: TrainData, group: Group) -> Learner:
+    """Return the job's model with its loss and optimisers, as they are before the first step."""
+    train = job.train
+    make_importable(data.code)
+    pipeline = pipeline_of(data.config, data.files)
+    model = pipeline.initial_model(job, data, group)
+    loss = _build_loss(job, data, model.backbone.width, group)
 
-def build_learner(job: Job, examples: TrainData, group: Group) -> Learner:
-    train, model_config = job.train, examples.model_config
-    make_importable(examples.code)
-    cached_width = examples.inputs.shape[-1] if job.model.freeze else None
-    model = model_config.build(train.seed, examples.pretrained, examples.weights, cached_width)
-
-    labels, classes = examples.labels[examples.split.train], len(model_config.classes)
-    steps = job.epochs * -(-len(labels) // train.batch_size)
-    setting = Setting(classes, model.backbone.width, steps, job.loss.margin, model_config.head_scale, group.sum)
-    with torch.random.fork_rng(devices=[]):  # a user's loss may have weights of its own
-        torch.default_generator.manual_seed(derive(train.seed, "loss"))
-        loss = loss_of(job.loss.name, labels.ndim == 2)(setting, **job.loss.args)
+    rows = len(data.split.train)
+    class_counts = task_of(data.config).class_counts(data.labels[data.split.train])
     if loss.starts_at_prior and model.head.bias is not None:
-        model.head.bias.data = torch.tensor(((labels == PRESENT).sum(axis=0) + 0.5) / (len(labels) + 1)).logit().float()
-    if examples.alive is not None and not examples.alive.all():
-        _keep_out_of_dead_features(model.head, torch.tensor(examples.alive), group)
-    if isinstance(model, HypothesisClassifier) and model.settings.normalise:
-        _find_centre(model.to(group.device), job, examples, group)
-    augments = isinstance(model_config.inputs, ImageInputs) and train.augment != "none"
+        prior = torch.tensor((class_counts + 0.5) / (rows + 1))
+        model.head.bias.data = prior.logit().to(model.head.bias)
     objective = Objective(
         model,
         loss,
         job.loss.ical_lambda,
-        class_weights=balanced_weights(labels, classes) if job.loss.class_weights == "balanced" else None,
-        augment=Augment(train.augment, model_config.inputs.mean) if augments else None,  # type: ignore[union-attr]
+        class_weights=balanced_weights(class_counts) if job.loss.class_weights == "balanced" else None,
+        augment=pipeline.augmentation(job),
         bfloat16=_trains_in_bfloat16(train, model.backbone, group.device),
     )
     return Learner(
         objective,
         OptimizerConfig(train.optimizer, train.learning_rate, train.weight_decay, train.momentum),
         group,
-        word_config=_word_config(train),
-        rate_factors=_rate_factors(model.backbone, train),
+        word_config=_word_optimizer(train),
+        rate_factors=pipeline.learning_rate_factors(job, model.backbone),
         schedule=train.schedule,
         max_norm=train.max_norm,
         fast=train.fast,
@@ -65,11 +59,28 @@ def build_learner(job: Job, examples: TrainData, group: Group) -> Learner:
     )
 
 
-def balanced_weights(labels: np.ndarray, classes: int) -> torch.Tensor:
-    """N / (K · nⱼ): every class weighs the same in all, and the mean weight of a row is 1."""
-    return torch.tensor(
-        len(labels) / (classes * np.bincount(labels, minlength=classes).clip(min=1)), dtype=torch.float32
-    )
+def build_stage(job: Job, data: TrainData, views: StageViews, group: Group) -> Stage:
+    """Return a stage with the loader of its training rows."""
+    rows = data.split.train
+    inputs: Any = views.training(rows)
+    targets = torch.from_numpy(task_of(data.config).targets(data.labels[rows]))
+    loader_type = StreamedLoader if isinstance(inputs, Stream) else BatchLoader
+    loader = loader_type(inputs, targets, job.train.batch_size, job.train.seed, group)
+    return Stage(loader, job.train.epochs, views.name, views.rate_factor)
+
+
+def balanced_weights(class_counts: np.ndarray) -> torch.Tensor:
+    """Return N / (K · nⱼ): every class weighs the same in all, and the mean weight of a row is 1."""
+    weights = class_counts.sum() / (len(class_counts) * class_counts.clip(min=1))
+    return torch.tensor(weights, dtype=torch.float32)
+
+
+def _build_loss(job: Job, data: TrainData, width: int, group: Group) -> Loss:
+    steps = job.epochs * math.ceil(len(data.split.train) / job.train.batch_size)
+    setting = Setting(len(data.config.classes), width, steps, job.loss.margin, data.config.head_scale, group.sum)
+    with torch.random.fork_rng(devices=[]):  # a user's loss may have weights of its own
+        torch.default_generator.manual_seed(derive(job.train.seed, "loss"))
+        return loss_of(job.loss.name, data.config.task)(setting, **job.loss.args)
 
 
 def _trains_in_bfloat16(train: Train, backbone: Backbone, device: torch.device) -> bool:
@@ -78,39 +89,8 @@ def _trains_in_bfloat16(train: Train, backbone: Backbone, device: torch.device) 
     return train.precision == "bfloat16" or (train.precision == "auto" and has_native_bfloat16(device))
 
 
-def _keep_out_of_dead_features(head: Head, alive: torch.Tensor, group: Group) -> None:
-    """A feature that is always zero, as three of all-MiniLM-L6-v2's are, gives the loss no hold on its weights.
-
-    Under Adam, the ICAL term would then be met by growing those alone, which changes every angle and no prediction.
-    """
-    head.weight.data *= alive
-    head.weight.register_hook(alive.to(group.device).mul)
-
-
-def _find_centre(model: HypothesisClassifier, job: Job, examples: TrainData, group: Group) -> None:
-    """The mean of what the head will meet in the last stage, as the backbone is at the start."""
-    rows = examples.split.train
-    inputs = views_of(job, examples)[0][-1].training(
-        rows if job.model.freeze else rows[:: -(-len(rows) // CENTRE_ROWS)]
-    )
-    means = for_each_row(
-        model, lambda batch: model.head_inputs(model.features(batch)).mean(dim=1), inputs, model.centre.shape, group
-    )
-    model.centre.copy_(means.mean(dim=0))
-
-
-def _rate_factors(backbone: Backbone, train: Train) -> dict[torch.Tensor, float]:
-    if train.encoder_rate_factor:
-        return dict.fromkeys(backbone.parameters(), train.encoder_rate_factor)
-    factors, factor, boundary = dict[torch.Tensor, float](), train.conv_rate_factor, last_pooling(backbone)
-    for layer in backbone.modules():
-        factor = train.fc_rate_factor if layer is boundary else factor
-        factors |= dict.fromkeys(layer.parameters(recurse=False), factor or 1.0)
-    return factors
-
-
-def _word_config(train: Train) -> OptimizerConfig:
-    rate = train.word_learning_rate or train.learning_rate
+def _word_optimizer(train: Train) -> OptimizerConfig:
+    learning_rate = train.word_learning_rate or train.learning_rate
     if train.word_optimizer:
-        return OptimizerConfig(train.word_optimizer, rate)
-    return OptimizerConfig(train.optimizer, rate, momentum=train.momentum)
+        return OptimizerConfig(train.word_optimizer, learning_rate)
+    return OptimizerConfig(train.optimizer, learning_rate, momentum=train.momentum)

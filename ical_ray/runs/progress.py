@@ -1,11 +1,11 @@
-"""How far a run or a study has come. The leading worker writes a run's, and the driver reads it."""
+"""How far a run or a study has come. The main worker writes a run's, and the driver reads it."""
 
 from contextlib import suppress
 from dataclasses import asdict, dataclass
-from typing import Any
 
 from ical_ray.errors import ReadError, StorageError
 from ical_ray.runs.folder import Run
+from ical_ray.tasks.records import EpochRecord
 
 FILE = "progress.json"
 
@@ -15,7 +15,7 @@ class Progress:
     step: int
     steps: int
     epochs: int
-    latest: dict[str, Any] | None  # the record of the last finished epoch
+    latest: EpochRecord | None  # of the last finished epoch
     seconds_left: float | None
     warning: str | None  # about how the model learns
     notices: list[str]  # about how the workers started

@@ -1,27 +1,37 @@
-"""Everything about a job that can be read and checked before Ray starts."""
+"""Everything about a job that can be read and checked before any work starts."""
 
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
-from typing import Any
+from functools import cached_property
+from typing import Any, Self, cast
 
 import numpy as np
 
-from ical_ray.config.defaults import data_section, resolve, scaling_section
+from ical_ray.config.defaults import data_section, scaling_section
 from ical_ray.config.job import Job
 from ical_ray.config.keys import Keys, keys_of, without_none
-from ical_ray.data import faults, survey
+from ical_ray.data import faults
 from ical_ray.data.dataset import Dataset
 from ical_ray.data.sources import read_dataset
 from ical_ray.data.splits import Split, split_rows
-from ical_ray.data.text.truncation import TokenLimit
-from ical_ray.data.text.vectors import Vectors, load_vectors
 from ical_ray.data.warning_log import readers_warnings
-from ical_ray.factories import fingerprint_of, use_own_files
-from ical_ray.losses.base import Loss
+from ical_ray.errors import JobError
+from ical_ray.factories import Code, code_of, fingerprint_of, use_own_files
+from ical_ray.losses.base import Loss, Setting
+from ical_ray.losses.own import OwnLoss
 from ical_ray.losses.registry import loss_of
-from ical_ray.pipelines.checks import checked_job, idle_keys
-from ical_ray.pipelines.draft import Draft, Drafter
-from ical_ray.pipelines.steps import prepared_bytes
+from ical_ray.pipelines.base import Pipeline
+from ical_ray.pipelines.defaults import complete_job
+from ical_ray.pipelines.pretrained import Downloads
+from ical_ray.pipelines.spec import PipelineSpec
+from ical_ray.pipelines.steps import Step
+from ical_ray.runs.folder import DataDescription
+from ical_ray.runs.records import DataFacts
+from ical_ray.tasks.base import Task
+from ical_ray.tasks.registry import task_of, task_type_of
+
+# A pipeline depends on the job's other sections.
+_SECTIONS_WITHOUT_EFFECT_ON_A_PIPELINE = {"name", "storage", "tracking", "loss", "train", "scaling"}
+_FINGERPRINTS = ("vectors_fingerprint", "weights_fingerprint", "proposals_fingerprint")
 
 
 @dataclass(frozen=True)
@@ -30,119 +40,147 @@ class DataWarnings:
 
     of_reading: list[str]
     of_rows: list[str]  # the classes, the duplicates and the held-out rows
-    of_texts: list[str] = field(default_factory=list)  # as the job's model reads them
+    of_inputs: list[str] = field(default_factory=list)  # as the job's model reads them
 
     def as_list(self) -> list[str]:
-        return [*self.of_reading, *self.of_rows, *self.of_texts]
+        return [*self.of_reading, *self.of_rows, *self.of_inputs]
 
 
 @dataclass(frozen=True)
 class ResolvedJob:
+    """A job with every default filled in, its data read and split, and its pipeline chosen."""
+
     job: Job
     dataset: Dataset
     split: Split
-    vectors: Vectors | None
-    draft: Draft
+    spec: PipelineSpec
+    pipeline: Pipeline[Any]
+    loss: type[Loss]
+    code: Code  # of a `py:` backbone and a `py:` loss
     warnings: DataWarnings
 
     @property
-    def loss(self) -> type[Loss]:
-        return loss_of(self.job.loss.name, self.dataset.multi_label)
+    def task(self) -> Task:
+        return task_of(self.pipeline.config)
 
     @property
-    def streams(self) -> bool:
-        """Whether the workers read the prepared rows from files."""
-        return prepared_bytes(self.draft, self.dataset) > self.job.scaling.most_bytes
+    def preprocessed_bytes(self) -> int:
+        """The size of all that the workers read."""
+        steps = self.pipeline.steps(self.job, streamed=True)
+        return sum(step.rows(self.dataset) * step.row_bytes(self.dataset) for step in steps)
+
+    @property
+    def is_streamed(self) -> bool:
+        """Whether the workers read the preprocessed rows from files."""
+        return self.preprocessed_bytes > self.job.scaling.most_bytes
+
+    def steps(self) -> list[Step]:
+        return self.pipeline.steps(self.job, self.is_streamed)
 
     @cached_property
     def idle_keys(self) -> set[str]:
-        return idle_keys(self.job, self.loss)
+        """The keys that change nothing in this job."""
+        return self.spec.idle_keys(self.job, self.loss.classes_compete)
 
     @cached_property
-    def essence(self) -> Keys:
-        """Equal for resolved_jobs that train alike: `ical` with λ = 0 is `softmax`."""
+    def effective_keys(self) -> Keys:
+        """The keys that matter. They are equal for jobs that train alike: `ical` with λ = 0 is `softmax`."""
         keys = keys_of(self.job) | {"loss.name": self.loss}
         return {key: value for key, value in keys.items() if key not in self.idle_keys}
 
-    def with_keys(self, section: str, **values: Any) -> "ResolvedJob":
-        """For keys on which nothing else in the resolved depends."""
+    def with_keys(self, section: str, **values: Any) -> Self:
+        """Return it with other values for keys on which neither the data nor the pipeline depends."""
         changed = getattr(self.job, section).model_copy(update=values)
         return replace(self, job=self.job.model_copy(update={section: changed}))
 
     def has_rows_of(self, other: "ResolvedJob", split: str) -> bool:
         """Whether the `val` or `test` rows of both have the same inputs and labels."""
-        ours, theirs = getattr(self.split, split), getattr(other.split, split)
+        rows = getattr(self.split, split)
+        other_rows = getattr(other.split, split)
         return (
             self.dataset.classes == other.dataset.classes
-            and np.array_equal(self.dataset.hashes[ours], other.dataset.hashes[theirs])
-            and np.array_equal(self.dataset.labels[ours], other.dataset.labels[theirs])
+            and np.array_equal(self.dataset.hashes[rows], other.dataset.hashes[other_rows])
+            and np.array_equal(self.dataset.labels[rows], other.dataset.labels[other_rows])
         )
 
-    def describe_data(self) -> dict[str, Any]:
-        """All that `Run.begin` stores of the data: its facts, its warnings, and the identities of each split's rows."""
-        identities = {name: self.dataset.identities[rows] for name, rows in vars(self.split).items()}
-        return self.data_facts() | {"warnings": self.warnings.as_list(), "identities": identities}
-
-    def data_facts(self) -> dict[str, Any]:
-        """The fingerprints and split sizes, by which a stored job is known to have had the same data."""
-        return {
+    def data_facts(self) -> DataFacts:
+        facts = {
             "fingerprint": self.dataset.fingerprint,
-            "vectors_fingerprint": self.vectors.fingerprint if self.vectors else None,
-            "weights_fingerprint": self.draft.weights_fingerprint,
-            "proposals_fingerprint": self.draft.proposals_fingerprint,
-            "code_fingerprint": fingerprint_of(self.draft.code),
+            **dict.fromkeys(_FINGERPRINTS),
+            **self.pipeline.fingerprints(),
+            "code_fingerprint": fingerprint_of(self.code),
             "rows": {name: len(rows) for name, rows in vars(self.split).items()},
         }
+        return cast(DataFacts, facts)
+
+    def describe_data(self, vector_coverage: dict[str, float] | None) -> DataDescription:
+        """Return what the run folder stores of the data. The coverage is known once it has been preprocessed."""
+        facts = self.data_facts()
+        facts["vector_coverage"] = vector_coverage
+        identities = {name: self.dataset.identities[rows] for name, rows in vars(self.split).items()}
+        return DataDescription(facts, self.warnings.as_list(), identities)
 
 
 class JobResolver:
-    """Plans many jobs, and reads each dataset, vectors file and network once."""
+    """Resolves many jobs, and reads each dataset, vectors file and network once. Jobs that agree share a pipeline."""
 
     def __init__(self) -> None:
         use_own_files()
-        self.datasets: dict[str, tuple[Dataset, Split, DataWarnings]] = {}
-        self.text_warnings: dict[tuple[Any, ...], list[str]] = {}
-        self.vectors = cache(load_vectors)
-        self.drafter = Drafter()
+        self._downloads = Downloads()
+        self._datasets: dict[str, tuple[Dataset, Split, DataWarnings]] = {}
+        self._pipelines: dict[tuple[str, bool], Pipeline[Any]] = {}
+        self._input_warnings: dict[tuple[str, str, str | None], list[str]] = {}
 
-    def rows(self, keys: Keys) -> tuple[Dataset, Split, DataWarnings]:
+    def read_data(self, keys: Keys) -> tuple[Dataset, Split, DataWarnings]:
         data = data_section(keys)
-        if (source := data.model_dump_json(exclude={"max_tokens"})) not in self.datasets:
+        source = data.model_dump_json(exclude={"max_tokens"})
+        if source not in self._datasets:
             with readers_warnings() as of_reading:
                 dataset = read_dataset(data, scaling=scaling_section(keys))
                 split = split_rows(dataset, data.rules_version)
-            self.datasets[source] = (
-                dataset,
-                split,
-                DataWarnings(of_reading, faults.data_warnings(dataset, data, [split])),
-            )
-        return self.datasets[source]
+            of_rows = faults.data_warnings(dataset, data, [split])
+            self._datasets[source] = dataset, split, DataWarnings(of_reading, of_rows)
+        return self._datasets[source]
 
     def resolve(self, keys: Keys) -> ResolvedJob:
-        dataset, split, warnings = self.rows(keys)
-        kind = dataset.modality, dataset.multi_label
-        job = checked_job(resolve({**dataset.inferred_keys, **without_none(keys)}, *kind), *kind)
-        vectors = self.vectors(job.model.vectors) if job.model.vectors else None
-        draft = self.drafter.draft(job, dataset, vectors)
-        if dataset.modality == "text":
-            warnings = replace(warnings, of_texts=self._text_warnings(job, dataset, split, vectors))
-        return ResolvedJob(job, dataset, split, vectors, draft, warnings)
+        dataset, split, warnings = self.read_data(keys)
+        task = task_type_of(dataset)
+        job, spec = complete_job({**dataset.inferred_keys, **without_none(keys)}, dataset.modality, task)
+        loss = loss_of(job.loss.name, task.name)
+        pipeline = self._pipeline(job, dataset, spec, loss)
+        _try_loss(job, loss, pipeline)
 
-    def _text_warnings(self, job: Job, dataset: Dataset, split: Split, vectors: Vectors | None) -> list[str]:
-        """Warns of cut texts and of words without vectors. Each takes a pass over the texts, so the result is kept."""
-        fetched, max_tokens = self.drafter.fetched.get(job.model.name), job.data.max_tokens
-        encoder = fetched.inputs if fetched else None
-        key = id(dataset), job.model.name if encoder else None, max_tokens, job.model.vectors
-        if key not in self.text_warnings:
-            if encoder:
-                limit = TokenLimit.of_encoder(encoder.tokenizer, max_tokens, encoder.max_tokens)
-            else:
-                limit = TokenLimit.of_words(dataset.tokenizer, max_tokens)
-            cuts = faults.cut_warnings(dataset, np.arange(len(dataset.labels)), limit)
-            coverage = survey.vector_coverage(dataset, split.train, max_tokens, vectors) if vectors else None
-            self.text_warnings[key] = cuts + faults.coverage_warnings(coverage)
-        return self.text_warnings[key]
+        # These take a pass over the inputs, so a search's trials share them.
+        reading = (job.data.model_dump_json(), job.model.name, job.model.vectors)
+        if reading not in self._input_warnings:
+            self._input_warnings[reading] = pipeline.input_warnings(dataset, split.train)
+        warnings = replace(warnings, of_inputs=self._input_warnings[reading])
+        code = pipeline.config.code | code_of(job.loss.name)
+        return ResolvedJob(job, dataset, split, spec, pipeline, loss, code, warnings)
+
+    def _pipeline(self, job: Job, dataset: Dataset, spec: PipelineSpec, loss: type[Loss]) -> Pipeline[Any]:
+        key = (job.model_dump_json(exclude=_SECTIONS_WITHOUT_EFFECT_ON_A_PIPELINE), loss.classes_compete)
+        if key not in self._pipelines:
+            fields = {
+                **dict(task_type_of(dataset).initial_config(dataset, loss.classes_compete)),
+                **job.model.model_dump(include={"args", "head", "head_scale", "adapter"}),
+                "backbone": job.model.name,
+                "code": code_of(job.model.name),
+            }
+            self._pipelines[key] = spec.pipeline_type().for_job(job, dataset, fields, self._downloads)
+        return self._pipelines[key]
 
 
 def resolve_job(keys: Keys) -> ResolvedJob:
     return JobResolver().resolve(keys)
+
+
+def _try_loss(job: Job, loss: type[Loss], pipeline: Pipeline[Any]) -> None:
+    """Refuse `loss.args` that do not fit, and a user's loss that would fail in the first step."""
+    setting = Setting(len(pipeline.config.classes), pipeline.width, steps=1, margin=job.loss.margin)
+    try:
+        built = loss(setting, **job.loss.args)
+    except ValueError as error:
+        raise JobError(f"loss.args do not suit {job.loss.name}: {error}.") from None
+    if isinstance(built, OwnLoss):
+        built.try_out(pipeline.config.task == "multi-label")

@@ -8,18 +8,20 @@ from ical_ray.runs import checkpoints
 from ical_ray.runs.folder import Run
 from ical_ray.runs.resolved_job import ResolvedJob
 
-_OF_THE_ARITHMETIC = ("scaling.workers", "scaling.use_gpu", "scaling.cpus_per_worker")
+_KEYS_THAT_CHANGE_THE_ARITHMETIC = ("scaling.workers", "scaling.use_gpu", "scaling.cpus_per_worker")
 log = logging.getLogger(__name__)
 
 
 def warn_if_it_will_differ(run: Run, job: Job, resolved: ResolvedJob) -> None:
-    """`job` has its workers filled in. The run must not have been told of it yet."""
+    """Warn of changed keys that move the result. `job` has its workers filled in, and the run has yet to store it."""
     if not run.started or not checkpoints.names_in(run.checkpoints):
         return
-    before, now = run.keys(), keys_of(job)
-    changed = [key for key in _OF_THE_ARITHMETIC if before.get(key) != now.get(key)]
-    streamed = "scaling.stream_above_mb" in before and resolved.with_keys("scaling", **nest(before)["scaling"]).streams
-    if streamed != resolved.streams:
+    before = run.keys()
+    now = keys_of(job)
+    changed = [key for key in _KEYS_THAT_CHANGE_THE_ARITHMETIC if before.get(key) != now.get(key)]
+    as_stored = resolved.with_keys("scaling", **nest(before)["scaling"])
+    was_streamed = "scaling.stream_above_mb" in before and as_stored.is_streamed
+    if was_streamed != resolved.is_streamed:
         changed.append("scaling.stream_above_mb")
     if changed:
         changes = " and ".join(f"{key} was {before.get(key, 'unset')} and is now {now[key]}" for key in changed)

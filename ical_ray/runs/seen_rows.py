@@ -18,7 +18,7 @@ class Overlap:
 
 
 def overlap_with(run: Run, dataset: Dataset, rows: np.ndarray) -> Overlap | None:
-    """Finds the run's inputs among these rows, whatever their case, spacing and label. None if it kept no hashes."""
+    """Find the run's inputs among these rows, whatever their case, spacing and label. None if it kept no hashes."""
     hashes = run.hashes()
     if hashes is None:
         return None
@@ -29,7 +29,8 @@ def overlap_with(run: Run, dataset: Dataset, rows: np.ndarray) -> Overlap | None
         is_own_test = np.isin(rows, run.rows("test"))
     else:
         is_own_test = np.zeros(len(rows), dtype=bool)
-    is_trained, is_validated = np.isin(identities, hashes["train"]), np.isin(identities, hashes["val"])
+    is_trained = np.isin(identities, hashes["train"])
+    is_validated = np.isin(identities, hashes["val"])
     return Overlap(
         seen=rows[is_trained & ~is_own_test],
         shared=rows[is_trained & is_own_test],

@@ -16,10 +16,13 @@ import yaml
 from ical_ray.config.keys import Keys, nest, without_credentials
 from ical_ray.errors import JobError, MissingFileError
 from ical_ray.io.paths import Location
+from ical_ray.runs.records import Record
 from ical_ray.version import __version__
 
 FORMAT = 2
-JOB, LOG, REPORT = "job.yaml", "ray.log", "report.html"
+JOB = "job.yaml"
+LOG = "ray.log"  # of either backend
+REPORT = "report.html"
 COPY_AGAIN = "Copy the whole run folder again, or train anew."
 _LIBRARIES = (
     "torch",
@@ -41,9 +44,9 @@ def _versions() -> dict[str, str]:
     return {"ical-ray": __version__, "python": python_version()} | {name: version(name) for name in _LIBRARIES}
 
 
-def new_record() -> dict[str, Any]:
+def new_record() -> Record:
     started = datetime.now(UTC).isoformat(timespec="seconds")
-    return {"format": FORMAT, "id": uuid.uuid4().hex, "started": started, "versions": _versions()}
+    return Record(format=FORMAT, id=uuid.uuid4().hex, started=started, versions=_versions())
 
 
 def missing_library(what: str, error: ImportError) -> JobError:
@@ -56,14 +59,19 @@ def _first_line(error: Exception) -> str:
 
 @dataclass(frozen=True)
 class Stored:
+    """The folder of a run or of a study."""
+
     folder: Location
 
     @property
     def report(self) -> str | None:
-        return (self.folder / REPORT).uri if (self.folder / REPORT).exists() else None
+        return (self.folder / REPORT).uri if self.has(REPORT) else None
+
+    def has(self, name: str) -> bool:
+        return (self.folder / name).exists()
 
     def read(self, name: str) -> bytes:
-        """A file's bytes, or an error that says why there are none."""
+        """Return a file's bytes, or say why there are none."""
         try:
             return (self.folder / name).read()
         except MissingFileError as error:
@@ -71,14 +79,14 @@ class Stored:
 
     @contextmanager
     def reading(self, name: str) -> Iterator[bytes]:
-        """A file's bytes, for a block that interprets them."""
+        """Give a file's bytes to a block that interprets them."""
         content = self.read(name)
         with self.interpreting(name):
             yield content
 
     @contextmanager
     def interpreting(self, name: str, is_whole: bool = False) -> Iterator[None]:
-        """Names the cause of what goes wrong in the block: this machine, or else the file unless it `is_whole`."""
+        """Name the cause of what goes wrong in the block: this machine, or else the file unless it `is_whole`."""
         path = f"{self.folder}/{name}"
         try:
             yield
@@ -103,6 +111,7 @@ class Stored:
             return json.loads(content)
 
     def versioned(self, name: str) -> dict[str, Any]:
+        """Return a JSON file that says its format, unless that is newer than this version reads."""
         with self.reading(name) as content:
             document = json.loads(content)
             if document["format"] > FORMAT:

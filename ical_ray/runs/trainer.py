@@ -1,10 +1,9 @@
-"""One rank's part in a run: resume, train, score, and fill the run folder. It knows nothing of Ray."""
+"""One worker's part in a run: resume, train, score, and fill the run folder. Every backend runs this."""
 
 import secrets
 import time
-from collections.abc import Callable
-from functools import partial
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -12,16 +11,16 @@ import torch
 from ical_ray.config.job import Job
 from ical_ray.errors import DiskFullError, DivergedError
 from ical_ray.metrics.angles import closest_pairs
-from ical_ray.pipelines.hcp.model import HypothesisClassifier
-from ical_ray.pipelines.model_config import ModelConfig
-from ical_ray.pipelines.stages import View, scored_places, views_of
-from ical_ray.pipelines.streamed import picked
+from ical_ray.pipelines.base import ModelOutputs
+from ical_ray.pipelines.registry import pipeline_of
 from ical_ray.pipelines.train_data import TrainData
 from ical_ray.runs import checkpoints
-from ical_ray.runs.folder import CHECKSUMS, HISTORY, MODEL_CONFIG, PROPOSALS, RESULT, WEIGHTS, Run
-from ical_ray.runs.learners import build_learner
+from ical_ray.runs.folder import Run
+from ical_ray.runs.learners import build_learner, build_stage
 from ical_ray.runs.progress import Progress
-from ical_ray.runs.stored import FORMAT
+from ical_ray.runs.records import RunResult
+from ical_ray.tasks.base import Task
+from ical_ray.tasks.records import EpochRecord
 from ical_ray.tasks.registry import task_of
 from ical_ray.training.group import Group
 from ical_ray.training.loader import logits_of
@@ -30,53 +29,168 @@ from ical_ray.training.loop import Hooks, State, fit
 SECONDS_BETWEEN_REPORTS = 0.5
 SECONDS_BETWEEN_CHECKPOINTS_OF_A_TRIAL = 30.0  # with short epochs, one for each would cost more than it saves
 CLOSEST_PAIRS = 3
-History = list[dict[str, Any]]
+OnEpoch = Callable[[Sequence[EpochRecord]], None]
 
 
-def execute(
-    job: Job, examples: TrainData, run: Run, group: Group, on_epoch: Callable[[History], None] = lambda history: None
-) -> None:
-    """`on_epoch` is called between two epochs, and may lead to the run being told to stop."""
+def train_worker(job: Job, data: TrainData, run: Run, group: Group, on_epoch: OnEpoch = lambda history: None) -> None:
+    """Take the run from its newest checkpoint to its end.
+
+    `on_epoch` is called between two epochs, and may lead to the run being told to stop.
+    """
     try:
-        _Execution(job, examples, run, group, on_epoch).run_to_the_end()
+        _Trainer(job, data, run, group, on_epoch).train()
     except DivergedError as error:
         raise DivergedError(f"{error} Lower train.learning_rate or loss.lambda, under a new name.") from None
 
 
-class _Execution:
-    def __init__(
-        self, job: Job, examples: TrainData, run: Run, group: Group, on_epoch: Callable[[History], None]
-    ) -> None:
-        self.job, self.train, self.on_epoch = job, job.train, on_epoch
-        self.examples, self.run, self.group = examples, run, group
-        self.learner = build_learner(job, examples, group)
-        self.task, (self.views, self.scoring) = task_of(examples.model_config), views_of(job, examples)
-        self.stages = [views.stage(job, examples, group) for views in self.views]
-        self.attempt, self.notices = secrets.token_hex(4), list[str]()
-        self.state = checkpoints.restore(run.checkpoints, self.learner, self.notices.append)
-        self.first_step, self.reported_epochs = self.state.step, len(self.state.history)
-        self.began = self.reported_at = self.saved_at = time.monotonic()
+class _Trainer:
+    """Connects the loop to a pipeline, a task and a run folder. Only the main worker writes."""
 
-    def run_to_the_end(self) -> None:
+    def __init__(self, job: Job, data: TrainData, run: Run, group: Group, on_epoch: OnEpoch) -> None:
+        self.job = job
+        self.data = data
+        self.run = run
+        self.group = group
+        self.on_epoch = on_epoch
+        self.task = task_of(data.config)
+        self.val_labels = data.labels[data.split.val]
+
+        self.learner = build_learner(job, data, group)
+        self.pipeline = pipeline_of(data.config, data.files)
+        self.views = self.pipeline.stages(job, data)
+        self.stages = [build_stage(job, data, views, group) for views in self.views]
+
+        self.attempt = secrets.token_hex(4)
+        self.notices: list[str] = []
+        self.state = checkpoints.restore(run.checkpoints, self.learner, self.notices.append)
+        self.first_step = self.state.step
+        self.reported_epochs = len(self.state.history)
+        self.began_at = self.reported_at = self.saved_at = time.monotonic()
+
+    @property
+    def history(self) -> list[EpochRecord]:
+        return cast(list[EpochRecord], self.state.history)
+
+    def train(self) -> None:
         if self.group.is_main:
-            (self.run.folder / CHECKSUMS).remove()  # of an attempt that failed just before its end
+            self.run.remove_checksums()  # of an attempt that failed just before its end
         self.report(self.state)
+        hooks = Hooks(self.validate, self.report, lambda state: self.write_on_main(self.checkpoint), self.goes_on)
         fit(
             self.learner,
             self.stages,
-            Hooks(self.validate, self.report, lambda state: self.led(self.checkpoint), self.goes_on),
-            seed=self.train.seed,
-            select_by=self.task.select_by,
-            tolerance=self.task.tolerance(self.examples.labels[self.examples.split.val]),
-            checkpoint_seconds=60 * self.train.checkpoint_minutes,
+            hooks,
+            seed=self.job.train.seed,
+            select_by=f"val_{self.task.metric.name}",
+            tolerance=self.task.epoch_tolerance(self.val_labels),
+            checkpoint_seconds=60 * self.job.train.checkpoint_minutes,
             state=self.state,
         )
-        logits, boxes = self.score(self.scoring, np.concatenate([self.examples.split.val, self.examples.split.test]))
+        held_out = np.concatenate([self.data.split.val, self.data.split.test])
+        outputs = self.pipeline.score(self.job, self.learner.model, self.data, held_out, self.group)
+        self.check_finite(outputs.logits)
         if self.group.is_main:
-            self.publish(logits, boxes)
+            self.publish(held_out, outputs)
 
-    def led(self, write: Callable[[], None]) -> None:
-        """The leader writes. If the disk is full, every rank stops here, and none is left waiting for the others."""
+    # The loop's hooks
+
+    def validate(self) -> dict[str, Any]:
+        epoch = len(self.history) + 1
+        views = self.views[(epoch - 1) // self.job.train.epochs]
+        inputs = views.validation(self.data.split.val)
+        logits = logits_of(self.learner.model, inputs, len(self.data.config.classes), self.group).numpy()
+        self.check_finite(logits)
+        vectors = self.class_vectors()
+        if epoch in (1, (self.job.epochs + 1) // 2, self.job.epochs):
+            snapshot = {"class_vectors": vectors} | self.task.snapshot(logits)
+            self.write_on_main(lambda: self.run.add_snapshot(f"epoch-{epoch}", **snapshot))
+        metrics = self.task.metrics("val", logits, self.val_labels, vectors)
+        return {**metrics, "closest_pairs": [list(pair) for pair in closest_pairs(vectors, CLOSEST_PAIRS)]}
+
+    def report(self, state: State) -> None:
+        now = time.monotonic()
+        steps_taken = state.step - self.first_step
+        has_new_epoch = len(self.history) > self.reported_epochs
+        is_due = not steps_taken or has_new_epoch or now - self.reported_at >= SECONDS_BETWEEN_REPORTS
+        if not (self.group.is_main and is_due):
+            return
+        steps = sum(stage.steps for stage in self.stages)
+        progress = Progress(
+            step=state.step,
+            steps=steps,
+            epochs=self.job.epochs,
+            latest=self.history[-1] if self.history else None,
+            seconds_left=(now - self.began_at) / steps_taken * (steps - state.step) if steps_taken else None,
+            warning=self.learning_warning(),
+            notices=self.notices,
+            attempt=self.attempt,
+            first_step=self.first_step,
+        )
+        progress.write(self.run)
+        self.reported_at = now
+        self.reported_epochs = len(self.history)
+
+    def checkpoint(self) -> None:
+        wait = min(SECONDS_BETWEEN_CHECKPOINTS_OF_A_TRIAL, 60 * self.job.train.checkpoint_minutes)
+        # If this trial wins its search, the winner's run is made from its last checkpoint.
+        may_win = len(self.history) == self.job.epochs and not len(self.data.split.test)
+        if self.run.keeps_model or may_win or time.monotonic() - self.saved_at >= wait:
+            checkpoints.save(self.run.checkpoints, self.learner, self.state)
+            self.saved_at = time.monotonic()
+        self.run.write_history(self.history)
+
+    def goes_on(self, state: State) -> bool:
+        self.on_epoch(self.history)
+        return not self.on_any_rank(self.group.is_main and self.run.told_to_stop)
+
+    # The end
+
+    def publish(self, rows: np.ndarray, outputs: ModelOutputs) -> None:
+        """Fill the run folder. The rows are those of the validation split, and then those of the test split."""
+        data = self.data
+        splits = np.repeat(["val", "test"], [len(data.split.val), len(data.split.test)])
+        self.run.write_predictions(splits, rows, data.hashes[rows], data.labels[rows], outputs.logits, outputs.boxes)
+        self.run.write_history(self.history)
+        self.run.add_snapshot("kept", class_vectors=self.class_vectors())
+
+        val_logits, test_logits = np.split(outputs.logits, [len(data.split.val)])
+        task = self.task.calibrated(val_logits, self.val_labels)
+        if self.run.keeps_model:
+            weights = self.pipeline.state_to_store(self.job, self.learner.model, data)
+            self.run.write_model(task.config, checkpoints.serialise(weights), data.files)
+        self.run.finish(self.result(task, val_logits, test_logits))
+
+    def result(self, task: Task, val_logits: np.ndarray, test_logits: np.ndarray) -> RunResult:
+        vectors = self.class_vectors()
+        warning = self.learning_warning()
+        result = RunResult(
+            metrics=task.metrics("val", val_logits, self.val_labels, vectors),
+            precision="bfloat16" if self.learner.objective.in_bfloat16 else "float32",
+            warnings=[warning] if warning else [],
+            best_epoch=self.state.best_epoch,
+            epochs=len(self.history),
+        )
+        if len(test_logits):  # a search's trials are given no test rows
+            evaluation = task.evaluate(test_logits, self.data.labels[self.data.split.test], vectors)
+            result["metrics"] = {**evaluation["metrics"], **result["metrics"]}
+            result["confused"] = evaluation["confused"]
+            result["classes"] = evaluation["classes"]
+        if not self.run.keeps_model:
+            result["stopped_early"] = len(self.history) < self.job.epochs
+        return result
+
+    def learning_warning(self) -> str | None:
+        return self.task.learning_warning(self.history, self.val_labels, self.job)
+
+    def class_vectors(self) -> np.ndarray:
+        return self.learner.model.head.class_vectors.detach().cpu().numpy()
+
+    def check_finite(self, logits: np.ndarray) -> None:
+        if not np.isfinite(logits).all():
+            raise DivergedError(f"The model's scores are not finite after step {self.state.step}.")
+
+    def write_on_main(self, write: Callable[[], None]) -> None:
+        """If the disk is full, every worker stops here, and none is left waiting for the others."""
         failure = None
         try:
             if self.group.is_main:
@@ -84,93 +198,7 @@ class _Execution:
         except DiskFullError as error:
             failure = error
         if self.on_any_rank(failure is not None):
-            raise failure or DiskFullError("The leading worker cannot write.")
+            raise failure or DiskFullError("The main worker cannot write.")
 
-    def on_any_rank(self, holds: bool) -> bool:
-        return bool(self.group.sum(torch.tensor(float(holds), device=self.group.device)))
-
-    def score(self, view: View, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-        """The logits, and where HCP's kept model is scored, each class's best box (N, K, 4)."""
-        model, examples, boxes = self.learner.model, self.examples, None
-        if isinstance(model, HypothesisClassifier) and view is self.scoring:
-            logits, best = located(model, view(rows), model.head.out_features, self.group)
-            boxes = picked(examples.boxes, rows, scored_places(examples)[best.numpy()])
-        else:
-            logits = logits_of(model, view(rows), model.head.out_features, self.group)
-        if not logits.isfinite().all():
-            raise DivergedError(f"The model's scores are not finite after step {self.state.step}.")
-        return logits.numpy(), boxes
-
-    def class_vectors(self) -> np.ndarray:
-        return self.learner.model.head.class_vectors.detach().cpu().numpy()
-
-    def validate(self) -> dict[str, Any]:
-        rows, epoch, epochs = self.examples.split.val, len(self.state.history) + 1, self.job.epochs
-        view = self.views[(epoch - 1) // self.train.epochs].validation
-        (logits, _), vectors = self.score(view, rows), self.class_vectors()
-        if epoch in (1, (epochs + 1) // 2, epochs):
-            called = {} if self.examples.model_config.label_sets else {"predicted": self.task.predicted(logits)}
-            self.led(partial(self.run.add_snapshot, f"epoch-{epoch}", class_vectors=vectors, **called))
-        metrics = self.task.metrics("val", logits, self.examples.labels[rows], vectors)
-        return metrics | {"closest_pairs": [list(pair) for pair in closest_pairs(vectors, CLOSEST_PAIRS)]}
-
-    def goes_on(self, state: State) -> bool:
-        self.on_epoch(state.history)
-        return not self.on_any_rank(self.group.is_main and self.run.told_to_stop)
-
-    def warning(self) -> str | None:
-        labels, history = self.examples.labels[self.examples.split.val], self.state.history
-        return self.task.warning(history, labels, self.job)
-
-    def checkpoint(self) -> None:
-        state, wait = self.state, min(SECONDS_BETWEEN_CHECKPOINTS_OF_A_TRIAL, 60 * self.train.checkpoint_minutes)
-        # If this trial wins its search, the winner's run is made from its last checkpoint.
-        may_win = len(state.history) == self.job.epochs and not len(self.examples.split.test)
-        if self.run.keeps_model or may_win or time.monotonic() - self.saved_at >= wait:
-            checkpoints.save(self.run.checkpoints, self.learner, state)
-            self.saved_at = time.monotonic()
-        (self.run.folder / HISTORY).write_json(state.history)
-
-    def report(self, state: State) -> None:
-        now, steps, taken = time.monotonic(), sum(stage.steps for stage in self.stages), state.step - self.first_step
-        is_due = now - self.reported_at >= SECONDS_BETWEEN_REPORTS or len(state.history) > self.reported_epochs
-        if self.group.is_main and (is_due or not taken):
-            left = (now - self.began) / taken * (steps - state.step) if taken else None
-            latest, start = state.history[-1] if state.history else None, (self.notices, self.attempt, self.first_step)
-            Progress(state.step, steps, self.job.epochs, latest, left, self.warning(), *start).write(self.run)
-            self.reported_at, self.reported_epochs = now, len(state.history)
-
-    def publish(self, logits: np.ndarray, boxes: np.ndarray | None) -> None:
-        """Both are of the validation rows and then the test rows."""
-        examples, folder, state = self.examples, self.run.folder, self.state
-        val, test = examples.split.val, examples.split.test
-        rows, split = np.concatenate([val, test]), np.repeat(["val", "test"], [len(val), len(test)])
-        self.run.write_predictions(split, rows, examples.hashes[rows], examples.labels[rows], logits, boxes)
-        (folder / HISTORY).write_json(state.history)
-        self.run.add_snapshot("kept", class_vectors=(vectors := self.class_vectors()))
-        val_logits, test_logits = np.split(logits, [len(val)])
-        task = task_of(self.task.calibrated(val_logits, examples.labels[val]))
-        if self.run.keeps_model:
-            self.publish_model(task.model_config)
-
-        result: dict[str, Any] = {"metrics": {}}
-        if len(test):  # a search's trials are given no test rows
-            result = task.findings(test_logits, examples.labels[test], vectors)
-        result["metrics"] |= task.metrics("val", val_logits, examples.labels[val], vectors)
-        result["precision"] = "bfloat16" if self.learner.objective.in_bfloat16 else "float32"
-        result["warnings"] = [warning] if (warning := self.warning()) else []
-        if not self.run.keeps_model:
-            result["stopped_early"] = len(state.history) < self.job.epochs
-        self.run.write_checksums()
-        # Last, since a run with this file counts as finished.
-        (folder / RESULT).write_json(result | {"best_epoch": state.best_epoch, "epochs": len(state.history)})
-
-    def publish_model(self, model_config: ModelConfig) -> None:
-        examples, folder = self.examples, self.run.folder
-        (folder / MODEL_CONFIG).write_json({"format": FORMAT} | model_config.model_dump())
-        for name, content in examples.proposal_files.items():
-            ((folder / PROPOSALS) / name).write(content)
-        # A frozen backbone is not part of the learner, and is stored as it was downloaded.
-        frozen = examples.weights if self.job.model.freeze and examples.weights else {}
-        backbone = {f"backbone.{name}": torch.tensor(array) for name, array in frozen.items()}
-        (folder / WEIGHTS).write(checkpoints.serialise(backbone | self.learner.model.state_dict()))
+    def on_any_rank(self, condition: bool) -> bool:
+        return bool(self.group.sum(torch.tensor(float(condition), device=self.group.device)))

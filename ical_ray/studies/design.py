@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ical_ray.config.defaults import file_name_in, usual_loss
+from ical_ray.config.defaults import file_name_in
 from ical_ray.config.job import Compare, Variants
 from ical_ray.config.keys import Keys, as_variants, check_variable, merged, one_job, section, without_none
 from ical_ray.data.faults import data_warnings
@@ -17,9 +17,11 @@ from ical_ray.data.sources import BUILT_IN
 from ical_ray.data.splits import Split, fold_rows
 from ical_ray.data.warning_log import distinct
 from ical_ray.errors import JobError
-from ical_ray.pipelines.checks import check_loss_name
+from ical_ray.pipelines.defaults import check_loss_name
 from ical_ray.runs.resolved_job import JobResolver, ResolvedJob
 from ical_ray.studies.loss_settings import warn_of_unused, withheld_from
+from ical_ray.tasks.base import Task
+from ical_ray.tasks.registry import task_type_of
 
 FOLDS, SEEDS = 5, 5
 _SOURCE = ("name", "path", "val_path", "test_path")
@@ -137,7 +139,9 @@ def _cell(data: str, model: str, keys: Keys, resolver: JobResolver) -> Cell:
             resolved = resolver.resolve(merged(one_job(keys), own))
         except JobError as error:
             raise JobError(f"Arm {name}: {error}" if resolved_jobs else str(error)) from None
-        if twin := next((other for other in resolved_jobs if resolved_jobs[other].essence == resolved.essence), None):
+        if twin := next(
+            (other for other in resolved_jobs if resolved_jobs[other].effective_keys == resolved.effective_keys), None
+        ):
             raise JobError(f"The arms {twin} and {name} are the same job, so they cannot differ. Change one.")
         resolved_jobs[name] = resolved
 
@@ -159,9 +163,10 @@ def _arms(compare: Compare, keys: Keys, resolver: JobResolver) -> Variants:
     if compare.arms is not None:
         arms = compare.arms
     else:
-        usual = usual_loss(multi_label := resolver.rows(keys)[0].multi_label)
+        task = task_type_of(resolver.read_data(keys)[0])
+        usual = task.default_loss
         rival = "ical" if keys.get("loss.name", usual) == usual else keys["loss.name"]
-        arms = _arms_of_losses([usual, rival] if compare.losses is None else compare.losses, keys, multi_label)
+        arms = _arms_of_losses([usual, rival] if compare.losses is None else compare.losses, keys, task)
     if len(arms) < 2:
         raise JobError("A comparison needs a baseline and another arm, as in 'compare.losses=[softmax,ical]'.")
     if len(arms := _chosen(arms, compare)) < 2:
@@ -169,9 +174,9 @@ def _arms(compare: Compare, keys: Keys, resolver: JobResolver) -> Variants:
     return arms
 
 
-def _arms_of_losses(losses: list[str], keys: Keys, multi_label: bool) -> Variants:
+def _arms_of_losses(losses: list[str], keys: Keys, task: type[Task]) -> Variants:
     for loss in losses:
-        check_loss_name(loss, multi_label, "compare.losses")
+        check_loss_name(loss, task, "compare.losses")
         if losses.count(loss) > 1:
             raise JobError(f"compare.losses has {loss} twice, and identical arms cannot differ. Keep one.")
     warn_of_unused(keys, losses, "compare.arms can set it for any.")

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from ical_ray.config.keys import Keys, without_credentials
 from ical_ray.errors import DivergedError, TrainingError
 from ical_ray.runs import checkpoints
-from ical_ray.runs.folder import FILES, PROPOSALS, RECORD, RESULT, SNAPSHOTS, STUDY_RECORD, Run
+from ical_ray.runs.folder import FILES, PIPELINE_FILES, RECORD, RESULT, SNAPSHOTS, STUDY_RECORD, Run
 from ical_ray.runs.stored import LOG, Stored, new_record
 
 FINDINGS, FAILURE = "findings.json", "failure.json"
@@ -89,7 +89,7 @@ class Study(Stored):
         for name in RESULT, RECORD, *(name for name in FILES if name != LOG):  # the marks of a whole run go first
             (self.folder / name).remove()
         winner.checkpoints.remove_all()
-        (self.folder / PROPOSALS).remove_all()
+        (self.folder / PIPELINE_FILES).remove_all()
         saved = checkpoints.names_in(trial.checkpoints)
         if saved and trial.status == "finished":
             (self.folder / SNAPSHOTS).write((trial.folder / SNAPSHOTS).read())

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from ical_ray.config.keys import Keys
 from ical_ray.factories import factory_called, is_own
-from ical_ray.losses.registry import LOSSES, SET_LOSSES
+from ical_ray.losses.registry import LOSSES
 from ical_ray.pipelines.arguments import takes
 
 _OF_ONE_LOSS = {"loss.lambda": "ical", "loss.margin": "lsoftmax"}
@@ -18,7 +18,7 @@ def withheld_from(loss: str, keys: Keys) -> Keys:
     def reaches(key: str) -> bool:
         if key in _OF_ONE_LOSS:
             return loss == _OF_ONE_LOSS[key]
-        factory = factory_called(loss) if is_own(loss) else (SET_LOSSES | LOSSES).get(loss)
+        factory = factory_called(loss) if is_own(loss) else (LOSSES["multi-label"] | LOSSES["single-label"]).get(loss)
         return factory is not None and takes(factory, key.removeprefix("loss.args."))
 
     settings = (key for key, value in keys.items() if value is not None)

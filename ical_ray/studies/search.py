@@ -45,7 +45,7 @@ class Search:
             losses = list(dict.fromkeys(point["loss.name"] for point in points))
             warn_of_unused(self.base, losses, "The space can set it for any.")
         # The trials that are not left to the sampler.
-        whole_grid = len({str(sorted(resolved.essence.items())) for resolved in self.resolved_jobs})
+        whole_grid = len({str(sorted(resolved.effective_keys.items())) for resolved in self.resolved_jobs})
         self.required = whole_grid if grid else len(space.first) + len(space.grid()) * bool(space.keys_of_kind("grid"))
         self.trials = self.tune.trials or (whole_grid if grid else max(TRIALS, self.required))
 

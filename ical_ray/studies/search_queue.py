@@ -33,7 +33,7 @@ class SearchQueue(TrialQueue):
         # Planned anew, since a stored job may hold other paths and workers than today's.
         self.resolved_jobs = {run.name: search.resolve(self._point_of(run)) for run in earlier}
         self.scores = {run.name: _score(run) for run in earlier if run.settled}
-        self.firsts = [search.resolve(point).essence for point in search.space.first]
+        self.firsts = [search.resolve(point).effective_keys for point in search.space.first]
         if study.winner.started:  # so that code which only its record names is refused before Ray starts
             self._point_of(study.winner)
 
@@ -47,9 +47,9 @@ class SearchQueue(TrialQueue):
             return self._trial(run, point, self.search.resolve(point))
         if len(self.resolved_jobs) < self.trials:
             scored = [(keys_of(self.resolved_jobs[name].job), score) for name, score in sorted(self.scores.items())]
-            tried = [resolved.essence for resolved in self.resolved_jobs.values()]
+            tried = [resolved.effective_keys for resolved in self.resolved_jobs.values()]
             for point, resolved in self.search.candidates(scored, len(self.resolved_jobs)):
-                if resolved.essence not in tried:
+                if resolved.effective_keys not in tried:
                     return self._trial(
                         self.study.trial(max(map(int, self.resolved_jobs), default=0) + 1), point, resolved
                     )
@@ -60,7 +60,7 @@ class SearchQueue(TrialQueue):
     def _trial(self, run: TrialRun, point: Keys, resolved: ResolvedJob) -> Trial:
         self.resolved_jobs[run.name] = resolved
         about = {"name": run.name} | self.search.record_of(point, resolved)
-        return Trial(resolved, run, about, with_test_rows=False, may_stop=resolved.essence not in self.firsts)
+        return Trial(resolved, run, about, with_test_rows=False, may_stop=resolved.effective_keys not in self.firsts)
 
     def _winner(self) -> Trial | None:
         self.has_promoted = True

@@ -1,105 +1,143 @@
-"""Any number of labels for each row: how scores become label sets and figures. The scores are log-odds."""
+"""Any number of labels for each row. The logits are each class's log-odds, whatever the loss."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
-from scipy.special import expit
+import pyarrow as pa
 
 from ical_ray.config.job import Job
-from ical_ray.data.dataset import PRESENT
-from ical_ray.metrics.angles import min_angle_degrees
-from ical_ray.metrics.average_precision import MapMethod, average_precisions
+from ical_ray.data.dataset import ABSENT, PRESENT, Dataset
+from ical_ray.errors import JobError
+from ical_ray.metrics.average_precision import average_precisions
 from ical_ray.metrics.calibration import sigmoid_scale_and_shift
 from ical_ray.metrics.thresholds import best_thresholds, f1_scores
-from ical_ray.pipelines.model_config import Calibration, LabelSets, ModelConfig
+from ical_ray.tasks.base import Task
+from ical_ray.tasks.config import Calibration, MultiLabelSettings, TaskConfig
+from ical_ray.tasks.metrics import mean_average_precision, score_in
+from ical_ray.tasks.records import ClassScores, Decision, EpochRecord, Evaluation
 
 RANDOM_RANKINGS = 20
 
 
-@dataclass(frozen=True)
-class MultiLabel:
-    model_config: ModelConfig
-    settings: LabelSets
-    select_by = "val_map"
+class MultiLabel(Task):
+    name = "multi-label"
+    description = "any number of labels for each row"
+    table_advice = "Set data.label_separator."
+    default_loss = "binary-cross-entropy"
+    metric = mean_average_precision
+    output_fields: ClassVar = [
+        pa.field("prediction", pa.list_(pa.string())),
+        pa.field("confidence", pa.list_(pa.float64())),
+    ]
+
+    @classmethod
+    def initial_config(cls, dataset: Dataset, classes_compete: bool) -> TaskConfig:
+        settings = MultiLabelSettings(classes_compete=classes_compete, map_method=dataset.map_method)
+        return TaskConfig(task=cls.name, classes=dataset.classes, label_sets=settings)
+
+    @classmethod
+    def check(cls, job: Job) -> None:
+        if job.loss.class_weights != "equal":
+            raise JobError("loss.class_weights is for rows of one label. For rare labels, try loss.name=asymmetric.")
+
+    @property
+    def settings(self) -> MultiLabelSettings:
+        assert self.config.label_sets
+        return self.config.label_sets
+
+    @staticmethod
+    def targets(labels: np.ndarray) -> np.ndarray:
+        return labels == PRESENT
+
+    @staticmethod
+    def positives(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        rows, classes = np.nonzero(labels == PRESENT)
+        return rows, classes
+
+    def renumbered(self, labels: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+        is_known = numbers >= 0
+        renumbered = np.full((len(labels), len(self.config.classes)), ABSENT, dtype=np.int8)
+        renumbered[:, numbers[is_known]] = labels[:, is_known]
+        return renumbered
 
     def probabilities(self, logits: np.ndarray) -> np.ndarray:
-        return expit(self.model_config.calibration(logits))
+        from scipy.special import expit  # slow to import
+
+        return expit(self.config.calibration(logits))
 
     def predicted(self, logits: np.ndarray) -> np.ndarray:
         return logits >= np.array(self.settings.thresholds)
 
-    @staticmethod
-    def tolerance(labels: np.ndarray) -> float:
-        """How far an earlier epoch's mAP on these rows must lead, to be kept. With few labels, most peaks are luck."""
-        return 0.25 / float(np.sqrt((labels == PRESENT).sum()))
-
-    def decide(self, logits: np.ndarray) -> list[dict[str, Any]]:
-        """The surest label first."""
+    def decide(self, logits: np.ndarray) -> list[Decision]:
+        """The surest label comes first."""
         decisions = []
-        for scores, called in zip(logits, self.predicted(logits), strict=True):
-            numbers = [number for number in np.argsort(-scores, kind="stable") if called[number]]
-            names = [self.model_config.classes[number] for number in numbers]
-            decisions.append({"prediction": names, "confidence": self.probabilities(scores[numbers]).tolist()})
+        for scores, is_predicted in zip(logits, self.predicted(logits), strict=True):
+            numbers = [number for number in np.argsort(-scores, kind="stable") if is_predicted[number]]
+            names = [self.config.classes[number] for number in numbers]
+            decisions.append(Decision(prediction=names, confidence=self.probabilities(scores[numbers]).tolist()))
         return decisions
 
-    def calibrated(self, logits: np.ndarray, labels: np.ndarray) -> ModelConfig:
-        """With the thresholds and the confidences that suit these validation rows."""
-        settings = self.settings.model_copy(update={"thresholds": best_thresholds(logits, labels).tolist()})
+    def fit_calibration(self, logits: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
+        """The thresholds with the best F1, and Platt scaling."""
+        thresholds = best_thresholds(logits, labels).tolist()
         scale, shift = sigmoid_scale_and_shift(logits, labels)
-        calibration = Calibration(scale=scale, shift=shift)
-        return self.model_config.model_copy(update={"label_sets": settings, "calibration": calibration})
-
-    def metrics(self, split: str, logits: np.ndarray, labels: np.ndarray, class_vectors: np.ndarray) -> dict[str, Any]:
         return {
-            f"{split}_map": _mean(average_precisions(logits, labels, self.settings.map_method)),
-            f"{split}_rows": len(labels),
-            "min_angle_degrees": min_angle_degrees(class_vectors),
+            "label_sets": self.settings.model_copy(update={"thresholds": thresholds}),
+            "calibration": Calibration(scale=scale, shift=shift),
         }
 
-    def findings(self, logits: np.ndarray, labels: np.ndarray, class_vectors: np.ndarray) -> dict[str, Any]:
-        """What `train` and `evaluate` say about the test rows."""
-        methods: dict[str, MapMethod] = {"11_point": "11-point", "all_points": "all-points"}
-        aps = {key: average_precisions(logits, labels, method) for key, method in methods.items()}
-        scores, rows = f1_scores(self.predicted(logits), labels), (labels == PRESENT).sum(axis=0)
-        columns = {
-            "ap": aps[self.settings.map_method.replace("-", "_")],
-            **{f"ap_{key}": values for key, values in aps.items()},
-            "precision": scores.precision,
-            "recall": scores.recall,
-            "threshold": self.probabilities(np.array(self.settings.thresholds)),
-        }
+    def evaluate(self, logits: np.ndarray, labels: np.ndarray, class_vectors: np.ndarray) -> Evaluation:
+        ap_11_point = average_precisions(logits, labels, "11-point")
+        ap_all_points = average_precisions(logits, labels, "all-points")
+        ap = ap_11_point if self.settings.map_method == "11-point" else ap_all_points
+        f1 = f1_scores(self.predicted(logits), labels)
+        thresholds = self.probabilities(np.array(self.settings.thresholds))
+        counts = self.class_counts(labels)
         classes = {
-            name: {"rows": int(rows[number])} | {key: _known(values[number]) for key, values in columns.items()}
-            for number, name in enumerate(self.model_config.classes)
+            name: ClassScores(
+                rows=int(counts[number]),
+                ap=_or_none(ap[number]),
+                ap_11_point=_or_none(ap_11_point[number]),
+                ap_all_points=_or_none(ap_all_points[number]),
+                precision=_or_none(f1.precision[number]),
+                recall=_or_none(f1.recall[number]),
+                threshold=_or_none(thresholds[number]),
+            )
+            for number, name in enumerate(self.config.classes)
         }
-        metrics = self.metrics("test", logits, labels, class_vectors) | {
-            "map_method": self.settings.map_method,
-            **{f"test_map_{key}": _mean(values) for key, values in aps.items()},
-            "test_micro_f1": _known(scores.micro),
-            "test_macro_f1": _mean(scores.each),
-            "classes_left_out": [name for name, own in classes.items() if not own["rows"]],
-        }
-        return {"metrics": metrics, "confused": [], "classes": classes}
+        metrics = self.metrics("test", logits, labels, class_vectors)
+        metrics["map_method"] = self.settings.map_method
+        metrics["test_map_11_point"] = _mean(ap_11_point)
+        metrics["test_map_all_points"] = _mean(ap_all_points)
+        metrics["test_micro_f1"] = _or_none(f1.micro)
+        metrics["test_macro_f1"] = _mean(f1.each)
+        metrics["classes_left_out"] = [name for name, scores in classes.items() if not scores["rows"]]
+        return Evaluation(metrics=metrics, confused=[], classes=classes)
 
-    def warning(self, history: Sequence[dict[str, Any]], labels: np.ndarray, job: Job) -> str | None:
+    def epoch_tolerance(self, labels: np.ndarray) -> float:
+        """With few labels, most peaks of the mAP are luck."""
+        return 0.25 / float(np.sqrt((labels == PRESENT).sum()))
+
+    def learning_warning(self, history: Sequence[EpochRecord], labels: np.ndarray, job: Job) -> str | None:
         """On few rows, random scores reach a fair mAP."""
         if len(history) < job.epochs:
             return None
         rankings = np.random.default_rng(0).random((RANDOM_RANKINGS, *labels.shape))
-        chance = max(np.nanmean(average_precisions(own, labels, self.settings.map_method)) for own in rankings)
-        if chance == 1 or (best := max(record[self.select_by] for record in history[-job.train.epochs :])) > chance:
+        chance = max(self.metric(self, ranking, labels) or 0.0 for ranking in rankings)
+        best = max(score_in(record, "val") for record in history[-job.train.epochs :])
+        if chance == 1 or best > chance:
             return None
         return (
-            f"Validation mAP reached only {best:.1%}, and random scores reach {chance:.1%} on these rows. "
-            "Try a pretrained backbone, more epochs or another train.learning_rate."
+            f"Validation {self.metric.label} reached only {best:.1%}, and random scores reach {chance:.1%} on these "
+            "rows. Try a pretrained backbone, more epochs or another train.learning_rate."
         )
 
 
-def _known(value: float) -> float | None:
+def _or_none(value: float) -> float | None:
     return None if np.isnan(value) else float(value)
 
 
 def _mean(values: np.ndarray) -> float | None:
+    """Return the mean of the values that are not NaN."""
     return None if np.isnan(values).all() else float(np.nanmean(values))

@@ -11,14 +11,12 @@ import pyarrow as pa
 from ical_ray.factories import imports_in, is_own
 from ical_ray.io.paths import locate
 from ical_ray.pipelines.model_config import ModelConfig
+from ical_ray.pipelines.registry import pipeline_of
 from ical_ray.runs.decisions import schema_of
 from ical_ray.runs.folder import Run
 
-# What `served.py` imports, and what a backbone of each library adds.
+# What `served.py` imports. A pipeline adds its own.
 _ALWAYS = ("mlflow", "numpy", "pillow", "pyarrow", "pydantic", "pyyaml", "regex", "safetensors", "scipy", "torch")
-_FOR_LIBRARY = {"hf": ("tokenizers", "transformers"), "timm": ("timm", "torchvision"), "torchvision": ("torchvision",)}
-_FOR_IMAGES = ("opencv-contrib-python-headless",)
-_FOR_HCP = ("torchvision",)
 
 
 def save_model(run: Run, path: Path, run_id: str, model_id: str) -> None:
@@ -43,9 +41,7 @@ def save_model(run: Run, path: Path, run_id: str, model_id: str) -> None:
 
 def pins(model_config: ModelConfig) -> list[str]:
     """The versions that are installed. A local part such as `+cpu` is on no index."""
-    names = {*_ALWAYS, *_FOR_LIBRARY.get(model_config.backbone.partition(":")[0], ())}
-    names.update(_FOR_IMAGES if model_config.inputs.modality == "image" else ())
-    names.update(_FOR_HCP if model_config.hypotheses else ())
+    names = {*_ALWAYS, *pipeline_of(model_config).requirements()}
     if is_own(model_config.backbone):
         modules = [
             model_config.backbone.split(":")[1],

@@ -5,7 +5,7 @@ from typing import Any
 from ical_ray.config.keys import absolute
 from ical_ray.errors import JobError
 from ical_ray.io.paths import locate
-from ical_ray.runs.decisions import decide, schema_of
+from ical_ray.runs.decisions import decide
 from ical_ray.runs.folder import Run
 from ical_ray.runs.predictor import Predictor
 
@@ -13,7 +13,7 @@ from ical_ray.runs.predictor import Predictor
 class Served:
     def __init__(self, run: Run) -> None:
         # Loading any MLflow model runs the code that comes with it.
-        self.predictor, self.schema = Predictor(run, trust_code=True), schema_of(run.model_config())
+        self.predictor = Predictor(run, trust_code=True)
 
     def predict(self, frame: Any, params: Any = None) -> Any:
         """A pandas frame with the column `text`, or `image` of files' contents → one with our columns."""
@@ -26,7 +26,7 @@ class Served:
                 inputs = [cell or "" for cell in inputs]
             elif not all(isinstance(cell, bytes) for cell in inputs):  # a text would be taken for a path
                 raise JobError("Each image should be a file's content.")
-            decisions = decide(self.predictor, inputs, self.schema)
+            decisions = decide(self.predictor, inputs)
         except JobError as error:
             raise MlflowException.invalid_parameter_value(str(error)) from None
         return type(frame)(decisions.to_pydict(), index=frame.index)

@@ -15,7 +15,7 @@ from ical_ray.config.keys import Keys, section, without_credentials, without_non
 from ical_ray.credentials import remember_secrets, scrub, scrub_uri
 from ical_ray.environment import cache_dir, default_variables, forced_attribute, location_in
 from ical_ray.io.paths import locate
-from ical_ray.runs.folder import PROPOSALS, Run
+from ical_ray.runs.folder import PIPELINE_FILES, Run
 from ical_ray.tracking.entries import Entry
 from ical_ray.tracking.packaging import save_model
 from ical_ray.tracking.reach import reach
@@ -194,9 +194,9 @@ class Tracker(ABC):
         with tempfile.TemporaryDirectory() as staging:
             for name in set(entry.folder.names()) & set(entry.files):
                 Path(staging, name).write_bytes((entry.folder / name).read())
-            for name, content in Run(entry.folder).proposal_files().items():
-                Path(staging, PROPOSALS).mkdir(exist_ok=True)
-                Path(staging, PROPOSALS, name).write_bytes(content)
+            for name, content in Run(entry.folder).pipeline_files().items():
+                Path(staging, PIPELINE_FILES).mkdir(exist_ok=True)
+                Path(staging, PIPELINE_FILES, name).write_bytes(content)
             self.client.log_artifacts(run_id, staging)
 
 

@@ -15,11 +15,12 @@ from ical_ray.studies.folder import Study
 
 @contextmanager
 def claimed(given: Keys) -> Iterator[Callable[[str], None]]:
-    """Holds the job's name until the block ends. A job without one passes its fresh name to what this gives."""
+    """Hold the job's name until the block ends. A job without one passes its fresh name to the function given."""
     storage = locate(storage_of(given))
     check_lasts("storage", storage.path)
-    tracker = given.get("tracking.uri") or location_in("MLFLOW_TRACKING_URI")
-    if tracker and (tracker.startswith("sqlite:") or "://" not in tracker) and not tracker.startswith("databricks"):
+    tracker = given.get("tracking.uri") or location_in("MLFLOW_TRACKING_URI") or ""
+    is_a_path = tracker and "://" not in tracker and not tracker.startswith("databricks")
+    if is_a_path or tracker.startswith("sqlite:"):
         check_lasts("tracking.uri", absolute(tracker.removeprefix("sqlite:///")))
     with ExitStack() as stack:
 

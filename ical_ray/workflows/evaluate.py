@@ -3,8 +3,7 @@
 import logging
 import os
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,19 +11,19 @@ from ical_ray.config.defaults import data_section
 from ical_ray.config.given import Overrides, only_keys
 from ical_ray.config.keys import READING, Keys
 from ical_ray.data import faults
-from ical_ray.data.dataset import ABSENT, PRESENT, Dataset
+from ical_ray.data.dataset import Dataset
 from ical_ray.data.readers.classes import class_numbers
 from ical_ray.data.readers.layouts import holds_annotations
 from ical_ray.data.sources import read_dataset
-from ical_ray.data.text.truncation import TokenLimit
 from ical_ray.data.warning_log import announce, readers_warnings
 from ical_ray.errors import JobError, suggestion
 from ical_ray.io.paths import locate
-from ical_ray.pipelines.model_config import EncoderInputs, Inputs, TextInputs
 from ical_ray.runs.folder import HASHES, Run
 from ical_ray.runs.predictor import Predictor
+from ical_ray.runs.records import EvaluateResult
 from ical_ray.runs.seen_rows import Overlap, overlap_with
-from ical_ray.tasks.registry import task_of
+from ical_ray.tasks.base import Task
+from ical_ray.tasks.registry import task_type_of
 
 # What a label means. Unless these are given, they are the run's.
 _OF_LABELS = ("data.class_names", "data.label_separator", "data.missing_labels", "data.similar_labels")
@@ -45,30 +44,30 @@ class Scored:
     warnings: list[str]
 
 
-def evaluate(run_dir: str | os.PathLike[str], overrides: Overrides, trust_code: bool = False) -> dict[str, Any]:
+def evaluate(run_dir: str | os.PathLike[str], overrides: Overrides, trust_code: bool = False) -> EvaluateResult:
     keys = only_keys(overrides, KEYS, "evaluate")
     run = Run.open_finished(run_dir)
     predictor = Predictor(run, trust_code)
     scored = _score_data(run, predictor, keys) if keys else _stored_scores(run)
     announce(scored.warnings)
-    findings = task_of(run.model_config()).findings(scored.logits, scored.labels, predictor.class_vectors)
-    return findings | {"seen_rows": scored.seen_rows, "warnings": scored.warnings, "run_dir": run.folder.uri}
+    evaluation = predictor.task.evaluate(scored.logits, scored.labels, predictor.class_vectors)
+    return EvaluateResult(**evaluation, seen_rows=scored.seen_rows, warnings=scored.warnings, run_dir=run.folder.uri)
 
 
 def _stored_scores(run: Run) -> Scored:
     """The run keeps its test rows' scores, so they need no data, wherever the folder has been moved."""
     logits, labels = run.predictions("test")
-    if not (run.folder / HASHES).exists():
+    if not run.has(HASHES):
         return Scored(logits, labels, None, [*run.warnings(), CANNOT_TELL])
     return Scored(logits, labels, 0, run.warnings())
 
 
 def _score_data(run: Run, predictor: Predictor, keys: Keys) -> Scored:
-    """Runs the model on the data's test split, or else on all its rows, but for those that it was trained on."""
-    model_config, trained_on = run.model_config(), run.keys()
+    """Run the model on the data's test split, or else on all its rows, but for those that it was trained on."""
+    trained_on = run.keys()
     with readers_warnings() as warnings:
         dataset, source = _read_data(keys, trained_on, predictor)
-        _check_same_task(predictor, bool(model_config.label_sets), dataset, source)
+        _check_same_task(predictor, dataset, source)
     rows = dataset.rows_in("test")
     if not len(rows):
         rows = np.arange(len(dataset.labels))
@@ -87,8 +86,8 @@ def _score_data(run: Run, predictor: Predictor, keys: Keys) -> Scored:
                 "would mean nothing. Give rows that it has not seen, or no data for its own test rows."
             )
     merges = (trained_on | keys).get("data.similar_labels") == "merge"
-    labels = _renumbered(dataset, rows, predictor.classes, source, merges)
-    warnings += faults.score_warnings(dataset, rows) + _cut_warnings(model_config.inputs, dataset, rows)
+    labels = _labels_for_model(predictor.task, dataset, rows, source, merges)
+    warnings += faults.score_warnings(dataset, rows) + predictor.pipeline.evaluation_warnings(dataset, rows)
     logits = np.concatenate(list(map(predictor.logits, dataset.batches(rows))))
     return Scored(logits, labels, len(overlap.seen) if overlap else None, warnings)
 
@@ -113,57 +112,47 @@ def _overlap_warnings(overlap: Overlap | None, dataset: Dataset, total: int) -> 
     return warnings
 
 
-def _cut_warnings(inputs: Inputs, dataset: Dataset, rows: np.ndarray) -> list[str]:
-    if isinstance(inputs, EncoderInputs):
-        limit = TokenLimit.of_encoder(inputs.tokenizer, inputs.max_tokens, inputs.max_tokens)
-    elif isinstance(inputs, TextInputs):
-        limit = TokenLimit.of_words(inputs.tokenizer, inputs.max_tokens)
-    else:
-        return []
-    return faults.cut_warnings(dataset, rows, replace(limit, advice="A model keeps the limit that it was trained with"))
-
-
 def _read_data(keys: Keys, trained_on: Keys, predictor: Predictor) -> tuple[Dataset, str]:
-    """Reads the data, and returns it with its name for messages. A cell that is one of the model's classes is that.
+    """Read the data, and return it with its name for messages. A cell that is one of the model's classes is that.
 
     A folder may hold the files of the built-in set that the run was trained on.
     """
     if "data.name" in keys:
         return read_dataset(data_section(keys)), keys.get("data.path", f"data.name={keys['data.name']}")
-    if not (path := keys.get("data.test_path") or keys.get("data.path")):
+    path = keys.get("data.test_path") or keys.get("data.path")
+    if not path:
         raise JobError(f"{next(iter(keys))} is for other data than the run's own test rows. Set data.path too.")
     if trained_on.get("data.name") and len(keys) == 1 and locate(path).files() is not None:
         with suppress(JobError):
             return read_dataset(data_section({"data.name": trained_on["data.name"], "data.path": path})), path
-    inherited = (
-        {} if holds_annotations(locate(path).files() or {}) else {key: trained_on.get(key) for key in _OF_LABELS}
-    )
+    inherited = {key: trained_on.get(key) for key in _OF_LABELS}
+    if holds_annotations(locate(path).files() or {}):
+        inherited = {}
     data = data_section(inherited | keys | {"data.path": path, "data.test_path": None})
     return read_dataset(data, predictor.modality, data_section(trained_on), classes=predictor.classes), path
 
 
-def _check_same_task(predictor: Predictor, multi_label: bool, dataset: Dataset, source: str) -> None:
+def _check_same_task(predictor: Predictor, dataset: Dataset, source: str) -> None:
     if dataset.modality != predictor.modality:
         raise JobError(f"This run's model reads {predictor.modality}s, and {source} holds {dataset.modality}s.")
-    if dataset.multi_label != multi_label:
-        remedy = " Set data.label_separator." * (multi_label and bool(dataset.inferred_keys))
-        ours, theirs = ("label sets", "one label for each row")[:: 1 if multi_label else -1]
-        raise JobError(f"This run's model gives {ours}, and {source} has {theirs}.{remedy}")
+    task = task_type_of(dataset)
+    if task.name != predictor.task.name:
+        remedy = predictor.task.table_advice if dataset.inferred_keys else ""
+        clash = f"This run's model gives {predictor.task.description}, and {source} has {task.description}."
+        raise JobError(f"{clash} {remedy}".strip())
 
 
-def _renumbered(dataset: Dataset, rows: np.ndarray, classes: list[str], source: str, merges: bool) -> np.ndarray:
-    """These rows' labels, matched to the model's classes by name."""
+def _labels_for_model(task: Task, dataset: Dataset, rows: np.ndarray, source: str, merges: bool) -> np.ndarray:
+    """Return these rows' labels, matched to the model's classes by name."""
+    classes = task.config.classes
     labels = dataset.labels[rows]
-    ours = np.array(class_numbers(dataset.classes, classes, merges), dtype=np.int64)
-    places, theirs = np.nonzero(labels == PRESENT) if dataset.multi_label else (np.arange(len(rows)), labels)
-    if not len(theirs):
+    model_numbers = np.array(class_numbers(dataset.classes, classes, merges), dtype=np.int64)
+    places, data_numbers = task.positives(labels)
+    if not len(places):
         raise JobError(f"No row to be scored in {source} has a label. `ical predict` needs none.")
-    if len(unknown := np.flatnonzero(ours[theirs] < 0)):
-        name = dataset.classes[theirs[unknown[0]]]
+    unknown = np.flatnonzero(model_numbers[data_numbers] < 0)
+    if len(unknown):
+        name = dataset.classes[data_numbers[unknown[0]]]
         where = dataset.place(rows[places[unknown[0]]]) if dataset.origins else source
         raise JobError(f"{where}: the model was not trained on the label {name!r}. {suggestion(name, classes)}")
-    if not dataset.multi_label:
-        return ours[labels]
-    sets = np.full((len(rows), len(classes)), ABSENT, dtype=np.int8)
-    sets[:, ours[ours >= 0]] = labels[:, ours >= 0]
-    return sets
+    return task.renumbered(labels, model_numbers)

@@ -19,7 +19,7 @@ from ical_ray.studies.warnings import store_warnings, stored_warnings
 from ical_ray.tracking.logger import StudyLogger
 from ical_ray.workflows.claims import claimed
 from ical_ray.workflows.rerun import MAY_DIFFER, check_same_data, earlier_study, is_same, refuse, with_stored_study_keys
-from ical_ray.workflows.watch import on_ray, watching
+from ical_ray.workflows.watch import running, watching
 
 Show = Callable[[StudyProgress], None]
 log = logging.getLogger(__name__)
@@ -69,16 +69,24 @@ def run_study(
     if warnings is None:
         warnings = distinct(warning for resolved in resolved_jobs for warning in resolved.warnings.as_list())
     announce(warnings)
-    with on_ray(schedule.study, mirror) as embedded:
-        from ical_ray.backends.ray.nodes import admit
+    # A job that is refused need not wait for Ray's import.
+    from ical_ray.backends.ray.backend import RayBackend
+    from ical_ray.backends.ray.nodes import admit
 
-        admit([resolved.job.scaling for resolved in resolved_jobs], locate(mirror.storage), embedded, alone=False)
+    backend = RayBackend()
+    with running(backend, schedule.study, mirror):
+        admit(
+            [resolved.job.scaling for resolved in resolved_jobs],
+            locate(mirror.storage),
+            backend.is_embedded,
+            alone=False,
+        )
         begin()
         store_warnings(schedule.study, warnings)
         with watching(mirror, _follower(schedule, show)):
             from ical_ray.backends.ray.tune import run_trials
 
-            run_trials(schedule, embedded)
+            run_trials(schedule, backend)
             conclude()
 
 
@@ -101,15 +109,15 @@ def _follower(schedule: TrialQueue, show: Show) -> Callable[[], object]:
 
     def look() -> object:
         nonlocal stepped
-        running = [progress for trial in schedule.running if (progress := Progress.read(trial.run))]
-        for notice in {notice for progress in running for notice in progress.notices} - said:
+        under_way = [progress for trial in schedule.running if (progress := Progress.read(trial.run))]
+        for notice in {notice for progress in under_way for notice in progress.notices} - said:
             log.warning("%s", notice)
             said.add(notice)
-        work = min(schedule.done + sum(each.step / each.steps for each in running), schedule.trials)
-        if stepped := stepped or bool(running):
+        work = min(schedule.done + sum(each.step / each.steps for each in under_way), schedule.trials)
+        if stepped := stepped or bool(under_way):
             pace.note(time.monotonic(), work, paused=schedule.preparing)
         left = pace.seconds_for(schedule.trials - work)
         show(StudyProgress(schedule.done, schedule.trials, work / schedule.trials, left))
-        return schedule.done, [each.latest for each in running]
+        return schedule.done, [each.latest for each in under_way]
 
     return look

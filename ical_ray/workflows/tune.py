@@ -16,7 +16,7 @@ from ical_ray.report.sentences import search_finding
 from ical_ray.studies.folder import Study, TrialRun
 from ical_ray.studies.search import Search
 from ical_ray.studies.search_queue import SearchQueue, ranked
-from ical_ray.tasks.metrics import measure_in
+from ical_ray.tasks.metrics import metric_in
 from ical_ray.tracking.logger import StudyLogger
 from ical_ray.workflows.rerun import check_code_is_named, names_data, refuse
 from ical_ray.workflows.study import Show, facts_of, open_study, outcome, run_study
@@ -69,7 +69,7 @@ def _describe(search: Search) -> None:
 
 
 def _conclude(study: Study, search: Search) -> None:
-    best, metric = study.winner.record()["trial"], f"val_{measure_in(study.winner.result()['metrics'])}"
+    best, metric = study.winner.record()["trial"], f"val_{metric_in(study.winner.result()['metrics']).name}"
     findings = {
         "best": without_credentials(best["keys"]),
         "best_trial": best["name"],
@@ -109,7 +109,10 @@ def _compare_command(study: Study, search: Search) -> str | None:
         with suppress(JobError):  # the job may be whole only with the space's keys
             search.resolve({})
             control = {}
-    rival = next((point for point in points if search.resolve(point).essence != search.resolve(control).essence), None)
+    rival = next(
+        (point for point in points if search.resolve(point).effective_keys != search.resolve(control).effective_keys),
+        None,
+    )
     if rival is None:
         return None
     keys = {key: value for key, value in search.base.items() if key != "name"}

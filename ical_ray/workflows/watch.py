@@ -1,4 +1,4 @@
-"""What the driver does around Ray's work: it keeps the log, shows progress, and tells MLflow."""
+"""What the driver does around a backend's work: it keeps the log, shows progress, and tells MLflow."""
 
 import logging
 import tempfile
@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from ical_ray.backends.base import Backend
 from ical_ray.errors import JobError, StorageError, TrainingError
 from ical_ray.io.paths import locate
 from ical_ray.runs.folder import Run
@@ -20,28 +21,21 @@ log = logging.getLogger(__name__)
 
 
 @contextmanager
-def on_ray(owner: Run | Study, tracker: Tracker) -> Iterator[bool]:
-    """Connected, with Ray's output in the owner's folder. Gives whether that Ray is embedded."""
-    from ical_ray.backends.ray.connect import (  # a job that is refused need not wait for Ray's import
-        connected,
-        is_embedded,
-    )
-
+def running(backend: Backend, owner: Run | Study, tracker: Tracker) -> Iterator[None]:
+    """Start the backend, with its output in the owner's folder."""
     tracker.check()
-    embedded = is_embedded()
-    log.info("Starting an embedded Ray" if embedded else "Joining the Ray cluster")
-    with _log_file(owner) as log_file, connected(log_file):
-        yield embedded
+    with _log_file(owner) as log_file, backend.running(log_file):
+        yield
 
 
 @contextmanager
 def _log_file(owner: Run | Study) -> Iterator[Path]:
-    """In the folder. A remote folder is sent it at the end."""
-    folder = owner.folder
+    """Give the path of the folder's log. A folder in a bucket is sent it at the end."""
+    stored = owner.folder / LOG
     with tempfile.TemporaryDirectory(prefix="ical-") as scratch:
-        path = (folder.local or Path(scratch)) / LOG
-        # Also where it is there already: storage that is read-only is then refused before Ray starts.
-        (locate(path.parent) / LOG).write((folder / LOG).read() if (folder / LOG).exists() else b"")
+        path = stored.local or Path(scratch, LOG)
+        # Also where it is there already: storage that is read-only is then refused before any work starts.
+        locate(path).write(stored.read() if stored.exists() else b"")
         try:
             yield path
         except JobError:
@@ -51,20 +45,21 @@ def _log_file(owner: Run | Study) -> Iterator[Path]:
                     path.parent.rmdir()
             raise
         except TrainingError as error:
-            raise type(error)(f"{error}\nRay's output is in {folder / LOG}") from error.__cause__
+            raise type(error)(f"{error}\nThe log is in {stored}") from error.__cause__
         finally:
-            if folder.local is None and path.exists():
+            if stored.local is None and path.exists():
                 with suppress(StorageError):
-                    (folder / LOG).write(path.read_bytes())
+                    stored.write(path.read_bytes())
 
 
 @contextmanager
 def watching(tracker: Tracker, look: Callable[[], object]) -> Iterator[None]:
-    """`look` shows progress, and returns a value that changes when MLflow has something to learn.
+    """Follow the work in the block. `look` shows progress, and returns a value that changes when MLflow has news.
 
     It and the tracker each have a thread, so that a slow tracker holds up nothing.
     """
-    done, news = threading.Event(), None
+    done = threading.Event()
+    news = None
 
     def follow() -> None:
         nonlocal news
@@ -82,7 +77,7 @@ def watching(tracker: Tracker, look: Callable[[], object]) -> Iterator[None]:
             else:
                 tracker.check()
 
-    threads = [threading.Thread(target=job, daemon=True) for job in (follow, track)]
+    threads = [threading.Thread(target=target, daemon=True) for target in (follow, track)]
     with _recording_failure(tracker):
         for thread in threads:
             thread.start()

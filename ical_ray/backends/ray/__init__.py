@@ -1,1 +1,1 @@
-"""Connecting to Ray, preparing data with Ray Data, and training with Ray Train. The only Ray imports."""
+"""Ray Data preprocesses, Ray Train runs DDP workers, and Ray Tune runs trials. The only Ray imports."""

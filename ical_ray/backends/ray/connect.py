@@ -1,17 +1,15 @@
 """The connection to Ray for the length of one command."""
 
 import io
-import logging
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import TextIO
 
+from ical_ray.backends.output import last_line, printing_to
 from ical_ray.environment import default_variables, location_in
 from ical_ray.errors import IcalError, JobError, TrainingError
-from ical_ray.io.streams import LogFile, as_text
 
 SETTINGS = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -31,7 +29,7 @@ def is_embedded() -> bool:
 
 @contextmanager
 def connected(log_file: Path) -> Iterator[None]:
-    """The caller's own connection if there is one, else `$RAY_ADDRESS`, else an embedded Ray.
+    """Use the caller's own connection if there is one, else `$RAY_ADDRESS`, else an embedded Ray.
 
     What Ray and the workers print meanwhile goes to `log_file`.
     """
@@ -39,14 +37,7 @@ def connected(log_file: Path) -> Iterator[None]:
 
     from ical_ray.backends.ray.embedded import embedded_settings, start_embedded
 
-    log_file.parent.mkdir(parents=True, exist_ok=True)
-    with ExitStack() as stack:
-        stream = stack.enter_context(as_text(LogFile(log_file, "a")))
-        stack.enter_context(default_variables(**SETTINGS))
-        _repoint_log_handlers("ray", sys.stderr, stream)
-        stack.callback(_repoint_log_handlers, "", stream, sys.stderr)  # also those that are made meanwhile
-        stack.enter_context(redirect_stdout(stream))
-        stack.enter_context(redirect_stderr(stream))
+    with printing_to(log_file), default_variables(**SETTINGS), ExitStack() as stack:
         if not ray.is_initialized():
             if is_embedded():
                 stack.enter_context(embedded_settings())
@@ -61,32 +52,21 @@ def connected(log_file: Path) -> Iterator[None]:
 
 @contextmanager
 def explained(doing: str) -> Iterator[None]:
-    """A task's failure as a message: our own error as it was raised, any other by its last line."""
+    """Turn a task's failure into a message: our own error as it was raised, any other by its last line."""
     import ray
 
     try:
         yield
     except ray.exceptions.RayError as error:
-        if isinstance(cause := getattr(error, "cause", error), IcalError):
+        cause = getattr(error, "cause", error)
+        if isinstance(cause, IcalError):
             raise cause from None
         raise TrainingError(f"{doing} failed: {last_line(cause)}") from error
 
 
-def last_line(error: object) -> str:
-    return str(error).strip().rpartition("\n")[2]
-
-
-def _repoint_log_handlers(prefix: str, old: TextIO, new: TextIO) -> None:
-    """A handler keeps the stream that was stderr when it was made."""
-    for name, logger in list(logging.root.manager.loggerDict.items()):
-        for handler in getattr(logger, "handlers", []) if name.startswith(prefix) else []:
-            if vars(handler).get("stream") is old:
-                handler.setStream(new)
-
-
 @contextmanager
 def native_stderr_redirected() -> Iterator[None]:
-    """To where `sys.stderr` points. Ray's C++ core writes straight to the descriptor as it starts itself or actors."""
+    """Point descriptor 2 where `sys.stderr` points. Ray's C++ core writes to it as it starts itself or actors."""
     saved = os.dup(2)
     with suppress(io.UnsupportedOperation):  # it is no file
         os.dup2(sys.stderr.fileno(), 2)

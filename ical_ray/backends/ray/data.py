@@ -1,165 +1,154 @@
-"""Ray Data runs the steps that prepare a dataset, once for each dataset and settings."""
+"""Ray Data runs the steps of preprocessing, and reads streamed rows ahead of the workers that need them."""
 
-import hashlib
-import json
-import logging
-import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from functools import partial
-from typing import TYPE_CHECKING, Any
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import ray
+from ray.data import (
+    ActorPoolStrategy,
+    Dataset,
+    Datasource,
+    ExecutionResources,
+    ReadTask,
+    TaskPoolStrategy,
+    from_arrow,
+    read_datasource,
+)
+from ray.data.block import BlockMetadata
 
-from ical_ray.backends.ray.blocks import BEGUN, Store, read_blocks, store_block
 from ical_ray.backends.ray.connect import explained, native_stderr_redirected
-from ical_ray.data.dataset import Dataset
-from ical_ray.errors import IcalError
-from ical_ray.io.paths import Location
-from ical_ray.pipelines import shards, transforms
-from ical_ray.pipelines.draft import Draft
-from ical_ray.pipelines.features import Features
-from ical_ray.pipelines.manifest import read_manifest, write_manifest
-from ical_ray.pipelines.model_config import ModelConfig
-from ical_ray.pipelines.shards import Shards
-from ical_ray.pipelines.steps import Step, steps_of
-from ical_ray.pipelines.transforms import Array, Prepared
+from ical_ray.errors import JobError
+from ical_ray.pipelines.shards import WINDOW_BYTES
+from ical_ray.pipelines.steps import BlockFunction, Blocks, Step
 
-if TYPE_CHECKING:
-    from ray.data import Dataset
-
-VERSION = 4  # raise it when a transform changes, so that older caches are passed over
 BLOCKS_AHEAD = 4  # for each core
-_ABSENT_OR_DAMAGED = (OSError, ValueError, IcalError)
-log = logging.getLogger(__name__)
+WINDOWS_AHEAD = 2
+Read = Callable[[Any], Iterable[pa.Table]]
 
 
-class Preparer:
-    """Keeps what it has read, so that the trials of a study hold each step's result once."""
-
-    def __init__(self, storage: Location) -> None:
-        self.storage = storage
-        self.stored: dict[str, tuple[Shards, list[str]]] = {}
-        self.held: dict[str, np.ndarray] = {}
-
-    def has(self, dataset: Dataset, draft: Draft, streams: bool = False) -> bool:
-        """Whether `prepare` needs no cores."""
-        return all(self._is_cached(dataset, step, streams) for step in steps_of(draft, streams))
-
-    def prepare(self, dataset: Dataset, draft: Draft, use_gpu: bool = False, streams: bool = False) -> Prepared:
-        """With `streams`, the rows stay in their files."""
-        earlier, arrays, lexicon = dict[str, Shards](), dict[str, Array](), list[str]()
-        for step in steps_of(draft, streams):
-            cache = self._cache(dataset, step)
-            if not self._is_cached(dataset, step, streams):
-                log.info("%s with Ray Data", step.doing)
-                columns = {name: own for name, own in earlier.items() if name != "inputs"}  # those are the workers'
-                _write(dataset, step, draft, columns, cache, use_gpu)
-                self._load(dataset, step, streams)
-            earlier[step.gives], lexicon = self.stored[cache.uri]
-            arrays[step.gives] = earlier[step.gives] if streams else self.held[cache.uri]
-        return Prepared(lexicon=lexicon, map_windows=_map_windows, **arrays)  # type: ignore[arg-type]
-
-    def _cache(self, dataset: Dataset, step: Step) -> Location:
-        key = json.dumps([VERSION, dataset.fingerprint, step.doing, step.settings], sort_keys=True)
-        return self.storage / ".prepared" / hashlib.sha256(key.encode()).hexdigest()[:32]
-
-    def _is_cached(self, dataset: Dataset, step: Step, streams: bool) -> bool:
-        name, known = self._cache(dataset, step).uri, self.stored if streams else self.held
-        if name not in known:
-            with suppress(*_ABSENT_OR_DAMAGED):
-                self._load(dataset, step, streams)
-        return name in known
-
-    def _load(self, dataset: Dataset, step: Step, streams: bool) -> None:
-        cache = self._cache(dataset, step)
-        manifest = read_manifest(cache)
-        parts, (starts, sizes) = cache / manifest["parts"], np.array(manifest["files"]).T
-        if (
-            not dict(zip(map(shards.name_of, starts), sizes, strict=True)).items()
-            <= {e.base_name: e.size for e in parts.entries()}.items()
-        ):
-            raise ValueError(f"A file in {parts} is missing or cut short")
-        layout = np.dtype(step.dtype), step.shape_for(dataset), manifest["row_bytes"]
-        stored = Shards(parts.filesystem, parts.path, starts, *layout)
-        if not streams:
-            self.held[cache.uri] = stored.whole()
-        self.stored[cache.uri] = stored, manifest["lexicon"]
+def map_blocks(step: Step, function: BlockFunction, blocks: Blocks, use_gpu: bool) -> Iterator[pa.Table]:
+    """Apply the function to each block in a task, or in a pool of actors if it keeps a network."""
+    with explained(step.message), native_stderr_redirected():
+        packed = from_arrow([_pack(block) for block in blocks]) if blocks.are_in_memory else _read_on_nodes(blocks)
+        packed.context.raise_original_map_exception = True
+        as_packed: dict[str, Any] = {"batch_format": "pyarrow", "batch_size": None}
+        if step.runs_model:
+            results = packed.map_batches(
+                _ModelActor,
+                fn_constructor_args=([ray.put(function)],),
+                compute=_actor_pool(math.ceil(blocks.rows / blocks.block_rows), use_gpu),
+                num_cpus=1,
+                num_gpus=int(use_gpu),
+                **as_packed,
+            )
+        else:
+            results = packed.map_batches(_apply, fn_args=(function,), **as_packed)
+        yield from results.iter_batches(**as_packed)
 
 
-def _map_windows(function: Callable[[np.ndarray], pa.Table], windows: Sequence[np.ndarray]) -> Iterator[pa.Table]:
-    from ical_ray.backends.ray.stream import map_windows  # Ray Data is slow to import, and rows in memory do without it
-
-    return map_windows(function, windows)
-
-
-def _write(
-    dataset: Dataset, step: Step, draft: Draft, earlier: Mapping[str, Shards], cache: Location, use_gpu: bool
-) -> None:
-    """Each attempt writes to a folder of its own, and the manifest publishes it once it is complete."""
-    ((parts := cache / (attempt := uuid.uuid4().hex)) / BEGUN).write(b"")
-    try:
-        with explained(step.doing), native_stderr_redirected():
-            lexicon, transform = list[str](), step.transform
-            store = Store(parts, step.row_bytes(dataset), earlier)
-            (rows := _rows(dataset, step)).context.raise_original_map_exception = True
-            mapped: Any = partial(rows.map_batches, batch_format="pyarrow", batch_size=step.block_rows(dataset))
-            if transform == "tokens":
-                settings = dict(zip(("tokenizer", "max_tokens"), step.settings, strict=True))
-                lexicon = _lexicon(mapped(transforms.distinct_words, fn_kwargs=settings))
-                transform = partial(transforms.number_batch, lexicon=pa.array(lexicon, pa.string()), **settings)
-            if isinstance(transform, str):
-                blocks = -(-step.shape_for(dataset)[0] // step.block_rows(dataset))
-                written = mapped(_FeaturesActor, **_actors(store, draft, blocks, use_gpu))
-            else:
-                written = mapped(store_block, fn_args=(store, transform))
-            files = sorted((file["first_row"], file["bytes"]) for file in written.iter_rows())
-    except BaseException:
-        with suppress(IcalError):
-            parts.remove_all()
-        raise
-    write_manifest(cache, {"parts": attempt, "row_bytes": store.row_bytes, "files": files, "lexicon": lexicon})
+def map_windows(function: Callable[[np.ndarray], pa.Table], windows: Sequence[np.ndarray]) -> Iterator[pa.Table]:
+    """Apply the function to each window in order, on the caller's node, so that the rows cross the network once."""
+    here = ray.get_runtime_context().get_node_id()
+    dataset = _read_each(partial(_read_window, function), windows, 1, None, WINDOWS_AHEAD * WINDOW_BYTES, here)
+    dataset.context.execution_options.preserve_order = True
+    # This runs twice an epoch, on every worker.
+    dataset.context.enable_progress_bars = False
+    dataset.context.print_on_execution_start = False
+    yield from dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0)
 
 
-def _rows(dataset: Dataset, step: Step) -> "Dataset":
-    from ray.data import from_arrow
-
-    from ical_ray.backends.ray.stream import read_each
-
-    rows, block_rows = np.arange(step.shape_for(dataset)[0]), step.block_rows(dataset)
-    if dataset.inputs is not None:
-        # `take` copies, where a slice would be sent with the whole table behind it.
-        blocks = np.split(rows, range(block_rows, len(rows), block_rows))
-        return from_arrow([transforms.as_batch(block, dataset.inputs.take(block)) for block in blocks])
-    read, extracts = partial(read_blocks, dataset.modality, block_rows), list(dataset.extracts(rows))
-    cores, block_bytes = int(ray.cluster_resources().get("CPU", 1)), block_rows * dataset.input_bytes // len(rows) + 1
-    return read_each(read, extracts, max(cores // 2, 1), block_bytes, BLOCKS_AHEAD * cores * max(block_bytes, 2**22))
+def _pack(block: pa.Table) -> pa.Table:
+    """Return the block as one cell. Ray Data would merge and split blocks by their size and by when they arrive."""
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, block.schema) as writer:
+        writer.write_table(block)
+    return pa.table({"block": pa.array([sink.getvalue().to_pybytes()], pa.large_binary())})
 
 
-def _lexicon(words: "Dataset") -> list[str]:
-    batches: Any = words.iter_batches(batch_size=None, batch_format="pyarrow")
-    return sorted({word for batch in batches for word in batch["word"].to_pylist()})
+def _apply(packed: pa.Table, function: BlockFunction) -> pa.Table:
+    blocks = (pa.ipc.open_stream(cell.as_py()).read_all() for cell in packed["block"])
+    return pa.concat_tables([function(block) for block in blocks])
 
 
-def _actors(store: Store, draft: Draft, blocks: int, use_gpu: bool) -> dict[str, Any]:
-    """So that the network is built once for each processor, not once for each block."""
-    from ray.data import ActorPoolStrategy
+class _ModelActor:
+    """Keeps the function, and with it a network, from one block to the next."""
 
+    def __init__(self, function: list[ray.ObjectRef]) -> None:
+        import torch
+
+        torch.set_num_threads(1)
+        self.function: BlockFunction = ray.get(function[0])
+
+    def __call__(self, packed: pa.Table) -> pa.Table:
+        return _apply(packed, self.function)
+
+
+def _actor_pool(blocks: int, use_gpu: bool) -> ActorPoolStrategy:
     kind = "GPU" if use_gpu else "CPU"
-    processors, free = int(ray.cluster_resources().get(kind, 1)), int(ray.available_resources().get(kind, 0))
-    return {
-        "compute": ActorPoolStrategy(min_size=min(free, blocks, processors) or 1, max_size=processors),
-        "fn_constructor_args": (store, draft.model_config, [ray.put(draft.weights)], "cuda" if use_gpu else "cpu"),
-        "num_cpus": 1,
-        "num_gpus": int(use_gpu),
-    }
+    total = int(ray.cluster_resources().get(kind, 1))
+    free = int(ray.available_resources().get(kind, 0))
+    return ActorPoolStrategy(min_size=min(free, blocks, total) or 1, max_size=total)
 
 
-class _FeaturesActor:
-    def __init__(self, store: Store, model_config: ModelConfig, weights: list[Any], device: str) -> None:
-        self.store, self.features = store, Features(model_config, ray.get(weights[0]), device)
+def _read_on_nodes(blocks: Blocks) -> Dataset:
+    """Return the packed blocks of inputs that are not in memory. Tasks read them from the user's files."""
+    cores = int(ray.cluster_resources().get("CPU", 1))
+    most_bytes = BLOCKS_AHEAD * cores * max(blocks.block_bytes, 2**22)
+    read = partial(_read_packed, blocks.reader())
+    return _read_each(read, blocks.extracts(), max(cores // 2, 1), blocks.block_bytes, most_bytes)
 
-    def __call__(self, batch: pa.Table) -> pa.Table:
-        return store_block(batch, self.store, self.features)
+
+def _read_packed(read: Read, extract: Any) -> Iterator[pa.Table]:
+    try:
+        yield from map(_pack, read(extract))
+    except JobError as error:
+        raise JobError(f"{error} Each node reads data that exceeds scaling.stream_above_mb itself.") from None
+
+
+def _read_each(
+    read: Read, items: Sequence[Any], at_once: int, block_bytes: int | None, most_bytes: int, node: str | None = None
+) -> Dataset:
+    """Read each item in a task. The tasks take no core, since the workers that wait for them may hold every one."""
+    dataset = read_datasource(
+        _Items(ray.put(read), items),
+        override_num_blocks=len(items),
+        num_cpus=0,
+        compute=TaskPoolStrategy(at_once),
+        label_selector={"ray.io/node-id": node} if node else None,
+    )
+    dataset.context.target_max_block_size = block_bytes
+    dataset.context.execution_options.resource_limits = ExecutionResources.for_limits(object_store_memory=most_bytes)
+    return dataset
+
+
+def _read_window(function: Callable[[np.ndarray], pa.Table], rows: np.ndarray) -> list[pa.Table]:
+    _keep_process_alive()
+    return [function(rows)]
+
+
+@cache
+def _keep_process_alive() -> ray.ObjectRef:
+    """On a node without a free core, Ray ends a process after a second's rest, unless it owns an object.
+
+    Starting another would take two seconds, for every window.
+    """
+    return ray.put(None)
+
+
+class _Items(Datasource):
+    def __init__(self, read: ray.ObjectRef, items: Sequence[Any]) -> None:
+        super().__init__()
+        self.read = read
+        self.items = items
+
+    def estimate_inmemory_data_size(self) -> None:
+        return None
+
+    def get_read_tasks(self, *arguments: Any, **settings: Any) -> list[ReadTask]:
+        read = self.read  # so that a task does not carry every item
+        unknown = BlockMetadata(num_rows=None, size_bytes=None, exec_stats=None)
+        return [ReadTask(lambda item=item: ray.get(read)(item), unknown) for item in self.items]  # type: ignore[misc]

@@ -8,9 +8,10 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import ray
-from ray._private import ray_constants
 
-from ical_ray.environment import can_write, default_variables, forced_attribute, forced_variables
+from ical_ray.backends.placement import usable_cpus
+from ical_ray.backends.ray import private
+from ical_ray.environment import can_write, default_variables, forced_variables
 from ical_ray.errors import JobError
 
 LABEL = "ical-embedded"
@@ -25,9 +26,9 @@ def embedded_settings() -> Iterator[None]:
     """Hold what an embedded Ray needs from `start_embedded` until it is shut down."""
     with ExitStack() as stack:
         # Despite its name, this is Ray's one switch for loopback on any system: it turns a node address of 127.0.0.1
-        # into the routable one otherwise. Its processes read the variable, and this one has done so on import.
+        # into the routable one otherwise.
         stack.enter_context(forced_variables(RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0"))
-        stack.enter_context(forced_attribute(ray_constants, "ENABLE_RAY_CLUSTER", False))
+        stack.enter_context(private.loopback_in_this_process())
         stack.enter_context(forced_variables(RAY_TMPDIR=stack.enter_context(_short_temp_folder())))
         if _has_no_place_for_a_token():
             stack.enter_context(default_variables(RAY_AUTH_TOKEN=_TOKEN))
@@ -35,7 +36,8 @@ def embedded_settings() -> Iterator[None]:
 
 
 def start_embedded() -> None:
-    ray.init(address="local", include_dashboard=False, labels={LABEL: "true"})
+    """Start Ray with the cores that the local backend would use, so that a run has the same threads on both."""
+    ray.init(address="local", num_cpus=usable_cpus(), include_dashboard=False, labels={LABEL: "true"})
 
 
 def runs_embedded() -> bool:

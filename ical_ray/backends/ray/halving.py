@@ -3,7 +3,7 @@
 The trial then ends as any run does: its scores are stored, and Ray Train frees its workers.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from types import SimpleNamespace
 from typing import Any
 
@@ -12,11 +12,11 @@ from ray.tune.schedulers import ASHAScheduler
 from ical_ray.config.job import Job
 from ical_ray.config.keys import nest
 from ical_ray.runs.folder import Run
-from ical_ray.runs.trainer import History
 from ical_ray.tasks.metrics import score_in
+from ical_ray.tasks.records import EpochRecord
 
 
-def standing(history: History, job: Job) -> dict[str, float]:
+def standing(history: Sequence[EpochRecord], job: Job) -> dict[str, float]:
     """Time is a percentage, since trials may differ in epochs. The score is the best so far, as a run keeps that.
 
     Both are of the last stage. HCP's first says nothing about the settings of its second.

@@ -3,67 +3,51 @@
 The workers checkpoint into the run folder and resume from it, so Ray Train's own storage is scratch.
 """
 
+import os
 import signal
+import socket
 import tempfile
 import uuid
+from datetime import timedelta
+from functools import partial
 from typing import Any
 
 import ray
 import ray.train
 import torch
-from ray.train.torch import TorchTrainer, get_device
+import torch.distributed as dist
+from ray.train.torch import get_device
 
+from ical_ray.backends.output import last_line
 from ical_ray.backends.placement import Placement
-from ical_ray.backends.ray.connect import last_line
+from ical_ray.backends.ray import private
 from ical_ray.backends.ray.embedded import runs_embedded
 from ical_ray.backends.ray.interrupts import interruptible
-from ical_ray.backends.ray.loopback_group import LoopbackConfig
 from ical_ray.backends.ray.sharing import require_shared
 from ical_ray.config.job import Job
 from ical_ray.errors import DiskFullError, DivergedError, TrainingError
 from ical_ray.pipelines.train_data import TrainData
 from ical_ray.runs.folder import RECORD, Run
-from ical_ray.runs.trainer import execute
+from ical_ray.runs.trainer import train_worker
 from ical_ray.training.group import Group
 
 SECONDS_TO_ABORT = 2  # `ray job stop` kills after three
+LOOPBACK_INDEX = 1  # among a machine's interfaces
 
 
-class _Trainer(TorchTrainer):
-    """Both methods are private to Ray. Should one be renamed, Ray's own behaviour returns."""
-
-    ray_outlives_it = True
-
-    def _create_default_callbacks(self) -> list[Any]:
-        """The cleaner is a process that frees a dead controller's cores, which it learns of from the dashboard."""
-        callbacks = super()._create_default_callbacks()  # type: ignore[misc]
-        return [own for own in callbacks if self.ray_outlives_it or "PlacementGroupCleaner" not in type(own).__name__]
-
-    def _register_sigint_handler(self, controller: Any) -> None:
-        """Ray's own handler waits for the controller, which does not answer for as long as it waits for workers."""
-
-        def stop(number: int, frame: object) -> None:
-            try:
-                ray.wait([controller.abort.remote()], timeout=SECONDS_TO_ABORT)
-            finally:
-                ray.kill(controller)
-            raise KeyboardInterrupt
-
-        signal.signal(signal.SIGINT, stop)
-
-
-def fit(job: Job, examples: TrainData, run: Run, placement: Placement, ray_outlives_it: bool = True) -> None:
+def fit(job: Job, data: TrainData, run: Run, placement: Placement, ray_outlives_it: bool = True) -> None:
+    """Train the run on DDP workers. A Ray that ends with the command needs nobody to free their cores."""
     with tempfile.TemporaryDirectory(prefix="ical-") as scratch, interruptible():
-        on_loopback = LoopbackConfig(backend="nccl" if placement.use_gpu else "gloo", folder=scratch)
-        trainer = _Trainer(
+        torch_config = None
+        if runs_embedded():
+            backend = "nccl" if placement.use_gpu else "gloo"
+            torch_config = private.torch_config_with(backend, partial(_start_loopback_group, scratch))
+        trainer = private.trainer_type(
+            with_cleaner=ray_outlives_it, handle_ctrl_c=_abort_on_ctrl_c
+        )(
             _worker,  # type: ignore[arg-type]  # Ray's annotations describe Train V1
-            train_loop_config={
-                "job": job,
-                "examples": ray.put(examples),
-                "run": run,
-                "threads": placement.cpus_per_worker,
-            },
-            torch_config=on_loopback if runs_embedded() else None,
+            train_loop_config={"job": job, "data": ray.put(data), "run": run, "threads": placement.cpus_per_worker},
+            torch_config=torch_config,
             scaling_config=ray.train.ScalingConfig(
                 num_workers=placement.workers,
                 use_gpu=placement.use_gpu,
@@ -75,15 +59,14 @@ def fit(job: Job, examples: TrainData, run: Run, placement: Placement, ray_outli
                 failure_config=ray.train.FailureConfig(max_failures=job.train.max_failures),
             ),
         )
-        trainer.ray_outlives_it = ray_outlives_it
         try:
-            outcome = trainer.fit().return_value  # type: ignore[attr-defined]
+            failure = trainer.fit().return_value  # type: ignore[attr-defined]
         except ray.train.TrainingFailedError as error:
             raise TrainingError(
                 f"The workers failed, after {job.train.max_failures} restarts (train.max_failures): {last_line(error)}"
             ) from error
-    if outcome:
-        raise outcome
+    if failure:
+        raise failure
 
 
 def _worker(config: dict[str, Any]) -> TrainingError | None:
@@ -92,7 +75,36 @@ def _worker(config: dict[str, Any]) -> TrainingError | None:
     context = ray.train.get_context()
     group = Group(context.get_world_rank(), context.get_world_size(), get_device())
     try:
-        execute(config["job"], ray.get(config["examples"]), config["run"], group)
+        train_worker(config["job"], ray.get(config["data"]), config["run"], group)
     except (DivergedError, DiskFullError) as error:
         return error  # every rank gets here at the same step, and a restart would end likewise
     return None
+
+
+def _abort_on_ctrl_c(controller: Any) -> None:
+    """Ray's own handler waits for the controller, which does not answer for as long as it waits for workers."""
+
+    def abort(number: int, frame: object) -> None:
+        try:
+            ray.wait([controller.abort.remote()], timeout=SECONDS_TO_ABORT)
+        finally:
+            ray.kill(controller)
+        raise KeyboardInterrupt
+
+    signal.signal(signal.SIGINT, abort)
+
+
+def _start_loopback_group(folder: str, workers: Any, config: Any) -> None:
+    """Have the workers of one machine meet at a file. Ray Train's own TCPStore listens on every interface."""
+    file = f"{folder}/store-{uuid.uuid4().hex}"  # workers that restart must not find the old one
+    join = partial(_join_loopback_group, file, len(workers), config.backend, config.timeout_s)
+    ray.get([workers.execute_single_async(rank, join, rank) for rank in range(len(workers))])
+
+
+def _join_loopback_group(file: str, size: int, backend: str, timeout_seconds: float, rank: int) -> None:
+    loopback = socket.if_indextoname(LOOPBACK_INDEX)
+    os.environ.update(GLOO_SOCKET_IFNAME=loopback, NCCL_SOCKET_IFNAME=loopback)
+    store = dist.FileStore(file, size)
+    dist.init_process_group(
+        backend, store=store, rank=rank, world_size=size, timeout=timedelta(seconds=timeout_seconds)
+    )

@@ -1,5 +1,6 @@
 """One trial, as a Ray Tune actor runs it: in the actor itself for one worker, through Ray Train for several."""
 
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from typing import Any
@@ -9,13 +10,14 @@ from ray import tune
 
 from ical_ray.backends.placement import Placement
 from ical_ray.backends.ray.halving import standing
+from ical_ray.backends.ray.shared_data import SharedData
 from ical_ray.backends.ray.sharing import require_shared
-from ical_ray.backends.ray.supply import Shared
 from ical_ray.config.job import Job
 from ical_ray.errors import DiskFullError, DivergedError, StorageError, TrainingError
 from ical_ray.pipelines.train_data import TrainData
 from ical_ray.runs.folder import RECORD, Run
-from ical_ray.runs.trainer import History, execute
+from ical_ray.runs.trainer import train_worker
+from ical_ray.tasks.records import EpochRecord
 from ical_ray.training.group import Group
 
 SECONDS_BETWEEN_LOOKS = 0.1
@@ -26,7 +28,7 @@ FAILURES = {kind.__name__: kind for kind in (TrainingError, DivergedError, DiskF
 class Order:
     job: Job
     run: Run
-    rows: Shared
+    rows: SharedData
     placement: Placement
     with_test_rows: bool
     reports: bool  # each epoch, to ASHA
@@ -38,7 +40,7 @@ class Order:
     def __repr__(self) -> str:
         return self.run.folder.name
 
-    def report(self, history: History) -> None:
+    def report(self, history: Sequence[EpochRecord]) -> None:
         if self.reports:
             tune.report(standing(history, self.job))
 
@@ -65,7 +67,7 @@ def run_trial(config: dict[str, Any]) -> dict[str, Any]:
 def _in_this_actor(order: Order, examples: TrainData) -> None:
     torch.set_num_threads(order.placement.cpus_per_worker)
     group = Group(device=torch.device("cuda" if order.placement.use_gpu else "cpu"))
-    execute(order.job, examples, order.run, group, order.report)
+    train_worker(order.job, examples, order.run, group, order.report)
 
 
 def _on_ray_train(order: Order, examples: TrainData) -> None:

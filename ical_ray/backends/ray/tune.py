@@ -13,16 +13,18 @@ from typing import Any
 from ray import tune
 from ray.tune.search import Searcher
 
+from ical_ray.backends.output import last_line
 from ical_ray.backends.placement import Placement, place
-from ical_ray.backends.ray.connect import last_line
+from ical_ray.backends.ray.backend import RayBackend
 from ical_ray.backends.ray.halving import Halving
 from ical_ray.backends.ray.interrupts import interruptible
 from ical_ray.backends.ray.nodes import can_grow, keeping_room, live_nodes
-from ical_ray.backends.ray.supply import Supply
+from ical_ray.backends.ray.shared_data import ObjectStore
 from ical_ray.backends.ray.trial import FAILURES, Order, resources_of, run_trial
 from ical_ray.environment import default_variables
 from ical_ray.errors import IcalError, TrainingError
 from ical_ray.io.paths import locate
+from ical_ray.runs.preprocessor import Preprocessor
 from ical_ray.runs.resumption import warn_if_it_will_differ
 from ical_ray.studies.queue import Trial, TrialQueue
 
@@ -35,18 +37,18 @@ WORKERS_ASKED_OF_AN_AUTOSCALER = 8
 log = logging.getLogger(__name__)
 
 
-def run_trials(schedule: TrialQueue, embedded: bool) -> None:
+def run_trials(schedule: TrialQueue, backend: RayBackend) -> None:
     """Run trials until the schedule has no more. It takes one Tune run, but for two cases that each end one.
 
     A trial needs data that Ray Data has yet to prepare, for which it needs the cores. Or it needs other workers.
     """
     supply, waiting, announced = None, schedule.next(), None
     while waiting:
-        supply = supply or Supply(locate(waiting.resolved.job.storage))
-        wave = _Wave(schedule, supply, embedded, waiting)
+        supply = supply or ObjectStore(Preprocessor(locate(waiting.resolved.job.storage)), backend)
+        wave = _Wave(schedule, supply, backend.is_embedded, waiting)
         schedule.preparing = True
         with keeping_room(wave.placement, wave.scaling):
-            supply.get(waiting.resolved, wave.placement.use_gpu)
+            supply.share(waiting.resolved, wave.placement.use_gpu)
         schedule.preparing = False
         if wave.placement != announced:
             log.info("Each trial trains on %s, %d at a time", announced := wave.placement, wave.at_once)
@@ -54,7 +56,7 @@ def run_trials(schedule: TrialQueue, embedded: bool) -> None:
 
 
 class _Wave:
-    def __init__(self, schedule: TrialQueue, supply: Supply, embedded: bool, first: Trial) -> None:
+    def __init__(self, schedule: TrialQueue, supply: ObjectStore, embedded: bool, first: Trial) -> None:
         self.schedule, self.supply, self.embedded, self.nodes = schedule, supply, embedded, live_nodes()
         self.placement, self.max_failures = self.place(first), first.resolved.job.train.max_failures
         self.scaling, workers = first.resolved.job.scaling, self.placement.workers
@@ -119,16 +121,20 @@ class _Wave:
         self.waiting = trial = self.waiting or self.schedule.next()
         if trial is None and self.live:
             return None  # what comes next may depend on those
-        if trial is None or self.place(trial) != self.placement or not self.supply.has(trial.resolved):
+        if (
+            trial is None
+            or self.place(trial) != self.placement
+            or self.supply.preprocessor.pending_steps(trial.resolved)
+        ):
             self.closed = True
             return Searcher.FINISHED
         self.waiting, self.live[trial_id] = None, trial
         job, rows = (
             self.placement.applied_to(trial.resolved.job),
-            self.supply.get(trial.resolved, self.placement.use_gpu),
+            self.supply.share(trial.resolved, self.placement.use_gpu),
         )
         warn_if_it_will_differ(trial.run, job, trial.resolved)
-        trial.run.begin(job, trial.resolved.describe_data() | {"vector_coverage": rows.vector_coverage}, trial.about)
+        trial.run.begin(job, trial.resolved.describe_data(rows.vector_coverage), trial.about)
         reports = bool(self.schedule.grace) and not trial.with_test_rows
         return {"order": Order(job, trial.run, rows, self.placement, trial.with_test_rows, reports, trial.may_stop)}
 

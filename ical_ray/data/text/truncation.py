@@ -11,6 +11,7 @@ from ical_ray.data.text import subwords
 from ical_ray.data.text.tokens import TOKENIZERS
 
 MOST_TOKENS = 4096  # that `data.max_tokens` takes
+KEEPS_ITS_LIMIT = "A model keeps the limit that it was trained with"  # the advice, once it is trained
 CHARACTERS_FOR_A_TOKEN = 8  # more than a token has in most texts
 
 

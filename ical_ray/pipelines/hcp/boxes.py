@@ -8,10 +8,11 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ical_ray.models.classifier import Backbone
+from ical_ray.models.pooling import last_pooling
 
 
 def warp(image: Tensor, boxes: Tensor, size: int) -> Tensor:
-    """Each box stretched to a square, uint8 (R, size, size, 3). A box that shrinks is averaged, not sampled."""
+    """Return each box stretched to a square, uint8 (R, size, size, 3). A box that shrinks is averaged, not sampled."""
     from torchvision.ops import roi_align  # slow to import
 
     pixels = boxes.clone()
@@ -23,19 +24,20 @@ def warp(image: Tensor, boxes: Tensor, size: int) -> Tensor:
 
 
 def crop_features(backbone: Backbone, image: Tensor, boxes: Tensor, size: int) -> Tensor:
-    """(R, d), as in the paper. Only one batch of crops exists at a time, and a repeated box is run once."""
+    """Return the features (R, d) of each box's crop, as in the paper. A repeated box is run once."""
     distinct, places = boxes.unique(dim=0, return_inverse=True)
     batches = distinct.split(backbone.scoring_rows)
     return torch.cat([backbone.unresized(warp(image, batch, size)) for batch in batches])[places]
 
 
 def shared_features(backbone: Backbone, image: Tensor, boxes: Tensor, scale: float = 1.0) -> Tensor:
-    """(R, d), from one pass: the network's last pooling layer pools each box where it would pool the whole map."""
+    """Return the boxes' features (R, d) from one pass: the last pooling layer pools each box, not the whole map."""
 
     def for_each_box(layer: nn.Module, feature_maps: tuple[Tensor], pooled: Tensor) -> Tensor:
         return pool_boxes(feature_maps[0][0], boxes, *pooled.shape[2:])
 
-    if (layer := last_pooling(backbone)) is None:
+    layer = last_pooling(backbone)
+    if layer is None:
         raise ValueError("it has no feature map")
     images = image[None]
     if scale != 1:
@@ -46,7 +48,7 @@ def shared_features(backbone: Backbone, image: Tensor, boxes: Tensor, scale: flo
 
 
 def pool_boxes(feature_map: Tensor, boxes: Tensor, rows: int, columns: int) -> Tensor:
-    """The mean of a map (C, h, w) over each cell of a grid on each box: (R, C, rows, columns).
+    """Return the mean of a map (C, h, w) over each cell of a grid on each box: (R, C, rows, columns).
 
     A cell's mean is a weighted sum of the map's places, so all are one matrix product. `roi_align` visits each box's
     places channel by channel, which takes about as long as a small network.
@@ -58,15 +60,11 @@ def pool_boxes(feature_map: Tensor, boxes: Tensor, rows: int, columns: int) -> T
 
 
 def _coverage(start: Tensor, end: Tensor, cells: int, places: int) -> Tensor:
-    """Along one axis, the share of each box's each cell that lies on each of the map's places: (R, cells, places)."""
+    """Return, along one axis, the share of each cell that lies on each of the map's places: (R, cells, places)."""
     steps = torch.linspace(0, 1, cells + 1, dtype=start.dtype, device=start.device)
     edges = places * (start[:, None] + (end - start)[:, None] * steps)
     covered = (edges[..., None] - torch.arange(places, device=start.device)).clamp(0, 1).diff(dim=1)
     return covered / covered.sum(dim=2, keepdim=True).clamp(min=1e-12)
-
-
-def last_pooling(backbone: Backbone) -> nn.Module | None:
-    return next((layer for layer in reversed([*backbone.modules()]) if isinstance(layer, nn.AdaptiveAvgPool2d)), None)
 
 
 @torch.no_grad()

@@ -60,33 +60,37 @@ class HypothesisClassifier(Classifier):
         return self
 
     def features(self, inputs: Scenes | Tensor) -> Tensor:
-        """(B, H, d)."""
+        """Return each box's features (B, H, d)."""
         if isinstance(inputs, Tensor):
             return self.backbone.unresized(inputs.flatten(0, 1)).unflatten(0, inputs.shape[:2])
-        size, scale, backbone = self.settings.crop_size, self.settings.scale, self.backbone
-        features = torch.stack(
-            [
-                crop_features(backbone, image, boxes, size) if size else shared_features(backbone, image, boxes, scale)
-                for image, boxes in zip(inputs.images, inputs.boxes, strict=True)
-            ]
-        )
+        scenes = zip(inputs.images, inputs.boxes, strict=True)
+        features = torch.stack([self._box_features(image, boxes) for image, boxes in scenes])
         return features.half() if self.settings.half_features else features
 
+    def _box_features(self, image: Tensor, boxes: Tensor) -> Tensor:
+        if self.settings.crop_size:
+            return crop_features(self.backbone, image, boxes, self.settings.crop_size)
+        return shared_features(self.backbone, image, boxes, self.settings.scale)
+
     def head_inputs(self, features: Tensor) -> Tensor:
-        """Small boxes have longer features than large ones, and would win every maximum."""
+        """Normalise the features. Small boxes have longer ones than large boxes, and would win every maximum."""
         features = features.to(self.centre.dtype)
         return FEATURE_LENGTH * F.normalize(features, dim=-1) - self.centre if self.settings.normalise else features
+
+    def mean_head_input(self, inputs: Scenes | Tensor) -> Tensor:
+        """Return each image's mean over its boxes (B, d)."""
+        return self.head_inputs(self.features(inputs)).mean(dim=1)
 
     def logits(self, features: Tensor) -> Tensor:
         """Cross-hypothesis max pooling, (B, K). A class's gradient reaches only its best hypothesis."""
         return self.head(self.head_inputs(features)).max(dim=1).values
 
     def locate(self, inputs: Scenes | Tensor) -> tuple[Tensor, Tensor]:
-        """Each class's score as log-odds, and the place of its best hypothesis. Both are (B, K)."""
-        each = self.head(self.head_inputs(self.features(inputs)))
+        """Return each class's score as log-odds, and the place of its best hypothesis. Both are (B, K)."""
+        box_logits = self.head(self.head_inputs(self.features(inputs)))
         if self.settings.pool_probabilities:
-            return softmax_log_odds(each).max(dim=1)
-        scores, places = each.max(dim=1)
+            return softmax_log_odds(box_logits).max(dim=1)
+        scores, places = box_logits.max(dim=1)
         return (softmax_log_odds(scores) if self.settings.classes_compete else scores), places
 
     def forward(self, inputs: Scenes | Tensor) -> Tensor:

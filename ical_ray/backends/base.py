@@ -1,0 +1,47 @@
+"""A backend knows where work runs: it maps a function over blocks of rows, and runs a fit."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import ClassVar
+
+import pyarrow as pa
+
+from ical_ray.backends.placement import Placement
+from ical_ray.config.job import Job, Scaling
+from ical_ray.data.readers.unlabelled import Block
+from ical_ray.io.paths import Location
+from ical_ray.pipelines.steps import BlockMapper
+from ical_ray.pipelines.train_data import TrainData
+from ical_ray.runs.folder import Run
+from ical_ray.runs.predictor import Predictor
+from ical_ray.runs.records import BackendName
+
+
+class Backend(BlockMapper, ABC):
+    """Its other methods may be called only inside `running`."""
+
+    name: ClassVar[BackendName]
+
+    @abstractmethod
+    def running(self, log_file: Path) -> AbstractContextManager[None]:
+        """Start what the work needs, for the length of the block. What is printed meanwhile goes to the file."""
+
+    @abstractmethod
+    def place(self, scaling: Scaling, storage: Location) -> Placement:
+        """Return the workers that a run gets, once there is room for them."""
+
+    def keeping_room(self, placement: Placement, scaling: Scaling) -> AbstractContextManager[None]:
+        """End the block with an error if the room for these workers goes, and does not come back."""
+        return nullcontext()
+
+    @abstractmethod
+    def fit(self, job: Job, data: TrainData, run: Run, placement: Placement) -> None:
+        """Train the run to its end. Workers that fail are restarted from its newest checkpoint."""
+
+    @abstractmethod
+    def predict(
+        self, run: Run, predictor: Predictor, blocks: Iterable[Block], top_k: int | None, workers: int | None
+    ) -> Iterator[tuple[Block, pa.Table]]:
+        """Yield each block, in order, with its decisions. The predictor is the run's, so its code is trusted."""

@@ -1,0 +1,72 @@
+"""`scaling.backend` → the backend. Ray takes half a minute to start, so `auto` needs a reason to take it."""
+
+import logging
+import os
+import sys
+
+from ical_ray.backends.base import Backend
+from ical_ray.backends.local import LocalBackend
+from ical_ray.backends.placement import this_machine
+from ical_ray.config.job import Scaling
+from ical_ray.errors import JobError
+from ical_ray.runs.preprocessor import Preprocessor
+from ical_ray.runs.resolved_job import ResolvedJob
+
+# Threads cannot share a step that holds the GIL. From this size, Ray Data's processes make up for their start.
+# benchmarks/backends.py measures it.
+TOKENISING_BYTES_FOR_RAY = 100 * 2**20
+log = logging.getLogger(__name__)
+
+
+def backend_for_training(resolved: ResolvedJob, preprocessor: Preprocessor) -> Backend:
+    scaling = resolved.job.scaling
+    reason = None
+    if scaling.backend == "auto":
+        reason = _reason_in_the_setup(scaling) or _reason_in_the_training(resolved, preprocessor)
+    return _choose(scaling, reason)
+
+
+def backend_for_prediction(scaling: Scaling, rows: int, rows_for_ray: int) -> Backend:
+    reason = _reason_in_the_setup(scaling)
+    if not reason and not scaling.workers and rows >= rows_for_ray and this_machine()["CPU"] > 1:
+        reason = f"{rows:,} rows are quicker with Ray Data"
+    return _choose(scaling, reason)
+
+
+def _choose(scaling: Scaling, reason_for_ray: str | None) -> Backend:
+    if scaling.backend == "local" and (scaling.workers or 1) > 1:
+        raise JobError(
+            f"scaling.backend=local has one worker, and scaling.workers is {scaling.workers}. "
+            "Set scaling.backend=ray or scaling.workers=1."
+        )
+    if scaling.backend == "local" or (scaling.backend == "auto" and not reason_for_ray):
+        log.info("Backend: local, in this process")
+        return LocalBackend()
+    log.info("Backend: ray, since %s", reason_for_ray if scaling.backend == "auto" else "scaling.backend says so")
+    from ical_ray.backends.ray.backend import RayBackend
+
+    return RayBackend()
+
+
+def _reason_in_the_setup(scaling: Scaling) -> str | None:
+    ray = sys.modules.get("ray")  # a process that has not imported it has no connection
+    if ray and ray.is_initialized():
+        return "this process is connected to it"
+    if os.environ.get("RAY_ADDRESS", "") not in ("", "local"):
+        return "RAY_ADDRESS names a cluster"
+    if (scaling.workers or 1) > 1:
+        return f"there are {scaling.workers} workers"
+    return None
+
+
+def _reason_in_the_training(resolved: ResolvedJob, preprocessor: Preprocessor) -> str | None:
+    scaling = resolved.job.scaling
+    machine = this_machine()
+    if machine["GPU"] > 1 and scaling.use_gpu is not False and not scaling.workers:
+        return f"this machine has {machine['GPU']:g} GPUs"
+    if resolved.is_streamed or resolved.dataset.inputs is None:
+        return "the data is streamed"
+    is_large = resolved.dataset.input_bytes >= TOKENISING_BYTES_FOR_RAY and machine["CPU"] > 1
+    if is_large and any(step.holds_gil for step in preprocessor.pending_steps(resolved)):
+        return f"{resolved.dataset.input_bytes / 2**20:,.0f} MB are quicker to prepare with Ray Data"
+    return None

@@ -1,0 +1,76 @@
+"""Work on Ray: the caller's connection, the cluster at `$RAY_ADDRESS`, or an embedded Ray.
+
+Ray Data and Ray Train each take seconds to import, so each is imported when the work first needs it.
+"""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from ical_ray.backends.base import Backend
+from ical_ray.backends.placement import Placement
+from ical_ray.backends.ray import nodes
+from ical_ray.backends.ray.connect import connected, explained, is_embedded
+from ical_ray.config.job import Job, Scaling
+from ical_ray.data.readers.unlabelled import Block
+from ical_ray.io.paths import Location
+from ical_ray.pipelines.steps import BlockFunction, Blocks, Step
+from ical_ray.pipelines.train_data import TrainData
+from ical_ray.runs.folder import Run
+from ical_ray.runs.predictor import Predictor
+
+log = logging.getLogger(__name__)
+
+
+def _map_windows(function: Callable[[np.ndarray], pa.Table], windows: Sequence[np.ndarray]) -> Iterator[pa.Table]:
+    from ical_ray.backends.ray.data import map_windows
+
+    return map_windows(function, windows)
+
+
+class RayBackend(Backend):
+    name = "ray"
+    map_windows = staticmethod(_map_windows)
+
+    def __init__(self) -> None:
+        self.is_embedded = is_embedded()
+
+    @contextmanager
+    def running(self, log_file: Path) -> Iterator[None]:
+        log.info("Starting an embedded Ray" if self.is_embedded else "Joining the Ray cluster")
+        with connected(log_file):
+            yield
+
+    def place(self, scaling: Scaling, storage: Location) -> Placement:
+        (placement,) = nodes.admit([scaling], storage, self.is_embedded, alone=True)
+        return placement
+
+    def keeping_room(self, placement: Placement, scaling: Scaling) -> AbstractContextManager[None]:
+        return nodes.keeping_room(placement, scaling)
+
+    def announce(self, message: str) -> None:
+        log.info("%s with Ray Data", message)
+
+    def explaining(self, doing: str) -> AbstractContextManager[None]:
+        return explained(doing)
+
+    def map_blocks(self, step: Step, function: BlockFunction, blocks: Blocks, use_gpu: bool) -> Iterator[pa.Table]:
+        from ical_ray.backends.ray.data import map_blocks
+
+        return map_blocks(step, function, blocks, use_gpu)
+
+    def fit(self, job: Job, data: TrainData, run: Run, placement: Placement) -> None:
+        from ical_ray.backends.ray.train import fit
+
+        fit(job, data, run, placement, ray_outlives_it=not self.is_embedded)
+
+    def predict(
+        self, run: Run, predictor: Predictor, blocks: Iterable[Block], top_k: int | None, workers: int | None
+    ) -> Iterator[tuple[Block, pa.Table]]:
+        from ical_ray.backends.ray.predict import predict_blocks
+
+        return predict_blocks(run, blocks, top_k, workers)

@@ -1,0 +1,205 @@
+"""A pipeline knows one kind of model from raw input to prediction: its network, preprocessing, stages and needs."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Generic, Self, TypeVar
+
+import numpy as np
+import pyarrow as pa
+import torch
+from torch import Tensor, nn
+
+from ical_ray.config.job import Job
+from ical_ray.data.dataset import Dataset
+from ical_ray.errors import JobError
+from ical_ray.factories import make_importable
+from ical_ray.models.classifier import Backbone, CachedFeatures, Classifier, Head
+from ical_ray.models.pretrained import Pretrained
+from ical_ray.models.registry import factory_of
+from ical_ray.pipelines.features import FeatureExtractor, find_live_features, mask_dead_features
+from ical_ray.pipelines.model_config import ModelConfig
+from ical_ray.pipelines.pretrained import Downloads
+from ical_ray.pipelines.steps import Step
+from ical_ray.pipelines.train_data import TrainData, Weights, WordVectors
+from ical_ray.pipelines.views import StageViews, gather_inputs, make_view
+from ical_ray.training.group import Group
+from ical_ray.training.loader import logits_of
+from ical_ray.training.seeds import derive
+
+Config = TypeVar("Config", bound=ModelConfig)
+
+
+@dataclass(frozen=True)
+class ModelOutputs:
+    logits: np.ndarray  # (N, K)
+    boxes: np.ndarray | None = None  # (N, K, 4): each class's best box, from a model that locates them
+
+
+@dataclass(frozen=True, eq=False)
+class Pipeline(ABC, Generic[Config]):
+    """The driver makes one with `for_job`, and preprocesses with it. Workers and predictors need only `config`."""
+
+    # The input rows from which `predict` is quicker on Ray Data than in one process.
+    rows_for_ray: ClassVar[int]
+    # The columns that `predict` gives beside the task's.
+    output_fields: ClassVar[Sequence[pa.Field]] = ()
+
+    config: Config
+    files: Mapping[str, bytes] = field(default_factory=dict)  # that the model needs beside its weights, by name
+    # Known only to a pipeline that was made for a job:
+    width: int = 0  # of the features
+    pretrained: Pretrained | None = None
+
+    # Making it
+
+    @classmethod
+    @abstractmethod
+    def for_job(cls, job: Job, dataset: Dataset, fields: dict[str, Any], downloads: Downloads) -> Self:
+        """Return the job's pipeline, as far as it is known before preprocessing. It refuses settings that do not fit.
+
+        `fields` holds the fields of `ModelConfig` that every pipeline fills alike.
+        """
+
+    def try_backbone(self) -> Backbone:
+        """Build the backbone, or refuse the job's `model.args`."""
+        try:
+            return self.build().backbone
+        except (ValueError, RuntimeError, AssertionError) as error:  # timm asserts its input sizes
+            raise JobError(f"model.args do not suit {self.config.backbone}: {error}") from None
+
+    @property
+    def weights(self) -> Weights | None:
+        return self.pretrained.weights if self.pretrained else None
+
+    def fingerprints(self) -> dict[str, str]:
+        """Return the fingerprints of what the model starts from, by their keys in `run.json`."""
+        return {"weights_fingerprint": self.pretrained.fingerprint} if self.pretrained else {}
+
+    def input_warnings(self, dataset: Dataset, train_rows: np.ndarray) -> list[str]:
+        """Return warnings about what the model will miss of a job's inputs."""
+        return []
+
+    def evaluation_warnings(self, dataset: Dataset, rows: np.ndarray) -> list[str]:
+        """Return warnings about what the trained model misses of these rows."""
+        return []
+
+    def requirements(self) -> set[str]:
+        """Return the packages that prediction needs, beyond those that every model does."""
+        return set()
+
+    # The network
+
+    @abstractmethod
+    def backbone_argument(self, word_vectors: WordVectors | None) -> Any:
+        """Return the first argument of the backbone's factory, which describes its inputs."""
+
+    def make_classifier(self, backbone: Backbone, head: Head) -> Classifier:
+        return Classifier(backbone, head, self.config.adapter, log_odds=self.config.classes_compete)
+
+    def build(
+        self,
+        seed: int = 0,
+        weights: Weights | None = None,
+        word_vectors: WordVectors | None = None,
+        cached_width: int | None = None,
+    ) -> Classifier:
+        """Return a model with its starting weights. The caller's random generator is left as it was.
+
+        With `cached_width`, its inputs are a frozen backbone's features, and that backbone is not built.
+        """
+        config = self.config
+        make_importable(config.code)
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(derive(seed, "weights"))
+            if cached_width:
+                backbone: Backbone = CachedFeatures(cached_width)
+            else:
+                factory = factory_of(config.backbone, config.inputs.modality)
+                backbone = factory(self.backbone_argument(word_vectors), **config.args)
+            head = Head(backbone.width, len(config.classes), config.head, config.head_scale)
+            model = self.make_classifier(backbone, head)
+        if weights and not cached_width:
+            backbone.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
+        return model
+
+    # Preprocessing
+
+    @abstractmethod
+    def encode(self, inputs: Sequence[Any]) -> np.ndarray:
+        """Return raw texts or images as the network takes them."""
+
+    @abstractmethod
+    def steps(self, job: Job, streamed: bool) -> list[Step]:
+        """Return the steps that preprocess the job's dataset, in their order."""
+
+    def feature_step(self) -> Step:
+        """Return the step that caches a frozen backbone's features."""
+        assert self.pretrained
+        network = self.config.model_dump(include={"backbone", "args", "inputs"})
+        return Step(
+            name="features",
+            settings=[network, self.pretrained.fingerprint],
+            message="Computing features",
+            transform=FeatureExtractor(self),
+            dtype="float32",
+            row_shape=(self.width,),
+            max_block_rows=512,
+            runs_model=True,
+            reuses_rows=True,
+        )
+
+    def features_of(self, model: Classifier, block: pa.Table, device: str) -> Tensor:
+        """Return the features of a block's rows. Several threads may call this with one model."""
+        inputs = torch.from_numpy(self.encode(block["input"].to_pylist()))
+        return model.features(inputs.to(device))
+
+    def fit_preprocessing(self, job: Job, dataset: Dataset, data: TrainData, lexicon: list[str]) -> TrainData:
+        """Return the data with what is learnt from its training rows, such as a vocabulary."""
+        return replace(data, is_alive=find_live_features(data)) if job.model.freeze else data
+
+    # Training
+
+    def initial_model(self, job: Job, data: TrainData, group: Group) -> Classifier:
+        """Return the model as training begins. A frozen backbone is no part of it."""
+        cached_width = data.arrays["inputs"].shape[-1] if job.model.freeze else None
+        model = self.build(job.train.seed, data.weights, data.word_vectors, cached_width)
+        if data.is_alive is not None and not data.is_alive.all():
+            mask_dead_features(model.head, data.is_alive, group.device)
+        return model
+
+    def augmentation(self, job: Job) -> nn.Module | None:
+        return None
+
+    def learning_rate_factors(self, job: Job, backbone: Backbone) -> dict[Tensor, float]:
+        """Return the share of the learning rate for each parameter that does not get all of it."""
+        return {}
+
+    def stages(self, job: Job, data: TrainData) -> list[StageViews]:
+        view = make_view(data, gather_inputs, ["inputs"])
+        return [StageViews(name=None, training=view, validation=view)]
+
+    def score(self, job: Job, model: Classifier, data: TrainData, rows: np.ndarray, group: Group) -> ModelOutputs:
+        """Run the trained model on held-out rows, as it will be run on new inputs."""
+        inputs = make_view(data, gather_inputs, ["inputs"])(rows)
+        return ModelOutputs(logits_of(model, inputs, len(self.config.classes), group).numpy())
+
+    def state_to_store(self, job: Job, model: Classifier, data: TrainData) -> dict[str, Tensor]:
+        """Return the whole model's weights. A frozen backbone's are stored as they were downloaded."""
+        frozen = data.weights if job.model.freeze and data.weights else {}
+        return {f"backbone.{name}": torch.tensor(array) for name, array in frozen.items()} | model.state_dict()
+
+    # Prediction
+
+    def has_its_files(self) -> bool:
+        """Whether `files` are those that the model was trained with."""
+        return True
+
+    @torch.no_grad()
+    def predict(self, model: Classifier, inputs: Sequence[Any]) -> ModelOutputs:
+        """Run the whole model on raw inputs."""
+        logits = np.empty((len(inputs), len(self.config.classes)), dtype=np.float32)
+        for start in range(0, len(inputs), model.scoring_rows):
+            batch = slice(start, start + model.scoring_rows)
+            logits[batch] = model(torch.from_numpy(self.encode(inputs[batch]))).numpy()
+        return ModelOutputs(logits)

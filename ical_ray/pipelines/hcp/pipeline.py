@@ -1,0 +1,177 @@
+"""HCP from image files to each class's score and best box."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+import torch
+from torch import Tensor
+
+from ical_ray.config.job import Job
+from ical_ray.data.dataset import Dataset
+from ical_ray.data.image.images import decode_whole
+from ical_ray.errors import JobError
+from ical_ray.models.classifier import Backbone, Classifier, Head
+from ical_ray.models.libraries import LibraryBackbone
+from ical_ray.pipelines.base import ModelOutputs
+from ical_ray.pipelines.hcp import stages
+from ical_ray.pipelines.hcp.boxes import has_feature_map
+from ical_ray.pipelines.hcp.model import HypothesisClassifier, Scenes, Settings
+from ical_ray.pipelines.hcp.proposals.model_files import model_files
+from ical_ray.pipelines.hcp.proposals.proposer import Proposer, fingerprint_of, whole_images
+from ical_ray.pipelines.hcp.proposals.transforms import boxes_of, images_of
+from ical_ray.pipelines.hcp.spec import HcpConfig, HypothesisConfig, settings_of
+from ical_ray.pipelines.hcp.steps import steps_of
+from ical_ray.pipelines.images.pipeline import ImagePipeline, initial_inputs
+from ical_ray.pipelines.pretrained import Downloads
+from ical_ray.pipelines.steps import Step
+from ical_ray.pipelines.train_data import TrainData
+from ical_ray.pipelines.views import StageViews
+from ical_ray.training.group import Group
+from ical_ray.training.loader import for_each_row
+
+# HCP has no fixed set of pixels to measure, so it keeps these, which are near those of most photographs.
+PIXEL_MEAN = 0.45
+PIXEL_STD = 0.25
+CENTRE_ROWS = 64  # that give the features' centre, where each costs a pass through the network
+
+
+class HcpPipeline(ImagePipeline[HcpConfig]):
+    """Its `files` are the model of the generator that proposes the boxes."""
+
+    output_fields = (pa.field("boxes", pa.list_(pa.list_(pa.int64()))),)
+
+    @classmethod
+    def for_job(cls, job: Job, dataset: Dataset, fields: dict[str, Any], downloads: Downloads) -> Self:
+        settings = settings_of(job)
+        has_boxes = settings.mode != "whole"
+        files = model_files(settings) if has_boxes else {}
+        hypotheses = HypothesisConfig(
+            generator=settings.generator,
+            files_fingerprint=fingerprint_of(files),
+            count=settings.count if has_boxes else 0,
+            max_side=settings.max_side,
+            warps=settings.mode == "crops" if has_boxes else not settings.own_size,
+            scale=settings.scale,
+            normalise=settings.normalise,
+            pool=settings.pool,
+            half_features=job.model.freeze,
+        )
+        inputs = initial_inputs(job, dataset, PIXEL_MEAN, PIXEL_STD)
+        pipeline = cls(HcpConfig(**fields, inputs=inputs, hypotheses=hypotheses), files)
+        backbone = pipeline.try_backbone()
+        if not hypotheses.warps and not has_feature_map(backbone):
+            raise JobError(
+                f"{job.model.name} has no feature map that ends in an average-pooling layer, or takes images of one "
+                "size only. Set hypotheses.mode=crops, or choose one of timm's convolutional networks."
+            )
+        return pipeline.fitted_to(backbone, dataset, downloads)
+
+    def input_side(self, backbone: LibraryBackbone) -> int:
+        """A hypothesis is warped, and never cut."""
+        return backbone.crop
+
+    def fingerprints(self) -> dict[str, str]:
+        of_files = self.config.hypotheses.files_fingerprint
+        return super().fingerprints() | ({"proposals_fingerprint": of_files} if of_files else {})
+
+    def requirements(self) -> set[str]:
+        return super().requirements() | {"torchvision"}
+
+    def make_classifier(self, backbone: Backbone, head: Head) -> HypothesisClassifier:
+        config = self.config
+        settings = Settings(
+            crop_size=config.inputs.height if config.hypotheses.warps else None,
+            scale=config.hypotheses.scale,
+            normalise=config.hypotheses.normalise,
+            classes_compete=config.classes_compete,
+            pool_probabilities=config.classes_compete and config.hypotheses.pool == "probabilities",
+            pretrained=bool(config.args.get("pretrained")),
+            half_features=config.hypotheses.half_features,
+        )
+        return HypothesisClassifier(backbone, head, settings)
+
+    def steps(self, job: Job, streamed: bool) -> list[Step]:
+        feature_step = self.feature_step() if job.model.freeze else None
+        return steps_of(self.config, self.files, settings_of(job).clusters, feature_step, streamed)
+
+    def features_of(self, model: Classifier, block: pa.Table, device: str) -> Tensor:
+        """Return the features (B, H, d) of every box."""
+        decoded = images_of(block, self.config.hypotheses.max_side, self.config.inputs.decoding)
+        images = [torch.from_numpy(image) for image in decoded]
+        boxes = torch.from_numpy(np.stack(list(boxes_of(block))))
+        # Pooling the boxes puts a hook on a layer, which other threads must not meet.
+        return _copy_with_shared_weights(model).features(Scenes(images, boxes).to(device))
+
+    def fit_preprocessing(self, job: Job, dataset: Dataset, data: TrainData, lexicon: list[str]) -> TrainData:
+        """Nothing is learnt. It adds the arrays that no step has made."""
+        arrays = dict(data.arrays)
+        if "boxes" not in arrays:
+            arrays["boxes"] = whole_images(len(dataset.labels))
+        if "images" not in arrays and not job.model.freeze:
+            arrays["images"] = dataset.inputs
+        return replace(data, arrays=arrays)
+
+    def initial_model(self, job: Job, data: TrainData, group: Group) -> Classifier:
+        """The centre is the mean of what the head will meet in the last stage, as the backbone is at the start."""
+        model = super().initial_model(job, data, group)
+        assert isinstance(model, HypothesisClassifier)
+        if not model.settings.normalise:
+            return model
+        rows = data.split.train
+        if not job.model.freeze:
+            rows = rows[:: -(-len(rows) // CENTRE_ROWS)]
+        inputs = self.stages(job, data)[-1].training(rows)
+        model.to(group.device)
+        means = for_each_row(model, model.mean_head_input, inputs, model.centre.shape, group)
+        model.centre.copy_(means.mean(dim=0))
+        return model
+
+    def stages(self, job: Job, data: TrainData) -> list[StageViews]:
+        return stages.training_stages(job, data)
+
+    def score(self, job: Job, model: Classifier, data: TrainData, rows: np.ndarray, group: Group) -> ModelOutputs:
+        """The boxes are shares of each image's sides."""
+        assert isinstance(model, HypothesisClassifier)
+
+        def locate(batch: Scenes | Tensor) -> Tensor:
+            return torch.stack(model.locate(batch), dim=1)
+
+        inputs = stages.scoring_view(job, data)(rows)
+        logits, best = for_each_row(model, locate, inputs, (2, len(self.config.classes)), group).unbind(dim=1)
+        places = stages.scored_places(data)[best.long().numpy()]
+        return ModelOutputs(logits.numpy(), stages.pick(data.arrays["boxes"], rows, places))
+
+    def has_its_files(self) -> bool:
+        return fingerprint_of(self.files) == self.config.hypotheses.files_fingerprint
+
+    @cached_property
+    def proposer(self) -> Proposer:
+        return Proposer(self.config.hypotheses.generator, self.config.hypotheses.count, self.files)
+
+    @torch.no_grad()
+    def predict(self, model: Classifier, inputs: Sequence[Any]) -> ModelOutputs:
+        """The boxes are in the pixels of each image as it was given."""
+        assert isinstance(model, HypothesisClassifier)
+        hypotheses = self.config.hypotheses
+        logits = np.empty((len(inputs), len(self.config.classes)), dtype=np.float32)
+        best_boxes = np.empty((*logits.shape, 4), dtype=np.int64)
+        for row, source in enumerate(inputs):
+            image, size = decode_whole(source, hypotheses.max_side, self.config.inputs.decoding)
+            boxes = self.proposer(image)
+            if hypotheses.count:
+                boxes = boxes[1:]  # without the whole image
+            scores, places = model.locate(Scenes([torch.from_numpy(image)], torch.from_numpy(boxes)[None]))
+            pixels = (boxes[places[0].numpy()] * np.tile(size, 2)).round(2)
+            logits[row] = scores[0].numpy()
+            best_boxes[row] = np.hstack([np.floor(pixels[:, :2]), np.ceil(pixels[:, 2:])])
+        return ModelOutputs(logits, best_boxes)
+
+
+def _copy_with_shared_weights(model: Classifier) -> Classifier:
+    tensors = [*model.parameters(), *model.buffers()]
+    return copy.deepcopy(model, memo={id(tensor): tensor for tensor in tensors})

@@ -1,0 +1,127 @@
+"""HCP's stored configuration, defaults and checks."""
+
+from typing import TYPE_CHECKING, ClassVar, Literal
+
+from pydantic import BaseModel
+
+from ical_ray.config.job import Hypotheses, Job
+from ical_ray.config.keys import Keys
+from ical_ray.errors import JobError
+from ical_ray.pipelines import recipes
+from ical_ray.pipelines.images.spec import DEFAULT_MODEL, ImageConfig, ImageSpec, is_pretrained
+
+if TYPE_CHECKING:
+    from ical_ray.pipelines.hcp.pipeline import HcpPipeline
+
+_ADAMW: Keys = recipes.ADAMW | {"schedule": "one-cycle"}
+FROZEN: Keys = _ADAMW | {"epochs": 15, "batch_size": 16, "learning_rate": 2e-3}
+FROZEN_ON_WHOLE_IMAGES: Keys = _ADAMW | {"epochs": 30, "batch_size": 16, "learning_rate": 5e-3}
+FROM_SCRATCH: Keys = _ADAMW | {"epochs": 15, "batch_size": 8, "learning_rate": 1e-3, "precision": "auto"}
+FINE_TUNING: Keys = {
+    **_ADAMW,
+    "epochs": 5,
+    "batch_size": 8,
+    "learning_rate": 3e-3,
+    "precision": "auto",
+    "conv_rate_factor": 0.01,
+    "fc_rate_factor": 0.02,
+}
+
+
+class HypothesisConfig(BaseModel):
+    generator: str
+    files_fingerprint: str | None  # of the generator's model
+    count: int  # 0 is the whole image alone
+    max_side: int
+    warps: bool  # each box to the size of the `ImageInputs`; else they are pooled from one feature map
+    scale: float  # of the image, for that map
+    normalise: bool
+    pool: Literal["logits", "probabilities"]
+    half_features: bool
+
+
+class HcpConfig(ImageConfig):
+    hypotheses: HypothesisConfig
+
+
+class HcpSpec(ImageSpec):
+    tasks = ("multi-label",)
+    config_type = HcpConfig
+    sections: ClassVar = {"hypotheses": "multi-label images, as in a VOC-style folder"}
+
+    def pipeline_type(self) -> "type[HcpPipeline]":
+        from ical_ray.pipelines.hcp.pipeline import HcpPipeline
+
+        return HcpPipeline
+
+    def default_model(self, given: Keys) -> str:
+        return DEFAULT_MODEL
+
+    def model_defaults(self, given: Keys, is_default_model: bool) -> Keys:
+        mode = given.get("hypotheses.mode", "shared")
+        freeze = given.get("model.freeze", mode != "crops" and is_pretrained(given))
+        return {
+            "model.freeze": freeze,
+            "hypotheses.clusters": 10 if mode == "crops" else 0,
+            "hypotheses.stages": "image" if mode == "whole" else "both",
+            "hypotheses.rate_factor": 1.0 if freeze else 0.1,
+            "hypotheses.scale": 1.3 if freeze and mode == "shared" else 1.0,
+        }
+
+    def recipe(self, given: Keys) -> Keys:
+        if given["model.freeze"]:
+            return FROZEN_ON_WHOLE_IMAGES if given.get("hypotheses.mode") == "whole" else FROZEN
+        return FINE_TUNING if is_pretrained(given) else FROM_SCRATCH
+
+    def check(self, job: Job) -> None:
+        settings = settings_of(job)
+        if job.train.augment != "none" or job.train.compile or job.model.adapter:
+            raise JobError("HCP takes none of train.augment, train.compile and model.adapter. Leave them out.")
+        if settings.mode == "whole" and settings.stages != "image":
+            raise JobError("hypotheses.mode=whole has no hypotheses to fine-tune on. Leave hypotheses.stages out.")
+        if settings.own_size and settings.mode != "whole":
+            raise JobError(f"hypotheses.own_size is for hypotheses.mode=whole, not {settings.mode}. Leave it out.")
+        fine_tunes_on_crops = settings.mode == "crops" and settings.stages != "image" and not job.model.freeze
+        if fine_tunes_on_crops and not settings.clusters:
+            raise JobError(
+                "Fine-tuning on every crop would not fit in memory. Set hypotheses.clusters, as a rule to 10."
+            )
+        super().check(job)
+
+    def idle_keys(self, job: Job, classes_compete: bool) -> set[str]:
+        settings = settings_of(job)
+        has_boxes = settings.mode != "whole"
+        trains_on_boxes = settings.stages != "image"
+        has_feature_map = settings.mode == "shared" or settings.own_size
+        applies = {
+            "hypotheses.generator": has_boxes,
+            "hypotheses.count": has_boxes,
+            "hypotheses.model_dir": has_boxes and settings.generator == "bing",
+            "hypotheses.edge_model": has_boxes and settings.generator == "edgeboxes",
+            "hypotheses.pool": has_boxes and classes_compete,
+            "hypotheses.clusters": trains_on_boxes,
+            "hypotheses.rate_factor": trains_on_boxes,
+            "hypotheses.scale": has_feature_map,
+            "model.args.size": not has_feature_map,
+        }
+        return super().idle_keys(job, classes_compete) | {key for key in applies if not applies[key]}
+
+    def describe(self, keys: Keys) -> str:
+        if keys["hypotheses.mode"] == "whole":
+            shape = "in its own shape" if keys["hypotheses.own_size"] else "warped to a square"
+            return f"HCP on the whole image, {shape}"
+        edges = "structured" if keys.get("hypotheses.edge_model") else "gradient"
+        sources = {
+            "edgeboxes": f"EdgeBoxes on {edges} edges",
+            "bing": "BING",
+            "gaussian": "a Gaussian",
+            "uniform": "a uniform draw",
+        }
+        how = "each cropped" if keys["hypotheses.mode"] == "crops" else "pooled from one feature map"
+        return f"HCP on {keys['hypotheses.count']} boxes from {sources[keys['hypotheses.generator']]}, {how}"
+
+
+def settings_of(job: Job) -> Hypotheses:
+    """Return the job's `hypotheses.*`, which every HCP job has."""
+    assert job.hypotheses
+    return job.hypotheses

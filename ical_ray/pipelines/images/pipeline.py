@@ -1,0 +1,144 @@
+"""An image network: trained on decoded pixels, or frozen, with its features cached."""
+
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, Self, TypeVar
+
+import numpy as np
+from torch import Tensor, nn
+
+from ical_ray.config.job import Job
+from ical_ray.data.dataset import Dataset
+from ical_ray.data.image import images
+from ical_ray.data.image.decoding import DEFAULT_DECODING, FIRST_DECODING, Decoding, window_of
+from ical_ray.data.splits import split_rows
+from ical_ray.models.classifier import Backbone
+from ical_ray.models.libraries import LibraryBackbone
+from ical_ray.models.pixels import Pixels
+from ical_ray.models.pooling import last_pooling
+from ical_ray.models.pretrained import Pretrained
+from ical_ray.pipelines.base import Pipeline
+from ical_ray.pipelines.images.spec import DEFAULT_FROM_SCRATCH, ImageConfig, ImageInputs
+from ical_ray.pipelines.pretrained import Downloads
+from ical_ray.pipelines.steps import Array, Step, encode_block
+from ical_ray.pipelines.train_data import TrainData, WordVectors
+from ical_ray.training.augment import Augment
+
+USERS_IMAGE_SHAPE = (32, 32, 3)  # what the built-in networks were designed for
+WINDOW_IMAGES = 256  # how many give the window of deep images
+STATISTICS_VALUES = 10_000_000  # how many give the channels' means and deviations
+_PACKAGES_OF_LIBRARY = {"timm": {"timm", "torchvision"}, "torchvision": {"torchvision"}}
+Config = TypeVar("Config", bound=ImageConfig)
+
+
+class ImagePipeline(Pipeline[Config]):
+    rows_for_ray = 5_000
+
+    @classmethod
+    def for_job(cls, job: Job, dataset: Dataset, fields: dict[str, Any], downloads: Downloads) -> Self:
+        config: Any = ImageConfig(**fields, inputs=initial_inputs(job, dataset, mean=0, std=1))
+        pipeline = cls(config)
+        return pipeline.fitted_to(pipeline.try_backbone(), dataset, downloads)
+
+    def fitted_to(self, backbone: Backbone, dataset: Dataset, downloads: Downloads) -> Self:
+        """Return the pipeline with the backbone's width, and a library network's own input size and weights."""
+        config = self.config
+        if not isinstance(backbone, LibraryBackbone):
+            return replace(self, width=backbone.width)
+        if not dataset.image_shape:  # a built-in set's small images are stored small, and enlarged by the network
+            side = self.input_side(backbone)
+            config = config.with_inputs(
+                height=side, width=side, interpolation=backbone.interpolation, squash=backbone.squashes
+            )
+        pretrained = None
+        if config.args["pretrained"]:
+            pretrained = downloads.network(
+                config.backbone,
+                lambda: Pretrained.of(backbone.download_weights()),
+                DEFAULT_FROM_SCRATCH,
+                variant=json.dumps(config.args),
+            )
+        return replace(self, config=config, width=backbone.width, pretrained=pretrained)
+
+    def input_side(self, backbone: LibraryBackbone) -> int:
+        """Return the side to which images are decoded. The network cuts out their centre."""
+        return backbone.resize
+
+    def requirements(self) -> set[str]:
+        library = self.config.backbone.partition(":")[0]
+        return {"opencv-contrib-python-headless"} | _PACKAGES_OF_LIBRARY.get(library, set())
+
+    def backbone_argument(self, word_vectors: WordVectors | None) -> Pixels:
+        inputs = self.config.inputs
+        return Pixels(inputs.height, inputs.width, inputs.mean, inputs.std)
+
+    def encode(self, inputs: Sequence[Any]) -> np.ndarray:
+        return self.config.inputs.encode(inputs)
+
+    def steps(self, job: Job, streamed: bool) -> list[Step]:
+        if job.model.freeze:
+            return [self.feature_step()]
+        inputs = self.config.inputs
+        step = Step(
+            name="pixels",
+            settings=[inputs.shape, inputs.interpolation, inputs.squash, inputs.decoding.model_dump()],
+            message="Decoding",
+            transform=partial(encode_block, encode=inputs.encode),
+            dtype="uint8",
+            row_shape=inputs.shape,
+        )
+        return [step]
+
+    def fit_preprocessing(self, job: Job, dataset: Dataset, data: TrainData, lexicon: list[str]) -> TrainData:
+        """Measure each channel's mean and standard deviation."""
+        if job.model.freeze:
+            return super().fit_preprocessing(job, dataset, data, lexicon)
+        mean, std = _channel_statistics(data.arrays["inputs"], data.split.train)
+        return replace(data, config=self.config.with_inputs(mean=mean, std=std))
+
+    def augmentation(self, job: Job) -> nn.Module | None:
+        return None if job.train.augment == "none" else Augment(job.train.augment, self.config.inputs.mean)
+
+    def learning_rate_factors(self, job: Job, backbone: Backbone) -> dict[Tensor, float]:
+        """The layers before the last pooling get one share, and those after it another."""
+        factors: dict[Tensor, float] = {}
+        factor = job.train.conv_rate_factor
+        boundary = last_pooling(backbone)
+        for layer in backbone.modules():
+            if layer is boundary:
+                factor = job.train.fc_rate_factor
+            factors |= dict.fromkeys(layer.parameters(recurse=False), factor or 1.0)
+        return factors
+
+
+def initial_inputs(job: Job, dataset: Dataset, mean: float, std: float) -> ImageInputs:
+    """Return the inputs of a built-in network, before the training images have been measured."""
+    height, width, channels = dataset.image_shape or USERS_IMAGE_SHAPE
+    decoding = _choose_decoding(job, dataset)
+    return ImageInputs(height=height, width=width, decoding=decoding, mean=[mean] * channels, std=[std] * channels)
+
+
+def _choose_decoding(job: Job, dataset: Dataset) -> Decoding:
+    """Return the job's rule for deep images, with a window from evenly spaced training images.
+
+    Those are the dataset's own split's, which no seed moves, so all of a study's runs share the preprocessed rows.
+    """
+    if job.data.has_first_rules:
+        return FIRST_DECODING
+    if dataset.image_shape:  # a built-in set, of 8 bits
+        return DEFAULT_DECODING
+    rows = np.sort(split_rows(dataset).train)
+    sample = rows[:: math.ceil(len(rows) / WINDOW_IMAGES)]
+    ranges = [images.deep_range_of(content) for batch in dataset.batches(sample) for content in batch]
+    return Decoding(window=window_of([found for found in ranges if found]))
+
+
+def _channel_statistics(pixels: Array, rows: np.ndarray) -> tuple[list[float], list[float]]:
+    """Return each channel's mean and standard deviation, from evenly spaced images."""
+    values = len(rows) * int(np.prod(pixels.shape[1:]))
+    stride = max(values // STATISTICS_VALUES, 1)
+    sample = pixels[rows[::stride]].reshape(-1, pixels.shape[3]) / 255
+    return sample.mean(0).tolist(), sample.std(0).clip(min=1e-3).tolist()

@@ -1,0 +1,1 @@
+"""Pretrained text encoders of Hugging Face, named as `hf:NAME`."""

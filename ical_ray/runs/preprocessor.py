@@ -1,0 +1,91 @@
+"""A resolved job → the data that its workers train on, by way of the cache."""
+
+import logging
+from contextlib import suppress
+from typing import Any
+
+from ical_ray.io.paths import Location
+from ical_ray.pipelines.cache import ABSENT_OR_DAMAGED, Entry, StepCache
+from ical_ray.pipelines.shards import Shards
+from ical_ray.pipelines.steps import BlockMapper, Step
+from ical_ray.pipelines.train_data import TrainData
+from ical_ray.runs.resolved_job import ResolvedJob
+
+log = logging.getLogger(__name__)
+
+
+class Preprocessor:
+    """Keeps what it has loaded, so that the trials of a study hold each step's result once."""
+
+    def __init__(self, storage: Location) -> None:
+        self.storage = storage
+        self._entries: dict[Location, Entry] = {}
+        self._arrays: dict[Location, Any] = {}  # of the entries that are held in memory
+        self._announced: set[str] = set()
+
+    def pending_steps(self, resolved: ResolvedJob) -> list[Step]:
+        """Return the steps whose results are not in the cache."""
+        caches = (StepCache(self.storage, step, resolved.dataset) for step in resolved.steps())
+        return [cache.step for cache in caches if not self._is_cached(cache, resolved.is_streamed)]
+
+    def train_data(self, resolved: ResolvedJob, backend: BlockMapper, use_gpu: bool = False) -> TrainData:
+        """Run the pending steps on the backend, and learn from the job's training rows what the model starts from."""
+        is_streamed = resolved.is_streamed
+        in_files: dict[str, Shards] = {}
+        arrays: dict[str, Any] = {}
+        lexicon: list[str] = []
+        for step in resolved.steps():
+            cache = StepCache(self.storage, step, resolved.dataset)
+            if not self._is_cached(cache, is_streamed):
+                cache.compute(backend, in_files, use_gpu)
+                self._load(cache, is_streamed)
+            entry = self._entries[cache.folder]
+            in_files[step.output] = entry.array
+            arrays[step.output] = entry.array if is_streamed else self._arrays[cache.folder]
+            lexicon = entry.lexicon or lexicon
+
+        pipeline = resolved.pipeline
+        data = TrainData(
+            config=pipeline.config,
+            arrays=arrays,
+            labels=resolved.dataset.labels,
+            hashes=resolved.dataset.hashes,
+            split=resolved.split,
+            weights=pipeline.weights,
+            files=pipeline.files,
+            code=resolved.code,
+            map_windows=backend.map_windows,
+        )
+        with backend.explaining("Reading the prepared rows"):
+            data = pipeline.fit_preprocessing(resolved.job, resolved.dataset, data, lexicon)
+        self._announce(resolved, data)
+        return data
+
+    def _is_cached(self, cache: StepCache, is_streamed: bool) -> bool:
+        loaded = self._entries if is_streamed else self._arrays
+        if cache.folder not in loaded:
+            with suppress(*ABSENT_OR_DAMAGED):
+                self._load(cache, is_streamed)
+        return cache.folder in loaded
+
+    def _load(self, cache: StepCache, is_streamed: bool) -> None:
+        entry = cache.load()
+        if not is_streamed:
+            self._arrays[cache.folder] = entry.array.whole()
+        self._entries[cache.folder] = entry
+
+    def _announce(self, resolved: ResolvedJob, data: TrainData) -> None:
+        """Say, once for each dataset and vectors, how well those cover it and whether it is streamed."""
+        subject = f"{resolved.dataset.fingerprint} {resolved.job.model.vectors}"
+        if subject in self._announced:
+            return
+        self._announced.add(subject)
+        if data.vector_coverage:
+            log.info(
+                "The vectors cover %.1f%% of the training words and %.1f%% of their occurrences",
+                100 * data.vector_coverage["words"],
+                100 * data.vector_coverage["tokens"],
+            )
+        if data.is_streamed:
+            megabytes = f"{resolved.preprocessed_bytes / 2**20:,.0f}"
+            log.info("The prepared rows take %s MB, and are streamed (scaling.stream_above_mb)", megabytes)

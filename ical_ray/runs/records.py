@@ -1,0 +1,113 @@
+"""The JSON files of a run folder, and the JSON of the verbs that make or score one run."""
+
+from typing import Any, Literal, NotRequired, TypedDict
+
+from ical_ray.tasks.records import ClassScores, ConfusedPair, Evaluation, Metrics
+
+BackendName = Literal["local", "ray"]
+
+
+class DataFacts(TypedDict):
+    """By these, a stored job is known to have had the same data and the same starting point."""
+
+    fingerprint: str
+    vectors_fingerprint: str | None
+    weights_fingerprint: str | None
+    proposals_fingerprint: str | None
+    code_fingerprint: str | None
+    rows: dict[str, int]  # by split
+    vector_coverage: NotRequired[dict[str, float] | None]
+
+
+class Record(TypedDict):
+    """What `run.json` and `study.json` both begin with."""
+
+    format: int
+    id: str
+    started: str
+    versions: dict[str, str]
+
+
+class TrialInfo(TypedDict):
+    """What a trial's `run.json` says of its place in the study."""
+
+    name: str
+    label: str  # for people
+    # In a comparison:
+    arm: NotRequired[str]
+    fold: NotRequired[int]
+    # In a search:
+    keys: NotRequired[dict[str, Any]]  # in which it differs from the other trials
+    places: NotRequired[dict[str, int]]  # in the space, of the values that lost a secret
+
+
+class RunRecord(Record):
+    """`run.json`."""
+
+    data: DataFacts
+    warnings: NotRequired[list[str]]  # about the data
+    backend: NotRequired[BackendName]  # on which it last trained. Without the key, that was Ray.
+    trial: NotRequired[TrialInfo]
+
+
+class RunResult(TypedDict):
+    """`result.json`. A search's trials have no test rows, and so neither `confused` nor `classes`."""
+
+    metrics: Metrics
+    confused: NotRequired[list[ConfusedPair]]
+    classes: NotRequired[dict[str, ClassScores]]
+    precision: str
+    warnings: list[str]  # about how it learnt
+    best_epoch: int
+    epochs: int
+    stopped_early: NotRequired[bool]  # of a trial
+
+
+class RunSummary(RunResult):
+    """A finished run's result, with the warnings about its data among the others."""
+
+    vector_coverage: dict[str, float] | None
+
+
+class Places(TypedDict):
+    """Where a command's work can be found."""
+
+    name: str
+    run_dir: str
+    report: str | None
+    run_id: str | None  # None if MLflow failed
+    tracking_uri: str
+
+
+class TrainResult(RunSummary, Places):
+    """What `ical train --json` prints."""
+
+    backend: BackendName
+    model_uri: str | None
+
+
+class EvaluateResult(Evaluation):
+    """What `ical evaluate --json` prints."""
+
+    seen_rows: int | None
+    warnings: list[str]
+    run_dir: str
+
+
+class InspectResult(TypedDict):
+    """What `ical inspect --json` prints."""
+
+    task: str
+    modality: str
+    rows: int
+    splits: dict[str, int] | None
+    columns: dict[str, str | list[str]]
+    classes: dict[str, int]
+    balance: dict[str, int]
+    sizes: dict[str, dict[str, int]]
+    duplicates: int
+    conflicts: int
+    shared_with_train: dict[str, int]
+    model: str
+    vector_coverage: dict[str, float] | None
+    warnings: list[str]

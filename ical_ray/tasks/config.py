@@ -1,0 +1,38 @@
+"""The part of `model.json` that turns logits into decisions."""
+
+from typing import Literal
+
+import numpy as np
+from pydantic import BaseModel
+
+from ical_ray.metrics.average_precision import MapMethod
+
+TaskName = Literal["single-label", "multi-label"]
+
+
+class Calibration(BaseModel):
+    """Probabilities are made from `scale` · logits + `shift`."""
+
+    scale: float = 1.0
+    shift: float = 0.0
+
+    def __call__(self, logits: np.ndarray) -> np.ndarray:
+        return self.scale * logits.astype(np.float64) + self.shift
+
+
+class MultiLabelSettings(BaseModel):
+    classes_compete: bool  # whether the loss has a softmax over the classes
+    map_method: MapMethod
+    thresholds: list[float] = []  # log-odds, once the model is trained
+
+
+class TaskConfig(BaseModel):
+    task: TaskName = "single-label"
+    classes: list[str]
+    calibration: Calibration = Calibration()
+    label_sets: MultiLabelSettings | None = None
+
+    @property
+    def classes_compete(self) -> bool:
+        """Whether the network must turn a softmax into log-odds for each class."""
+        return bool(self.label_sets and self.label_sets.classes_compete)
