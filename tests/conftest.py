@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests import samples
+from tests.support import samples
 
 
 def pytest_configure(config):

@@ -1,0 +1,150 @@
+"""A kept model as an MLflow model."""
+
+import base64
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+import urllib.error
+import urllib.request
+from contextlib import contextmanager, suppress
+from importlib.metadata import packages_distributions, requires
+from pathlib import Path
+
+import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+import ical_ray
+from tests.support.samples import picture, train_locally, write_csv
+
+pytestmark = [pytest.mark.slow, pytest.mark.cluster]
+
+
+def logged(folder, storage):
+    """Asking for a finished run again delivers it to the tracker."""
+    shutil.copytree(folder, storage / "run", dirs_exist_ok=True)
+    return ical_ray.train({"name": "run", "storage": storage})
+
+
+def downloaded(result, folder):
+    from mlflow import MlflowClient
+
+    model = MlflowClient(result["tracking_uri"]).get_logged_model(result["model_uri"].removeprefix("models:/"))
+    assert (model.source_run_id, model.status) == (result["run_id"], "READY")
+    return shutil.copytree(model.artifact_location.removeprefix("file://"), folder)
+
+
+@contextmanager
+def served(result, log):
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+
+    def ask(body):
+        headers, address = {"Content-Type": "application/json"}, f"http://127.0.0.1:{port}/invocations"
+        with urllib.request.urlopen(urllib.request.Request(address, json.dumps(body).encode(), headers)) as answer:
+            return json.load(answer)["predictions"]
+
+    command = ["mlflow", "models", "serve", "-m", result["model_uri"], "--env-manager", "local", "--port", str(port)]
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    variables = os.environ | {"MLFLOW_TRACKING_URI": result["tracking_uri"], "PATH": path}
+    with log.open("w") as file:
+        server = subprocess.Popen(
+            command, env=variables, stdout=file, stderr=file, cwd=log.parent, start_new_session=True
+        )
+    try:
+        for _ in range(600):
+            assert server.poll() is None, log.read_text()
+            with suppress(OSError), urllib.request.urlopen(f"http://127.0.0.1:{port}/ping"):
+                break
+            time.sleep(0.2)
+        yield ask
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(server.pid, signal.SIGKILL)
+        server.wait()
+
+
+def answers(table):
+    rows = table.select(["prediction", "confidence"]).to_pylist()
+    return [row | {"confidence": pytest.approx(row["confidence"], abs=1e-5)} for row in rows]
+
+
+def test_the_server_labels_texts_as_ical_predict_does(finished_run, tmp_path):
+    texts, result = ["my login is locked", "refund 配送", "007", ""], logged(finished_run, tmp_path)
+    expected = answers(
+        ical_ray.predict(finished_run, write_csv(tmp_path / "new.csv", [("id", "text"), *enumerate(texts)]))
+    )
+    with served(result, tmp_path / "log") as ask:
+        assert ask({"dataframe_records": [{"id": 1, "text": text} for text in texts]}) == expected
+        assert ask({"inputs": {"text": texts}}) == expected
+    assert ical_ray.train({"name": "run", "storage": tmp_path})["model_uri"] == result["model_uri"]
+
+
+def test_the_server_labels_images_and_reads_no_path(colours_run, tmp_path):
+    (tmp_path / "new").mkdir()
+    for name, colour in ("a", (230, 0, 0)), ("b", (0, 0, 230)):
+        (tmp_path / f"new/{name}.png").write_bytes(picture(colour))
+    files = sorted((tmp_path / "new").iterdir())
+
+    def body(contents):
+        return {
+            "dataframe_split": {"columns": ["image"], "data": [[base64.b64encode(own).decode()] for own in contents]}
+        }
+
+    with served(logged(colours_run, tmp_path), tmp_path / "log") as ask:
+        assert ask(body(map(Path.read_bytes, files))) == answers(ical_ray.predict(colours_run, tmp_path / "new"))
+        with pytest.raises(urllib.error.HTTPError, match="400"):
+            ask(body([bytes(files[0])]))
+
+
+def with_their_requirements(names):
+    found, waiting = set(), list(names)
+    while waiting:
+        if (name := canonicalize_name(waiting.pop())) not in found:
+            found.add(name)
+            needs = map(Requirement, requires(name) or [])
+            waiting += [need.name for need in needs if not need.marker or need.marker.evaluate({"extra": ""})]
+    return found
+
+
+# Hides every package that installing the pins would not bring, Ray and the installed ical-ray among them.
+WITH_THE_PINS_ALONE = """
+import json, sys
+sys.modules.update(dict.fromkeys(json.loads(sys.argv[2])))
+import mlflow, pandas
+model = mlflow.pyfunc.load_model(sys.argv[1])
+assert sys.modules["ical_ray"].__file__.startswith(sys.argv[1])
+inputs = {"image": [open(sys.argv[3], "rb").read()]} if sys.argv[3:] else {"text": ["my login"]}
+print(model.predict(pandas.DataFrame(inputs)).to_json(orient="records"))
+"""
+
+
+@pytest.mark.parametrize("kind", ["hf", "py", "hcp"])
+def test_a_model_runs_on_its_own_code_and_pins(tickets, encoder, scenes, tmp_path, kind):
+    text = {"data.path": tickets["data.path"]}
+    jobs = {
+        "hf": text | {"model.name": f"hf:{encoder}"},
+        "py": text | {"model.name": "py:examples.bag_of_words:bag_of_words"},
+        "hcp": scenes | {"hypotheses.generator": "edgeboxes", "hypotheses.stages": "image"},
+    }
+    run = train_locally(jobs[kind] | {"train.epochs": 1, "storage": tmp_path / "trained"}).folder.local
+    folder = downloaded(logged(run, tmp_path), tmp_path / "model")
+    assert not [file for file in folder.rglob("*") if file.suffix in (".pkl", ".pickle", ".pt")]
+
+    pins = [Requirement(line) for line in (folder / "requirements.txt").read_text().split()]
+    assert all(str(pin.specifier).startswith("==") for pin in pins)
+    brought = with_their_requirements(pin.name for pin in pins) | {"ical-ray"}
+    hidden = [own for own, names in packages_distributions().items() if not brought & {*map(canonicalize_name, names)}]
+    assert "ray" in hidden
+    image = [f"{scenes['data.path']}/JPEGImages/001.png"] * (kind == "hcp")
+    command = [sys.executable, "-c", WITH_THE_PINS_ALONE, folder, json.dumps(hidden), *image]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    (found,), (expected,) = json.loads(done.stdout), ical_ray.load(run, trust_code=True).predict(image or "my login")
+    assert found == expected | {"confidence": pytest.approx(expected["confidence"], abs=1e-5)}

@@ -1,0 +1,159 @@
+"""`hf:` encoders, and the defaults for users' own data."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+import safetensors.numpy
+import torch
+
+import ical_ray
+from ical_ray import JobError
+from ical_ray.config.defaults import ENCODERS, resolve
+from ical_ray.config.given import given_keys
+from ical_ray.losses.registry import LOSSES
+from ical_ray.runs.resolved_job import resolve_job
+from tests.support.samples import TOPICS, picture, prepare_locally, train_locally, write_csv, write_encoder
+
+pytestmark = pytest.mark.slow
+TEXTS = ["my invoice and refund", "", "login " * 100, "why not parcel 配送"]
+
+
+@pytest.fixture
+def job(tickets, encoder, tmp_path):
+    data = {key: value for key, value in tickets.items() if key.startswith("data.")}
+    return data | {"model.name": f"hf:{encoder}", "storage": tmp_path, "train.batch_size": 10}
+
+
+@pytest.mark.parametrize(
+    ("given", "modality", "model", "frozen"),
+    [
+        ({}, "text", ENCODERS["text"], True),
+        ({}, "image", ENCODERS["image"], True),
+        ({"model.freeze": False}, "text", ENCODERS["text"], False),
+        ({"model.vectors": "v.bin"}, "text", "cnn-rand", False),
+        ({"data.name": "trec"}, "text", "cnn-rand", False),
+        ({"data.name": "cifar10"}, "image", "resnet-20", False),
+        ({"model.name": "timm:resnet50"}, "image", "timm:resnet50", False),
+    ],
+)
+def test_users_own_data_gets_a_frozen_encoder(given, modality, model, frozen):
+    job = resolve({"data.path": "t"} | given, modality)
+    assert (job.model.name, job.model.freeze) == (model, frozen)
+
+
+def test_the_first_token_of_a_causal_model_is_refused(job, tmp_path):
+    job |= {"model.name": f"hf:{write_encoder(tmp_path / 'gpt2', 'gpt2')}", "model.args.pooling": "first"}
+    with pytest.raises(JobError, match="sees nothing of the rest"):
+        resolve_job(given_keys(job))
+
+
+@pytest.mark.parametrize(
+    ("kind", "pooling"), [("bert", "first"), *((kind, "mean") for kind in ("bert", "roberta", "t5", "gpt2"))]
+)
+def test_features_are_the_librarys_own_pooled(job, tmp_path, kind, pooling):
+    from transformers import AutoModel, AutoTokenizer
+
+    folder = write_encoder(tmp_path / kind, kind)
+    draft = resolve_job(given_keys(job | {"model.name": f"hf:{folder}", "model.args.pooling": pooling})).draft
+    inputs, model = draft.model_config.inputs, draft.model_config.build(weights=draft.weights).eval()
+    assert inputs.max_tokens == {"bert": 32, "roberta": 31, "t5": 256, "gpt2": 32}[kind]
+
+    network, tokenizer = AutoModel.from_pretrained(folder), AutoTokenizer.from_pretrained(folder)
+    network = network.get_encoder() if kind == "t5" else network
+    for text, features in zip(TEXTS, model.features(torch.from_numpy(inputs.encode(TEXTS))), strict=True):
+        numbers = tokenizer(text, truncation=True, max_length=inputs.max_tokens, return_tensors="pt")["input_ids"]
+        states = network(input_ids=numbers).last_hidden_state[0]
+        pooled = states.mean(dim=0) if pooling == "mean" else states[0]
+        torch.testing.assert_close(features, 10 * pooled / pooled.norm(), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("freeze", [True, False])
+def test_a_run_predicts_what_it_scored_once_the_encoder_is_gone(job, encoder, tmp_path, freeze):
+    folder = shutil.copytree(encoder, tmp_path / "copy")
+    job |= {"model.name": f"hf:{folder}", "model.freeze": freeze, "train.epochs": 8, "train.learning_rate": 0.05}
+    run, resolved = train_locally(job), resolve_job(given_keys(job))
+    shutil.rmtree(folder)
+    logits = ical_ray.load(run.folder.local).logits(resolved.dataset.inputs.take(resolved.split.test))
+    np.testing.assert_allclose(logits, run.predictions("test")[0], atol=1e-3)
+    assert run.result()["metrics"]["test_accuracy"] > 0.7
+
+    kept = safetensors.numpy.load_file(run.folder.local / "model.safetensors")
+    unchanged = [np.array_equal(kept[f"backbone.{name}"], array) for name, array in resolved.draft.weights.items()]
+    assert all(unchanged) == freeze
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_every_loss_trains_frozen_and_fine_tuned(job, loss):
+    for freeze in True, False:
+        run = train_locally(job | {"loss.name": loss, "model.freeze": freeze, "train.epochs": 4, "name": str(freeze)})
+        assert run.history()[-1]["loss"] < run.history()[0]["loss"] or loss == "lsoftmax"  # whose margin grows
+        assert run.model_config().adapter == (freeze and loss in ("centre", "contrastive", "triplet"))
+
+
+def test_a_loss_on_frozen_features_acts_through_the_adapter(job):
+    job |= {"loss.name": "centre", "train.epochs": 2}
+    runs = [train_locally(job | {"loss.args.weight": weight, "name": str(weight)}) for weight in (0, 1)]
+    idle, acting = (ical_ray.load(run.folder.local).logits(TEXTS) for run in runs)
+    assert np.abs(idle - acting).max() > 0.1
+    with pytest.raises(JobError, match=r"Set model\.adapter=true"):
+        resolve_job(given_keys(job | {"model.adapter": False}))
+
+
+@pytest.mark.parametrize("name", ["hf:nobody/nothing", "hf:/no/such/folder", "hf:"])
+def test_an_encoder_that_cannot_be_fetched_names_a_model_that_needs_no_download(job, name):
+    with pytest.raises(JobError, match=r"Cannot fetch.*model\.name=cnn-rand needs no download"):
+        resolve_job(given_keys(job | {"model.name": name}))
+
+
+@pytest.mark.parametrize("lost", ["model.safetensors", "tokenizer*"])
+def test_half_a_folder_is_refused_rather_than_filled_with_random_parts(job, encoder, tmp_path, lost):
+    shutil.copytree(encoder, tmp_path / "half", ignore=shutil.ignore_patterns(lost))
+    with pytest.raises(JobError, match="Cannot fetch"):
+        resolve_job(given_keys(job | {"model.name": f"hf:{tmp_path}/half"}))
+
+
+def test_an_encoders_own_python_is_never_run(job, encoder, tmp_path):
+    folder = shutil.copytree(encoder, tmp_path / "custom")
+    (folder / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    config = json.loads((folder / "config.json").read_text())
+    own = {"model_type": "own", "auto_map": {"AutoConfig": "own.Config", "AutoModel": "own.Model"}}
+    (folder / "config.json").write_text(json.dumps(config | own))
+    with pytest.raises(JobError, match="Cannot fetch"):
+        resolve_job(given_keys(job | {"model.name": f"hf:{folder}"}))
+    assert not (tmp_path / "ran").exists()
+
+
+def test_the_default_encoder_gives_its_known_cosines(tickets, pretrained_encoder):
+    texts = ["The weather is lovely today.", "It's so sunny outside!", "He drove to the stadium."]
+    _, examples = prepare_locally({"data.path": tickets["data.path"]})
+    model = examples.model_config.build(weights=examples.weights).eval()
+    features = model.features(torch.from_numpy(examples.model_config.inputs.encode(texts))) / 10
+    assert (features @ features[0]).tolist() == pytest.approx([1, 0.6660, 0.1046], abs=1e-3)
+
+
+def test_ical_cannot_turn_class_vectors_in_directions_that_no_feature_takes(tickets, pretrained_encoder, tmp_path):
+    run = train_locally({"data.path": tickets["data.path"], "loss.name": "ical", "storage": tmp_path})
+    assert np.flatnonzero(~run.snapshots()["kept"]["class_vectors"].any(axis=0)).tolist() == [127, 223, 319]
+
+
+def test_the_defaults_learn_from_a_few_rows_of_one_label_or_several(tickets, pretrained_encoder, tmp_path):
+    run = train_locally({"data.path": tickets["data.path"], "storage": tmp_path})
+    assert ical_ray.load(run.folder.local).predict("the postman never came")[0]["prediction"] == list(TOPICS)[2]
+
+    words = {"money": "I want a refund.", "access": "My password fails.", "post": "The parcel is late."}
+    sets = [[name for bit, name in enumerate(words) if row >> bit & 1] for row in range(120)]
+    rows = [(f"Ticket {row}. " + " ".join(map(words.get, own)), "|".join(own)) for row, own in enumerate(sets)]
+    table = write_csv(tmp_path / "sets.csv", [("text", "tags"), *rows])
+    run = train_locally({"data.path": table, "data.label_separator": "|", "storage": tmp_path})
+    decisions = ical_ray.load(run.folder.local).predict(
+        ["Ticket 500. The parcel is late. I want a refund.", "Ticket 7."]
+    )
+    assert [sorted(own["prediction"]) for own in decisions] == [["money", "post"], []]
+
+
+def test_class_folders_train_on_the_default_backbone(pretrained_resnet, colours_run, tmp_path):
+    run = train_locally({"data.path": colours_run.parent / "set", "storage": tmp_path})
+    assert run.keys()["model.name"] == pretrained_resnet
+    assert ical_ray.load(run.folder.local).predict(picture((240, 20, 0)))[0]["prediction"] == "red"

@@ -1,0 +1,69 @@
+"""The folders in format_1/ were written by a release, and every later one must open them. Never write them anew.
+
+Their reports and Ray's logs are left out, for size. A new format gets a folder of its own beside this one.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import ical_ray
+from ical_ray.runs.folder import Run
+from tests.support.samples import read
+
+FIXTURE = Path(__file__).parent / "format_1"
+TICKETS = FIXTURE / "data/tickets.csv"
+
+
+@pytest.fixture
+def storage(tmp_path):
+    return shutil.copytree(FIXTURE / "runs", tmp_path / "runs")
+
+
+@pytest.mark.parametrize(
+    ("name", "data"), [("text", "tickets.csv"), ("search", "tickets.csv"), ("images", "colours"), ("hcp", "scenes")]
+)
+def test_a_model_gives_the_scores_that_it_gave_then(name, data):
+    run = Run.open_finished(folder := FIXTURE / "runs" / name)
+    inputs = read(FIXTURE / "data" / data).inputs.take(run.rows("test"))
+    np.testing.assert_allclose(ical_ray.load(folder).logits(inputs), run.predictions("test")[0], atol=1e-4)
+    stored = {key: value for key, value in run.result()["metrics"].items() if not key.startswith("val_")}
+    scored = ical_ray.evaluate(folder)["metrics"]
+    for key, value in stored.items():
+        assert scored[key] == pytest.approx(value), key
+
+
+def test_evaluate_says_that_it_cannot_tell_the_training_rows():
+    result = ical_ray.evaluate(FIXTURE / "runs/text", {"data.path": TICKETS})
+    assert (result["seen_rows"], result["metrics"]["test_rows"]) == (None, len(read(TICKETS).labels))
+    assert "cannot tell" in result["warnings"][0]
+
+
+@pytest.mark.slow
+def test_finished_work_is_printed_again_and_reaches_the_report_and_mlflow(storage):
+    again = {"storage": storage, "data.path": TICKETS}
+    result = ical_ray.train(again | {"name": "text"})
+    assert result["metrics"] == Run.open_finished(FIXTURE / "runs/text").result()["metrics"]
+    assert Path(result["report"]).is_file()
+    assert result["model_uri"]
+    assert [arm["name"] for arm in ical_ray.compare(again | {"name": "comparison"})["arms"]] == ["softmax", "ical"]
+
+
+@pytest.mark.slow
+def test_an_interrupted_run_goes_on_from_its_checkpoint(cluster, storage):
+    result = ical_ray.train({"storage": storage, "name": "interrupted", "data.path": TICKETS})
+    ours, unbroken = (Run.open_finished(folder).history() for folder in (result["run_dir"], storage / "text"))
+    assert [epoch["loss"] for epoch in ours] == pytest.approx([epoch["loss"] for epoch in unbroken], rel=1e-3)
+    assert ours[:2] == json.loads((FIXTURE / "runs/interrupted/history.json").read_text())  # with their speeds
+    assert ical_ray.evaluate(result["run_dir"], {"data.path": TICKETS})["seen_rows"]
+
+
+@pytest.mark.slow
+def test_a_search_keeps_its_finished_trials_and_grows(cluster, storage):
+    space, again = FIXTURE / "data/space.yaml", {"storage": storage, "name": "search", "data.path": TICKETS}
+    before, after = (ical_ray.tune(space, again | {"tune.trials": trials})["trials"] for trials in (2, 3))
+    assert (len(after), after[:2]) == (3, before)
+    assert "too few for its score" in " ".join(ical_ray.tune(space, {"storage": storage, "name": "search"})["warnings"])

@@ -1,0 +1,170 @@
+"""`py:` backbones and losses."""
+
+import importlib
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import ical_ray
+from ical_ray import JobError, factories
+from ical_ray.config.given import given_keys
+from ical_ray.runs.resolved_job import JobResolver, resolve_job
+from ical_ray.studies.design import design
+from tests.support.samples import train_locally
+from tests.test_cli import ical
+
+MINE = """
+from __future__ import annotations
+import torch
+from torch import nn
+from torch.nn import functional as F
+
+def net(inputs, width: int = 8, act=nn.ReLU):
+    from .parts import layers
+    return layers(inputs, width, act)
+
+def wrong_shape(words): return nn.Embedding(words.count, 4)
+def no_module(words): return 3
+def fails(words): return 1 / 0
+def needs(words, size): ...
+def mean_loss(setting): return lambda outputs, labels: F.cross_entropy(outputs.logits, labels)
+def no_gradient(setting): return lambda outputs, labels: labels.float()
+
+class Learnt(nn.Module):
+    def __init__(self, setting, rows=(1,), **unused):
+        super().__init__()
+        self.bias = nn.Parameter(torch.randn(rows + (setting.classes,)))
+    def forward(self, outputs, labels):
+        return F.cross_entropy(outputs.logits + self.bias, labels, reduction="none")
+"""
+PARTS = """
+from torch import nn
+import yaml
+def layers(inputs, width, act):
+    if hasattr(inputs, "count"):
+        return nn.Sequential(nn.EmbeddingBag(inputs.count, width, padding_idx=0), act())
+    return nn.Sequential(nn.Flatten(), nn.Linear(inputs.channels * inputs.height * inputs.width, width), act())
+"""
+
+
+@pytest.fixture
+def job(tickets, tmp_path, monkeypatch):
+    """In a folder that holds the package `mine`."""
+    (package := tmp_path / "work/mine").mkdir(parents=True)
+    for name, text in {"__init__": "", "nets": MINE, "parts": PARTS, "unused": "SECRET = 1"}.items():
+        (package / f"{name}.py").write_text(text)
+    monkeypatch.chdir(package.parent)
+    yield {key: value for key, value in tickets.items() if key != "model.args.dim"} | {"storage": tmp_path / "runs"}
+    factories.use_own_files()
+    for name in [name for name in sys.modules if name.partition(".")[0] == "mine"]:
+        del sys.modules[name]
+
+
+def test_the_examples_train_and_focal_without_focus_is_softmax(tickets, tmp_path):
+    job = tickets | {"model.name": "py:examples.bag_of_words:bag_of_words", "storage": tmp_path, "train.epochs": 15}
+    softmax = train_locally(job | {"loss.name": "softmax", "name": "a"})
+    unfocused = train_locally(job | {"loss.name": "py:examples.focal:Focal", "loss.args.gamma": 0, "name": "b"})
+    focal = train_locally(job | {"loss.name": "py:examples.focal:Focal", "name": "c"})
+    np.testing.assert_allclose(unfocused.predictions("test")[0], softmax.predictions("test")[0], atol=1e-5)
+    assert focal.history()[0]["loss"] < softmax.history()[0]["loss"] / 2
+    assert focal.result()["metrics"]["test_accuracy"] > 0.9
+    assert (focal.keys()["loss.args.gamma"], focal.keys()["model.args.dropout"]) == (2, 0.2)
+
+
+def test_a_run_carries_its_models_code_and_runs_it_only_when_trusted(job, tmp_path):
+    run = train_locally(job | {"model.name": "py:mine.nets:net", "model.args.width": 16})
+    assert list(run.model_config().code) == ["mine/__init__.py", "mine/nets.py", "mine/parts.py"]
+    expected = ical_ray.load(run.folder.local, trust_code=True).logits("login")
+
+    Path("mine/parts.py").write_text("raise SystemExit('the stored file should be used')")
+    for name in "mine", "mine.nets", "mine.parts":
+        del sys.modules[name]
+    for arguments in ["evaluate", run.folder], ["predict", run.folder, job["data.path"]]:
+        assert "--trust-code" in ical(*arguments).stderr
+        assert "mine" not in sys.modules
+    assert ical("evaluate", run.folder, "--trust-code").exit_code == 0
+    assert np.array_equal(ical_ray.load(run.folder.local, trust_code=True).logits("login"), expected)
+    with pytest.raises(JobError, match="the stored file should be used"):  # a new job takes today's files
+        resolve_job(given_keys(job | {"model.name": "py:mine.nets:net"}))
+
+
+def test_a_module_that_was_imported_before_an_edit_is_not_used(job):
+    run = train_locally(job | {"model.name": "py:mine.nets:net", "train.epochs": 1})
+    expected = ical_ray.load(run.folder.local, trust_code=True).logits("login")
+    Path("mine/nets.py").write_text(MINE.replace("nn.ReLU", "nn.Sigmoid"))
+    importlib.reload(sys.modules["mine.nets"])
+    Path("mine/nets.py").write_text(MINE)
+    assert np.array_equal(ical_ray.load(run.folder.local, trust_code=True).logits("login"), expected)
+
+
+def test_an_own_loss_leaves_a_model_that_needs_no_trust_and_its_weights_follow_the_seed(job):
+    job |= {"loss.name": "py:mine.nets:Learnt", "loss.args.anything": [1], "model.args.dim": 8, "train.epochs": 1}
+    first, second = (train_locally(job | {"name": name}) for name in "ab")
+    shutil.rmtree("mine")
+    assert np.array_equal(*(ical_ray.load(run.folder.local).logits("login") for run in (first, second)))
+
+
+def test_an_own_backbone_reads_images(job):
+    run = train_locally(
+        {"data.name": "digits", "model.name": "py:mine.nets:net", "model.args.width": 32} | {"storage": job["storage"]}
+    )
+    assert run.result()["metrics"]["test_accuracy"] > 0.9
+
+
+def test_running_again_needs_the_same_code_and_its_name(job):
+    job |= {"model.name": "py:mine.nets:net", "name": "mine", "train.epochs": 1}
+    (train_locally(job).folder.local / "result.json").unlink()
+    with pytest.raises(JobError, match=r"uses py:mine\.nets:net, and code is imported only if the command names it"):
+        ical_ray.train({"name": "mine", "storage": job["storage"]})
+    Path("mine/parts.py").write_text(PARTS + "\nCHANGED = True")
+    with pytest.raises(JobError, match="the code of a py: model or loss has changed"):
+        ical_ray.train(job)
+
+
+def test_in_a_comparison_its_arguments_reach_only_the_loss_that_takes_them(tickets):
+    keys = given_keys(tickets, ["compare.losses=[softmax,py:examples.focal:Focal]", "loss.args.gamma=1"])
+    (cell,) = design(keys, JobResolver())
+    assert [arm.resolved.job.loss.args for arm in cell.arms] == [{}, {"gamma": 1}]
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"model.name": "py:mine/nets.py:net"}, "should be py:MODULE:FACTORY"),
+        ({"model.name": "py:mine.nets"}, "should be py:MODULE:FACTORY"),
+        ({"model.name": "py:yours.nets:net"}, "there is no module yours.nets in"),
+        ({"model.name": "py:mine.nets:nets"}, "has no function or class nets. Did you mean net"),
+        ({"model.name": "py:mine.nets:net", "model.args.wdth": 3}, "Did you mean model.args.width"),
+        ({"model.name": "py:mine.nets:net", "model.args.width": "wide"}, "model.args.width cannot be 'wide'"),
+        ({"model.name": "py:mine.nets:net", "model.freeze": True}, "needs a pretrained backbone"),
+        ({"model.name": "py:mine.nets:needs"}, "model.args.size has no default"),
+        ({"model.name": "py:mine.nets:fails"}, r"failed in .*nets\.py, line 13: ZeroDivisionError"),
+        ({"model.name": "py:mine.nets:no_module"}, "should give a torch.nn.Module, and gives int"),
+        ({"model.name": "py:mine.nets:wrong_shape"}, r"For 3 rows it gives \(3, 40, 4\)"),
+        ({"loss.name": "py:mine.nets:mean_loss"}, "each row's loss.*reduction='none'"),
+        ({"loss.name": "py:builtins:dict"}, "no signature"),
+        ({"loss.name": "py:mine.nets:no_gradient"}, "without a gradient"),
+    ],
+)
+def test_a_mistake_is_named_before_ray_starts(job, keys, message):
+    with pytest.raises(JobError, match=message):
+        resolve_job(given_keys(job | keys))
+
+
+@pytest.mark.slow
+@pytest.mark.cluster
+def test_workers_that_lack_the_files_train_compare_and_tune(cluster, job):
+    job |= {"model.name": "py:mine.nets:net", "train.epochs": 3, "train.batch_size": 5}
+    own = "py:mine.nets:Learnt"
+    assert ical_ray.train(job, {"loss.name": own, "scaling.workers": 2})["epochs"] == 3
+    arms = ical_ray.compare(job, {"compare.losses": ["softmax", own], "compare.seeds": 2})["arms"]
+    assert [(arm["name"], arm["status"]) for arm in arms] == [("softmax", "finished"), (own, "finished")]
+    found = ical_ray.tune({"job": job | {"loss.name": own}, "space": {"model.args.width": {"grid": [4, 32]}}})
+    assert ical_ray.load(found["run_dir"], trust_code=True).class_vectors.shape == (
+        3,
+        found["best"]["model.args.width"],
+    )
+    assert found["model_uri"].startswith("models:/")

@@ -1,0 +1,132 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.torch
+import timm
+import torch
+from PIL import Image
+from torch import nn
+from torchvision import models
+
+from ical_ray import JobError
+from ical_ray.data.image.images import decode
+from ical_ray.models.classifier import Classifier, Head
+from ical_ray.models.pixels import Pixels
+from ical_ray.models.registry import factory_of
+from ical_ray.runs.checkpoints import serialise
+from tests.support.samples import prepare_locally
+
+pytestmark = pytest.mark.slow
+CIFAR = Pixels(32, 32, [0.5] * 3, [0.25] * 3)
+
+
+def classifier(name, classes, **args):
+    with torch.device("meta"):
+        backbone = factory_of(name, "image")(CIFAR, **args)
+        return Classifier(backbone, Head(backbone.width, classes, "bias-free" if "lsoftmax" in name else "linear"))
+
+
+def count(model):
+    return sum(parameter.numel() for parameter in model.parameters())
+
+
+@pytest.mark.parametrize(
+    ("name", "for_10", "for_100"),
+    [
+        ("resnet-110", 1_730_522, 1_736_372),
+        ("resnet-164", 1_703_258, 1_726_388),
+        ("densenet-bc-100-12", 769_162, 800_032),
+        ("resnext-29-8x64d", 34_426_698, 34_518_948),
+        ("wrn-28-10", 36_479_194, 36_536_884),
+    ],
+)
+def test_published_parameter_counts(name, for_10, for_100):
+    assert [count(classifier(name, classes)) for classes in (10, 100)] == [for_10, for_100]
+
+
+@pytest.mark.parametrize(
+    ("name", "args", "millions"),
+    [("resnet-20", {}, 0.27), ("rcnn", {}, 1.86), ("wrn-28-10", {"depth": 40, "width": 4}, 8.95)],
+)
+def test_counts_that_are_published_rounded(name, args, millions):
+    assert round(count(classifier(name, 10, **args)) / 1e6, 2) == millions
+
+
+@pytest.mark.parametrize(
+    ("name", "classes", "args", "expected"),
+    [
+        ("lsoftmax-cifar10", 10, {}, 1_536_064),
+        ("lsoftmax-cifar100", 100, {}, 9_343_968),
+        ("lsoftmax-cifar10", 10, {"widths": (64, 128, 256), "hidden": 512}, 4_836_672),
+    ],
+)
+def test_lsoftmax_networks_without_their_prelu_slopes(name, classes, args, expected):
+    model = classifier(name, classes, **args)
+    assert count(model) - sum(count(layer) for layer in model.modules() if isinstance(layer, nn.PReLU)) == expected
+
+
+@pytest.mark.parametrize("name", ["timm:resnet18.a1_in1k", "torchvision:resnet18"])
+@pytest.mark.parametrize("side", [32, 400])
+def test_a_library_backbone_sees_what_its_own_transform_gives(name, side):
+    image = Image.fromarray(np.random.default_rng(0).integers(40, 215, (8, 8, 3), dtype=np.uint8)).resize((side, side))
+    backbone = factory_of(name, "image")(CIFAR, pretrained=False).eval()
+    if name.startswith("timm"):
+        transform = timm.data.create_transform(**timm.data.resolve_model_data_config(backbone.network))
+    else:
+        transform = models.ResNet18_Weights.DEFAULT.transforms()
+    backbone.network = nn.Identity()
+    stored = min(side, backbone.resize)
+    seen = backbone(torch.from_numpy(decode([image], (stored, stored, 3), backbone.interpolation)))
+    torch.testing.assert_close(seen[0], transform(image), rtol=0, atol=0.03)  # under two grey levels
+
+
+@pytest.mark.parametrize("name", ["squeezenet1_1", "mobilenet_v3_small", "googlenet", "shufflenet_v2_x0_5"])
+def test_torchvision_networks_lose_their_last_layer_and_read_grey_images(name):
+    backbone = factory_of(f"torchvision:{name}", "image")(Pixels(8, 8, [0.5], [0.5]), pretrained=False, size=64)
+    assert backbone.width in (512, 1024)
+    assert backbone(torch.zeros(2, 8, 8, 1, dtype=torch.uint8)).shape == (2, backbone.width)
+
+
+@pytest.mark.parametrize("name", ["timm:vit_tiny_patch16_224", "torchvision:vit_b_32", "timm:coat_lite_tiny"])
+def test_a_transformer_takes_another_size_and_its_tied_weights_are_saved(name):
+    backbone = factory_of(name, "image")(CIFAR, pretrained=False, size=64)
+    assert backbone(torch.zeros(2, 32, 32, 3, dtype=torch.uint8)).shape == (2, backbone.width)
+    assert safetensors.torch.load(serialise(backbone.state_dict())).keys() == backbone.state_dict().keys()
+
+
+def test_an_oblong_image_is_cut_or_squashed():
+    stripes = np.repeat(np.array([[0, 255, 255, 0]], dtype=np.uint8), 2, axis=0)
+    assert decode([stripes], (2, 2, 1), "nearest").ravel().tolist() == [255] * 4
+    assert decode([stripes], (2, 2, 1), "box", squash=True).ravel().tolist() == [128] * 4
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"model.name": "timm:resnet81"}, "Did you mean timm:resnet"),
+        ({"model.name": "torchvision:resnet81"}, "Did you mean torchvision:resnet"),
+        ({"model.name": "timm:resnet10t"}, "Cannot fetch the pretrained weights.*model.name=resnet-20 needs no"),
+        ({"model.name": "resnet-20", "model.args.depth": 21}, r"depth must be 6n \+ 2"),
+        ({"model.name": "resnet-20", "model.freeze": True}, "needs a pretrained backbone"),
+        ({"model.name": "timm:resnet18", "model.freeze": True, "train.augment": "flip"}, "nothing to act on"),
+        ({"model.name": "timm:resnet18", "model.freeze": True, "train.precision": "bfloat16"}, "nothing to act on"),
+        ({"model.name": "torchvision:vit_b_32", "model.args.size": 64}, "weights are for a size of 224"),
+        ({"model.head_scale": 10}, "is for model.head=cosine"),
+        ({"loss.margin": 3}, "loss.margin is L-Softmax's m"),
+        ({"loss.name": "lsoftmax", "loss.margin": 2.5}, "valid integer"),
+        ({"loss.name": "arcface", "model.head": "linear"}, "needs model.head=cosine"),
+        ({"loss.name": "label-smoothing", "loss.args.smoothing": 2}, "smoothing must lie between 0 and 1"),
+    ],
+)
+def test_settings_that_do_not_fit_are_refused_before_ray_starts(keys, message):
+    with pytest.raises(JobError, match=message):
+        prepare_locally({"data.name": "digits"} | keys)
+
+
+def test_the_image_benchmark_needs_only_torch_and_torchvision():
+    code = "import sys, benchmarks.images; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], cwd=Path(__file__).parents[1], text=True).split()
+    assert not {"ray", "mlflow", "pyarrow", "pydantic", "safetensors", "timm", "sklearn", "yaml"} & set(loaded)
