@@ -14,7 +14,7 @@ import ical_ray
 from ical_ray.runs.folder import Run
 from tests.support.samples import read
 
-FIXTURE = Path(__file__).parent / "format_1"
+FIXTURE = Path(__file__).parents[1] / "format_1"
 TICKETS = FIXTURE / "data/tickets.csv"
 
 

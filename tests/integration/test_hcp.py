@@ -32,7 +32,7 @@ from tests.support.browser import check_readable
 from tests.support.samples import COLOURS, annotation, begin_locally, train_locally, write_scenes
 
 pytestmark = pytest.mark.slow
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 CROPS = {"hypotheses.mode": "crops", "hypotheses.clusters": 3}
 
 

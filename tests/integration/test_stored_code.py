@@ -9,7 +9,7 @@ import pytest
 import ical_ray
 from ical_ray import JobError
 
-FORMAT_1 = Path(__file__).parent / "format_1"
+FORMAT_1 = Path(__file__).parents[1] / "format_1"
 CODE = "py:stowaway:Loss"
 
 

@@ -18,7 +18,7 @@ from tests.support.browser import check_readable
 from tests.support.samples import COLOURS
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("cluster")]
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 
 
 def test_the_crops_job_on_two_workers(scenes, pretrained_resnet, real_data, tmp_path, capsys):

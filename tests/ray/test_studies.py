@@ -27,7 +27,7 @@ from tests.support.browser import check_readable
 from tests.support.samples import train_locally
 
 pytestmark = pytest.mark.slow
-SPACE = Path(__file__).parents[1] / "tune_spaces/lambda_vs_margin.yaml"
+SPACE = Path(__file__).parents[2] / "tune_spaces/lambda_vs_margin.yaml"
 CRIPPLED, WILD = {"train.learning_rate": 1e-9}, {"train.optimizer": "sgd", "train.learning_rate": 1e30}
 ODD = "<img src=x> [red]遅い"
 

@@ -28,7 +28,7 @@ from tests.support.confined import confined, listening
 from tests.support.samples import prepare_locally, train_locally
 
 pytestmark = pytest.mark.slow
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture(scope="module")

@@ -17,7 +17,7 @@ import yaml
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 PATH = f"{ROOT / '.tools/kubernetes/bin'}{os.pathsep}{os.environ['PATH']}"
 COMPONENT = "app.kubernetes.io/component"
 

@@ -13,7 +13,7 @@ from ical_ray.cli.app import app
 from ical_ray.config.given import given_keys
 from ical_ray.config.keys import FIELDS
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 

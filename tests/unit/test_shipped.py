@@ -17,7 +17,7 @@ from ical_ray.studies.search import Search
 from tests.support.samples import picture
 
 pytestmark = pytest.mark.slow
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 JOBS, SPACES = (sorted((ROOT / folder).iterdir()) for folder in ("jobs", "tune_spaces"))
 
 

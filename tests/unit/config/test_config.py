@@ -9,7 +9,7 @@ from ical_ray.config.defaults import resolve
 from ical_ray.config.given import given_keys
 from ical_ray.config.keys import keys_of
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[3]
 
 
 def job(*overrides, modality="text"):

@@ -12,7 +12,7 @@ from ical_ray.config.space_file import read_space
 from ical_ray.studies.sampler import proposals
 from ical_ray.studies.search import Search
 
-SPACES = Path(__file__).parents[1] / "tune_spaces"
+SPACES = Path(__file__).parents[3] / "tune_spaces"
 
 
 def search(source, *overrides):

@@ -128,5 +128,5 @@ def test_settings_that_do_not_fit_are_refused_before_ray_starts(keys, message):
 
 def test_the_image_benchmark_needs_only_torch_and_torchvision():
     code = "import sys, benchmarks.images; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", code], cwd=Path(__file__).parents[1], text=True).split()
+    loaded = subprocess.check_output([sys.executable, "-c", code], cwd=Path(__file__).parents[3], text=True).split()
     assert not {"ray", "mlflow", "pyarrow", "pydantic", "safetensors", "timm", "sklearn", "yaml"} & set(loaded)
