@@ -18,13 +18,13 @@ demo: install
 
 # ARGS reaches pytest. ARGS=-n0 keeps the tests in one process, as a debugger needs.
 test: install
-	$(BIN)/pytest -m "not cluster" -n2 $(ARGS)
+	$(BIN)/pytest tests/unit tests/integration -n2 $(ARGS)
 
 test-quick: install
-	$(BIN)/pytest -m "not slow and not cluster" -n2 $(ARGS)
+	$(BIN)/pytest tests/unit -n2 $(ARGS)
 
 test-cluster: install
-	$(BIN)/pytest -m cluster $(ARGS)
+	$(BIN)/pytest tests/ray tests/deploy $(ARGS)
 
 test-wheel: install
 	.ci/installed wheel
@@ -58,6 +58,7 @@ bench: install
 	done
 	$(BIN)/python -m benchmarks.trials
 	$(BIN)/python -m benchmarks.command
+	$(BIN)/python -m benchmarks.backends
 	$(BIN)/python -m benchmarks.hcp --only time $(if $(VOC),--data '$(VOC)')
 ifdef SCALE_DATA
 	$(BIN)/python -c 'import fasttext' 2>/dev/null || $(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'

@@ -1,6 +1,6 @@
-"""A whole `ical train` of the digits, and how much of it is Ray starting: python -m benchmarks.command
+"""A whole `ical train` of the digits on each backend, and where its time goes: python -m benchmarks.command
 
-Each run has an embedded Ray and an empty storage, so it also prepares the data and creates MLflow's database.
+Each run has an empty storage, so it also prepares the data and creates MLflow's database.
 """
 
 import json
@@ -10,58 +10,66 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from benchmarks.timing import machine, median_seconds
+from benchmarks.timing import machine, median_seconds, verdict
 
 ROUNDS = 3
-EMBEDDED = os.environ | {"RAY_ADDRESS": "local"}
+TARGET = 0.35  # of the time on Ray
+WITHOUT_A_CLUSTER = os.environ | {"RAY_ADDRESS": "local"}
 # Each phase ends with the first notice that holds these words.
 PHASES = {
-    "Imports, and reading the data": "Starting an embedded Ray",
-    "Ray starts": "with Ray Data",
-    "Ray Data starts, and prepares the rows": "Training on",
-    "Ray Train starts, and the worker imports torch": "epoch ",
+    "Imports, and reading the data": "Backend:",
+    "The backend starts, and prepares the rows": "Training on",
+    "The worker starts": "epoch ",
     "Training": "100%",
 }
-LAST_PHASE = "Ray stops; the report, MLflow and the exit"
+LAST_PHASE = "The backend stops; the report, MLflow and the exit"
 
 
-def whole_command(*keys: str) -> tuple[dict[str, Any], dict[str, float]]:
-    """Its JSON, and each phase's seconds."""
-    command = [sys.executable, "-m", "ical_ray", "train", *keys, "--json"]
+def whole_command(*arguments: str, verb: str = "train") -> tuple[dict[str, Any], dict[str, float]]:
+    """Run a command, and return its JSON and each phase's seconds."""
+    command = [sys.executable, "-m", "ical_ray", verb, *arguments, "--json"]
+    pipes: dict[str, Any] = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     start = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, env=EMBEDDED) as process:
+    with subprocess.Popen(command, env=WITHOUT_A_CLUSTER, **pipes) as process:
         notices = [(time.perf_counter(), line) for line in process.stderr]
         output = process.stdout.read()
+    end = time.perf_counter()
     if process.returncode:
         sys.exit("".join(line for _, line in notices))
-    end, phases = time.perf_counter(), {}
+    phases = {}
     for phase, words in PHASES.items():
         ended = next((moment for moment, line in notices if words in line), start)
-        phases[phase], start = ended - start, ended
+        phases[phase] = ended - start
+        start = ended
     return json.loads(output), phases | {LAST_PHASE: end - start}
 
 
 def main() -> None:
-    runs = []
+    runs: dict[str, list[dict[str, float]]] = {"local": [], "ray": []}
 
-    def ours() -> None:
+    def train(backend: str) -> None:
         with tempfile.TemporaryDirectory() as storage:
-            runs.append(whole_command("data.name=digits", f"storage={storage}")[1])
+            _, phases = whole_command("data.name=digits", f"storage={storage}", f"scaling.backend={backend}")
+        runs[backend].append(phases)
 
-    def bare() -> None:
+    def bare_ray() -> None:
         command = [sys.executable, "-m", "benchmarks.bare_ray"]
         subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, check=True)
 
     print(f"{machine()}\n", flush=True)
-    seconds = median_seconds({"ours": ours, "bare": bare}, ROUNDS)
-    print("| Phase | Seconds |\n| --- | --- |")
-    for phase in runs[0]:
-        print(f"| {phase} | {statistics.median(run[phase] for run in runs[1:]):.1f} |")
-    print(f"\nThe whole command takes {seconds['ours']:.1f} s, and Ray with nothing to do {seconds['bare']:.1f} s.")
-    print(f"So {seconds['bare'] / seconds['ours']:.0%} of it is starting and stopping Ray and torch.")
+    seconds = median_seconds({backend: partial(train, backend) for backend in runs} | {"bare": bare_ray}, ROUNDS)
+    print("| Phase | Local, s | Ray, s |\n| --- | --- | --- |")
+    for phase in [*PHASES, LAST_PHASE]:
+        medians = (statistics.median(run[phase] for run in runs[backend][1:]) for backend in runs)
+        print(f"| {phase} | {' | '.join(f'{median:.1f}' for median in medians)} |")
+    print(f"| The whole command | {seconds['local']:.1f} | {seconds['ray']:.1f} |")
+    ratio = seconds["local"] / seconds["ray"]
+    print(f"\nRay with nothing to do takes {seconds['bare']:.1f} s.")
+    print(f"The local backend takes {ratio:.2f} of the time on Ray, target {TARGET}: {verdict(ratio <= TARGET)}")
 
 
 if __name__ == "__main__":

@@ -13,19 +13,20 @@ from typing import Any
 import numpy as np
 import torch
 
-from benchmarks.local import arrays_of
 from benchmarks.timing import machine, median_seconds, verdict
+from ical_ray.backends.local import LocalBackend
 from ical_ray.config.given import given_keys
 from ical_ray.data.image.images import decode_whole
 from ical_ray.io.paths import locate
 from ical_ray.pipelines.hcp.model import Scenes
 from ical_ray.pipelines.hcp.proposals.proposer import Proposer
-from ical_ray.pipelines.hcp.proposals.transforms import select_batch
-from ical_ray.pipelines.shards import array_of
-from ical_ray.pipelines.train_data import assemble
-from ical_ray.pipelines.transforms import Prepared, as_batch
+from ical_ray.pipelines.hcp.proposals.transforms import select_block
+from ical_ray.pipelines.shards import array_of, cells_of
+from ical_ray.pipelines.steps import as_block
+from ical_ray.pipelines.train_data import TrainData
+from ical_ray.runs.preprocessor import Preprocessor
 from ical_ray.runs.resolved_job import JobResolver, ResolvedJob
-from ical_ray.runs.trainer import execute
+from ical_ray.runs.trainer import train_worker
 from ical_ray.studies.folder import TrialRun
 from ical_ray.training.group import Group
 
@@ -39,13 +40,13 @@ def scene(resolved: ResolvedJob, row: int, boxes: np.ndarray) -> Scenes:
 
 
 def network(resolved: ResolvedJob) -> Any:
-    return resolved.draft.model_config.build(weights=resolved.draft.weights).eval().to(DEVICE)
+    return resolved.pipeline.build(weights=resolved.pipeline.weights).eval().to(DEVICE)
 
 
 @torch.no_grad()
 def times(shared: ResolvedJob, crops: ResolvedJob) -> None:
     settings, rows = shared.job.hypotheses, shared.split.train[:TIMED_IMAGES].tolist()
-    propose = Proposer(settings.generator, settings.count, shared.draft.proposal_files)
+    propose = Proposer(settings.generator, settings.count, shared.pipeline.files)
     images = [decode_whole(shared.dataset.inputs[row].as_py(), settings.max_side)[0] for row in rows]
     scenes = [scene(shared, row, propose(image)[1:]) for row, image in zip(rows, images, strict=True)]
     models = {"shared": network(shared), "crops": network(crops)}
@@ -68,42 +69,46 @@ def times(shared: ResolvedJob, crops: ResolvedJob) -> None:
 
 
 @torch.no_grad()
-def cropped(resolved: ResolvedJob, boxes: np.ndarray, bfloat16: bool) -> Prepared:
-    """What Ray Data would cache, but of the training rows only the boxes that training takes: under half the work."""
-    settings, dataset, model = resolved.job.hypotheses, resolved.dataset, network(resolved)
-    rows, side = len(dataset.inputs), settings.max_side
-    batch = select_batch(as_batch(np.arange(rows), dataset.inputs, {"boxes": boxes}), side, settings.clusters)
-    chosen = array_of(batch["input"].combine_chunks(), "int32", (settings.clusters,))
-    features = np.zeros((*boxes.shape[:2], resolved.draft.width), np.float16)
+def cropped(resolved: ResolvedJob, shared: TrainData, bfloat16: bool) -> TrainData:
+    """Return what preprocessing would, but of the training rows only the boxes that training takes: half the work."""
+    settings = resolved.job.hypotheses
+    boxes = shared.arrays["boxes"]
+    block = as_block(np.arange(len(boxes)), resolved.dataset.inputs).append_column("boxes", cells_of(boxes))
+    selected = select_block(block, settings.max_side, settings.clusters)
+    chosen = array_of(selected["input"].combine_chunks(), "int32", (settings.clusters,))
+    model = network(resolved)
+    features = np.zeros((*boxes.shape[:2], resolved.pipeline.width), np.float16)
     for row in np.concatenate([resolved.split.train, resolved.split.val, resolved.split.test]).tolist():
         places = np.append(0, chosen[row]) if row in resolved.split.train else np.arange(boxes.shape[1])
         with torch.autocast(DEVICE.type, torch.bfloat16, enabled=bfloat16):
             features[row, places] = model.features(scene(resolved, row, boxes[row, places]))[0].cpu().numpy()
-    return Prepared(features, boxes=boxes, chosen=chosen)
+    arrays = {"inputs": features, "boxes": boxes, "chosen": chosen}
+    return replace(shared, config=resolved.pipeline.config, arrays=arrays)
 
 
-def seed_scores(resolved: ResolvedJob, prepared: Prepared) -> list[float]:
-    examples, scores = assemble(resolved.draft, resolved.dataset, prepared, resolved.split, None), []
+def preprocessed(resolved: ResolvedJob) -> TrainData:
+    in_memory = resolved.with_keys("scaling", stream_above_mb=2**20)
+    with tempfile.TemporaryDirectory() as storage:
+        return Preprocessor(locate(storage)).train_data(in_memory, LocalBackend(), use_gpu=DEVICE.type == "cuda")
+
+
+def seed_scores(resolved: ResolvedJob, data: TrainData) -> list[float]:
+    scores = []
     for seed in range(SEEDS):
         with tempfile.TemporaryDirectory() as folder:
-            execute(
-                resolved.with_keys("train", seed=seed).job,
-                examples,
-                run := TrialRun(locate(folder)),
-                Group(device=DEVICE),
-            )
+            run = TrialRun(locate(folder))
+            train_worker(resolved.with_keys("train", seed=seed).job, data, run, Group(device=DEVICE))
             scores.append(100 * run.result()["metrics"]["test_map"])
     return scores
 
 
 def accuracy(resolved_jobs: dict[str, ResolvedJob], bfloat16: bool) -> None:
     print(f"| Mode | Test mAP, mean of {SEEDS} seeds | Lowest and highest |\n| --- | --- | --- |")
-    means, prepared = {}, {}
+    means = {}
+    data = {}
     for name, resolved in resolved_jobs.items():
-        prepared[name] = (
-            cropped(resolved, prepared["shared"].boxes, bfloat16) if name == "crops" else arrays_of(resolved)
-        )
-        scores = seed_scores(resolved, prepared[name])
+        data[name] = cropped(resolved, data["shared"], bfloat16) if name == "crops" else preprocessed(resolved)
+        scores = seed_scores(resolved, data[name])
         means[name] = statistics.mean(scores)
         print(f"| {name} | {means[name]:.1f} | {min(scores):.1f}, {max(scores):.1f} |", flush=True)
     gap = means["shared"] - means["crops"]

@@ -39,7 +39,7 @@ def write_texts(data: Path, copies: int, folder: Path) -> dict[str, object]:
 
 
 def write_images(data: Path, copies: int, folder: Path) -> dict[str, object]:
-    """A Parquet file for each copy, sorted by class. Decoders pass over the mark at the end of each image."""
+    """A Parquet file for each copy, sorted by class. Decoders ignore the mark at the end of each image."""
     table = pq.read_table(next((data / "cifar/cifar10").glob("train*.parquet")))[:IMAGES].sort_by("label")
     images = [cell["bytes"] for cell in table["img"].to_pylist()]
     (path := folder / "images").mkdir()
@@ -51,7 +51,7 @@ def write_images(data: Path, copies: int, folder: Path) -> dict[str, object]:
 
 def measured(keys: dict[str, object], folder: Path) -> dict[str, float]:
     """Memory is the peak of the proportional set size, which counts a page that processes share once."""
-    keys = keys | {"storage": folder / "runs", "train.epochs": 1, "train.batch_size": 256}
+    keys = keys | {"storage": folder / "runs", "scaling.backend": "ray", "train.epochs": 1, "train.batch_size": 256}
     command = [sys.executable, "-m", "ical_ray", "train", *(f"{key}={value}" for key, value in keys.items()), "--json"]
     start, driver, everything = time.perf_counter(), 0, 0
     with psutil.Popen(command, stdout=subprocess.PIPE, env=os.environ | {"RAY_ADDRESS": "local"}) as process:

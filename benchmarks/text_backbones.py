@@ -22,8 +22,8 @@ def main() -> None:
         for name in "mr", "trec":
             forms = {}
             for form, fast in ("plain", False), ("tuned", True):
-                job, examples = load(name, data, {"model.name": model, "train.fast": fast})
-                forms[form] = stepper(build_learner(job, examples, Group()).step, job, examples, Group(), STEPS)
+                job, train_data = load(name, data, {"model.name": model, "train.fast": fast})
+                forms[form] = stepper(build_learner(job, train_data, Group()).step, job, train_data, Group(), STEPS)
             plain, tuned = (1000 * seconds / STEPS for seconds in median_seconds(forms, ROUNDS).values())
             print(f"| {model} | {name} | {plain:.1f} | {tuned:.1f} | {plain / tuned:.1f} |", flush=True)
 

@@ -62,12 +62,15 @@ def main() -> None:
     print(f"{machine()}, one thread\n\n| Set | Plain, ms a step | Tuned | Ratio |\n| --- | --- | --- | --- |")
     ratios = {}
     for name in SETS:
-        job, examples = load(name, data, {"model.name": "cnn-rand"})
-        model_config = examples.model_config
-        plain = PlainCNN(FIRST_WORD + len(model_config.inputs.vocabulary), len(model_config.classes))
-        steps = {"plain": plain_step(plain, job.loss.ical_lambda), "tuned": build_learner(job, examples, Group()).step}
+        job, train_data = load(name, data, {"model.name": "cnn-rand"})
+        config = train_data.config
+        plain = PlainCNN(FIRST_WORD + len(config.inputs.vocabulary), len(config.classes))
+        steps = {
+            "plain": plain_step(plain, job.loss.ical_lambda),
+            "tuned": build_learner(job, train_data, Group()).step,
+        }
         seconds = median_seconds(
-            {form: stepper(step, job, examples, Group(), STEPS) for form, step in steps.items()}, ROUNDS
+            {form: stepper(step, job, train_data, Group(), STEPS) for form, step in steps.items()}, ROUNDS
         )
         ratios[name] = seconds["plain"] / seconds["tuned"]
         plain_ms, tuned_ms = (1000 * seconds[form] / STEPS for form in steps)

@@ -20,9 +20,9 @@ LAYOUTS = {"1 worker, 1 thread": (1, 1), "1 worker, 2 threads": (1, 2), "2 worke
 
 
 def contestant(name: str, data: Path | None, rank: int, workers: int, threads: int) -> Callable[[], None]:
-    job, examples = load(name, data, {"model.name": "cnn-rand"})
+    job, train_data = load(name, data, {"model.name": "cnn-rand"})
     group = Group(rank, workers) if workers > 1 else Group()
-    steps = stepper(build_learner(job, examples, group).step, job, examples, group, STEPS)
+    steps = stepper(build_learner(job, train_data, group).step, job, train_data, group, STEPS)
 
     def call() -> None:
         if rank < workers:

@@ -11,11 +11,15 @@ import ray
 import torch
 
 import ical_ray
-from benchmarks.local import prepare_locally
 from benchmarks.timing import machine, median_seconds, verdict
+from ical_ray.backends.local import LocalBackend
 from ical_ray.backends.ray.connect import SETTINGS
+from ical_ray.config.given import given_keys
 from ical_ray.environment import default_variables
+from ical_ray.io.paths import locate
 from ical_ray.runs.learners import build_learner
+from ical_ray.runs.preprocessor import Preprocessor
+from ical_ray.runs.resolved_job import resolve_job
 from ical_ray.training.group import Group
 from ical_ray.training.loader import BatchLoader
 from ical_ray.training.loop import Hooks, Stage, fit
@@ -27,14 +31,17 @@ TARGET_SECONDS = 1.0
 
 def bare_training_seconds() -> float:
     torch.set_num_threads(1)
-    resolved, examples = prepare_locally(JOB)
-    rows, train = examples.split.train, resolved.job.train
+    resolved = resolve_job(given_keys(JOB))
+    with tempfile.TemporaryDirectory() as storage:
+        train_data = Preprocessor(locate(storage)).train_data(resolved, LocalBackend())
+    rows = train_data.split.train
+    train = resolved.job.train
     loader = BatchLoader(
-        torch.tensor(examples.inputs_of(rows)), torch.tensor(examples.labels[rows]), train.batch_size, 0, Group()
+        torch.tensor(train_data.inputs_of(rows)), torch.tensor(train_data.labels[rows]), train.batch_size, 0, Group()
     )
 
     def call() -> None:
-        learner = build_learner(resolved.job, examples, Group())
+        learner = build_learner(resolved.job, train_data, Group())
         fit(learner, [Stage(loader, train.epochs)], Hooks(dict), seed=0, select_by="epoch")
 
     return median_seconds({"bare": call}, rounds=9)["bare"]
