@@ -19,18 +19,20 @@ log = logging.getLogger(__name__)
 
 
 def backend_for_training(resolved: ResolvedJob, preprocessor: Preprocessor) -> Backend:
-    scaling = resolved.job.scaling
-    reason = None
-    if scaling.backend == "auto":
-        reason = _reason_in_the_setup(scaling) or _reason_in_the_training(resolved, preprocessor)
-    return _choose(scaling, reason)
+    return _choose(resolved.job.scaling, reason_to_train_on_ray(resolved, preprocessor))
 
 
 def backend_for_prediction(scaling: Scaling, rows: int, rows_for_ray: int) -> Backend:
-    reason = _reason_in_the_setup(scaling)
-    if not reason and not scaling.workers and rows >= rows_for_ray and this_machine()["CPU"] > 1:
-        reason = f"{rows:,} rows are quicker with Ray Data"
-    return _choose(scaling, reason)
+    return _choose(scaling, reason_to_predict_on_ray(scaling, rows, rows_for_ray))
+
+
+def reason_to_train_on_ray(resolved: ResolvedJob, preprocessor: Preprocessor) -> str | None:
+    return _reason_in_the_setup(resolved.job.scaling) or _reason_in_the_training(resolved, preprocessor)
+
+
+def reason_to_predict_on_ray(scaling: Scaling, rows: int, rows_for_ray: int) -> str | None:
+    is_large = rows >= rows_for_ray and not scaling.workers and this_machine()["CPU"] > 1
+    return _reason_in_the_setup(scaling) or (f"{rows:,} rows are quicker with Ray Data" if is_large else None)
 
 
 def _choose(scaling: Scaling, reason_for_ray: str | None) -> Backend:

@@ -276,7 +276,8 @@ def locate(uri: str | os.PathLike[str]) -> Location:
     try:
         store, path = fs.FileSystem.from_uri(uri)
     except (pa.ArrowException, OSError, ValueError, ImportError) as error:
-        raise JobError(f"Cannot open {scrub_uri(uri)}: {error}") from None
+        advice = " In a URI, write ? as %3F, [ as %5B and ] as %5D." if set(uri) & set("?[]") else ""
+        raise JobError(f"Cannot open {scrub_uri(uri)}: {str(error).rstrip('.')}.{advice}") from None
     return Location(path, store, uri.partition("://")[0] + "://", uri)
 
 

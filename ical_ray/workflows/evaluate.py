@@ -28,7 +28,7 @@ from ical_ray.tasks.registry import task_type_of
 # What a label means. Unless these are given, they are the run's.
 _OF_LABELS = ("data.class_names", "data.label_separator", "data.missing_labels", "data.similar_labels")
 _COLUMNS = ("data.label_column", "data.label_columns", "data.split_column")
-KEYS = ("data.name", "data.path", "data.test_path", *_COLUMNS, *_OF_LABELS, *READING)
+KEYS = ("data.name", "data.path", "data.test_path", "data.rules_version", *_COLUMNS, *_OF_LABELS, *READING)
 CANNOT_TELL = (
     "This run's folder has no hashes of its training rows, so it cannot tell whether any are scored here. "
     "They would flatter the score"
