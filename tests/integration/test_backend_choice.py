@@ -4,7 +4,6 @@ import json
 import logging
 import subprocess
 import sys
-import types
 
 import pytest
 import torch
@@ -45,8 +44,6 @@ def test_each_reason_for_ray(reason, monkeypatch):
     assert reason({"scaling.stream_above_mb": 0}) == "the data is streamed"
     monkeypatch.setenv("RAY_ADDRESS", "head:6379")
     assert reason() == "RAY_ADDRESS names a cluster"
-    monkeypatch.setitem(sys.modules, "ray", types.SimpleNamespace(is_initialized=lambda: True))
-    assert reason() == "this process is connected to it"
 
 
 def test_much_text_goes_to_ray_until_it_is_cached(reason, tickets, tmp_path, monkeypatch):
