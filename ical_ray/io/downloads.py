@@ -15,9 +15,10 @@ log = logging.getLogger(__name__)
 
 
 def fetch(url: str, sha256: str, cached_as: str, remedy: str) -> Path:
+    """Download a file unless it is cached, and return its path. `remedy` ends the message of any error."""
     import pooch  # a served model has no need of it
 
-    remember_secrets(url)  # a mirror's may hold some
+    remember_secrets(url)  # a mirror's URL may hold a password or a token
     path = cache_dir(f"downloads/{cached_as}")
     if not path.exists():
         log.info("Downloading %s", scrub_uri(url))
@@ -31,8 +32,8 @@ def fetch(url: str, sha256: str, cached_as: str, remedy: str) -> Path:
 
 
 @contextmanager
-def by_torchvision(name: str) -> Iterator[None]:
-    """Around its download of a built-in set, which prints to stdout."""
+def torchvision_download(name: str) -> Iterator[None]:
+    """Wrap torchvision's download of a dataset: keep its progress off stdout, and turn its errors into `JobError`."""
     try:
         with redirect_stdout(sys.stderr):
             yield

@@ -15,16 +15,21 @@ from ical_ray.io.paths import Location
 
 @contextmanager
 def whole_file(target: Location) -> Iterator[IO[bytes]]:
-    if target.on_the_web or (target.local and target.local.is_dir()):
-        raise JobError(f"--output: {target} is {'a folder' if target.local else 'a web address'}. Name a file.")
+    """Open a file for writing. Its content reaches `target` only if the block ends without an error."""
+    if target.on_the_web:
+        raise JobError(f"--output: {target} is a web address. Name a file.")
+    if target.local and target.local.is_dir():
+        raise JobError(f"--output: {target} is a folder. Name a file.")
     if target.local:
         check_lasts("--output", str(target.local.absolute()))
-    if store := target.store:
+    store = target.store
+    path = Path(target.path)
+    if store:
         writing = spooled(lambda: store.open_output_stream(target.path, compression=None))
-    elif (path := Path(target.path)).exists() and not path.is_file():  # a pipe or a device must not be replaced
+    elif path.exists() and not path.is_file():  # a pipe or a device must not be replaced
         writing = spooled(lambda: path.open("wb"))
     else:
-        writing = _staged(path.resolve())
+        writing = _write_then_rename(path.resolve())
     try:
         with writing as file:
             yield file
@@ -34,7 +39,7 @@ def whole_file(target: Location) -> Iterator[IO[bytes]]:
 
 @contextmanager
 def spooled(open_stream: Callable[[], AbstractContextManager[IO[bytes]]]) -> Iterator[IO[bytes]]:
-    """For a stream, which cannot take back what it was given."""
+    """Collect the output in a temporary file and copy it to the stream at the end, as a stream takes nothing back."""
     with tempfile.TemporaryFile() as file:
         yield file
         file.seek(0)
@@ -43,7 +48,7 @@ def spooled(open_stream: Callable[[], AbstractContextManager[IO[bytes]]]) -> Ite
 
 
 @contextmanager
-def _staged(path: Path) -> Iterator[IO[bytes]]:
+def _write_then_rename(path: Path) -> Iterator[IO[bytes]]:
     path.parent.mkdir(parents=True, exist_ok=True)
     staged = path.with_name(f".{path.name[:50]}.{secrets.token_hex(4)}")
     try:

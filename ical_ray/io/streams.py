@@ -8,23 +8,24 @@ from ical_ray.credentials import scrub
 
 
 class TolerantFile(io.FileIO):
-    """Drops what it cannot write, and keeps the first error in `failure`."""
+    """A file that drops what it cannot write, and keeps the first error in `failure`."""
 
     failure: OSError | None = None
 
     def write(self, content: Any) -> int:
-        left = memoryview(content).cast("B")
-        size = len(left)
+        remaining = memoryview(content).cast("B")
+        size = len(remaining)
         try:
-            while left:
-                left = left[os.write(self.fileno(), left) :]
+            while remaining:
+                written = os.write(self.fileno(), remaining)
+                remaining = remaining[written:]
         except OSError as error:
             self.failure = self.failure or error
         return size
 
 
 class LogFile(TolerantFile):
-    """Also removes the secrets of URIs, whichever library prints them."""
+    """A `TolerantFile` that also removes the secrets of URIs, whichever library prints them."""
 
     def write(self, content: Any) -> int:
         text = bytes(content).decode(errors="surrogateescape")

@@ -10,11 +10,14 @@ from ical_ray.errors import IcalError
 
 @contextmanager
 def watchdog(check: Callable[[], object], seconds: float) -> Iterator[None]:
-    """If `check` raises one of our errors, the block is stopped as by Ctrl-C, and ends in that error.
+    """Call `check` every `seconds` while the block runs.
 
-    Only the main thread can be stopped. In another, the error comes once the block is over.
+    If it raises an `IcalError`, the block is stopped as by Ctrl-C, and ends in that error. Only the main thread can be
+    stopped. In another, the error comes once the block is over.
     """
-    done, errors, can_stop = threading.Event(), list[IcalError](), threading.current_thread() is threading.main_thread()
+    done = threading.Event()
+    errors: list[IcalError] = []
+    can_stop = threading.current_thread() is threading.main_thread()
 
     def repeat() -> None:
         try:
@@ -25,10 +28,11 @@ def watchdog(check: Callable[[], object], seconds: float) -> Iterator[None]:
             if can_stop and not done.is_set():
                 signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
 
-    (thread := threading.Thread(target=repeat, daemon=True)).start()
+    thread = threading.Thread(target=repeat, daemon=True)
+    thread.start()
     try:
         try:
-            with _heeding_ctrl_c() if can_stop else nullcontext():
+            with _enable_sigint() if can_stop else nullcontext():
                 yield
         finally:
             done.set()
@@ -41,11 +45,15 @@ def watchdog(check: Callable[[], object], seconds: float) -> Iterator[None]:
 
 
 @contextmanager
-def _heeding_ctrl_c() -> Iterator[None]:
-    """A script's `&` has a command ignore the signal, and Ray starts jobs with it blocked."""
+def _enable_sigint() -> Iterator[None]:
+    """Let SIGINT raise `KeyboardInterrupt` within the block.
+
+    A script's `&` has a command ignore the signal, and Ray starts jobs with it blocked.
+    """
     with ExitStack() as stack:
         if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
-            stack.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.default_int_handler))
-        blocked = signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
-        stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, blocked)
+            previous_handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+            stack.callback(signal.signal, signal.SIGINT, previous_handler)
+        previous_mask = signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
+        stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, previous_mask)
         yield

@@ -17,7 +17,7 @@ from ical_ray.data.dataset import Dataset, Rows
 from ical_ray.data.image.images import encode
 from ical_ray.environment import cache_dir
 from ical_ray.errors import JobError
-from ical_ray.io.downloads import by_torchvision
+from ical_ray.io.downloads import torchvision_download
 
 # torchvision's class, and the images' shape
 IMAGE_SETS = {
@@ -52,7 +52,7 @@ def _download(name: str, loader: Any) -> Path:
     root = cache_dir(f"downloads/{name}")
     if not root.exists():
         log.info("Downloading %s", name)
-    with by_torchvision(name):
+    with torchvision_download(name):
         loader(root, train=False, download=True)
     return root
 

@@ -6,7 +6,7 @@ from ical_ray.data.readers.advice import setting
 from ical_ray.data.readers.labels import flag_in
 from ical_ray.data.readers.sample import Sample
 from ical_ray.errors import JobError
-from ical_ray.io.tables.table import plain_name
+from ical_ray.io.tables.table import normalise_name
 
 NAME_OF_FILES = re.compile(r"(.*_)?(image|img|photo|picture|file)s?_?(id|name|path)?")
 _NAME_OF_RECORD_KEEPING = re.compile(
@@ -22,7 +22,7 @@ def check_only_column_left(sample: Sample, name: str, among_classes: bool) -> No
             f"Cannot tell whether the labels of {file} are in {name!r} or in the files' names. "
             f"{confirmation} If each file is a class, move it into a folder named label=CLASS."
         )
-    if sample.holds_dates(name) or _NAME_OF_RECORD_KEEPING.fullmatch(plain_name(name)):
+    if sample.holds_dates(name) or _NAME_OF_RECORD_KEEPING.fullmatch(normalise_name(name)):
         raise JobError(f"{file} seems to have no labels: {name!r} is a date, a user or an address. {confirmation}")
     if sample.is_unique(name):
         raise JobError(f"{file} seems to have no labels: {name!r} differs from row to row. {confirmation}")
@@ -35,7 +35,7 @@ def check_are_no_flags(sample: Sample, columns: list[str], usual_labels: list[st
         return
     rows = zip(*map(sample.texts, flags), strict=False)
     are_one_hot = all(sum(bool(flag_in(cell)) for cell in row) == 1 for row in rows)
-    like_classes = [plain_name(name) for name in flags if not plain_name(name).startswith(("is_", "has_"))]
+    like_classes = [normalise_name(name) for name in flags if not normalise_name(name).startswith(("is_", "has_"))]
     if usual_labels and not are_one_hot and not ("target" in like_classes and len(like_classes) > 2):
         return
     raise JobError(
@@ -46,7 +46,7 @@ def check_are_no_flags(sample: Sample, columns: list[str], usual_labels: list[st
 
 
 def check_are_texts(sample: Sample, name: str) -> None:
-    is_named_for_files = NAME_OF_FILES.fullmatch(plain_name(name)) and not sample.holds_sentences(name)
+    is_named_for_files = NAME_OF_FILES.fullmatch(normalise_name(name)) and not sample.holds_sentences(name)
     if is_named_for_files or sample.holds_ids(name):
         raise JobError(
             f"{sample.table.file}: {name!r} holds names or ids, not texts. If they are images', set data.image_root "

@@ -11,7 +11,7 @@ from ical_ray.data.readers import column_guesses as guesses
 from ical_ray.data.readers.image_root import ImageRoot
 from ical_ray.data.readers.sample import Sample
 from ical_ray.errors import JobError
-from ical_ray.io.tables.table import Table, plain_name
+from ical_ray.io.tables.table import Table, normalise_name
 
 USUAL_NAMES = {
     "text": ("text", "sentence", "question", "query", "message", "review", "comment", "content", "body", "utterance"),
@@ -29,7 +29,7 @@ def header_names(*sections: Data) -> set[str]:
     """The names by which a header is told from a title or a row."""
     named = [getattr(data, f"{role}_column") for data in sections for role in USUAL_NAMES]
     flags = [name for data in sections for name in data.label_columns or ()]
-    return {plain_name(name) for name in [*named, *flags] if name}.union(*USUAL_NAMES.values())
+    return {normalise_name(name) for name in [*named, *flags] if name}.union(*USUAL_NAMES.values())
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,7 @@ class Columns:
         return [self._required(name, "data.label_columns") for name in earlier]
 
     def _usual(self, role: str) -> list[str]:
-        names = [name for name in self.names if plain_name(name) in USUAL_NAMES[role]]
+        names = [name for name in self.names if normalise_name(name) in USUAL_NAMES[role]]
         if role != "text":
             return names
         return [name for name in names if not self.sample.holds_objects(name)]
@@ -143,7 +143,7 @@ class Columns:
                 shares[name] = sum(bool(root.matches(text)) for text in texts) / len(texts)
         found = [name for name, share in shares.items() if share > 0.5 and name not in self._usual("label")]
         return sorted(
-            found, key=lambda name: (not guesses.NAME_OF_FILES.fullmatch(plain_name(name)), not name, -shares[name])
+            found, key=lambda name: (not guesses.NAME_OF_FILES.fullmatch(normalise_name(name)), not name, -shares[name])
         )
 
     def _named(self, role: str, taken: list[str | None]) -> str | None:
@@ -169,13 +169,13 @@ class Columns:
 
     def _has_a_rival(self, name: str, taken: list[str | None]) -> bool:
         """A `comment` or a `query` may be a mere note beside the texts, which then have far more words."""
-        if plain_name(name) == "text":
+        if normalise_name(name) == "text":
             return False
         others = set(self._plausible()) - {*taken, *self._usual("label")}
         return any(self.sample.words(other) > 2 * self.sample.words(name) for other in others)
 
     def _plausible(self) -> list[str]:
-        return [name for name in self.names if not _ROW_NUMBERS.fullmatch(plain_name(name))]
+        return [name for name in self.names if not _ROW_NUMBERS.fullmatch(normalise_name(name))]
 
     def _only_other(self, role: str, taken: list[str | None]) -> str:
         others = [name for name in self._plausible() if name not in taken]
@@ -204,7 +204,7 @@ class Columns:
                     self._refuse_header(name, role)
 
     def _may_lack_a_header(self) -> bool:
-        return self.table.header_may_be_a_row and not header_names(self.data) & set(map(plain_name, self.names))
+        return self.table.header_may_be_a_row and not header_names(self.data) & set(map(normalise_name, self.names))
 
     def _refuse(self, role: str) -> NoReturn:
         file, listing = self.table.file, self.sample.listing
@@ -224,7 +224,7 @@ class Columns:
                 "Check data.image_root, or set data.image_column."
             )
         remedy = f"Set data.{role}_column"
-        ids = [name for name in self.names if name and _ROW_NUMBERS.fullmatch(plain_name(name))]
+        ids = [name for name in self.names if name and _ROW_NUMBERS.fullmatch(normalise_name(name))]
         if role != "label" and ids and not self.other_texts(taken=[]):
             remedy += f". If {ids[0]!r} names images, set data.image_root to their folder"
         if self._may_lack_a_header():

@@ -12,8 +12,8 @@ from ical_ray.data.readers.image_root import ImageRoot
 from ical_ray.errors import JobError, some
 from ical_ray.io.paths import Location
 from ical_ray.io.tables import ARROW_SUFFIXES, READERS, open_table, suffix_of
-from ical_ray.io.tables.first_lines import are_a_table, first_lines
-from ical_ray.io.tables.table import Table, plain_name
+from ical_ray.io.tables.first_lines import looks_like_table, read_first_lines
+from ical_ray.io.tables.table import Table, normalise_name
 from ical_ray.io.tables.unread import ARCHIVES, refuse_versioned_table
 
 FILES_TO_TELL_BY = 20
@@ -86,7 +86,7 @@ class Contents:
 
     def _columns(self, path: str) -> set[str]:
         try:
-            return set(map(plain_name, self.open(path).schema.names))
+            return set(map(normalise_name, self.open(path).schema.names))
         except JobError:
             return set()
 
@@ -97,10 +97,10 @@ class Contents:
 
     def _starts_as_a_table(self, path: str) -> bool:
         try:
-            lines = first_lines(self.files[path], self.data)
+            lines = read_first_lines(self.files[path], self.data)
         except JobError:  # it is no text
             return False
-        return are_a_table(lines, self.names) or list(map(plain_name, lines[:1])) == ["text"]
+        return looks_like_table(lines, self.names) or list(map(normalise_name, lines[:1])) == ["text"]
 
 
 def _stem(path: str) -> str:

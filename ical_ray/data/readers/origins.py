@@ -13,7 +13,7 @@ from ical_ray.data.readers.image_root import ImageRoot
 from ical_ray.data.text.normalise import hash64, text_in
 from ical_ray.errors import JobError, at
 from ical_ray.io.paths import Location
-from ical_ray.io.tables.lines import lines_of
+from ical_ray.io.tables.lines import read_lines
 from ical_ray.io.tables.table import Table
 
 Input = str | bytes  # a text, or an image file's content
@@ -70,7 +70,7 @@ class TextFiles(Piece):
             yield from pool.map(self._text, [self.files[number] for number in numbers])
 
     def _text(self, file: Location) -> str:
-        return at(str(file), text_in, "".join(lines_of(file, self.encoding)))
+        return at(str(file), text_in, "".join(read_lines(file, self.encoding)))
 
 
 @dataclass(frozen=True)

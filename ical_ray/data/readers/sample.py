@@ -8,7 +8,7 @@ from ical_ray.data.image.images import SUFFIXES
 from ical_ray.data.readers.labels import MISSING_MARKS, flag_in
 from ical_ray.data.readers.layouts import SPLIT_WORDS
 from ical_ray.io.tables.nested import names_within
-from ical_ray.io.tables.table import Table, plain_name
+from ical_ray.io.tables.table import Table, normalise_name
 
 ROWS_TO_TELL_IDS_BY = 20
 _DATE_OR_TIME = re.compile(
@@ -46,7 +46,7 @@ class Sample:
         """The column of this name, in any case and spacing; or the name itself, if it leads into a nested column."""
         if name is None or name in self.names:
             return name
-        alike = [own for own in self.names if plain_name(own) == plain_name(name)]
+        alike = [own for own in self.names if normalise_name(own) == normalise_name(name)]
         if len(alike) == 1:
             return alike[0]
         is_nested = any(name.startswith(f"{own}.") for own in self.names)

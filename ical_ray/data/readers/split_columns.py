@@ -12,7 +12,7 @@ from ical_ray.data.readers.columns import header_names
 from ical_ray.data.readers.layouts import SPLIT_NAMES, SPLIT_WORDS, partitions_of, split_named
 from ical_ray.data.readers.sample import Sample
 from ical_ray.errors import JobError
-from ical_ray.io.tables.table import Table, plain_name
+from ical_ray.io.tables.table import Table, normalise_name
 
 NO_COLUMN = "none"  # as `data.split_column`
 _USUAL_NAME = re.compile(r"(.*_)?(split|set|subset|dataset|partition|fold)(_name)?")
@@ -35,7 +35,7 @@ def row_splits(sample: Sample, data: Data, earlier: Data, taken: list[str]) -> t
             continue
         words = {str(cell).strip().casefold() for batch in sample.table.batches() for cell in batch.cells(name)}
         splits = {SPLIT_WORDS.get(word) for word in words}
-        if _USUAL_NAME.fullmatch(plain_name(name)) or (None not in splits and splits > {"train"}):
+        if _USUAL_NAME.fullmatch(normalise_name(name)) or (None not in splits and splits > {"train"}):
             return name, _split_numbers(sample.table, name)
     return None
 
@@ -51,7 +51,7 @@ def partitions_of_no_splits(paths: Iterable[str], data: Data) -> set[str]:
     if data.split_column:  # which is then read as the column that it is
         return set(values)
     names = header_names(data)
-    return {key for key, own in values.items() if plain_name(key) in names or not own <= SPLIT_NAMES.keys()}
+    return {key for key, own in values.items() if normalise_name(key) in names or not own <= SPLIT_NAMES.keys()}
 
 
 def _split_numbers(table: Table, column: str) -> np.ndarray:

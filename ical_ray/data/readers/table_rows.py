@@ -21,7 +21,7 @@ from ical_ray.data.readers.origins import Column
 from ical_ray.data.readers.split_columns import NO_COLUMN, row_splits
 from ical_ray.data.text.normalise import text_in
 from ical_ray.errors import JobError, at, some
-from ical_ray.io.tables.table import Batch, Table, plain_name
+from ical_ray.io.tables.table import Batch, Table, normalise_name
 
 _PRODIGY_ANSWERS = {"accept", "reject", "ignore"}
 log = logging.getLogger(__name__)
@@ -85,7 +85,7 @@ class TableReader:
         """Say what the first table's columns are taken for, and hold the later tables to them."""
         name, key = columns.table.file.name, f"{self.modality}_column"
         if first := self.keys.get(f"data.{key}"):
-            if plain_name(first) != plain_name(chosen.source):
+            if normalise_name(first) != normalise_name(chosen.source):
                 log.warning(
                     "%s has no column %r, so its %ss are read from %r", name, first, self.modality, chosen.source
                 )
@@ -106,7 +106,7 @@ class TableReader:
             )
 
     def _warn_if_no_header(self, table: Table) -> None:
-        header = set(map(plain_name, table.schema.names))
+        header = set(map(normalise_name, table.schema.names))
         if table.header_may_be_a_row and not header & header_names(self.data, self.earlier):
             log.warning("%s has one row, which is taken for a header. If it is none, set data.columns", table.file)
 
@@ -143,7 +143,7 @@ class TableReader:
 
 def _check_same_columns(table: Table, chosen: list[str], first: list[str]) -> None:
     for ours, theirs in zip(chosen, first, strict=False):
-        if plain_name(ours) != plain_name(theirs):
+        if normalise_name(ours) != normalise_name(theirs):
             raise JobError(f"{table.file} has no column {theirs!r}, which the shards before it have. Rename one.")
 
 

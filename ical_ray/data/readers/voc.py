@@ -15,7 +15,7 @@ from ical_ray.data.readers.layouts import SPLIT_NAMES, Files, images_in
 from ical_ray.data.readers.voc_annotations import read_annotation
 from ical_ray.environment import cache_dir
 from ical_ray.errors import JobError, some
-from ical_ray.io.downloads import by_torchvision
+from ical_ray.io.downloads import torchvision_download
 from ical_ray.io.paths import Location, locate
 
 LAYOUT = "A VOC-style folder has Annotations/ with an XML file for each image in JPEGImages/, or both side by side."
@@ -179,7 +179,7 @@ def _download() -> Path:
     root = cache_dir("downloads/voc2007")
     if not (unpacked := root / "unpacked").exists():
         log.info("Downloading voc2007")
-        with by_torchvision("voc2007"):
+        with torchvision_download("voc2007"):
             for split in "trainval", "test":
                 VOCDetection(root, "2007", split, download=True)
         unpacked.touch()

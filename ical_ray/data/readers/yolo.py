@@ -13,7 +13,7 @@ from ical_ray.data.readers.labels import Label, label_in
 from ical_ray.data.readers.layouts import Files, images_in, split_named
 from ical_ray.errors import JobError, at, some
 from ical_ray.io.paths import Location
-from ical_ray.io.tables.lines import lines_of
+from ical_ray.io.tables.lines import read_lines
 
 FILES_TO_TELL_BY = 50
 _OBJECT = re.compile(rb"(\d+)(?:\.0*)?(?:\s+[-+.\de]+){4,}")
@@ -60,7 +60,7 @@ def _listed_splits(files: Files, label_files: Files, root: ImageRoot) -> dict[st
     splits, of_images = dict[str, str](), set(label_files.values())
     for file in files.values():
         if file.name.lower().endswith(".txt") and file not in of_images and (split := split_named(file.name)):
-            paths = (root.path_of(line, file) for line in lines_of(file, None))
+            paths = (root.path_of(line, file) for line in read_lines(file, None))
             splits |= {path: split for path in paths if path}
     return splits
 
@@ -81,14 +81,14 @@ def _class_names(files: Files) -> list[str] | None:
             return names
     for file in files.values():
         if file.name.lower() in _LISTS_OF_NAMES:
-            return [line.strip() for line in lines_of(file, None) if line.strip()]
+            return [line.strip() for line in read_lines(file, None) if line.strip()]
     return None
 
 
 def _names_in_yaml(file: Location) -> list[str] | None:
     """`names` is a list, or maps numbers to names. Each is taken as written, so that `no` is not False."""
     try:
-        root = at(str(file), yaml.compose, "".join(lines_of(file, None)), Loader)
+        root = at(str(file), yaml.compose, "".join(read_lines(file, None)), Loader)
     except yaml.YAMLError as error:
         raise JobError(f"{file} is not valid YAML: {' '.join(str(error).split())}") from None
     entries = root.value if isinstance(root, yaml.MappingNode) else []

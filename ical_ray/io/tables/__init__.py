@@ -9,14 +9,14 @@ from ical_ray.io.tables.arrow import open_arrow
 from ical_ray.io.tables.delimited import open_delimited
 from ical_ray.io.tables.excel import open_excel
 from ical_ray.io.tables.fasttext import open_fasttext
-from ical_ray.io.tables.first_lines import are_fasttext, are_json, first_lines
+from ical_ray.io.tables.first_lines import looks_like_fasttext, looks_like_json_lines, read_first_lines
 from ical_ray.io.tables.json_lines import open_json_lines
 from ical_ray.io.tables.parquet import open_parquet
 from ical_ray.io.tables.table import Table
 from ical_ray.io.tables.unread import refuse_unread_format
 
 ARROW_SUFFIXES = (".arrow", ".arrows", ".feather", ".ipc")
-# A reader gets the file, the `data.*` keys, and the names by which a header may be known.
+# A reader gets the file, the `data.*` keys, and the known column names, by which it recognises a header.
 READERS: dict[str, Callable[[Location, Data, set[str]], Table]] = {
     **dict.fromkeys([".csv", ".tsv", ".tab"], open_delimited),
     **dict.fromkeys([".jsonl", ".ndjson", ".json"], open_json_lines),
@@ -27,17 +27,19 @@ READERS: dict[str, Callable[[Location, Data, set[str]], Table]] = {
 
 
 def suffix_of(name: str) -> str:
+    """Return a file name's suffix in lower case, ignoring a final `.gz`."""
     return PurePosixPath(name.lower().removesuffix(".gz")).suffix
 
 
-def open_table(file: Location, data: Data, names: set[str]) -> Table:
+def open_table(file: Location, data: Data, known_names: set[str]) -> Table:
     """Open a table by its suffix. A file of any other suffix is fastText's lines, JSON Lines, or else CSV."""
-    reader = READERS.get(suffix_of(file.name), open_delimited)
+    suffix = suffix_of(file.name)
+    reader = READERS.get(suffix, open_delimited)
     if reader is open_delimited:
         refuse_unread_format(file)
-        lines = [] if data.columns else first_lines(file, data)
-        if are_fasttext(lines):
-            return open_fasttext(file, data, comma_separated=suffix_of(file.name) == ".csv")
-        if are_json(lines):
+        lines = [] if data.columns else read_first_lines(file, data)
+        if looks_like_fasttext(lines):
+            return open_fasttext(file, data, comma_separated=suffix == ".csv")
+        if looks_like_json_lines(lines):
             reader = open_json_lines
-    return reader(file, data, names)
+    return reader(file, data, known_names)

@@ -16,24 +16,27 @@ from ical_ray.io.tables.table import Batch, Table, empty_table
 _FILE_MAGIC = b"ARROW1"
 
 
-def open_arrow(file: Location, data: Data, names: set[str]) -> Table:
+def open_arrow(file: Location, data: Data, known_names: set[str]) -> Table:
     with file.open() as content:
         if not content.read(1):
             return empty_table(file)
-    with _opened(file) as (schema, _):
-        pass
+    with _open_ipc(file) as (schema, _):
+        pass  # the rows are read when they are asked for
 
     def batches() -> Iterator[pa.RecordBatch]:
-        with _opened(file) as (_, stored):
-            for batch in stored:
-                rows = min(BATCH_BYTES * len(batch) // max(batch.nbytes, 1) + 1, BATCH_ROWS)
-                yield from (batch.slice(start, rows) for start in range(0, len(batch), rows))
+        with _open_ipc(file) as (_, stored_batches):
+            for batch in stored_batches:
+                rows_that_fit = BATCH_BYTES * len(batch) // max(batch.nbytes, 1) + 1
+                batch_size = min(rows_that_fit, BATCH_ROWS)
+                for start in range(0, len(batch), batch_size):
+                    yield batch.slice(start, batch_size)
 
     return typed_table(file, schema, batches)
 
 
 @contextmanager
-def _opened(file: Location) -> Iterator[tuple[pa.Schema, Iterator[pa.RecordBatch]]]:
+def _open_ipc(file: Location) -> Iterator[tuple[pa.Schema, Iterator[pa.RecordBatch]]]:
+    """Give the schema and the batches of a file in either of Arrow's IPC formats."""
     with file.open() as content:
         is_stream = content.read(len(_FILE_MAGIC)) != _FILE_MAGIC
         content.seek(0)
@@ -49,20 +52,28 @@ def _opened(file: Location) -> Iterator[tuple[pa.Schema, Iterator[pa.RecordBatch
 
 
 def typed_table(file: Location, schema: pa.Schema, record_batches: Callable[[], Iterator[pa.RecordBatch]]) -> Table:
-    """A table of a file that holds Arrow's types, with the class names that Hugging Face stores in its schema."""
-    if repeated := [name for name, count in Counter(schema.names).items() if count > 1]:
+    """Wrap Arrow's record batches as a `Table`, with the class names that Hugging Face stores in the schema."""
+    repeated = [name for name, count in Counter(schema.names).items() if count > 1]
+    if repeated:
         raise JobError(f"{file} has two columns named {repeated[0]!r}. Rename one.")
 
     def batches() -> Iterator[Batch]:
-        first = 1
+        first_row = 1
         for batch in record_batches():
-            yield Batch(pa.table(batch).replace_schema_metadata(), range(first, first + len(batch)))
-            first += len(batch)
+            rows = pa.table(batch).replace_schema_metadata()
+            yield Batch(rows, range(first_row, first_row + len(batch)))
+            first_row += len(batch)
 
     return Table(file, schema.remove_metadata(), batches, class_names=_class_names(schema))
 
 
 def _class_names(schema: pa.Schema) -> dict[str, list[str]]:
-    features = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features") or {}
-    inner = {column: own[0] if isinstance(own, list) else own.get("feature", own) for column, own in features.items()}
-    return {column: own["names"] for column, own in inner.items() if isinstance(own.get("names"), list)}
+    """Return the names of each column that Hugging Face marks as a `ClassLabel`, or as a list of them."""
+    metadata = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
+    features = metadata.get("info", {}).get("features") or {}
+    class_names = {}
+    for column, feature in features.items():
+        item_feature = feature[0] if isinstance(feature, list) else feature.get("feature", feature)
+        if isinstance(item_feature.get("names"), list):
+            class_names[column] = item_feature["names"]
+    return class_names

@@ -11,33 +11,42 @@ from ical_ray.config.limits import MAX_CELL_CHARACTERS
 from ical_ray.errors import JobError
 from ical_ray.io.paths import Location
 from ical_ray.io.tables.grid import SAMPLE_ROWS, Record, find_header, grid_table
-from ical_ray.io.tables.lines import lines_of
+from ical_ray.io.tables.lines import read_lines
 from ical_ray.io.tables.table import Table
 
-_EXCELS_HINT = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
+_SEPARATOR_HINT = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)  # a first line that Excel understands
 
 
-def open_delimited(file: Location, data: Data, names: set[str]) -> Table:
-    start = list(islice(lines_of(file, data.encoding), SAMPLE_ROWS))
-    hint = _EXCELS_HINT.fullmatch(start[0]) if start else None
-    blanked = ["\n"] * bool(hint)  # so that the other lines keep their numbers
-    start = blanked + start[len(blanked) :]
-    chosen = data.delimiter or (hint and hint[1])
-    usual = "\t,;|" if re.search(r"(?i)\.(tsv|tab)", file.name) else ",\t;|"
-    delimiter = chosen or max(usual, key=lambda own: _fit(start, own, data, names))
-    spaced = _is_spaced(_sample(start, delimiter, data), names)
+def open_delimited(file: Location, data: Data, known_names: set[str]) -> Table:
+    """Open a CSV or TSV file. The delimiter is guessed, unless `data.delimiter` or a `sep=` line gives it."""
+    head = list(islice(read_lines(file, data.encoding), SAMPLE_ROWS))
+    hint = _SEPARATOR_HINT.fullmatch(head[0]) if head else None
+    if hint:
+        head[0] = "\n"  # blanked and not dropped, so that the other lines keep their numbers
+
+    if data.delimiter:
+        delimiter = data.delimiter
+    elif hint:
+        delimiter = hint[1]
+    else:
+        candidates = "\t,;|" if re.search(r"(?i)\.(tsv|tab)", file.name) else ",\t;|"  # the first wins a tie
+        delimiter = max(candidates, key=lambda candidate: _score_delimiter(head, candidate, data, known_names))
+    spaced = _has_space_after_delimiter(_parse_sample(head, delimiter, data), known_names)
 
     def records() -> Iterator[Record]:
-        lines = chain(blanked, islice(lines_of(file, data.encoding), len(blanked), None))
+        lines = read_lines(file, data.encoding)
+        if hint:
+            lines = chain(["\n"], islice(lines, 1, None))
         try:
-            yield from _records(lines, delimiter, data.quoted, strict=True, spaced=spaced)
+            yield from _parse_records(lines, delimiter, data.quoted, strict=True, spaced=spaced)
         except csv.Error as error:
             raise JobError(f"{file}, {error}") from None
 
-    return grid_table(file, records, data.columns, names, "line")
+    return grid_table(file, records, data.columns, known_names, "line")
 
 
-def _records(lines: Iterable[str], delimiter: str, quoted: bool, strict: bool, spaced: bool) -> Iterator[Record]:
+def _parse_records(lines: Iterable[str], delimiter: str, quoted: bool, strict: bool, spaced: bool) -> Iterator[Record]:
+    """Yield each row's cells, with the number of the line on which it starts."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
     quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
     reader = csv.reader(lines, delimiter=delimiter, quoting=quoting, strict=strict, skipinitialspace=spaced)  # type: ignore[arg-type]
@@ -47,34 +56,43 @@ def _records(lines: Iterable[str], delimiter: str, quoted: bool, strict: bool, s
             yield Record(number, cells)
             number = reader.line_num + 1
     except csv.Error as error:
-        is_long = "field limit" in str(error)
-        cause = f"a cell has over {MAX_CELL_CHARACTERS:,} characters, the limit, or " * is_long
+        cause = "a quotation mark is not closed right where its cell ends"
+        if "field limit" in str(error):
+            cause = f"a cell has over {MAX_CELL_CHARACTERS:,} characters, the limit, or {cause}"
         raise csv.Error(
-            f"line {number}: {cause}a quotation mark is not closed right where its cell ends. Close it, and double "
-            "any mark inside a quoted cell. If such marks are plain text, set data.quoted=false."
+            f"line {number}: {cause}. Close it, and double any mark inside a quoted cell. "
+            "If such marks are plain text, set data.quoted=false."
         ) from None
 
 
-def _sample(lines: list[str], delimiter: str, data: Data) -> list[Record]:
-    sample = list[Record]()
-    with suppress(csv.Error):  # reading the rows will name it
-        sample.extend(_records(lines, delimiter, data.quoted, strict=False, spaced=False))
-    return [record for record in sample if record.filled]
+def _parse_sample(lines: list[str], delimiter: str, data: Data) -> list[Record]:
+    """Return the rows that are not blank, up to the first that cannot be parsed."""
+    sample: list[Record] = []
+    with suppress(csv.Error):  # reading the rows will report it
+        sample.extend(_parse_records(lines, delimiter, data.quoted, strict=False, spaced=False))
+    return [record for record in sample if record.filled_cells]
 
 
-def _fit(lines: list[str], delimiter: str, data: Data, names: set[str]) -> tuple[float, ...]:
-    """The right separator frees the header's names, and gives the rows as many cells."""
-    if not (sample := _sample(lines, delimiter, data)):
+def _score_delimiter(lines: list[str], delimiter: str, data: Data, known_names: set[str]) -> tuple[float, ...]:
+    """Return a sort key that is highest for the likeliest delimiter.
+
+    The right one reveals known names in the header, and gives the rows as many cells as the header has.
+    """
+    sample = _parse_sample(lines, delimiter, data)
+    if not sample:
         return (-1,)
-    place = 0 if data.columns else find_header(sample, names)
-    header = Record(0, data.columns) if data.columns else sample[place]
-    even = sum(len(row.cells) == len(header.cells) for row in sample[place:])
-    is_split = len(header.cells) > 1 and even > 0
-    return header.known(names), is_split, even
+    header_index = 0 if data.columns else find_header(sample, known_names)
+    header = Record(0, data.columns) if data.columns else sample[header_index]
+    rows_as_wide = sum(len(row.cells) == len(header.cells) for row in sample[header_index:])
+    splits_rows = len(header.cells) > 1 and rows_as_wide > 0
+    return header.count_known(known_names), splits_rows, rows_as_wide
 
 
-def _is_spaced(sample: list[Record], names: set[str]) -> bool:
-    """Whether a space follows each separator, as in `text, label`."""
-    cells = sample[find_header(sample, names)].cells[1:] if sample else []
-    opens_a_quote = any(cell.startswith(' "') for record in sample for cell in record.cells[1:])
-    return opens_a_quote or (bool(cells) and all(cell.startswith(" ") for cell in cells))
+def _has_space_after_delimiter(sample: list[Record], known_names: set[str]) -> bool:
+    """Return whether a space follows each delimiter, as in `text, label`."""
+    if not sample:
+        return False
+    if any(cell.startswith(' "') for record in sample for cell in record.cells[1:]):
+        return True
+    header = sample[find_header(sample, known_names)]
+    return len(header.cells) > 1 and all(cell.startswith(" ") for cell in header.cells[1:])

@@ -8,7 +8,7 @@ import pyarrow as pa
 from ical_ray.config.job import Data
 from ical_ray.io.batches import in_batches
 from ical_ray.io.paths import Location
-from ical_ray.io.tables.lines import lines_of
+from ical_ray.io.tables.lines import read_lines
 from ical_ray.io.tables.table import Batch, Table
 
 # A label may stand anywhere in its line. fastText's own scripts leave a comma behind it.
@@ -17,21 +17,28 @@ _LABEL_IN_CSV = re.compile(r"(?<![^\s,])__label__([^\s,]+)\s*,?")
 
 
 def open_fasttext(file: Location, data: Data, comma_separated: bool) -> Table:
-    """The columns are `text` and `label`. The latter holds lists if any line has several labels."""
-    label = _LABEL_IN_CSV if comma_separated else _LABEL
+    """Open the lines as a table of `text` and `label`. The latter holds lists if any line has several labels."""
+    label_pattern = _LABEL_IN_CSV if comma_separated else _LABEL
 
     def rows() -> Iterator[tuple[int, str, list[str]]]:
-        for number, line in enumerate(lines_of(file, data.encoding), 1):
+        for number, line in enumerate(read_lines(file, data.encoding), 1):
             if line.strip():
-                yield number, label.sub("", line).strip(), label.findall(line)
+                text = label_pattern.sub("", line).strip()
+                yield number, text, label_pattern.findall(line)
 
     multi_label = any(len(set(labels)) > 1 for _, _, labels in rows())
-    schema = pa.schema({"text": pa.large_string(), "label": pa.list_(pa.string()) if multi_label else pa.string()})
+    label_type = pa.list_(pa.string()) if multi_label else pa.string()
+    schema = pa.schema({"text": pa.large_string(), "label": label_type})
+
+    def label_cell(labels: list[str]) -> list[str] | str | None:
+        if not labels:
+            return None
+        return labels if multi_label else labels[0]
 
     def batches() -> Iterator[Batch]:
         for batch in in_batches(rows(), lambda row: len(row[1])):
-            numbers, texts, labels = zip(*batch, strict=True)
-            cells = [(own if multi_label else own[0]) if own else None for own in labels]
-            yield Batch(pa.table([list(texts), cells], schema=schema), numbers)
+            numbers, texts, label_lists = zip(*batch, strict=True)
+            label_cells = [label_cell(labels) for labels in label_lists]
+            yield Batch(pa.table([list(texts), label_cells], schema=schema), numbers)
 
     return Table(file, schema, batches, "line")

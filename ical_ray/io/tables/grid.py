@@ -4,7 +4,6 @@ import logging
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
-from operator import eq
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -12,104 +11,158 @@ import pyarrow as pa
 from ical_ray.errors import JobError
 from ical_ray.io.batches import in_batches
 from ical_ray.io.paths import Location
-from ical_ray.io.tables.table import Batch, Table, empty_table, plain_name
+from ical_ray.io.tables.table import Batch, Table, empty_table, normalise_name
 
-SAMPLE_ROWS, TITLE_ROWS = 200, 20
+SAMPLE_ROWS = 200
+TITLE_ROWS = 20  # the header is looked for among this many rows, since titles may stand above it
 log = logging.getLogger(__name__)
 
 
 class Record(NamedTuple):
-    number: int
+    """One row of a grid."""
+
+    number: int  # of its line or row, from 1
     cells: list[str]
 
     @property
-    def filled(self) -> int:
+    def filled_cells(self) -> int:
         return sum(bool(cell.strip()) for cell in self.cells)
 
-    def known(self, names: set[str]) -> int:
-        return len({plain_name(cell[:200]) for cell in self.cells} & names)
+    def count_known(self, known_names: set[str]) -> int:
+        """Count the known column names among the cells."""
+        return len({normalise_name(cell[:200]) for cell in self.cells} & known_names)
 
 
-def sample_of(records: Iterable[Record]) -> list[Record]:
-    return list(islice((record for record in records if record.filled), SAMPLE_ROWS))
+def take_sample(records: Iterable[Record]) -> list[Record]:
+    """Return the first `SAMPLE_ROWS` records that are not blank."""
+    return list(islice((record for record in records if record.filled_cells), SAMPLE_ROWS))
 
 
-def find_header(sample: Sequence[Record], names: set[str]) -> int:
-    """Its place in the sample. One known name does not make a header of a row that looks like those above it."""
+def find_header(sample: Sequence[Record], known_names: set[str]) -> int:
+    """Return the header's index in the sample.
+
+    It is the first row with several cells or a known name, unless a later row is clearly better. One known name does
+    not make a header of a row that looks like those above it.
+    """
     top = sample[:TITLE_ROWS]
-    place = next((place for place, record in enumerate(top) if record.filled > 1 or record.known(names)), 0)
-    if top[place].filled == 1 and place and plain_name("".join(top[place].cells)) != "text":
-        place = next((place for place, record in enumerate(top) if record.filled > 1), 0)
-    for later, record in enumerate(top[place + 1 :], place + 1):
-        known, best = record.known(names), top[place].known(names)
-        is_wider = all(above.filled < record.filled for above in top[:later])
-        follows_a_title = later == 1 and record.number > top[0].number + 1  # and the blank line under that
-        if (known and is_wider and known >= best) or (known > best and (known > 1 or follows_a_title)):
-            place = later
-    return place
+    candidates = (index for index, row in enumerate(top) if row.filled_cells > 1 or row.count_known(known_names))
+    best = next(candidates, 0)
+    # Below the first row, a lone cell with a known name other than `text` may be a subtitle.
+    if top[best].filled_cells == 1 and best > 0 and normalise_name("".join(top[best].cells)) != "text":
+        best = next((index for index, row in enumerate(top) if row.filled_cells > 1), 0)
+
+    for index, row in enumerate(top[best + 1 :], best + 1):
+        known = row.count_known(known_names)
+        best_known = top[best].count_known(known_names)
+        is_wider = all(above.filled_cells < row.filled_cells for above in top[:index])
+        follows_a_title = index == 1 and row.number > top[0].number + 1  # and the blank line under that
+        wins_by_width = known > 0 and is_wider and known >= best_known
+        wins_by_names = known > best_known and (known > 1 or follows_a_title)
+        if wins_by_width or wins_by_names:
+            best = index
+    return best
 
 
 def grid_table(
-    file: Location, records: Callable[[], Iterator[Record]], columns: list[str] | None, names: set[str], unit: str
+    file: Location,
+    records: Callable[[], Iterator[Record]],
+    columns: list[str] | None,
+    known_names: set[str],
+    unit: str,
 ) -> Table:
-    if not (sample := sample_of(records())):
-        return empty_table(file)
-    place = -1 if columns else find_header(sample, names)
-    if columns and (
-        sample[0].known(names) > 1 or any(map(eq, map(plain_name, columns), map(plain_name, sample[0].cells)))
-    ):
-        place = 0  # it has a header after all, whose names these replace
-    header = Record(sample[place].number if place >= 0 else 0, columns or sample[place].cells)
-    if place > 0:
-        log.info("%s: the header is in %s %d, and what is above it is passed over", file, unit, header.number)
-    schema = pa.schema([(name, pa.large_string()) for name in _column_names(file, header.cells, names)])
-    width, widths = len(schema), _widths(header, sample[place + 1 :])
+    """Return the rows under a grid's header as a table of strings.
 
-    def under_the_header() -> Iterator[Record]:
-        blanks = list[Record]()
+    Each call of `records` reads the grid from its start. `columns` is `data.columns`, and `unit` is "line" or "row".
+    """
+    sample = take_sample(records())
+    if not sample:
+        return empty_table(file)
+    if not columns:
+        header_index = find_header(sample, known_names)
+        header = sample[header_index]
+        if header_index > 0:
+            log.info("%s: the header is in %s %d, and what is above it is passed over", file, unit, header.number)
+        sample_rows = sample[header_index + 1 :]
+    elif _is_header_despite_columns(sample[0], columns, known_names):
+        header = Record(sample[0].number, columns)
+        sample_rows = sample[1:]
+    else:
+        header = Record(0, columns)
+        sample_rows = sample
+    schema = pa.schema([(name, pa.large_string()) for name in _column_names(file, header.cells, known_names)])
+    width = len(schema)
+    allowed_widths = _allowed_widths(header, sample_rows)
+
+    def data_rows() -> Iterator[Record]:
+        pending_blanks: list[Record] = []
         for record in records():
             number, cells = record
-            if number <= header.number or (width > 1 and cells == header.cells):  # as where files were joined
+            repeats_header = width > 1 and cells == header.cells  # as where files were concatenated
+            if number <= header.number or repeats_header:
                 continue
             is_an_empty_cell = width == 1 and cells == [""]  # written as `""`
             if not "".join(cells).strip() and not is_an_empty_cell:
-                # Under a header of one column, a blank line between rows is a row with an empty cell.
-                blanks += [Record(number, [""])] * (width == 1)
+                if width == 1:  # a blank line is then a row with an empty cell, if any row follows it
+                    pending_blanks.append(Record(number, [""]))
                 continue
-            if len(cells) not in widths or "".join(cells[width:]).strip():
-                raise JobError(f"{file}, {unit} {number}: {_ragged(cells, width, bool(columns))}")
-            yield from blanks
-            yield record if len(cells) == width else Record(number, (cells + [""] * width)[:width])
-            blanks = []
+            if len(cells) not in allowed_widths or "".join(cells[width:]).strip():
+                raise JobError(f"{file}, {unit} {number}: {_describe_ragged_row(cells, width, bool(columns))}")
+            yield from pending_blanks
+            pending_blanks = []
+            if len(cells) == width:
+                yield record
+            else:
+                padded = cells + [""] * width
+                yield Record(number, padded[:width])
 
     def batches() -> Iterator[Batch]:
-        for batch in in_batches(under_the_header(), lambda record: sum(map(len, record.cells))):
+        for batch in in_batches(data_rows(), lambda record: sum(map(len, record.cells))):
             numbers, rows = zip(*batch, strict=True)
-            yield Batch(pa.table(list(map(list, zip(*rows, strict=True))), schema=schema), numbers)
+            by_column = [list(cells) for cells in zip(*rows, strict=True)]
+            yield Batch(pa.table(by_column, schema=schema), numbers)
 
     return Table(file, schema, batches, unit, header_may_be_a_row=not columns)
 
 
-def _column_names(file: Location, cells: list[str], known: set[str]) -> list[str]:
-    """A name may stand twice only if no one will ask for it."""
+def _is_header_despite_columns(first: Record, columns: list[str], known_names: set[str]) -> bool:
+    """Return whether the first row is a header after all, whose names `data.columns` replaces."""
+    if first.count_known(known_names) > 1:
+        return True
+    return any(normalise_name(name) == normalise_name(cell) for name, cell in zip(columns, first.cells, strict=False))
+
+
+def _column_names(file: Location, cells: list[str], known_names: set[str]) -> list[str]:
+    """Return a distinct name for each column. A known name may not repeat, since it could mean either column."""
     names = [cell.strip() for cell in cells]
-    if repeated := [name for name, count in Counter(names).items() if count > 1 and plain_name(name) in known]:
+    repeated = [name for name, count in Counter(names).items() if count > 1 and normalise_name(name) in known_names]
+    if repeated:
         raise JobError(
             f"{file} has two columns named {repeated[0][:60]!r}. Rename one. If it has no header, set data.columns."
         )
-    firsts = {name: place for place, name in reversed(list(enumerate(names)))}
-    return [name if firsts[name] == place else f"{name or 'Unnamed'}: {place}" for place, name in enumerate(names)]
+    seen = set()
+    distinct = []
+    for index, name in enumerate(names):
+        distinct.append(f"{name or 'Unnamed'}: {index}" if name in seen else name)
+        seen.add(name)
+    return distinct
 
 
-def _widths(header: Record, rows: Sequence[Record]) -> set[int]:
-    """A separator may end the header alone, or most rows alone. Any other spare cell may be a text that was cut."""
-    named = max(place for place, cell in enumerate(header.cells, 1) if cell.strip())
-    usual, count = next(iter(Counter(len(row.cells) for row in rows).most_common(1)), (0, 0))
-    return {len(header.cells)} | ({usual} if usual >= named and count > len(rows) / 2 else set())
+def _allowed_widths(header: Record, rows: Sequence[Record]) -> set[int]:
+    """Return the numbers of cells that a row may have.
+
+    A separator may end the header alone, or most rows alone. Any other spare cell may be a text that was cut.
+    """
+    last_named = max(position for position, cell in enumerate(header.cells, 1) if cell.strip())
+    widths = {len(header.cells)}
+    if rows:
+        usual_width, count = Counter(len(row.cells) for row in rows).most_common(1)[0]
+        if usual_width >= last_named and count > len(rows) / 2:
+            widths.add(usual_width)
+    return widths
 
 
-def _ragged(cells: list[str], width: int, named_by_the_job: bool) -> str:
-    found = f"{len(cells)} cell{'s' * (len(cells) != 1)}"
+def _describe_ragged_row(cells: list[str], width: int, named_by_the_job: bool) -> str:
+    found = "1 cell" if len(cells) == 1 else f"{len(cells)} cells"
     if any("\n" in cell or "\r" in cell for cell in cells):
         return (
             f"a quotation mark opens here, and takes in later lines: {found}, not {width}. "

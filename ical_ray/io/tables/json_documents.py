@@ -5,24 +5,22 @@ from typing import Any
 from ical_ray.errors import JobError, some
 from ical_ray.io.paths import Location
 from ical_ray.io.tables.nested import value_at
-from ical_ray.io.tables.table import plain_name
+from ical_ray.io.tables.table import normalise_name
 
 COCO_KEYS = {"images", "annotations", "categories"}
 _SAVE_RECORDS = 'From pandas, save it with orient="records".'
 
 
-def rows_in_document(document: Any, file: Location, names: set[str]) -> list[Any]:
-    """An array's items; or those of the one array of objects that an object wraps; or an object that is a row."""
-    if not isinstance(document, dict):
-        return document if isinstance(document, list) else [document]
-    if any(isinstance(value_at(name.split("."), document), str) for name in names):
-        return [document]
-    if any(plain_name(key) in names and isinstance(value, str) for key, value in document.items()):
+def rows_in_document(document: Any, file: Location, known_names: set[str]) -> list[Any]:
+    """Return the rows of a parsed document: an array, an object that wraps one array, or an object that is a row."""
+    if isinstance(document, list):
+        return document
+    if not isinstance(document, dict) or _is_one_row(document, known_names):
         return [document]
     if document.keys() >= COCO_KEYS:
         raise JobError(f"{file} holds COCO annotations, not rows. Name the folder that holds it and its images.")
     _refuse_pandas_layouts(document, file)
-    arrays = _arrays_in(document)
+    arrays = _find_arrays(document)
     if len(arrays) > 1:
         raise JobError(
             f"{file} holds several arrays of rows: {some(list(arrays))}. Save each as a file of its own, "
@@ -31,32 +29,42 @@ def rows_in_document(document: Any, file: Location, names: set[str]) -> list[Any
     return next(iter(arrays.values()), [document])
 
 
-def _arrays_in(document: dict[str, Any]) -> dict[str, list[Any]]:
-    """Its arrays of objects or of arrays; or else those one level down, where Elasticsearch has its hits."""
-    inner = {
-        f"{key}.{name}": own
-        for key, value in document.items()
-        if isinstance(value, dict)
-        for name, own in value.items()
+def _is_one_row(document: dict[str, Any], known_names: set[str]) -> bool:
+    """Return whether the object has a string under a known column name, which may be dotted."""
+    if any(isinstance(value_at(name.split("."), document), str) for name in known_names):
+        return True
+    return any(normalise_name(key) in known_names and isinstance(value, str) for key, value in document.items())
+
+
+def _find_arrays(document: dict[str, Any]) -> dict[str, list[Any]]:
+    """Return the arrays of objects or of arrays, or else those one level down, where Elasticsearch has its hits."""
+    second_level: dict[str, Any] = {}
+    for key, value in document.items():
+        if isinstance(value, dict):
+            second_level |= {f"{key}.{inner_key}": inner_value for inner_key, inner_value in value.items()}
+    return _arrays_of_rows(document) or _arrays_of_rows(second_level)
+
+
+def _arrays_of_rows(fields: dict[str, Any]) -> dict[str, list[Any]]:
+    return {
+        key: value for key, value in fields.items() if value and (_is_list_of(value, dict) or _is_list_of(value, list))
     }
-    for level in document, inner:
-        arrays = {key: own for key, own in level.items() if own and (_holds_only(own, dict) or _holds_only(own, list))}
-        if arrays:
-            return arrays
-    return {}
 
 
 def _refuse_pandas_layouts(document: dict[str, Any], file: Location) -> None:
-    values = list(document.values())
-    if _holds_only(document.get("columns"), str) and _holds_only(document.get("data"), list):
+    """Refuse the layouts of `DataFrame.to_json` and `to_dict` that are not a list of rows."""
+    if _is_list_of(document.get("columns"), str) and _is_list_of(document.get("data"), list):
         raise JobError(f'{file} holds a table as pandas saves it with orient="split". Save it with orient="records".')
-    if values and _holds_only(values, dict) and all(value.keys() == values[0].keys() for value in values):
-        is_indexed = all(map(str.isdecimal, values[0])) or all(map(str.isdecimal, document))
+    values = list(document.values())
+    if not values:
+        return
+    if _is_list_of(values, dict) and all(value.keys() == values[0].keys() for value in values):
+        is_indexed = all(key.isdecimal() for key in values[0]) or all(key.isdecimal() for key in document)
         if len(values) > 1 or is_indexed:
             raise JobError(f"{file} holds cells by column and index, not a list of rows. {_SAVE_RECORDS}")
-    if values and _holds_only(values, list) and len(set(map(len, values))) == 1 and _holds_only(values[0], str):
+    if _is_list_of(values, list) and len({len(value) for value in values}) == 1 and _is_list_of(values[0], str):
         raise JobError(f"{file} holds a list for each column, not a list of rows. {_SAVE_RECORDS}")
 
 
-def _holds_only(value: Any, kind: type) -> bool:
-    return isinstance(value, list) and all(isinstance(item, kind) for item in value)
+def _is_list_of(value: Any, item_type: type) -> bool:
+    return isinstance(value, list) and all(isinstance(item, item_type) for item in value)

@@ -7,10 +7,10 @@ MAX_DEPTH = 8  # of the names that are offered in a message
 
 
 def value_at(path: Sequence[str], cell: Any) -> Any:
-    """What lies at this path, or None. In a list, a number picks one item, and a name takes that field of each."""
+    """Return the value at this path, or None. In a list, a number picks one item, and a name that field of each."""
     if not path or cell is None:
         return cell
-    step, rest = path[0], path[1:]
+    step, *rest = path
     cell = _map_as_dict(cell)
     if isinstance(cell, dict):
         whole = ".".join(path)  # a field's own name may hold dots
@@ -20,14 +20,17 @@ def value_at(path: Sequence[str], cell: Any) -> Any:
     if step.isdecimal():
         return value_at(rest, cell[int(step)]) if int(step) < len(cell) else None
     values = []
-    for value in (value_at(path, item) for item in cell):
-        if value is not None:
-            values += value if isinstance(value, list) else [value]
+    for item in cell:
+        value = value_at(path, item)
+        if isinstance(value, list):
+            values.extend(value)
+        elif value is not None:
+            values.append(value)
     return values
 
 
 def names_within(name: str, cell: Any) -> Iterator[str]:
-    """The dotted names of a cell's innermost values, or the column's own name for a plain cell."""
+    """Yield the dotted names of a cell's innermost values, or the column's own name for a plain cell."""
     cell = _map_as_dict(cell)
     if isinstance(cell, list) and cell:
         yield from names_within(name, cell[0])
@@ -39,6 +42,6 @@ def names_within(name: str, cell: Any) -> Iterator[str]:
 
 
 def _map_as_dict(cell: Any) -> Any:
-    """Arrow gives a cell of its map type as a list of pairs."""
+    """Turn a cell of Arrow's map type, which comes as a list of pairs, into a dict. Other cells stay as they are."""
     is_map = isinstance(cell, list) and cell and isinstance(cell[0], tuple)
     return dict(cell) if is_map else cell

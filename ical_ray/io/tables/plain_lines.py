@@ -11,37 +11,41 @@ from ical_ray.errors import JobError
 from ical_ray.io.batches import in_batches
 from ical_ray.io.paths import Location
 from ical_ray.io.tables import READERS, open_table, suffix_of
-from ical_ray.io.tables.first_lines import are_a_table, first_lines
-from ical_ray.io.tables.lines import lines_of
-from ical_ray.io.tables.table import Batch, Table, plain_name
+from ical_ray.io.tables.first_lines import looks_like_table, read_first_lines
+from ical_ray.io.tables.lines import read_lines
+from ical_ray.io.tables.table import Batch, Table, normalise_name
 from ical_ray.io.tables.unread import refuse_unread_format
 
 _NAME = re.compile(r"[^\W\u0e00-\u9fff]+|\w{1,4}")  # in scripts without spaces, more characters make a sentence
 log = logging.getLogger(__name__)
 
 
-def open_unlabelled(file: Location, data: Data, names: set[str], column: str) -> Table:
-    """A table, or else the lines of a file that has no table's suffix. `column` is the one that is looked for."""
+def open_unlabelled(file: Location, data: Data, known_names: set[str], column: str) -> Table:
+    """Open a file as a table, or else as a text on each line. `column` is the name of the inputs' column."""
     if suffix_of(file.name) not in READERS and not (data.columns or data.delimiter):
         refuse_unread_format(file)
-        lines = first_lines(file, data)
-        if not are_a_table(lines, names):
-            has_header = bool(lines) and plain_name(lines[0]) in (plain_name(column), "text")
-            return _lines(file, data, column, has_header)
-    table = open_table(file, data, names)
-    check_has_header(table, names)
+        lines = read_first_lines(file, data)
+        if not looks_like_table(lines, known_names):
+            has_header = bool(lines) and normalise_name(lines[0]) in (normalise_name(column), "text")
+            return _open_lines(file, data, column, has_header)
+    table = open_table(file, data, known_names)
+    check_has_header(table, known_names)
     return table
 
 
-def check_has_header(table: Table, names: set[str]) -> None:
-    """In a table of one column, nothing but its wording tells a header from a first row."""
+def check_has_header(table: Table, known_names: set[str]) -> None:
+    """Refuse a table of one column whose header looks like a text, and warn if it might be one.
+
+    In such a table, nothing but its wording tells a header from a first row.
+    """
     if not table.header_may_be_a_row or len(table.schema) != 1:
         return
     (name,) = table.schema.names
-    if plain_name(name) in names:
+    if normalise_name(name) in known_names:
         return
-    words = plain_name(name).split("_")
-    if not (_NAME.fullmatch(name) or (len(words) < 4 and words[-1] in names)):  # such as `Ticket text`
+    words = normalise_name(name).split("_")
+    ends_in_known_name = len(words) < 4 and words[-1] in known_names  # such as `Ticket text`
+    if not (_NAME.fullmatch(name) or ends_in_known_name):
         raise JobError(
             f"{table.file} seems to have no header: {name[:60]!r} looks like its first row. "
             "Set 'data.columns=[text]'. If it is a header, set data.text_column."
@@ -53,20 +57,25 @@ def check_has_header(table: Table, names: set[str]) -> None:
     )
 
 
-def _lines(file: Location, data: Data, column: str, has_header: bool) -> Table:
-    """A blank line between texts is an empty text, so that each answer stands beside its line."""
+def _open_lines(file: Location, data: Data, column: str, has_header: bool) -> Table:
+    """Return a table with a row for each line.
+
+    A blank line between texts is an empty text, so that each prediction stands beside its line.
+    """
     schema = pa.schema({column: pa.large_string()})
 
     def rows() -> Iterator[tuple[int, str]]:
-        blanks, has_begun = list[tuple[int, str]](), False
-        for number, line in enumerate(lines_of(file, data.encoding), 1):
+        pending_blanks: list[tuple[int, str]] = []
+        expects_header = has_header
+        for number, line in enumerate(read_lines(file, data.encoding), 1):
             if not line.strip():
-                blanks.append((number, ""))
+                pending_blanks.append((number, ""))
                 continue
-            if has_begun or not has_header:
-                yield from blanks
+            if not expects_header:
+                yield from pending_blanks
                 yield number, line.rstrip("\r\n")
-            blanks, has_begun = [], True
+            pending_blanks = []
+            expects_header = False
 
     def batches() -> Iterator[Batch]:
         for batch in in_batches(rows(), lambda row: len(row[1])):

@@ -35,11 +35,13 @@ _ICEBERG_METADATA = re.compile(r"(^|/)metadata/[^/]*\.metadata\.json$")
 
 
 def refuse_unread_format(file: Location) -> None:
+    """Raise `JobError` if the file is an archive, a fastText model, or in one of `FORMATS`."""
     name = file.name.lower()
     if name.endswith(ARCHIVES):
         raise JobError(f"{file} is an archive. Unpack it, and name what it held.")
-    if kind := FORMATS.get(PurePosixPath(name.removesuffix(".gz")).suffix):
-        raise JobError(f"{file} is {kind}. Save its rows as CSV or Parquet, and name that file.")
+    suffix = PurePosixPath(name.removesuffix(".gz")).suffix
+    if suffix in FORMATS:
+        raise JobError(f"{file} is {FORMATS[suffix]}. Save its rows as CSV or Parquet, and name that file.")
     with file.open() as content:
         start = content.read(len(FASTTEXT_MODEL_MAGIC))
     if start == FASTTEXT_MODEL_MAGIC:
@@ -47,15 +49,19 @@ def refuse_unread_format(file: Location) -> None:
 
 
 def refuse_versioned_table(location: Location, files: dict[str, Location]) -> None:
-    """Only such a table's log says which of its files are current, also where a glob picks just those files."""
+    """Raise `JobError` if the files belong to a Delta Lake, Hudi or Iceberg table.
+
+    Only such a table's log says which of its files are current, also where a glob picks just the Parquet files.
+    """
+    parquet_folders = {file.parent for path, file in files.items() if path.endswith(".parquet")}
     roots = set()
-    for folder in {file.parent for path, file in files.items() if path.endswith(".parquet")}:
+    for folder in parquet_folders:
         while "=" in folder.name or folder.name in VERSIONED_TABLES:
             folder = folder.parent
         roots.add(folder)
-    logs = (kind for root in roots for log, kind in VERSIONED_TABLES.items() if (root / log).exists())
-    kind = next(logs, None)
-    if any(map(_ICEBERG_METADATA.search, files)):
+    kinds = (kind for root in roots for log_folder, kind in VERSIONED_TABLES.items() if (root / log_folder).exists())
+    kind = next(kinds, None)
+    if any(_ICEBERG_METADATA.search(path) for path in files):
         kind = "an Apache Iceberg table"
     if kind:
         raise JobError(
