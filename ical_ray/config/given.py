@@ -12,18 +12,18 @@ import yaml
 
 from ical_ray.config.bounded_yaml import Loader
 from ical_ray.config.keys import (
-    BRANCHES,
-    STUDY,
+    GROUPS,
+    STUDY_SECTIONS,
     VARIANTS,
     Keys,
-    checked,
     flatten,
     holds_text,
     holds_texts,
     is_free_form,
     merged,
-    own_key,
+    parse_value,
     shown,
+    strip_variant,
     without_none,
 )
 from ical_ray.config.limits import MAX_JOB_BYTES
@@ -37,26 +37,24 @@ log = logging.getLogger(__name__)
 
 
 def given_keys(job: JobSource = None, overrides: Overrides = None) -> Keys:
-    """The keys that are set, each checked on its own. A value of None asks for the default."""
+    """Return the keys that the job and the overrides set, each validated alone. None asks for the default."""
     if not isinstance(job, str | os.PathLike | Mapping | None):
         raise JobError("A job is a file's path or a mapping. Pass key=value texts as overrides.")
-    keys = read_file(job, parse_job) if isinstance(job, str | os.PathLike) else _read_mapping(job or {})
-    if isinstance(overrides, Mapping):
-        return merged(merged({}, keys), _read_mapping(overrides))
-    texts = [overrides] if isinstance(overrides, str) else overrides or []
-    return merged(merged({}, keys), {key: value for text in texts for key, value in _parse_override(text).items()})
+    job_keys = read_file(job, parse_job) if isinstance(job, str | os.PathLike) else _read_mapping(job or {})
+    # Merging into nothing gathers the job's own `compare.arms.NAME.KEY` keys into variants.
+    return merged(merged({}, job_keys), _read_overrides(overrides))
 
 
 def keys_for(verb: str, keys: Keys) -> Keys:
-    """Without the keys of the other verbs, so that one job file serves them all."""
-    others = [key for key in without_none(keys) if key.startswith(STUDY) and not key.startswith(f"{verb}.")]
-    if others:
-        log.warning("`ical %s` takes no notice of %s", verb, ", ".join(others))
-    return {key: value for key, value in keys.items() if key not in others}
+    """Drop the keys of the other verbs, with a warning, so that one job file serves them all."""
+    ignored = [key for key in without_none(keys) if key.startswith(STUDY_SECTIONS) and not key.startswith(f"{verb}.")]
+    if ignored:
+        log.warning("`ical %s` takes no notice of %s", verb, ", ".join(ignored))
+    return {key: value for key, value in keys.items() if key not in ignored}
 
 
 def only_keys(overrides: Overrides, allowed: Sequence[str], verb: str) -> Keys:
-    """Overrides for a verb that takes the rest of the job from a finished run."""
+    """Parse the overrides of a verb that takes the rest of its job from a run, and refuse any but `allowed`."""
     keys = without_none(given_keys(None, overrides))
     for key in keys:
         if key not in allowed:
@@ -64,11 +62,23 @@ def only_keys(overrides: Overrides, allowed: Sequence[str], verb: str) -> Keys:
     return keys
 
 
+def _read_overrides(overrides: Overrides) -> Keys:
+    if isinstance(overrides, Mapping):
+        return _read_mapping(overrides)
+    if isinstance(overrides, str):
+        return _parse_override(overrides)
+    keys: Keys = {}
+    for text in overrides or []:
+        keys |= _parse_override(text)
+    return keys
+
+
 def _read_mapping(tree: Mapping[str, Any]) -> Keys:
-    return {key: checked(key, value) for key, value in flatten(tree).items()}
+    return {key: parse_value(key, value) for key, value in flatten(tree).items()}
 
 
 def read_file(location: str | os.PathLike[str], parse: Callable[[str], Parsed]) -> Parsed:
+    """Read a job or space file with `parse`, and name the file in any error."""
     if "://" in os.fspath(location):
         raise JobError(
             f"Cannot read the job file {scrub_uri(os.fspath(location))}: it must be a path on this machine. "
@@ -92,28 +102,30 @@ def read_file(location: str | os.PathLike[str], parse: Callable[[str], Parsed]) 
 
 
 def parse_job(text: str) -> Keys:
-    with parsed_yaml(text) as root:
+    """Return the validated keys of a job file's text."""
+    with yaml_root(text) as root:
         if root is not None and not isinstance(root, yaml.MappingNode):
             raise JobError("A job file is YAML that maps keys to values. To train on a table, write data.path=FILE.")
         return keys_in(root) if root else {}
 
 
 @contextmanager
-def parsed_yaml(text: str) -> Iterator[yaml.Node | None]:
-    """Some faults of the YAML show only as its values are read, so they are explained for the length of the block."""
+def yaml_root(text: str) -> Iterator[yaml.Node | None]:
+    """Yield the YAML's root node, and explain YAML errors within the block: some show only as values are read."""
     try:
         yield yaml.compose(text, Loader)
     except yaml.YAMLError as error:
-        raise JobError(f"Not valid YAML: {_summary(error)}") from None
+        raise JobError(f"Not valid YAML: {_describe_yaml_error(error)}") from None
 
 
 def keys_in(root: yaml.Node) -> Keys:
+    """Return the validated keys of a YAML mapping. An error names its line."""
     keys: Keys = {}
     for key, node in _leaves("", root):
         try:
             if key in keys:
                 raise JobError(f"{key} is set twice. Keep one.")
-            keys[key] = checked(key, value_of(key, node))
+            keys[key] = parse_value(key, value_of(key, node))
         except JobError as error:
             raise JobError(f"line {node.start_mark.line + 1}: {error}") from None
     return keys
@@ -123,41 +135,40 @@ def _parse_override(override: str) -> Keys:
     key, equals, text = override.partition("=")
     if not equals or "://" in key:
         raise JobError(f"Expected key=value, not {shown(override)}.")
-    if holds_text(own_key(key)) or not text.strip():
-        return {key: checked(key, text)}
+    if holds_text(strip_variant(key)) or not text.strip():
+        return {key: parse_value(key, text)}
     try:
         node = at(key, yaml.compose, text, Loader)
-        return {key: checked(key, value_of(key, leaf)) for key, leaf in _leaves(key, node)} if node else {}
+        if node is None:
+            return {}
+        return {leaf_key: parse_value(leaf_key, value_of(leaf_key, leaf)) for leaf_key, leaf in _leaves(key, node)}
     except yaml.YAMLError as error:
-        checked(key, None)  # an unknown key is the greater mistake
-        raise JobError(f"{key} cannot be {shown(text)}: {_summary(error)}") from None
+        parse_value(key, None)  # an unknown key is the greater mistake
+        raise JobError(f"{key} cannot be {shown(text)}: {_describe_yaml_error(error)}") from None
 
 
 def _leaves(key: str, node: yaml.Node) -> Iterable[tuple[str, yaml.Node]]:
-    if isinstance(node, yaml.MappingNode) and (key in BRANCHES or "." not in key):
+    """Yield each dotted key at or under `key`, with the node of its value."""
+    if isinstance(node, yaml.MappingNode) and (key in GROUPS or "." not in key):
         for name, child in node.value:
             yield from _leaves(f"{key}.{name.value}" if key else str(name.value), child)
-    elif not (key in BRANCHES and node.tag.endswith(":null")):
+    elif not (key in GROUPS and node.tag.endswith(":null")):
         yield key, node
 
 
 def value_of(key: str, node: yaml.Node) -> Any:
-    """A scalar stays text, for its key's type to interpret: so `007` is a name and `no` a column."""
-    if isinstance(node, yaml.ScalarNode) and not is_free_form(own_key(key)) and not node.tag.endswith(":null"):
+    """Return a node's value. A scalar stays text for its key's type to interpret, so `007` can be a name."""
+    if isinstance(node, yaml.ScalarNode) and not is_free_form(strip_variant(key)) and not node.tag.endswith(":null"):
         return node.value
-    if isinstance(node, yaml.SequenceNode) and holds_texts(own_key(key)):
+    if isinstance(node, yaml.SequenceNode) and holds_texts(strip_variant(key)):
         return [item.value if isinstance(item, yaml.ScalarNode) else plain_value(item) for item in node.value]
     if key in VARIANTS and isinstance(node, yaml.MappingNode):
-        return {
-            name: {own: value_of(own, leaf) for own, leaf in _leaves("", child)}
-            if isinstance(child, yaml.MappingNode)
-            else plain_value(child)
-            for name, child in entries(node, key).items()
-        }
+        return {name: _variant_value(child) for name, child in entries(node, key).items()}
     return plain_value(node)
 
 
 def plain_value(node: yaml.Node) -> Any:
+    """Return a node's value as YAML itself reads it."""
     try:
         return Loader("").construct_document(node)
     except (ValueError, LookupError, AttributeError) as error:  # as for the date 2026-13-45, or `!!bool maybe`
@@ -165,16 +176,23 @@ def plain_value(node: yaml.Node) -> Any:
 
 
 def entries(node: yaml.Node, place: str) -> dict[str, yaml.Node]:
-    """A mapping's values by their names as written. YAML would let a repeated name hide the first."""
+    """Return a mapping's nodes by name, and refuse a repeated name, which YAML would let hide the first."""
     if not isinstance(node, yaml.MappingNode):
         raise JobError(f"line {node.start_mark.line + 1}: {place} should map names to values.")
     names = [str(name.value) for name, _ in node.value]
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+    repeated = [name for name, count in Counter(names).items() if count > 1]
+    if repeated:
         raise JobError(f"{place} has {repeated[0]} twice. Keep one.")
     return {name: child for name, (_, child) in zip(names, node.value, strict=True)}
 
 
-def _summary(error: yaml.YAMLError) -> str:
+def _describe_yaml_error(error: yaml.YAMLError) -> str:
     if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
         return f"{error.problem}, on line {error.problem_mark.line + 1}."
     return str(error)
+
+
+def _variant_value(node: yaml.Node) -> Any:
+    if not isinstance(node, yaml.MappingNode):
+        return plain_value(node)
+    return {key: value_of(key, leaf) for key, leaf in _leaves("", node)}

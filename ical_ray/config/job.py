@@ -13,25 +13,27 @@ from pydantic import (
     PositiveInt,
 )
 
+from ical_ray.config.marks import Mark, WhenAbsent
+
 OptimizerName = Literal["adadelta", "adagrad", "adamw", "sgd"]
-# Names, each with the dotted keys that it stands for.
+# The arms, datasets or models of a comparison: each one's name, and the dotted keys that it sets.
 Variants = dict[str, dict[str, Any]]
 
 
-def _folder_name(name: str) -> str:
-    odd = any(character in "/\\" or not character.isprintable() for character in name)
-    if odd or name.startswith((".", "mlflow.db")) or len(name.encode()) > 200:
+def _check_folder_name(name: str) -> str:
+    has_bad_character = any(character in "/\\" or not character.isprintable() for character in name)
+    if has_bad_character or name.startswith((".", "mlflow.db")) or len(name.encode()) > 200:
         raise ValueError("should name one folder: no slash, no leading dot, at most 200 bytes, and not mlflow.db")
     return name
 
 
-def _distinct(names: list[str]) -> list[str]:
+def _check_distinct(names: list[str]) -> list[str]:
     if len({name.strip() for name in names} - {""}) < len(names):
         raise ValueError("should hold names that differ, and none that is empty")
     return names
 
 
-def _encoding(name: str | None) -> str | None:
+def _check_encoding(name: str | None) -> str | None:
     try:
         "".encode(name or "utf-8")
     except (LookupError, ValueError):
@@ -39,14 +41,25 @@ def _encoding(name: str | None) -> str | None:
     return name
 
 
-def _delimiter(text: str | None) -> str | None:
-    text = "\t" if text in ("tab", "\\t") else text
+def _parse_delimiter(text: str | None) -> str | None:
+    if text in ("tab", "\\t"):
+        return "\t"
     if text is not None and (len(text) != 1 or text in '"\r\n'):
         raise ValueError("should be one character, or tab")
     return text
 
 
+DistinctNames = Annotated[list[str], Field(min_length=1), AfterValidator(_check_distinct)]
+TwoOrMoreNames = Annotated[list[str], Field(min_length=2), AfterValidator(_check_distinct)]
+Column = Annotated[str | None, Mark.NAMES_CELLS]
+# Files may move between a run's start and its resumption, since their content is compared instead.
+DataPath = Annotated[str | None, Mark.PATH, Mark.DATA_FILES, Mark.MAY_DIFFER]
+ModelPath = Annotated[str | None, Mark.PATH, Mark.MODEL_FILES, Mark.MAY_DIFFER]
+
+
 class Section(BaseModel):
+    """A group of keys, such as `data`. Each field's docstring is its row in docs/job.md."""
+
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True, use_attribute_docstrings=True
     )
@@ -63,49 +76,49 @@ class Tracking(Section):
 
 class Data(Section):
     name: str | None = None
-    """A built-in set. It is read from `data.path` if that is given, else downloaded."""
-    path: str | None = None
-    """Your table, folder, glob or URI; or the folder that holds a built-in set's files."""
-    val_path: str | None = None
+    """A built-in dataset. It is read from `data.path` if that is given, else downloaded."""
+    path: DataPath = None
+    """Your table, folder, glob or URI; or the folder that holds a built-in dataset's files."""
+    val_path: DataPath = None
     """Validation rows, in the same forms. Default: the data's own, else a stratified tenth of the training rows."""
-    test_path: str | None = None
+    test_path: DataPath = None
     """Test rows, likewise. Default: the data's own, else a stratified tenth of all rows."""
-    text_column: str | None = None
+    text_column: Annotated[Column, Mark.READING] = None
     """The column of texts. Inferred where only one reading is sensible."""
-    image_column: str | None = None
+    image_column: Annotated[Column, Mark.READING] = None
     """The column of images: their bytes, or paths relative to the table. Inferred likewise."""
-    image_root: str | None = None
+    image_root: Annotated[DataPath, Mark.READING] = None
     """The folder in which a table's image names lie, at any depth. A name may lack its suffix."""
-    label_column: str | None = None
+    label_column: Column = None
     """The column of labels. Inferred where it has a usual name, or where nothing else could be meant."""
-    label_columns: Annotated[list[str], Field(min_length=2), AfterValidator(_distinct)] | None = None
+    label_columns: Annotated[TwoOrMoreNames | None, Mark.NAMES_CELLS] = None
     """A column of flags, 0 or 1, for each class, as in `[toxic,threat]`."""
-    split_column: str | None = None
+    split_column: Column = None
     """The column that says `train`, `val` or `test` for each row, or `none`. Default: one named `split`."""
-    columns: Annotated[list[str], Field(min_length=1), AfterValidator(_distinct)] | None = None
+    columns: Annotated[DistinctNames | None, Mark.NAMES_CELLS, Mark.READING] = None
     """Names for the columns of a table without a header, as in `[text,label]`."""
-    class_names: Annotated[list[str], Field(min_length=1), AfterValidator(_distinct)] | None = None
+    class_names: Annotated[DistinctNames | None, Mark.NAMES_CELLS] = None
     """Names for the labels 0, 1, 2 and so on."""
     label_separator: str | None = None
     """Splits a cell into labels, which makes the task multi-label. `none` takes each cell whole, and checks nothing."""
-    missing_labels: list[str] | None = None
+    missing_labels: Annotated[list[str] | None, Mark.NAMES_CELLS] = None
     """The cells that mean "no label", beside empty ones. Default: the marks of databases, spreadsheets and pandas."""
     similar_labels: Literal["refuse", "merge", "keep"] = "refuse"
     """For labels such as `Refund` and `refund`: `refuse` them, `merge` them, or `keep` them as two classes."""
-    encoding: Annotated[str | None, AfterValidator(_encoding)] = None
-    """Of CSV and JSON files. Default: UTF-8, with or without a byte order mark."""
-    delimiter: Annotated[str | None, AfterValidator(_delimiter)] = None
+    encoding: Annotated[str | None, AfterValidator(_check_encoding), Mark.READING] = None
+    """The encoding of CSV and JSON files. Default: UTF-8, with or without a byte order mark."""
+    delimiter: Annotated[str | None, AfterValidator(_parse_delimiter), Mark.READING] = None
     """The character between a CSV file's cells, or `tab`. Default: whichever of `,` `;` tab and the bar fits."""
-    quoted: bool = True
+    quoted: Annotated[bool, Mark.READING] = True
     """Whether quotation marks enclose a CSV file's cells. If not, they are plain text."""
-    sheet: str | None = None
+    sheet: Annotated[str | None, Mark.READING] = None
     """The sheet of a workbook. Inferred where only one holds such a table."""
-    skip_bad_images: bool = False
+    skip_bad_images: Annotated[bool, Mark.READING] = False
     """Leave out the images that cannot be read, and count them in a warning."""
     max_tokens: Annotated[int, Field(ge=1, le=4096)] = 40
     """Texts are cut to this many tokens, or to an encoder's own limit. Default: 256 for `hf:`, else 40."""
-    rules_version: Annotated[int, Field(ge=1, le=2)] = 2
-    """Of the rules by which rows are read, split and decoded. A stored run keeps its own, so leave it out."""
+    rules_version: Annotated[int, Field(ge=1, le=2), WhenAbsent(1), Mark.SHARED_BY_TRIALS] = 2
+    """The version of the rules that read, split and decode rows. A stored run keeps its own, so leave it out."""
 
     @property
     def has_first_rules(self) -> bool:
@@ -118,7 +131,7 @@ class Model(Section):
     """The backbone. Default: for your own data, a frozen pretrained one. docs/models.md has each case."""
     args: dict[str, Any] = {}
     """The backbone's own settings, as in `model.args.dropout=0.3`."""
-    vectors: str | None = None
+    vectors: Annotated[str | None, Mark.PATH_OR_NAME, Mark.MODEL_FILES, Mark.MAY_DIFFER] = None
     """Pretrained word vectors: a word2vec or GloVe file, or a gensim-data name. Without them, words start random."""
     freeze: bool = False
     """Train only the head, on cached features. On for `hf:`, the default pretrained models, and HCP but for `crops`."""
@@ -135,9 +148,9 @@ class Hypotheses(Section):
     """`shared` pools every box from one feature map, `crops` runs the network on each, and `whole` takes no boxes."""
     generator: Literal["edgeboxes", "bing", "gaussian", "uniform"] = "edgeboxes"
     """What proposes the boxes: `edgeboxes`, `bing`, `gaussian` or `uniform`."""
-    model_dir: str | None = None
+    model_dir: ModelPath = None
     """The folder of BING's model. Default: it is downloaded."""
-    edge_model: str | None = None
+    edge_model: ModelPath = None
     """The structured-edge model for EdgeBoxes, a `model.yml.gz`. Default: gradient edges, which need none."""
     count: Annotated[int, Field(ge=1, le=5000)] = 500
     """Boxes proposed for each image. Scoring takes them all."""
@@ -146,7 +159,7 @@ class Hypotheses(Section):
     stages: Literal["both", "image", "hypothesis"]
     """`image` or `hypothesis` fine-tuning, or `both`, each of `train.epochs`. Default: `both`; for `whole`, `image`."""
     rate_factor: PositiveFloat
-    """Hypothesis fine-tuning has this share of image fine-tuning's rates."""
+    """Hypothesis fine-tuning has this share of image fine-tuning's learning rates."""
     normalise: bool = True
     """Scale each box's features to length 10, and subtract the training rows' mean."""
     pool: Literal["logits", "probabilities"] = "logits"
@@ -161,7 +174,7 @@ class Hypotheses(Section):
 
 class Loss(Section):
     name: str
-    """The loss. Default: `softmax`, or for label sets `binary-cross-entropy`. `ical` is that plus the ICAL term."""
+    """The loss. Default: `softmax`; for multi-label data, `binary-cross-entropy`. `ical` is that plus the ICAL term."""
     args: dict[str, Any] = {}
     """The loss's own settings."""
     ical_lambda: NonNegativeFloat = Field(alias="lambda")
@@ -176,39 +189,39 @@ class Train(Section):
     epochs: PositiveInt
     """Passes over the training rows, in each stage. The validation rows choose the epoch that is kept."""
     batch_size: PositiveInt
-    """Rows a step, over all workers together."""
+    """Rows in each step, over all workers together."""
     seed: NonNegativeInt = 0
     """Sets the starting weights, the batch order and dropout. It never moves a split."""
     optimizer: OptimizerName
     """`adadelta`, `adagrad`, `adamw` or `sgd`."""
     learning_rate: PositiveFloat
-    """Default: the model's, or the optimiser's usual one if you chose another optimiser."""
+    """The learning rate. Default: the model's, or the optimiser's usual one if you chose another optimiser."""
     conv_rate_factor: PositiveFloat | None = None
-    """An image backbone's share of the learning rate, up to its feature map. The head has the whole rate."""
+    """An image backbone's share of the learning rate, up to its feature map. The head gets all of it."""
     fc_rate_factor: PositiveFloat | None = None
     """Likewise for its layers after the feature map, such as AlexNet's fc6 and fc7."""
     encoder_rate_factor: PositiveFloat | None = None
     """Likewise for an `hf:` encoder that is fine-tuned. Default: 0.02."""
     schedule: Literal["constant", "step", "thirds", "one-cycle"] = "constant"
-    """`constant`, `step` (÷10 at 50% and 75%), `thirds` (÷10 after each) or `one-cycle` (which peaks at the rate)."""
+    """`constant`, `step` (÷10 at 50% and 75%), `thirds` (÷10 after each) or `one-cycle` (up to the learning rate)."""
     momentum: Annotated[float, Field(ge=0, lt=1)] = 0.0
     """Nesterov momentum, for `sgd`."""
     weight_decay: NonNegativeFloat = 0.0
     """Applies to every parameter but the word vectors."""
     word_optimizer: OptimizerName | None = None
-    """An optimiser of their own for the word vectors, without momentum. Default: `sgd` for the LSTMs."""
+    """A separate optimiser for the word vectors, without momentum. Default: `sgd` for the LSTMs."""
     word_learning_rate: PositiveFloat | None = None
-    """Another rate for the word vectors."""
+    """A separate learning rate for the word vectors."""
     max_norm: NonNegativeFloat = 0.0
     """After each step, longer class vectors are scaled down to this length. 0 sets no cap."""
     augment: Literal["none", "flip", "crop-flip", "crop-flip-erase"] = "none"
     """For images: `none`, `flip`, `crop-flip` (the paper's "+") or `crop-flip-erase` (with Random Erasing)."""
     precision: Literal["auto", "float32", "bfloat16"] = "float32"
-    """Of the backbone in training. `auto` is `bfloat16` where the processor has it natively, else `float32`."""
+    """The backbone's precision in training. `auto` is `bfloat16` where the processor supports it, else `float32`."""
     compile: bool = False
     """Run an image backbone through `torch.compile`."""
     fast: bool = True
-    """Use the tuned path, which gives the plain form's result up to rounding. Off, `auto` precision is `float32`."""
+    """Use the fast path, which gives the plain form's result up to rounding. Off, `auto` precision is `float32`."""
     max_failures: NonNegativeInt = 2
     """Restarts allowed after a worker fails."""
     checkpoint_minutes: PositiveFloat = 10.0
@@ -216,7 +229,7 @@ class Train(Section):
 
 
 class Scaling(Section):
-    backend: Literal["auto", "local", "ray"] = "auto"
+    backend: Annotated[Literal["auto", "local", "ray"], Mark.SHARED_BY_TRIALS] = "auto"
     """Where `train` and `predict` work: `local` in the command's own process, on `ray`, or by `auto`, the quicker."""
     workers: PositiveInt | None = None
     """DDP workers. Default: one for each GPU on an embedded Ray, else one."""
@@ -224,15 +237,16 @@ class Scaling(Section):
     """Give each worker a GPU. Default: if the cluster has any."""
     cpus_per_worker: PositiveInt | None = None
     """Cores, and torch threads, for each worker. Default: for `train` on an embedded Ray, a share; else 1."""
-    trials_at_once: PositiveInt | None = None
+    trials_at_once: Annotated[PositiveInt | None, Mark.SHARED_BY_TRIALS] = None
     """The most trials at a time. Default: as many as the cluster holds, and if it can grow, enough for 8 workers."""
-    stream_above_mb: NonNegativeFloat = 1024.0
+    stream_above_mb: Annotated[NonNegativeFloat, Mark.SHARED_BY_TRIALS] = 1024.0
     """Inputs larger than this, as files or once prepared, are streamed and never held whole."""
-    wait_minutes: NonNegativeFloat | None = None
+    wait_minutes: Annotated[NonNegativeFloat | None, Mark.SHARED_BY_TRIALS] = None
     """How long to wait for missing nodes. Default: 30, but a cluster that cannot grow must be large enough at first."""
 
     @property
     def most_bytes(self) -> float:
+        """The size in bytes above which inputs are streamed."""
         return self.stream_above_mb * 2**20
 
 
@@ -246,13 +260,13 @@ class Compare(Section):
     seeds: PositiveInt | None = None
     """Seeds for each fold. Default: 5 on a fixed split, else 1."""
     data: list[str] | Variants | None = None
-    """Repeat the comparison on each of these built-in sets, or for each of these names and its keys."""
+    """Repeat the comparison on each of these built-in datasets, or for each of these names and its keys."""
     models: list[str] | Variants | None = None
     """Likewise for backbones."""
     only: list[str] | None = None
-    """Run a part: of the data sets, of the models and of the arms, those named here, or all if none is."""
+    """Run a part: of the datasets, of the models and of the arms, those named here, or all if none is."""
     published: dict[str, dict[str, dict[str, Annotated[float, Field(ge=0, le=1)]]]] | None = None
-    """Figures to print beside ours, as fractions: by data set, then model, then arm."""
+    """Figures to print beside ours, as fractions: by dataset, then model, then arm."""
 
 
 class Tune(Section):
@@ -265,26 +279,27 @@ class Tune(Section):
 
 
 class Job(Section):
-    name: Annotated[str, AfterValidator(_folder_name)]
+    name: Annotated[str, AfterValidator(_check_folder_name), Mark.MAY_DIFFER, Mark.SHARED_BY_TRIALS]
     """The run's folder under `storage`. Default: a fresh one."""
-    storage: str
+    storage: Annotated[str, Mark.PATH, Mark.MAY_DIFFER, Mark.SHARED_BY_TRIALS]
     """A folder or URI (`s3://`, `gs://`) for runs and prepared data. Default: `$ICAL_STORAGE`, else `~/ical_runs`."""
-    tracking: Tracking = Tracking()
+    tracking: Annotated[Tracking, Mark.MAY_DIFFER, Mark.SHARED_BY_TRIALS] = Tracking()
     data: Data = Data()
     model: Model
     hypotheses: Hypotheses | None = None  # for HCP alone
     loss: Loss
     train: Train
-    scaling: Scaling = Scaling()
+    scaling: Annotated[Scaling, Mark.MAY_DIFFER] = Scaling()
 
     @property
     def epochs(self) -> int:
-        """Of all stages together."""
-        return self.train.epochs * (2 if self.hypotheses and self.hypotheses.stages == "both" else 1)
+        """The number of epochs in all stages together."""
+        has_two_stages = self.hypotheses is not None and self.hypotheses.stages == "both"
+        return 2 * self.train.epochs if has_two_stages else self.train.epochs
 
 
 class StudyJob(Job):
     """A job with the keys that turn it into many."""
 
-    compare: Compare = Compare()
-    tune: Tune = Tune()
+    compare: Annotated[Compare, Mark.SHARED_BY_TRIALS] = Compare()
+    tune: Annotated[Tune, Mark.SHARED_BY_TRIALS] = Tune()

@@ -12,83 +12,93 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 
 from ical_ray.config.job import Job, Section, StudyJob, Variants
+from ical_ray.config.marks import Mark, WhenAbsent
 from ical_ray.credentials import remember_secrets, scrub_uri
 from ical_ray.errors import JobError
 
 Keys = dict[str, Any]
 
 
-def _fields(section: type[Section], prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
+def _walk_fields(section: type[Section], prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
+    """Yield every field under its dotted key, and every section's field under its prefix, such as `data.`."""
     for name, field in section.model_fields.items():
         kind = next(iter(get_args(field.annotation)), field.annotation)  # a section may be optional
         if isinstance(kind, type) and issubclass(kind, Section):
-            yield from _fields(kind, f"{name}.")
+            yield f"{name}.", field
+            yield from _walk_fields(kind, f"{name}.")
         else:
             yield prefix + (field.alias or name), field
 
 
-FIELDS = dict(_fields(StudyJob))
+_FIELDS_AND_SECTIONS = dict(_walk_fields(StudyJob))
+FIELDS = {key: field for key, field in _FIELDS_AND_SECTIONS.items() if not key.endswith(".")}
+
+
+def keys_marked(mark: Mark) -> tuple[str, ...]:
+    """Return the keys that have this mark. A marked section is given as its prefix, for use with `startswith`."""
+    return tuple(key for key, field in _FIELDS_AND_SECTIONS.items() if mark in field.metadata)
+
+
+READING = keys_marked(Mark.READING)
+MEANING_OF_ABSENT: Keys = {
+    key: mark.value for key, field in FIELDS.items() for mark in field.metadata if isinstance(mark, WhenAbsent)
+}
+_SHARED_BY_TRIALS = keys_marked(Mark.SHARED_BY_TRIALS)
+_NAMES_CELLS = keys_marked(Mark.NAMES_CELLS)
+
 # Keys such as `model.args`, under which the user chooses the names.
-OPEN = {key for key, field in FIELDS.items() if get_origin(field.annotation) is dict}
-BRANCHES = {key.partition(".")[0] for key in FIELDS if "." in key} | OPEN
-_SHORT_FORMS = {"lr": "train.learning_rate", "wd": "train.weight_decay", "bs": "train.batch_size"}
-LOCATIONS = (
-    *("storage", "data.path", "data.val_path", "data.test_path", "data.image_root"),
-    *("hypotheses.model_dir", "hypotheses.edge_model"),
-)
-# How a table or an image is read, whatever it is read for.
-READING = (
-    *("data.text_column", "data.image_column", "data.image_root", "data.skip_bad_images"),
-    *("data.columns", "data.encoding", "data.delimiter", "data.quoted", "data.sheet"),
-)
-# What a stored job means by lacking a key: it was written before the key existed.
-MEANING_OF_ABSENT: Keys = {"data.rules_version": 1}
-STUDY = ("compare.", "tune.")
-_SHARED_BY_TRIALS = (
-    *("name", "storage", "tracking.", "data.rules_version", *STUDY),
-    *("scaling.trials_at_once", "scaling.stream_above_mb", "scaling.wait_minutes"),
-)
+OPEN_KEYS = {key for key, field in FIELDS.items() if get_origin(field.annotation) is dict}
+# Keys that hold further keys: the sections, and the open keys.
+GROUPS = {key.partition(".")[0] for key in FIELDS if "." in key} | OPEN_KEYS
+STUDY_SECTIONS = ("compare.", "tune.")
 # Keys that hold `Variants`, and the form in which one of their keys is set: `compare.arms.NAME.KEY`.
 VARIANTS = ("compare.arms", "compare.data", "compare.models")
 _IN_VARIANT = re.compile(rf"({'|'.join(map(re.escape, VARIANTS))})\.([^.]+)(?:\.(.+))?")
-_NAMES_CELLS = re.compile(r"data\.(class_names|missing_labels|columns|\w+_columns?)")
+_ABBREVIATIONS = {"lr": "train.learning_rate", "wd": "train.weight_decay", "bs": "train.batch_size"}
 
 
 def split_open(key: str) -> tuple[str, str | None]:
-    """`model.args.maps` → (`model.args`, `maps`). An ordinary key has no second part."""
-    parent = next((parent for parent in OPEN if key.startswith(f"{parent}.")), None)
-    return (parent, key[len(parent) + 1 :]) if parent else (key, None)
+    """Split `model.args.maps` into (`model.args`, `maps`). An ordinary key has no second part."""
+    for parent in OPEN_KEYS:
+        if key.startswith(f"{parent}."):
+            return parent, key.removeprefix(f"{parent}.")
+    return key, None
 
 
-def own_key(key: str) -> str:
-    """`compare.arms.wide.loss.lambda` → `loss.lambda`. Any other key is its own."""
-    return (match[3] if (match := _IN_VARIANT.fullmatch(key)) else None) or key
+def strip_variant(key: str) -> str:
+    """Return `loss.lambda` for `compare.arms.wide.loss.lambda`, and any other key as it is."""
+    match = _IN_VARIANT.fullmatch(key)
+    return match[3] if match and match[3] else key
 
 
 def as_variants(given: list[str] | Variants | None) -> Variants:
+    """Return the variants as a mapping. In a list of names, each sets no key."""
     return {name: {} for name in given} if isinstance(given, list) else given or {}
 
 
 def merged(earlier: Keys, later: Keys) -> Keys:
-    """`later` wins. Its keys of the form `compare.arms.NAME.KEY` join the variants that are there."""
+    """Merge two layers of keys. `later` wins, and its `compare.arms.NAME.KEY` keys join the existing variants."""
     keys = dict(earlier)
     if later.get("compare.arms") or later.get("compare.losses"):  # two ways to say one thing
         keys = {key: value for key, value in keys.items() if key not in ("compare.arms", "compare.losses")}
     if later.get("data.path") and keys.get("data.name") == "digits":  # which has no files, so the path is other data
         del keys["data.name"]
     for key, value in later.items():
-        if match := _IN_VARIANT.fullmatch(key):
-            table, name, own = match.groups()
-            variants = as_variants(keys.get(table))
-            keys[table] = variants | {name: variants.get(name, {}) | ({own: value} if own else value)}
-        else:
+        match = _IN_VARIANT.fullmatch(key)
+        if not match:
             keys[key] = value
+            continue
+        variants_key, name, inner_key = match.groups()
+        variants = as_variants(keys.get(variants_key))
+        changes = {inner_key: value} if inner_key else value
+        keys[variants_key] = variants | {name: variants.get(name, {}) | changes}
     return keys
 
 
 def holds_text(key: str) -> bool:
+    """Whether the key's value is a text, which is taken literally and not parsed as YAML."""
     field = FIELDS.get(split_open(key)[0])
-    return key not in OPEN and field is not None and field.annotation in (str, str | None, dict[str, str])
+    return key not in OPEN_KEYS and field is not None and field.annotation in (str, str | None, dict[str, str])
 
 
 def holds_texts(key: str) -> bool:
@@ -99,42 +109,61 @@ def holds_texts(key: str) -> bool:
 
 
 def is_free_form(key: str) -> bool:
+    """Whether the key may hold a value of any type, as those under `model.args` and `loss.args` may."""
     return split_open(key)[1] is not None and not holds_text(key)
 
 
-def checked(key: str, value: Any) -> Any:
-    """The value as its key's type. None and the empty text stand for the default."""
+def parse_value(key: str, value: Any) -> Any:
+    """Validate a value, and convert it to its key's type. None and the empty text stand for the default."""
     remember_secrets(value)
     if key in VARIANTS and isinstance(value, Mapping):
-        return {str(name): _variant(f"{key}.{name}", keys) for name, keys in value.items()}
+        return {str(name): _parse_variant(f"{key}.{name}", keys) for name, keys in value.items()}
     if key.rpartition(".")[0] in VARIANTS:
-        return _variant(key, value or None)
-    key = own_key(key)
+        return _parse_variant(key, value or None)
+    key = strip_variant(key)
     parent, entry = split_open(key)
-    if key in BRANCHES:
+    if key in GROUPS:
         raise JobError(
             f"{key} is a group of keys, so it cannot be {shown(value)}. Set one of them, as in {key}.KEY=VALUE."
         )
     if parent not in FIELDS:
         unknown = scrub_uri(key)[:200]
-        raise JobError(f"Unknown key {unknown}. Did you mean {_nearest(unknown)}?")
+        raise JobError(f"Unknown key {unknown}. Did you mean {_nearest_key(unknown)}?")
     if value is None or value == "":
         return None
-    value = os.fspath(value) if isinstance(value, os.PathLike) else value
-    value = value.tolist() if hasattr(value, "tolist") else value  # NumPy's numbers
+    value = _validate(key, value)
+    return _with_absolute_path(key, value) if entry is None else value
+
+
+def _validate(key: str, value: Any) -> Any:
+    if isinstance(value, os.PathLike):
+        value = os.fspath(value)
+    if hasattr(value, "tolist"):  # NumPy's numbers
+        value = value.tolist()
+    parent, entry = split_open(key)
     field = FIELDS[parent]
     annotation: Any = Annotated[field.annotation, None, *field.metadata]
     adapter = TypeAdapter(annotation, config=Section.model_config)
     try:
-        if entry is not None:
-            return adapter.dump_python(adapter.validate_python({entry: value}), mode="json")[entry]
-        value = adapter.validate_python(value)
+        if entry is None:
+            return adapter.validate_python(value)
+        mapping = adapter.validate_python({entry: value})
+        return adapter.dump_python(mapping, mode="json")[entry]
     except ValidationError as error:
         raise JobError(f"{key} cannot be {shown(value)}: it {complaint(error)}.") from None
-    if key in LOCATIONS or (key == "model.vectors" and os.access(Path(value).expanduser(), os.F_OK)):
+
+
+def _with_absolute_path(key: str, value: Any) -> Any:
+    """Return the value with its path made absolute, if it holds one."""
+    marks = FIELDS[key].metadata
+    if Mark.PATH in marks:
         return absolute(value)
-    if key == "model.name" and value.startswith("hf:") and _names_a_folder(value[3:]):
-        return f"hf:{absolute(value[3:])}"
+    if Mark.PATH_OR_NAME in marks and os.access(Path(value).expanduser(), os.F_OK):
+        return absolute(value)
+    if key == "model.name" and value.startswith("hf:"):
+        source = value.removeprefix("hf:")
+        if _names_a_folder(source):
+            return f"hf:{absolute(source)}"
     return value
 
 
@@ -142,55 +171,68 @@ def _names_a_folder(name: str) -> bool:
     return name.startswith((".", "~", "/")) or (bool(name) and os.path.isdir(name))  # noqa: PTH112
 
 
-def _variant(place: str, keys: Any) -> Keys:
+def _parse_variant(place: str, keys: Any) -> Keys:
     if not isinstance(keys, Mapping | None):
         raise JobError(f"{place} cannot be {shown(keys)}: it should map keys to values, as in {{loss.name: ical}}.")
     try:
-        return {key: checked(key, value) for key, value in flatten(keys or {}).items()}
+        return {key: parse_value(key, value) for key, value in flatten(keys or {}).items()}
     except JobError as error:
         raise JobError(f"{place}: {error}") from None
 
 
 def complaint(error: ValidationError) -> str:
-    if re.search("Sequence|valid list", error.errors()[0]["msg"]):
+    """Reword pydantic's first error so that it can follow the word "it"."""
+    message = error.errors()[0]["msg"]
+    if re.search("Sequence|valid list", message):
         return "should be a list, as in [3] or [3,4]"
-    return re.sub(r"^(Input|Value error,|Value|List|String) ", "", error.errors()[0]["msg"])
+    return re.sub(r"^(Input|Value error,|Value|List|String) ", "", message)
 
 
 def absolute(location: str) -> str:
-    """Workers and later commands have other working directories, so a path is pinned down when it is given."""
+    """Make a path absolute, since workers and later commands have other working directories. A URI is unchanged."""
     return location if "://" in location else os.path.abspath(Path(location).expanduser())  # noqa: PTH100
 
 
-def _nearest(key: str) -> str:
-    def likeness(known: str) -> float:
-        pairs = (key, known), (key.rpartition(".")[2], known.rpartition(".")[2])
-        return sum(difflib.SequenceMatcher(None, *pair).ratio() for pair in pairs)
+def _nearest_key(key: str) -> str:
+    """Return the known key that is most like this one, as a whole and in its last part."""
+    last_part = key.rpartition(".")[2]
 
-    return _SHORT_FORMS.get(key.rpartition(".")[2]) or max(FIELDS, key=likeness)
+    def similarity(known: str) -> float:
+        of_whole = difflib.SequenceMatcher(None, key, known).ratio()
+        of_last_part = difflib.SequenceMatcher(None, last_part, known.rpartition(".")[2]).ratio()
+        return of_whole + of_last_part
+
+    return _ABBREVIATIONS.get(last_part) or max(FIELDS, key=similarity)
 
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> Keys:
+    """Turn nested mappings into dotted keys. An empty group sets nothing."""
     keys: Keys = {}
     for name, value in tree.items():
         key = f"{prefix}{name}"
-        if (
-            isinstance(value, Mapping)
-            and key not in set(FIELDS) - OPEN
-            and not is_free_form(key)
-            and key.rpartition(".")[0] not in VARIANTS
-        ):
+        if isinstance(value, Mapping) and not _holds_one_value(key):
             keys |= flatten(value, f"{key}.")
-        elif value is not None or key not in BRANCHES:
+        elif value is not None or key not in GROUPS:
             keys[key] = value
     return keys
 
 
+def _holds_one_value(key: str) -> bool:
+    """Whether a mapping under this key is its value, and not a group of further keys."""
+    is_ordinary_field = key in FIELDS and key not in OPEN_KEYS
+    is_variant = key.rpartition(".")[0] in VARIANTS
+    return is_ordinary_field or is_variant or is_free_form(key)
+
+
 def nest(keys: Keys) -> dict[str, Any]:
+    """Turn dotted keys into nested mappings."""
     tree: dict[str, Any] = {}
     for key, value in keys.items():
         parent, entry = split_open(key)
-        *path, leaf = parent.split(".") + ([] if entry is None else [entry])
+        names = parent.split(".")
+        if entry is not None:
+            names.append(entry)
+        *path, leaf = names
         branch = tree
         for name in path:
             branch = branch.setdefault(name, {})
@@ -199,11 +241,12 @@ def nest(keys: Keys) -> dict[str, Any]:
 
 
 def section(keys: Keys, name: str) -> dict[str, Any]:
-    """The keys under `name`, nested."""
+    """Return the keys of one section, nested."""
     return nest(without_none(keys)).get(name, {})
 
 
 def keys_of(job: Job) -> Keys:
+    """Return every key of the job that has a value."""
     return without_none(flatten(job.model_dump(mode="json", by_alias=True)))
 
 
@@ -225,7 +268,7 @@ def without_credentials(value: Any) -> Any:
 
 def _names_cells(key: object) -> bool:
     """Whether the key holds names of classes or columns, which may be URIs that differ in their fragments."""
-    return isinstance(key, str) and bool(_NAMES_CELLS.fullmatch(own_key(key)))
+    return isinstance(key, str) and strip_variant(key) in _NAMES_CELLS
 
 
 def shown(value: Any) -> str:
@@ -234,22 +277,25 @@ def shown(value: Any) -> str:
 
 
 def as_overrides(keys: Keys) -> list[str]:
-    """`key=value` texts that give these keys back."""
+    """Return the `key=value` texts that give these keys back."""
+    return [f"{key}={_format_value(key, value)}" for key, value in keys.items()]
 
-    def text(key: str, value: Any) -> str:
-        bare = isinstance(value, str) and (holds_text(own_key(key)) or not is_free_form(own_key(key)))
-        return "" if value is None else value if bare else json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
-    return [f"{key}={text(key, value)}" for key, value in keys.items()]
+def _format_value(key: str, value: Any) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, str) and not is_free_form(strip_variant(key)):
+        return value
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
 def one_job(keys: Keys) -> Keys:
-    """Without the keys of `compare` and `tune`."""
-    return {key: value for key, value in keys.items() if not key.startswith(STUDY)}
+    """Return the keys without those of `compare` and `tune`."""
+    return {key: value for key, value in keys.items() if not key.startswith(STUDY_SECTIONS)}
 
 
 def check_variable(keys: Iterable[str], place: str, but: Container[str] = ()) -> None:
-    """For keys that would differ from one trial to another."""
+    """Refuse any of these keys that may not vary from trial to trial, except those in `but`."""
     for key in keys:
         if key.startswith(_SHARED_BY_TRIALS) and key not in but:
             raise JobError(f"{place} sets {key}, which all trials share. Set it in the job.")

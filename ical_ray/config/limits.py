@@ -1,4 +1,4 @@
-"""Bounds on what is read. Each lies well above real use, so that passing one points to a mistake."""
+"""Bounds on what is read. Each lies well above real use, so that exceeding one points to a mistake."""
 
 MAX_PIXELS = 150_000_000  # in one image
 MAX_TEXT_BYTES = 1_000_000  # in one text, as UTF-8

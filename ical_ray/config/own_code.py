@@ -18,7 +18,7 @@ def code_named_in(keys: Keys) -> set[str]:
 
 
 def check_named(stored: Keys, named: set[str], owner: str) -> None:
-    """Refuse stored keys that hold code beyond `named`."""
+    """Refuse stored keys that name any `py:` code that is not in `named`."""
     unnamed = sorted(code_named_in(stored) - named)
     if unnamed:
         raise JobError(

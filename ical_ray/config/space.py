@@ -28,22 +28,25 @@ Dimensions = dict[str, Annotated[Range | Choice, Field(discriminator="kind")]]
 
 
 class Space(BaseModel):
+    """A search space: its dimensions, and the points to try `first`."""
+
     dimensions: Dimensions
     first: list[Keys]
 
     def searched(self) -> set[str]:
+        """Return every key that the space searches, on any branch."""
         return {key for key, _ in kinds_in(self.dimensions)}
 
     def values_of(self, key: str) -> list[Any]:
-        """Every value that the space lists for the key: in `first`, and in the choices on any branch."""
+        """Return every value that the space lists for the key: in `first`, and in the choices on any branch."""
         return [point[key] for point in (*self.first, *self.corners()) if key in point]
 
     def corners(self) -> list[Keys]:
-        """Points that together hold every choice, both ends of every range, and a fraction where it may be drawn."""
+        """Return points that together hold every choice, each range's ends, and a fraction where one may be drawn."""
         return list(_corners(self.dimensions))
 
     def grid(self) -> list[dict[str, int]]:
-        """Every combination of the grid's values, each as the place of a value by the name of its dimension."""
+        """Return every combination of the grid's values. Each maps a dimension's name to the index of its value."""
         return _grid(self.dimensions, "")
 
     def is_all_grid(self) -> bool:
@@ -54,36 +57,42 @@ class Space(BaseModel):
 
 
 def branch_name(name: str, place: int) -> str:
-    """The prefix of the dimensions under one value of a choice. One key may be searched in several branches."""
+    """Return the prefix of the dimensions under one value of a choice. Several branches may search one key."""
     return f"{name}#{place}/"
 
 
 def within(low: float, high: float) -> float:
-    """A value of the range that is no whole number."""
+    """Return a value inside the range that is not a whole number."""
     return low + (high - low) / math.pi
 
 
 def kinds_in(dimensions: Dimensions) -> Iterator[tuple[str, str]]:
+    """Yield each searched key with the kind of its dimension, on every branch."""
     for key, dimension in dimensions.items():
         yield key, dimension.kind
-        for branch in dimension.branches if isinstance(dimension, Choice) else []:
-            yield from kinds_in(branch)
+        if isinstance(dimension, Choice):
+            for branch in dimension.branches:
+                yield from kinds_in(branch)
 
 
 def _corners(dimensions: Dimensions) -> Iterator[Keys]:
-    """A first point, and each point that differs from it in one dimension."""
-    options = [list(_options(key, dimension)) for key, dimension in dimensions.items()]
-    firsts = [own[0] for own in options]
-    yield {key: value for option in firsts for key, value in option.items()}
-    for place, own in enumerate(options):
-        for other in own[1:]:
-            chosen = [*firsts[:place], other, *firsts[place + 1 :]]
-            yield {key: value for option in chosen for key, value in option.items()}
+    """Yield a first point, and then each point that differs from it in one dimension."""
+    options_by_dimension = [list(_options(key, dimension)) for key, dimension in dimensions.items()]
+    first_options = [options[0] for options in options_by_dimension]
+    yield _join(first_options)
+    for index, options in enumerate(options_by_dimension):
+        for option in options[1:]:
+            yield _join([*first_options[:index], option, *first_options[index + 1 :]])
+
+
+def _join(options: list[Keys]) -> Keys:
+    return {key: value for option in options for key, value in option.items()}
 
 
 def _options(key: str, dimension: Range | Choice) -> Iterator[Keys]:
     if isinstance(dimension, Range):
-        yield from ({key: dimension.low}, {key: dimension.high})
+        yield {key: dimension.low}
+        yield {key: dimension.high}
         if dimension.kind != "integer":
             yield {key: within(dimension.low, dimension.high)}
     else:
@@ -95,10 +104,10 @@ def _grid(dimensions: Dimensions, prefix: str) -> list[dict[str, int]]:
     points: list[dict[str, int]] = [{}]
     for key, dimension in dimensions.items():
         if isinstance(dimension, Choice) and dimension.kind == "grid":
-            own = [
-                {prefix + key: place} | below
-                for place, branch in enumerate(dimension.branches)
-                for below in _grid(branch, branch_name(prefix + key, place))
+            options = [
+                {prefix + key: index} | branch_point
+                for index, branch in enumerate(dimension.branches)
+                for branch_point in _grid(branch, branch_name(prefix + key, index))
             ]
-            points = [point | more for point in points for more in own]
+            points = [point | option for point in points for option in options]
     return points
