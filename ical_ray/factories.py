@@ -18,6 +18,7 @@ from contextlib import contextmanager, suppress
 from importlib.machinery import PathFinder
 from importlib.util import decode_source, resolve_name
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from ical_ray.errors import IcalError, JobError, suggestion
@@ -32,44 +33,58 @@ _imported: dict[str, tuple[str, object]] = {}
 
 
 def is_own(name: str) -> bool:
+    """Whether a model's or a loss's name stands for the user's own code."""
     return name.startswith(PREFIX)
 
 
 def factory_called(name: str) -> Callable[..., Any]:
-    if not (match := NAME.fullmatch(name)) or match[1].endswith(".py"):
+    """Import the function or class that `py:MODULE:FACTORY` names."""
+    match = NAME.fullmatch(name)
+    if not match or match[1].endswith(".py"):
         raise JobError(f"{name} should be py:MODULE:FACTORY, as py:losses.focal:Focal is for Focal in losses/focal.py.")
-    if match[1] == "__main__":
-        raise JobError(f"{name}: the workers cannot import the running script. Move {match[2]} to a module of its own.")
-    if "" not in sys.path:  # the current folder, which `python -m` searches and a console script does not
-        sys.path.append("")
-    importlib.invalidate_caches()
-    with blamed_on(name), _as_on_disk(code_of(name)):
-        try:
-            module = importlib.import_module(match[1])
-        except ModuleNotFoundError as error:
-            if not f"{match[1]}.".startswith(f"{error.name}."):
-                raise
-            raise JobError(f"{name}: there is no module {match[1]} in {Path.cwd()} or on PYTHONPATH.") from None
-    if not callable(factory := getattr(module, match[2], None)):
-        own = [key for key, value in vars(module).items() if getattr(value, "__module__", None) == module.__name__]
-        where = getattr(module, "__file__", None) or match[1]
-        raise JobError(f"{name}: {where} has no function or class {match[2]}. {suggestion(match[2], own)}")
+    module_name, factory_name = match.groups()
+    if module_name == "__main__":
+        raise JobError(
+            f"{name}: the workers cannot import the running script. Move {factory_name} to a module of its own."
+        )
+    module = _import_module(name, module_name)
+    factory = getattr(module, factory_name, None)
+    if not callable(factory):
+        defined = [key for key, value in vars(module).items() if getattr(value, "__module__", None) == module.__name__]
+        where = getattr(module, "__file__", None) or module_name
+        raise JobError(f"{name}: {where} has no function or class {factory_name}. {suggestion(factory_name, defined)}")
     with blamed_on(name):
         inspect.signature(factory)
     return factory
 
 
-def built_by(name: str, first: Any, args: Mapping[str, Any]) -> Any:
-    """What the factory makes. A job holds only lists, so an argument whose default is a tuple is made one again."""
-    parameters = inspect.signature(factory := factory_called(name)).parameters
-    tuples = {key for key, own in parameters.items() if isinstance(own.default, tuple)}
+def _import_module(name: str, module_name: str) -> ModuleType:
+    if "" not in sys.path:  # the current folder, which `python -m` searches and a console script does not
+        sys.path.append("")
+    importlib.invalidate_caches()
+    with blamed_on(name), _reloading_edited(code_of(name)):
+        try:
+            return importlib.import_module(module_name)
+        except ModuleNotFoundError as error:
+            if not f"{module_name}.".startswith(f"{error.name}."):  # something that the module itself imports
+                raise
+            raise JobError(f"{name}: there is no module {module_name} in {Path.cwd()} or on PYTHONPATH.") from None
+
+
+def call_factory(name: str, first: Any, args: Mapping[str, Any]) -> Any:
+    """Call the user's factory. A job holds only lists, so an argument whose default is a tuple is made one again."""
+    factory = factory_called(name)
+    keywords = dict(args)
+    for key, parameter in inspect.signature(factory).parameters.items():
+        if isinstance(parameter.default, tuple) and isinstance(keywords.get(key), list):
+            keywords[key] = tuple(keywords[key])
     with blamed_on(name):
-        return factory(first, **{k: tuple(v) if k in tuples and isinstance(v, list) else v for k, v in args.items()})
+        return factory(first, **keywords)
 
 
 @contextmanager
-def _as_on_disk(code: Code) -> Iterator[None]:
-    """In a notebook, a module may have been imported before its file was last edited."""
+def _reloading_edited(code: Code) -> Iterator[None]:
+    """Have the block import these files afresh if they were edited since their last import, as in a notebook."""
 
     def spec_of(path: str) -> object:
         return getattr(sys.modules.get(_module_of(path)), "__spec__", None)
@@ -79,27 +94,29 @@ def _as_on_disk(code: Code) -> Iterator[None]:
         return text == code[path] and (spec is None or spec is spec_of(path))  # a reload makes another
 
     if not all(map(is_current, code)):
-        _forget({_module_of(path).partition(".")[0] for path in code})
+        _unload_packages({_module_of(path).partition(".")[0] for path in code})
     yield
     _imported.update({path: (text, spec_of(path)) for path, text in code.items()})
 
 
 @contextmanager
 def blamed_on(name: str) -> Iterator[None]:
-    """Turns whatever the user's code raises into a message, with the last line of theirs that it passed through."""
+    """Turn whatever the user's code raises into a message, with the last line of theirs that it passed through."""
     try:
         yield
     except IcalError:
         raise
     except (Exception, SystemExit) as error:
-        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if _is_users(Path(frame.filename))]
+        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if _is_user_file(Path(frame.filename))]
         where = f" in {frames[-1].filename}, line {frames[-1].lineno}" if frames else ""
         raise JobError(f"{name} failed{where}: {type(error).__name__}: {error}") from error
 
 
 def code_of(name: str) -> dict[str, str]:
-    """The factory's file and those that it imports, however deep, but for installed packages'."""
-    code, waiting = dict[str, str](), [match[1]] if (match := NAME.fullmatch(name)) else []
+    """Return the text of the factory's file, and of all the user's files that it imports, however indirectly."""
+    match = NAME.fullmatch(name)
+    waiting = [match[1]] if match else []
+    code: dict[str, str] = {}
     while waiting:
         for path, file in _files_of(waiting.pop()):
             if path not in code:
@@ -109,7 +126,7 @@ def code_of(name: str) -> dict[str, str]:
 
 
 def imports_in(path: str, source: str) -> Iterator[str]:
-    """Every name that may be a module's."""
+    """Yield every name that the source imports and that may be a module's."""
     package = path.rpartition("/")[0].replace("/", ".")
     with suppress(SyntaxError):  # in a file that is never really imported
         for node in ast.walk(ast.parse(source)):
@@ -126,57 +143,73 @@ def fingerprint_of(code: Code) -> str | None:
 
 
 def make_importable(code: Code) -> None:
-    """Where this process already finds the same files, they are used in place, with whatever lies beside them."""
+    """Make a stored run's code importable, from a temporary folder.
+
+    Where this process already finds the same files, they are used in place, with whatever lies beside them.
+    """
     modules = list(map(_module_of, code))
     found = {path: file for module in modules for path, file in _files_of(module)}
     if all(path in found and decode_source(found[path].read_bytes()) == text for path, text in code.items()):
         return
-    if (key := str(fingerprint_of(code))) not in _unpacked:
-        folder = tempfile.TemporaryDirectory(prefix="ical-code-")
-        for path, text in code.items():
-            if not re.fullmatch(r"(\w+/)*\w+\.py", path):
-                raise JobError(f"{path!r} is no module's path.")
-            (file := Path(folder.name, path)).parent.mkdir(parents=True, exist_ok=True)
-            file.write_text(text, encoding="utf-8")
-        _unpacked[key] = folder
-    sys.path[:] = [_unpacked[key].name, *(entry for entry in sys.path if entry != _unpacked[key].name)]
-    _forget({module.partition(".")[0] for module in modules})
+    fingerprint = str(fingerprint_of(code))
+    if fingerprint not in _unpacked:
+        _unpacked[fingerprint] = _unpack(code)
+    folder = _unpacked[fingerprint].name
+    sys.path[:] = [folder, *(entry for entry in sys.path if entry != folder)]
+    _unload_packages({module.partition(".")[0] for module in modules})
+
+
+def _unpack(code: Code) -> tempfile.TemporaryDirectory[str]:
+    folder = tempfile.TemporaryDirectory(prefix="ical-code-")
+    for path, text in code.items():
+        if not re.fullmatch(r"(\w+/)*\w+\.py", path):
+            raise JobError(f"{path!r} is no module's path.")
+        file = Path(folder.name, path)
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(text, encoding="utf-8")
+    return folder
 
 
 def use_own_files() -> None:
-    """Undoes `make_importable`, so that a new job gets the user's files as they are, and not a stored run's."""
+    """Undo `make_importable`, so that a new job gets the user's files as they are, and not a stored run's."""
     for folder in _unpacked.values():
         if folder.name in sys.path:
             sys.path.remove(folder.name)
-            _forget({entry.stem for entry in Path(folder.name).iterdir()})
+            _unload_packages({entry.stem for entry in Path(folder.name).iterdir()})
 
 
 def _module_of(path: str) -> str:
     return path.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
 
 
-def _forget(packages: set[str]) -> None:
+def _unload_packages(packages: set[str]) -> None:
     for module in [module for module in sys.modules if module.partition(".")[0] in packages]:
         del sys.modules[module]
     importlib.invalidate_caches()
 
 
 def _files_of(module: str) -> Iterator[tuple[str, Path]]:
-    """Those of the module and of the packages above it, if they are the user's. Nothing is imported."""
-    parts, folders = module.split("."), list(sys.path)
+    """Yield the files of the module and of the packages above it, if they are the user's. Nothing is imported."""
+    parts = module.split(".")
     if parts[0] in sys.stdlib_module_names:
         return
+    folders = list(sys.path)
     for depth, part in enumerate(parts, 1):
-        if (spec := PathFinder.find_spec(part, folders)) is None:
+        spec = PathFinder.find_spec(part, folders)
+        if spec is None:
             return
         folders = list(getattr(spec.submodule_search_locations, "_path", spec.submodule_search_locations or []))
-        if spec.origin:  # a folder without `__init__.py` has none
-            if not _is_users(file := Path(spec.origin)):
-                return
-            yield "/".join(parts[:depth]) + ("/__init__.py" if folders else ".py"), file
+        if not spec.origin:  # a folder without `__init__.py`
+            continue
+        file = Path(spec.origin)
+        if not _is_user_file(file):
+            return
+        ending = "/__init__.py" if folders else ".py"
+        yield "/".join(parts[:depth]) + ending, file
 
 
-def _is_users(file: Path) -> bool:
-    others = Path(__file__).parent, Path(sysconfig.get_path("stdlib"))
-    installed = {"site-packages", "dist-packages"} & set(file.parts) or any(map(file.is_relative_to, others))
-    return file.suffix == ".py" and not installed
+def _is_user_file(file: Path) -> bool:
+    """Whether a file is Python source that belongs to no installed package, nor to ical-ray or Python itself."""
+    if file.suffix != ".py" or {"site-packages", "dist-packages"} & set(file.parts):
+        return False
+    return not file.is_relative_to(Path(__file__).parent) and not file.is_relative_to(sysconfig.get_path("stdlib"))

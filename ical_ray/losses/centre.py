@@ -24,14 +24,18 @@ class Centre(Loss):
         super().__init__(setting)
         require_between(0, math.inf, weight=weight)
         require_between(0, 1, rate=rate)
-        self.weight, self.rate = weight, rate
+        self.weight = weight
+        self.rate = rate
         self.register_buffer("centres", torch.zeros(setting.classes, setting.width))
 
     def forward(self, outputs: Outputs, labels: Tensor) -> Tensor:
         offsets = self.centres[labels] - outputs.features
         with torch.no_grad():
             # A last column of ones counts each class's rows in the same exchange.
-            sums = F.pad(torch.zeros_like(self.centres), (0, 1)).index_add_(0, labels, F.pad(offsets, (0, 1), value=1))
-            sums = self.setting.sum_over_ranks(sums)
-            self.centres -= self.rate * sums[:, :-1] / (1 + sums[:, -1:])
+            totals = F.pad(torch.zeros_like(self.centres), (0, 1))
+            totals.index_add_(0, labels, F.pad(offsets, (0, 1), value=1))
+            totals = self.setting.sum_over_ranks(totals)
+            offset_sums = totals[:, :-1]
+            class_rows = totals[:, -1:]
+            self.centres -= self.rate * offset_sums / (1 + class_rows)
         return cross_entropy(outputs.logits, labels) + self.weight / 2 * offsets.square().sum(dim=1)

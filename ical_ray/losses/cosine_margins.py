@@ -23,9 +23,12 @@ class CosFace(Loss):
         return cosine - self.m
 
     def forward(self, outputs: Outputs, labels: Tensor) -> Tensor:
-        logits, s = outputs.logits, self.setting.scale
-        true_logit = s * self.with_margin(logits.gather(1, labels[:, None]) / s)
-        return cross_entropy(torch.where(is_true_class(logits, labels), true_logit, logits), labels)
+        logits = outputs.logits
+        scale = self.setting.scale
+        true_cosine = logits.gather(1, labels[:, None]) / scale
+        true_logit = scale * self.with_margin(true_cosine)
+        logits = torch.where(is_true_class(logits, labels), true_logit, logits)
+        return cross_entropy(logits, labels)
 
 
 class ArcFace(CosFace):

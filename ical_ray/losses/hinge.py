@@ -12,11 +12,12 @@ class Hinge(Loss):
     power = 1
 
     def forward(self, outputs: Outputs, labels: Tensor) -> Tensor:
-        f = outputs.logits
-        return (1 - torch.where(is_true_class(f, labels), f, -f)).relu().pow(self.power).sum(dim=1)
+        logits = outputs.logits
+        margins = torch.where(is_true_class(logits, labels), logits, -logits)
+        return (1 - margins).relu().pow(self.power).sum(dim=1)
 
 
 class SquaredHinge(Hinge):
-    """For label sets, this is Eq. 4 of the HCP supplement."""
+    """The hinge loss with each term squared. For multi-label data, this is Eq. 4 of the HCP supplement."""
 
     power = 2

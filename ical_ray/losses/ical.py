@@ -6,7 +6,7 @@ from torch.nn import functional as F
 
 
 def ical_penalty(weight: Tensor) -> Tensor:
-    """The second term of Eq. 8 without λ: ‖(1/K) Σᵢ vᵢ‖², where vᵢ = wᵢ / ‖wᵢ‖.
+    """Return the second term of Eq. 8 without λ: ‖(1/K) Σᵢ vᵢ‖², where vᵢ = wᵢ / ‖wᵢ‖.
 
     It equals the mean cosine over all K² pairs of class vectors (Eq. 2), at O(K) cost, and lies in [0, 1].
 

@@ -11,15 +11,18 @@ from ical_ray.losses.softmax import cross_entropy
 
 
 def psi(cosine: Tensor, m: int) -> Tensor:
-    """ψ(θ) = (−1)ᵏ cos mθ − 2k, with k = ⌊mθ/π⌋.
+    """Return ψ(θ) = (−1)ᵏ cos mθ − 2k, with k = ⌊mθ/π⌋.
 
     cos mθ is a Chebyshev polynomial of cos θ, so the gradient is finite at ±1, where arccos's is not.
     """
-    before, cos_m = torch.ones_like(cosine), cosine
+    previous = torch.ones_like(cosine)
+    cos_m = cosine
     for _ in range(m - 1):
-        before, cos_m = cos_m, 2 * cosine * cos_m - before
-    k = (m / math.pi * cosine.detach().clamp(-1, 1).acos()).floor().clamp(max=m - 1)
-    return (1 - 2 * (k % 2)) * cos_m - 2 * k
+        previous, cos_m = cos_m, 2 * cosine * cos_m - previous
+    theta = cosine.detach().clamp(-1, 1).acos()
+    k = (m / math.pi * theta).floor().clamp(max=m - 1)
+    sign = 1 - 2 * (k % 2)
+    return sign * cos_m - 2 * k
 
 
 class LSoftmax(Loss):
@@ -46,23 +49,21 @@ class LSoftmax(Loss):
         require_between(0, math.inf, beta_start=beta_start, beta_min=beta_min, decay=decay, power=power)
         if setting.margin is None:
             raise ValueError("L-Softmax needs a margin")
-        self.m, self.beta_start, self.beta_min, self.decay, self.power = (
-            setting.margin,
-            beta_start,
-            beta_min,
-            decay,
-            power,
-        )
+        self.m = setting.margin
+        self.beta_start = beta_start
+        self.beta_min = beta_min
+        self.decay = decay
+        self.power = power
         self.register_buffer("step", torch.zeros((), dtype=torch.int64))  # a buffer, so that checkpoints hold it
 
     def beta(self) -> Tensor:
-        return (self.beta_start * (1 + self.decay * self.step / self.setting.steps) ** -self.power).clamp(
-            min=self.beta_min
-        )
+        annealed = self.beta_start * (1 + self.decay * self.step / self.setting.steps) ** -self.power
+        return annealed.clamp(min=self.beta_min)
 
     def forward(self, outputs: Outputs, labels: Tensor) -> Tensor:
         self.step += 1
-        x, w = outputs.features, outputs.class_vectors[labels]
+        x = outputs.features
+        w = outputs.class_vectors[labels]
         cosine = (F.normalize(x, dim=1) * F.normalize(w, dim=1)).sum(dim=1)
         beta = self.beta().to(cosine.dtype)
         true_logit = w.norm(dim=1) * x.norm(dim=1) * (beta * cosine + psi(cosine, self.m)) / (1 + beta)

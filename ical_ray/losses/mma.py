@@ -19,7 +19,8 @@ class MMA(Loss):
         self.weight = weight
 
     def forward(self, outputs: Outputs, labels: Tensor) -> Tensor:
-        v = F.normalize(outputs.class_vectors, dim=1)
-        cosines = (v @ v.T).masked_fill(torch.eye(len(v), dtype=torch.bool, device=v.device), -1)
+        directions = F.normalize(outputs.class_vectors, dim=1)
+        diagonal = torch.eye(len(directions), dtype=torch.bool, device=directions.device)
+        cosines = (directions @ directions.T).masked_fill(diagonal, -1)
         smallest_angles = cosines.amax(dim=1).clamp(-0.99999, 0.99999).acos()
         return cross_entropy(outputs.logits, labels) - self.weight * smallest_angles.mean()

@@ -1,4 +1,4 @@
-"""Losses for rows with any number of labels. The equations are those of the HCP supplement.
+"""Multi-label losses. The equations are those of the HCP supplement.
 
 Logits f are (B, K). Labels y are (B, K) booleans; C₊ holds a row's labels, and C₋ the other classes.
 """
@@ -13,7 +13,7 @@ from ical_ray.losses.base import Loss, Outputs, Setting, require_between
 
 
 def label_shares(labels: Tensor, like: Tensor) -> Tensor:
-    """p̂ = y / ‖y‖₁, and zero for a row without a label."""
+    """Return p̂ = y / ‖y‖₁, and zero for a row without a label."""
     return F.normalize(labels.to(like.dtype), p=1, dim=1)
 
 
@@ -23,8 +23,8 @@ class Squared(Loss):
     classes_compete = True
 
     def forward(self, outputs: Outputs, labels: Tensor) -> Tensor:
-        f = outputs.logits
-        return (f.softmax(dim=1) - label_shares(labels, f)).square().sum(dim=1) * labels.any(dim=1)
+        errors = outputs.logits.softmax(dim=1) - label_shares(labels, outputs.logits)
+        return errors.square().sum(dim=1) * labels.any(dim=1)
 
 
 class CrossEntropy(Loss):
@@ -41,8 +41,10 @@ class PairwiseRanking(Loss):
     """Eq. 3: the sum over j in C₊ and k in C₋ of max(0, 1 − fⱼ + fₖ). It costs O(K²)."""
 
     def forward(self, outputs: Outputs, labels: Tensor) -> Tensor:
-        f, pairs = outputs.logits, labels[:, :, None] & ~labels[:, None, :]
-        return ((1 - f[:, :, None] + f[:, None, :]).relu() * pairs).sum(dim=(1, 2))
+        f = outputs.logits
+        is_pair = labels[:, :, None] & ~labels[:, None, :]
+        violations = (1 - f[:, :, None] + f[:, None, :]).relu()
+        return (violations * is_pair).sum(dim=(1, 2))
 
 
 class LabelWise(Loss):
@@ -58,7 +60,7 @@ class LabelWise(Loss):
 
 
 class BinaryCrossEntropy(LabelWise):
-    """The same sum, from a better start."""
+    """The same sum, with each class's bias starting at its prior log-odds."""
 
     starts_at_prior = True
 
@@ -74,11 +76,14 @@ class Asymmetric(Loss):
         super().__init__(setting)
         require_between(0, math.inf, gamma_positive=gamma_positive, gamma_negative=gamma_negative)
         require_between(0, 0.5, shift=shift)
-        self.gamma_positive, self.gamma_negative, self.shift = gamma_positive, gamma_negative, shift
+        self.gamma_positive = gamma_positive
+        self.gamma_negative = gamma_negative
+        self.shift = shift
 
     def forward(self, outputs: Outputs, labels: Tensor) -> Tensor:
         f = outputs.logits
         # Short of 0 and 1, where a power's slope or a logarithm is infinite.
         q = (f.sigmoid() - self.shift).clamp(1e-30, 1 - 1e-7)
         positive = (self.gamma_positive * F.logsigmoid(-f)).exp() * F.logsigmoid(f)
-        return -torch.where(labels, positive, q**self.gamma_negative * torch.log1p(-q)).sum(dim=1)
+        negative = q**self.gamma_negative * torch.log1p(-q)
+        return -torch.where(labels, positive, negative).sum(dim=1)

@@ -7,25 +7,27 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ical_ray.errors import JobError
-from ical_ray.factories import blamed_on, built_by
+from ical_ray.factories import blamed_on, call_factory
 from ical_ray.losses.base import Loss, Outputs, Setting
 
 
 class OwnLoss(Loss):
-    """`loss_of` makes a subclass for each `name`."""
+    """Wraps the user's loss. `loss_of` makes a subclass for each `name`."""
 
     name: str
 
     def __init__(self, setting: Setting, /, **args: Any) -> None:
         super().__init__(setting)
-        self.own = built_by(self.name, setting, args)
+        self.own = call_factory(self.name, setting, args)  # checkpoints name its weights `loss.own.*`
 
     def forward(self, outputs: Outputs, labels: Tensor) -> Tensor:
         return self.own(outputs, labels)
 
     def try_out(self, multi_label: bool) -> None:
-        """Refuses a loss that would fail in the first step, or quietly train with a wrong weight."""
-        rows, classes, generator = 5, self.setting.classes, torch.Generator().manual_seed(0)
+        """Run the loss on a few random rows, and refuse one that fails or that would train with a wrong weight."""
+        rows = 5
+        classes = self.setting.classes
+        generator = torch.Generator().manual_seed(0)
         features = torch.randn(rows, self.setting.width, generator=generator).requires_grad_()
         vectors = torch.randn(classes, self.setting.width, generator=generator) / self.setting.width
         labels = torch.arange(rows) % classes

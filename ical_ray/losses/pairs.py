@@ -35,8 +35,10 @@ class Contrastive(_WithPairs):
         self.violations = losses.ContrastiveLoss(pos_margin=0, neg_margin=gap, reducer=reducers.DoNothingReducer())
 
     def term(self, features: Tensor, labels: Tensor) -> Tensor:
-        parts = (torch.as_tensor(part["losses"]) for part in self.violations(features, labels).values())
-        return sum(part.square().sum() for part in parts) / features.new_tensor(2 * len(labels) * (len(labels) - 1))
+        violations = [torch.as_tensor(part["losses"]) for part in self.violations(features, labels).values()]
+        sum_of_squares = sum(violation.square().sum() for violation in violations)
+        ordered_pairs = len(labels) * (len(labels) - 1)
+        return sum_of_squares / features.new_tensor(2 * ordered_pairs)
 
 
 class Triplet(_WithPairs):

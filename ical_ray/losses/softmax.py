@@ -7,7 +7,7 @@ from ical_ray.losses.base import Loss, Outputs, Setting, require_between
 
 
 def cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
-    """Eq. 1's Lᵢ = −log softmax(fᵢ)[yᵢ], for logits f (B, K) and labels y (B,)."""
+    """Return Eq. 1's Lᵢ = −log softmax(fᵢ)[yᵢ], for logits f (B, K) and labels y (B,)."""
     return F.cross_entropy(logits, labels, reduction="none")
 
 

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 HeadKind = Literal["linear", "bias-free", "normalised", "cosine"]
-# Of features that are normalised. At length 1, the head's weights take far longer to grow to a useful size.
+# The length of normalised features. At length 1, the head's weights take far longer to grow to a useful size.
 FEATURE_LENGTH = 10.0
 
 
@@ -18,8 +18,16 @@ class Backbone(nn.Module):
     scoring_rows = 256  # a batch that fits in memory when there is no gradient to keep
     may_skip_parameters = False  # whether a pass may leave some without a gradient, which DDP must be told
 
+    def set_fast_path(self, enabled: bool) -> None:
+        """Prepare for training with or without the fast path. By default, that path is channels-last convolutions."""
+        if not enabled:
+            return
+        for layer in self.modules():
+            if isinstance(layer, nn.Conv2d):
+                layer.to(memory_format=torch.channels_last)
+
     def unresized(self, inputs: Tensor) -> Tensor:
-        """The features of images at the size that they have, which `forward` may change."""
+        """Return the features of images at their present size, which `forward` may change."""
         return self(inputs)
 
 
@@ -35,18 +43,19 @@ class CachedFeatures(Backbone):
 
 
 class Head(nn.Linear):
-    """Logits Wx + b; or without b; or also with unit rows; or also with features of length `scale`.
+    """Computes the logits Wx + b; or without b; or also with unit rows; or also with features of length `scale`.
 
     It starts random, where Kim's starts at zero: a zero class vector has no direction, so ICAL would be undefined.
     """
 
     def __init__(self, width: int, classes: int, kind: HeadKind = "linear", scale: float = 30.0) -> None:
         super().__init__(width, classes, bias=kind == "linear")
-        self.kind, self.scale = kind, scale
+        self.kind = kind
+        self.scale = scale
 
     @property
     def class_vectors(self) -> Tensor:
-        """(K, d): the rows as they meet the features."""
+        """The weight's rows (K, d), as they multiply the features."""
         return F.normalize(self.weight, dim=1) if self.kind in ("normalised", "cosine") else self.weight
 
     def forward(self, features: Tensor) -> Tensor:
@@ -58,11 +67,17 @@ class Head(nn.Linear):
 
 
 class Classifier(nn.Module):
-    """An `adapter` starts as the identity. It gives a loss that acts on features something to move."""
+    """A backbone, an optional adapter and a head.
+
+    The adapter is a square matrix that starts as the identity. It gives a loss that acts on features something to
+    train when the backbone is frozen.
+    """
 
     def __init__(self, backbone: Backbone, head: Head, adapter: bool = False, log_odds: bool = False) -> None:
         super().__init__()
-        self.backbone, self.head, self.log_odds = backbone, head, log_odds
+        self.backbone = backbone
+        self.head = head
+        self.log_odds = log_odds
         self.adapter = nn.Parameter(torch.eye(backbone.width)) if adapter else None
 
     @property
@@ -74,17 +89,21 @@ class Classifier(nn.Module):
         return features if self.adapter is None else features @ self.adapter
 
     def logits(self, features: Tensor) -> Tensor:
-        """(B, K), as the loss meets them."""
+        """Return the logits (B, K) that the loss is given."""
         return self.head(features)
 
     def forward(self, inputs: Any) -> Tensor:
-        """The class scores (B, K). Label sets that were trained through a softmax get its log-odds."""
+        """Return the class scores (B, K). A multi-label model that was trained through a softmax gives its log-odds."""
         logits = self.logits(self.features(inputs))
         return softmax_log_odds(logits) if self.log_odds else logits
 
 
 def softmax_log_odds(logits: Tensor) -> Tensor:
-    """log(p / (1 − p)) for p = softmax(logits): each logit against all the others. It tells 1 − 1e-20 from 1."""
-    total, (top, place) = logits.logsumexp(dim=-1, keepdim=True), logits.max(dim=-1, keepdim=True)
-    of_the_top = top - logits.scatter(-1, place, -torch.inf).logsumexp(dim=-1, keepdim=True)
-    return (logits - total - torch.log1p(-(logits - total).exp())).scatter(-1, place, of_the_top)
+    """Return log(p / (1 − p)) for p = softmax(logits), exactly enough to tell 1 − 1e-20 from 1."""
+    log_total = logits.logsumexp(dim=-1, keepdim=True)
+    log_p = logits - log_total
+    log_odds = log_p - torch.log1p(-log_p.exp())
+    # Only the top class's p can round to 1, so its logit is set against the other classes' directly.
+    top_logit, top_class = logits.max(dim=-1, keepdim=True)
+    log_others = logits.scatter(-1, top_class, -torch.inf).logsumexp(dim=-1, keepdim=True)
+    return log_odds.scatter(-1, top_class, top_logit - log_others)

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ical_ray.models.limits import require_positive
-from ical_ray.models.words import TextBackbone, Words, WordTable, by_length, lengths_of
+from ical_ray.models.words import TextBackbone, Words, WordTable, encode_by_length, lengths_of
 
 
 class DCNN(TextBackbone):
@@ -40,30 +40,36 @@ class DCNN(TextBackbone):
             # whose groups span two rows does both. Its bias may come before the pooling, whose choice it cannot change.
             rows //= 2
             self.layers.append(nn.Conv1d(2 * rows * maps_in, rows * maps_out, window, padding=window - 1, groups=rows))
-        self.windows, self.k_top = tuple(windows), k_top
+        self.windows = tuple(windows)
+        self.k_top = k_top
         self.dropout = nn.Dropout(dropout)
         self.width = rows * maps[-1] * k_top
 
-    def plain(self, tokens: Tensor) -> Tensor:
+    def plain_forward(self, tokens: Tensor) -> Tensor:
         return self.dropout(self._encode(nn.Conv1d.forward, self.words(tokens), lengths_of(tokens)))
 
-    def tuned(self, tokens: Tensor) -> Tensor:
-        return self.dropout(by_length(partial(self._encode, as_product), self.words, tokens))
+    def fast_forward(self, tokens: Tensor) -> Tensor:
+        return self.dropout(encode_by_length(partial(self._encode, conv_as_matmul), self.words, tokens))
 
     def _encode(self, convolve: Callable[..., Tensor], vectors: Tensor, lengths: Tensor) -> Tensor:
-        signal, columns, depth = vectors.transpose(1, 2), lengths, len(self.layers)
+        signal = vectors.transpose(1, 2)  # (B, channels, T)
+        columns = lengths  # of each text's signal, without padding
+        depth = len(self.layers)
         for number, (layer, window) in enumerate(zip(self.layers, self.windows, strict=True), start=1):
             # kₗ = max(k_top, ⌈s (L − l) / L⌉), for a text of s words
-            k = (-(-lengths * (depth - number) // depth)).clamp(min=self.k_top)
-            widest = max(-(-vectors.shape[1] * (depth - number) // depth), self.k_top)
-            signal, columns = k_max(convolve(layer, signal), columns + window - 1, k, widest)
-            signal = signal.tanh()
+            layers_left = depth - number
+            k = ((lengths * layers_left + depth - 1) // depth).clamp(min=self.k_top)
+            largest_k = max((vectors.shape[1] * layers_left + depth - 1) // depth, self.k_top)
+            responses = convolve(layer, signal)
+            pooled, columns = k_max(responses, columns + window - 1, k, largest_k)
+            signal = pooled.tanh()
         return signal.flatten(1)
 
 
-def as_product(layer: nn.Conv1d, signal: Tensor) -> Tensor:
-    """`layer(signal)` as one batched matrix product. torch's CPU convolution is slow with many small groups."""
-    (window,), texts = layer.kernel_size, len(signal)
+def conv_as_matmul(layer: nn.Conv1d, signal: Tensor) -> Tensor:
+    """Compute `layer(signal)` as one batched matmul. torch's CPU convolution is slow with many small groups."""
+    (window,) = layer.kernel_size
+    texts = len(signal)
     padded = F.pad(signal.permute(1, 2, 0), (0, 0, window - 1, window - 1))  # texts last, so that copies run long
     windows = padded.unfold(1, padded.shape[1] - window + 1, 1).transpose(2, 3)  # (channels, window, columns, texts)
     filters = layer.weight.view(layer.groups, layer.out_channels // layer.groups, -1)
@@ -73,16 +79,17 @@ def as_product(layer: nn.Conv1d, signal: Tensor) -> Tensor:
 
 
 def k_max(signal: Tensor, columns: Tensor, k: Tensor, widest: int) -> tuple[Tensor, Tensor]:
-    """The `k[b]` largest among the first `columns[b]` values of each channel, in their order, and how many that is.
+    """Keep the `k[b]` largest of the first `columns[b]` values of each channel, in their order.
 
-    (B, C, T) → (B, C, widest), with zeros after the values kept.
+    Maps (B, C, T) to (B, C, widest), with zeros after the kept values, and also returns how many each text kept.
     """
     signal = F.pad(signal, (0, max(widest - signal.shape[2], 0)))
-    length, kept = signal.shape[2], torch.minimum(k, columns)
+    length = signal.shape[2]
+    kept = torch.minimum(k, columns)
     with torch.no_grad():
-        beyond = torch.arange(length, device=signal.device) >= columns[:, None, None]
-        spare = torch.arange(widest, device=signal.device) >= kept[:, None, None]
+        is_padding = torch.arange(length, device=signal.device) >= columns[:, None, None]
+        is_unused = torch.arange(widest, device=signal.device) >= kept[:, None, None]
         # Unknown words cause ties. topk would settle them by the batch's width, and so change the values' order.
-        ranking = signal.masked_fill(beyond, -torch.inf).argsort(dim=2, descending=True, stable=True)
-        places = ranking[:, :, :widest].masked_fill(spare, length - 1).sort(dim=2).values
-    return signal.gather(2, places).masked_fill(spare, 0), kept
+        ranking = signal.masked_fill(is_padding, -torch.inf).argsort(dim=2, descending=True, stable=True)
+        positions = ranking[:, :, :widest].masked_fill(is_unused, length - 1).sort(dim=2).values
+    return signal.gather(2, positions).masked_fill(is_unused, 0), kept

@@ -7,14 +7,16 @@ from ical_ray.models.limits import require_positive
 from ical_ray.models.pixels import LayeredBackbone, Pixels, blocks_per_stage, conv, global_mean, norm_relu
 
 
-class _Appended(nn.Sequential):
-    """Its output joins its input, as further channels."""
+class _DenseLayer(nn.Sequential):
+    """Concatenates its output to its input, as further channels."""
 
     def forward(self, x: Tensor) -> Tensor:
         return torch.cat([x, super().forward(x)], dim=1)
 
 
 class DenseNet(LayeredBackbone):
+    """Three dense blocks of bottleneck layers, with a transition that halves the channels and the size between them."""
+
     def __init__(self, pixels: Pixels, *, depth: int = 100, growth: int = 12, dropout: float = 0.0) -> None:
         require_positive(growth=growth)
 
@@ -27,7 +29,7 @@ class DenseNet(LayeredBackbone):
             if stage:
                 layers += [*unit(width, width // 2, 1), nn.AvgPool2d(2)]
                 width //= 2
-            for _ in range(blocks_per_stage(depth, 4, 2)):
-                layers.append(_Appended(*unit(width, 4 * growth, 1), *unit(4 * growth, growth, 3)))
+            for _ in range(blocks_per_stage(depth, outside=4, layers_per_block=2)):
+                layers.append(_DenseLayer(*unit(width, 4 * growth, 1), *unit(4 * growth, growth, 3)))
                 width += growth
         super().__init__(pixels, [*layers, norm_relu(width), global_mean()], width)

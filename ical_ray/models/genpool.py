@@ -11,7 +11,7 @@ from ical_ray.models.pixels import LayeredBackbone, Pixels, conv, global_mean, n
 
 
 def _filter_windows(x: Tensor, mask: Tensor) -> Tensor:
-    """One 3 × 3 mask over every channel, at stride 2."""
+    """Convolve every channel with one 3 × 3 mask, at stride 2."""
     channels = x.shape[1]
     return F.conv2d(x, mask.expand(channels, 1, 3, 3), stride=2, padding=1, groups=channels)
 
@@ -25,7 +25,8 @@ class TreePool(nn.Module):
         self.gate = nn.Parameter(torch.randn(3, 3) / 9)
 
     def forward(self, x: Tensor) -> Tensor:
-        left, right, gate = (_filter_windows(x, mask) for mask in (*self.leaves, self.gate))
+        left, right = (_filter_windows(x, leaf) for leaf in self.leaves)
+        gate = _filter_windows(x, self.gate)
         return right + gate.sigmoid() * (left - right)
 
 
@@ -37,8 +38,10 @@ class GatedPool(nn.Module):
         self.gate = nn.Parameter(torch.randn(3, 3) / 9)
 
     def forward(self, x: Tensor) -> Tensor:
-        largest, mean = F.max_pool2d(x, 3, 2, padding=1), F.avg_pool2d(x, 3, 2, padding=1)
-        return mean + _filter_windows(x, self.gate).sigmoid() * (largest - mean)
+        largest = F.max_pool2d(x, 3, 2, padding=1)
+        mean = F.avg_pool2d(x, 3, 2, padding=1)
+        gate = _filter_windows(x, self.gate)
+        return mean + gate.sigmoid() * (largest - mean)
 
 
 class GenPool(LayeredBackbone):
@@ -54,8 +57,11 @@ class GenPool(LayeredBackbone):
             [global_mean()],
         ]
         layers: list[nn.Module] = []
-        for before, width, ending in zip((pixels.channels, *widths), widths, endings, strict=False):
-            for inputs, size in (before, 3), (width, 3), (width, 1):
-                layers += [conv(inputs, width, size), norm_relu(width)]
+        channels = pixels.channels
+        for width, ending in zip(widths, endings, strict=True):
+            layers += [conv(channels, width, 3), norm_relu(width)]
+            layers += [conv(width, width, 3), norm_relu(width)]
+            layers += [conv(width, width, 1), norm_relu(width)]
             layers += ending
+            channels = width
         super().__init__(pixels, layers, widths[-1])

@@ -30,7 +30,9 @@ class LibraryBackbone(Backbone):
         std: Sequence[float],
     ) -> None:
         super().__init__()
-        self.network, self.resize, self.crop = network, resize, crop
+        self.network = network
+        self.resize = resize
+        self.crop = crop
         self.scoring_rows = min(max(2**21 // crop**2, 1), self.scoring_rows)  # 41 at 224 pixels
         self.interpolation = "bicubic" if interpolation == "bicubic" else "bilinear"
         self.standardise = Standardise(Pixels(crop, crop, mean, std))  # which also spreads grey over the channels
@@ -55,11 +57,11 @@ class LibraryBackbone(Backbone):
         raise NotImplementedError
 
     def download_weights(self) -> dict[str, Tensor]:
-        """The pretrained weights, named as in this module's state."""
-        published = self._published_network().state_dict()
-        return {f"network.{name}": published[name] for name in self.network.state_dict()}
+        """Download the pretrained weights, named as in this module's state."""
+        pretrained = self._pretrained_network().state_dict()
+        return {f"network.{name}": pretrained[name] for name in self.network.state_dict()}
 
-    def _published_network(self) -> nn.Module:
+    def _pretrained_network(self) -> nn.Module:
         raise NotImplementedError
 
 
@@ -69,15 +71,17 @@ class Timm(LibraryBackbone):
 
         require_positive(size=size)
         # A network with a fixed input size, such as a ViT, is built for the size, and its weights are resampled.
-        fixed = size and timm.get_pretrained_cfg(name).fixed_input_size
-        settings = {"num_classes": 0} | ({"img_size": size} if fixed else {})
+        settings = {"num_classes": 0}
+        if size and timm.get_pretrained_cfg(name).fixed_input_size:
+            settings["img_size"] = size
         network = timm.create_model(name, pretrained=False, **settings)
-        own = timm.data.resolve_model_data_config(network)
-        crop = size or own["input_size"][-1]
-        super().__init__(
-            network, max(int(crop / own["crop_pct"]), crop), crop, own["interpolation"], own["mean"], own["std"]
-        )
-        self.name, self.settings, self.squashes = name, settings, own["crop_mode"] == "squash"
+        config = timm.data.resolve_model_data_config(network)
+        crop = size or config["input_size"][-1]
+        resize = max(int(crop / config["crop_pct"]), crop)
+        super().__init__(network, resize, crop, config["interpolation"], config["mean"], config["std"])
+        self.name = name
+        self.settings = settings
+        self.squashes = config["crop_mode"] == "squash"
 
     @staticmethod
     def names() -> list[str]:
@@ -85,7 +89,7 @@ class Timm(LibraryBackbone):
 
         return timm.list_models() + timm.list_pretrained()
 
-    def _published_network(self) -> nn.Module:
+    def _pretrained_network(self) -> nn.Module:
         import timm
 
         return timm.create_model(self.name, pretrained=True, **self.settings)
@@ -99,18 +103,18 @@ class Torchvision(LibraryBackbone):
         settings: dict[str, Any] = {}
         if name in ("googlenet", "inception_v3"):  # their weights expect the second setting
             settings = {"aux_logits": False, "transform_input": pretrained, "init_weights": True}
-        own = models.get_model_weights(name).DEFAULT.transforms()
-        crop = size or own.crop_size[0]
+        preset = models.get_model_weights(name).DEFAULT.transforms()
+        crop = size or preset.crop_size[0]
         if name.startswith("vit_"):  # its position embeddings are for one size
-            if pretrained and crop != own.crop_size[0]:
-                raise ValueError(f"its pretrained weights are for a size of {own.crop_size[0]}")
+            if pretrained and crop != preset.crop_size[0]:
+                raise ValueError(f"its pretrained weights are for a size of {preset.crop_size[0]}")
             settings = {"image_size": crop}
         network = models.get_model(name, weights=None, **settings)
         # The last layer is linear, but in SqueezeNet a convolution.
         last = [path for path, layer in network.named_modules() if isinstance(layer, nn.Linear | nn.Conv2d)][-1]
         network.set_submodule(last, nn.Identity())
-        resize = own.resize_size[0] * crop // own.crop_size[0]
-        super().__init__(network, resize, crop, own.interpolation.value, own.mean, own.std)
+        resize = preset.resize_size[0] * crop // preset.crop_size[0]
+        super().__init__(network, resize, crop, preset.interpolation.value, preset.mean, preset.std)
         self.name = name
 
     @staticmethod
@@ -119,7 +123,7 @@ class Torchvision(LibraryBackbone):
 
         return models.list_models(models)
 
-    def _published_network(self) -> nn.Module:
+    def _pretrained_network(self) -> nn.Module:
         from torchvision import models
 
         return models.get_model(self.name, weights="DEFAULT", progress=False)

@@ -4,6 +4,10 @@ from collections.abc import Sequence
 
 
 def require_positive(**sizes: int | Sequence[int] | None) -> None:
+    """Raise `ValueError` unless each size is None, a positive number, or a non-empty list of positive numbers."""
     for name, size in sizes.items():
-        if size is not None and min([size] if isinstance(size, int) else size, default=0) < 1:
+        if size is None:
+            continue
+        values = [size] if isinstance(size, int) else size
+        if not values or min(values) < 1:
             raise ValueError(f"{name} must be positive, not {size}")

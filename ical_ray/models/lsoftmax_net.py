@@ -18,11 +18,14 @@ class LSoftmaxNet(LayeredBackbone):
             return [conv(inputs, outputs, 3), nn.BatchNorm2d(outputs), nn.PReLU(outputs)]
 
         layers = unit(pixels.channels, widths[0])
-        for before, width in zip((widths[0], *widths), widths, strict=False):
-            for inputs in before, width, width, width:
-                layers += unit(inputs, width)
+        channels = widths[0]
+        for width in widths:
+            for _ in range(4):
+                layers += unit(channels, width)
+                channels = width
             layers.append(nn.MaxPool2d(2))
-        flat = widths[-1] * (pixels.height >> len(widths)) * (pixels.width >> len(widths))
+        shrinkage = 2 ** len(widths)
+        flat = channels * (pixels.height // shrinkage) * (pixels.width // shrinkage)
         if not flat:
             raise ValueError(f"{len(widths)} widths halve images of {pixels.height} × {pixels.width} to nothing")
         layers += [nn.Flatten(), nn.Linear(flat, hidden, bias=False), nn.BatchNorm1d(hidden), nn.PReLU(hidden)]

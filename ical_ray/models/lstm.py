@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from ical_ray.models.limits import require_positive
-from ical_ray.models.words import TextBackbone, Words, WordTable, by_length, lengths_of
+from ical_ray.models.words import TextBackbone, Words, WordTable, encode_by_length, lengths_of
 
 
 class LSTM(TextBackbone):
@@ -20,29 +20,29 @@ class LSTM(TextBackbone):
         self.dropout = nn.Dropout(dropout)
         self.width = self.directions * hidden
 
-    def plain(self, tokens: Tensor) -> Tensor:
-        readings = self._readings(tokens)
-        return self._join(self._last_state(self.words(readings), lengths_of(readings)))
+    def plain_forward(self, tokens: Tensor) -> Tensor:
+        sequences = self._in_each_direction(tokens)
+        return self._join_directions(self._last_state(self.words(sequences), lengths_of(sequences)))
 
-    def tuned(self, tokens: Tensor) -> Tensor:
-        readings = self._readings(tokens)
-        return self._join(by_length(self._last_state, self.words, readings))
+    def fast_forward(self, tokens: Tensor) -> Tensor:
+        sequences = self._in_each_direction(tokens)
+        return self._join_directions(encode_by_length(self._last_state, self.words, sequences))
 
-    def _readings(self, tokens: Tensor) -> Tensor:
-        """The texts, followed by the texts backwards where there are two directions. Padding stays on the right."""
+    def _in_each_direction(self, tokens: Tensor) -> Tensor:
+        """Return the texts, followed by the reversed texts if there are two directions. Padding stays on the right."""
         if self.directions == 1:
             return tokens
-        backwards = (
-            lengths_of(tokens)[:, None] - 1 - torch.arange(tokens.shape[1], device=tokens.device)
-        ) % tokens.shape[1]
-        return torch.cat([tokens, tokens.gather(1, backwards)])
+        width = tokens.shape[1]
+        last_word = lengths_of(tokens)[:, None] - 1
+        reversed_positions = (last_word - torch.arange(width, device=tokens.device)) % width
+        return torch.cat([tokens, tokens.gather(1, reversed_positions)])
 
     def _last_state(self, vectors: Tensor, lengths: Tensor) -> Tensor:
         states, _ = self.lstm(vectors)
         last = states[torch.arange(len(states), device=states.device), lengths - 1]
         return last * (lengths > 0)[:, None]  # an empty text keeps the initial state
 
-    def _join(self, states: Tensor) -> Tensor:
+    def _join_directions(self, states: Tensor) -> Tensor:
         return self.dropout(torch.cat(states.chunk(self.directions), dim=1))
 
 

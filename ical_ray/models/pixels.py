@@ -24,7 +24,7 @@ class Pixels:
 
 
 class Standardise(nn.Module):
-    """uint8 (B, H, W, C) → floats (B, C, H, W) of zero mean and unit variance, channels-last in memory."""
+    """Maps uint8 (B, H, W, C) to floats (B, C, H, W) of zero mean and unit variance, channels-last in memory."""
 
     mean: Tensor
     std: Tensor
@@ -51,7 +51,7 @@ class LayeredBackbone(Backbone):
 
 
 def conv(inputs: int, outputs: int, size: int, stride: int = 1, groups: int = 1) -> nn.Conv2d:
-    """Without bias, padded to keep the size, and with He's initialisation."""
+    """Return a convolution without bias, padded to keep the size, and with He's initialisation."""
     layer = nn.Conv2d(inputs, outputs, size, stride, padding=size // 2, groups=groups, bias=False)
     nn.init.kaiming_normal_(layer.weight, mode="fan_out", nonlinearity="relu")
     return layer
@@ -66,7 +66,7 @@ def global_mean() -> nn.Sequential:
 
 
 def blocks_per_stage(depth: int, outside: int, layers_per_block: int) -> int:
-    """For three equal stages, in a network that has `outside` layers beside them."""
+    """Return the number of blocks in each of three equal stages, given that `outside` layers lie in none."""
     blocks, rest = divmod(depth - outside, 3 * layers_per_block)
     if rest or blocks < 1:
         raise ValueError(f"depth must be {3 * layers_per_block}n + {outside} for a whole n ≥ 1, not {depth}")

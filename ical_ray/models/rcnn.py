@@ -12,23 +12,26 @@ class RecurrentConv(nn.Module):
 
     def __init__(self, width: int, steps: int) -> None:
         super().__init__()
-        self.steps, self.neighbours = steps, max(width // 8, 1)
+        self.steps = steps
+        self.neighbours = max(width // 8, 1)
         self.feed_forward = nn.Conv2d(width, width, 3, padding=1)
         self.recurrent = nn.Conv2d(width, width, 3, padding=1, bias=False)
         nn.init.kaiming_normal_(self.feed_forward.weight, nonlinearity="relu")
 
     def forward(self, u: Tensor) -> Tensor:
         drive = self.feed_forward(u)
-        state = self._g(drive)
+        state = self._activate(drive)
         for _ in range(self.steps):
-            state = self._g(drive + self.recurrent(state))
+            state = self._activate(drive + self.recurrent(state))
         return state
 
-    def _g(self, z: Tensor) -> Tensor:
+    def _activate(self, z: Tensor) -> Tensor:
         return F.local_response_norm(F.relu(z), self.neighbours, alpha=1e-3, beta=0.75)
 
 
 class RCNN(LayeredBackbone):
+    """A convolution and four recurrent convolutional layers, with max pooling before the first and the third."""
+
     def __init__(self, pixels: Pixels, *, width: int = 160, steps: int = 3, dropout: float = 0.2) -> None:
         require_positive(width=width, steps=steps)
         layers: list[nn.Module] = [nn.Conv2d(pixels.channels, width, 5, padding=2), nn.ReLU()]

@@ -11,19 +11,22 @@ from ical_ray.models.pixels import LayeredBackbone, Pixels, blocks_per_stage, co
 class Residual(nn.Module):
     def __init__(self, branch: Sequence[nn.Module], shortcut: nn.Module | None = None) -> None:
         super().__init__()
-        self.branch, self.shortcut = nn.Sequential(*branch), shortcut or nn.Identity()
+        self.branch = nn.Sequential(*branch)
+        self.shortcut = shortcut or nn.Identity()
 
     def forward(self, x: Tensor) -> Tensor:
         return self.branch(x) + self.shortcut(x)
 
 
 def _blocks(stem: int, first_width: int, count: int) -> Iterator[tuple[int, int, int]]:
-    """Each block's input width, output width and stride."""
+    """Yield each block's input width, output width and stride."""
     inputs = stem
     for stage in range(3):
+        outputs = first_width * 2**stage
         for block in range(count):
-            yield inputs, first_width << stage, 2 if stage and not block else 1
-            inputs = first_width << stage
+            stride = 2 if stage > 0 and block == 0 else 1
+            yield inputs, outputs, stride
+            inputs = outputs
 
 
 class PreActResNet(LayeredBackbone):
@@ -31,16 +34,19 @@ class PreActResNet(LayeredBackbone):
 
     def __init__(self, pixels: Pixels, *, depth: int = 110, bottleneck: bool = False) -> None:
         layers: list[nn.Module] = [conv(pixels.channels, 16, 3)]
-        count = blocks_per_stage(depth, 2, 3 if bottleneck else 2)
-        for inputs, outputs, stride in _blocks(16, 64 if bottleneck else 16, count):
-            inner = outputs // 4
-            convs = (
-                [conv(inputs, inner, 1), conv(inner, inner, 3, stride), conv(inner, outputs, 1)]
-                if bottleneck
-                else [conv(inputs, outputs, 3, stride), conv(outputs, outputs, 3)]
-            )
-            branch = [part for layer in convs for part in (norm_relu(layer.in_channels), layer)]
-            layers.append(Residual(branch, conv(inputs, outputs, 1, stride) if inputs != outputs else None))
+        count = blocks_per_stage(depth, outside=2, layers_per_block=3 if bottleneck else 2)
+        first_width = 64 if bottleneck else 16
+        for inputs, outputs, stride in _blocks(16, first_width, count):
+            if bottleneck:
+                inner = outputs // 4
+                convs = [conv(inputs, inner, 1), conv(inner, inner, 3, stride), conv(inner, outputs, 1)]
+            else:
+                convs = [conv(inputs, outputs, 3, stride), conv(outputs, outputs, 3)]
+            branch: list[nn.Module] = []
+            for layer in convs:
+                branch += [norm_relu(layer.in_channels), layer]
+            shortcut = conv(inputs, outputs, 1, stride) if inputs != outputs else None
+            layers.append(Residual(branch, shortcut))
         super().__init__(pixels, [*layers, norm_relu(outputs), global_mean()], outputs)
 
 
@@ -50,7 +56,8 @@ class WideResNet(LayeredBackbone):
     def __init__(self, pixels: Pixels, *, depth: int = 28, width: int = 10, dropout: float = 0.0) -> None:
         require_positive(width=width)
         layers: list[nn.Module] = [conv(pixels.channels, 16, 3)]
-        for inputs, outputs, stride in _blocks(16, 16 * width, blocks_per_stage(depth, 4, 2)):
+        count = blocks_per_stage(depth, outside=4, layers_per_block=2)
+        for inputs, outputs, stride in _blocks(16, 16 * width, count):
             branch = [
                 conv(inputs, outputs, 3, stride),
                 norm_relu(outputs),
@@ -70,12 +77,19 @@ class ResNeXt(LayeredBackbone):
     def __init__(self, pixels: Pixels, *, depth: int = 29, groups: int = 8, group_width: int = 64) -> None:
         require_positive(groups=groups, group_width=group_width)
         layers: list[nn.Module] = [conv(pixels.channels, 64, 3), norm_relu(64)]
-        for inputs, outputs, stride in _blocks(64, 256, blocks_per_stage(depth, 2, 3)):
+        count = blocks_per_stage(depth, outside=2, layers_per_block=3)
+        for inputs, outputs, stride in _blocks(64, 256, count):
             inner = groups * group_width * outputs // 256
-            branch = [conv(inputs, inner, 1), norm_relu(inner), conv(inner, inner, 3, stride, groups), norm_relu(inner)]
-            branch += [conv(inner, outputs, 1), nn.BatchNorm2d(outputs)]
-            shortcut = (
-                None if inputs == outputs else nn.Sequential(conv(inputs, outputs, 1, stride), nn.BatchNorm2d(outputs))
-            )
+            branch = [
+                conv(inputs, inner, 1),
+                norm_relu(inner),
+                conv(inner, inner, 3, stride, groups),
+                norm_relu(inner),
+                conv(inner, outputs, 1),
+                nn.BatchNorm2d(outputs),
+            ]
+            shortcut = None
+            if inputs != outputs:
+                shortcut = nn.Sequential(conv(inputs, outputs, 1, stride), nn.BatchNorm2d(outputs))
             layers += [Residual(branch, shortcut), nn.ReLU(inplace=True)]
         super().__init__(pixels, [*layers, global_mean()], outputs)

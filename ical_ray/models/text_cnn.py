@@ -31,7 +31,7 @@ class TextCNN(TextBackbone):
         self.words = WordTable(words, dim, default_dim=300, spread=0.25, frozen=self.frozen_words)
         self.width = len(windows) * maps
         self.margin = max(windows) - 1  # padding on each side, so that every word meets every tap
-        # (taps, maps, dim) for each window: the layout that the tuned form multiplies by without a copy.
+        # (taps, maps, dim) for each window: the layout that the fast path multiplies by without a copy.
         self.filters = nn.ParameterList(torch.empty(taps, maps, self.words.dim) for taps in windows)
         for filters in self.filters:
             bound = (len(filters) * self.words.dim) ** -0.5  # as nn.Conv1d starts
@@ -39,15 +39,19 @@ class TextCNN(TextBackbone):
         self.bias = nn.Parameter(torch.zeros(self.width))
         self.dropout = nn.Dropout(dropout)
 
-    def plain(self, tokens: Tensor) -> Tensor:
-        columns = self.words(F.pad(tokens, (self.margin, self.margin), value=PAD)).transpose(1, 2)
-        return self._activate([F.conv1d(columns, filters.permute(1, 2, 0)).amax(dim=2) for filters in self.filters])
+    def plain_forward(self, tokens: Tensor) -> Tensor:
+        padded = F.pad(tokens, (self.margin, self.margin), value=PAD)
+        vectors = self.words(padded).transpose(1, 2)  # (B, dim, T)
+        peaks = [F.conv1d(vectors, filters.permute(1, 2, 0)).amax(dim=2) for filters in self.filters]
+        return self._activate(peaks)
 
-    def tuned(self, tokens: Tensor) -> Tensor:
+    def fast_forward(self, tokens: Tensor) -> Tensor:
         # Windows of padding alone all give the same response, so one column past the longest text stands for the rest.
-        tokens = tokens[:, : int(lengths_of(tokens).max()) + 1]
-        rows, places = self.words.distinct(F.pad(tokens, (self.margin, self.margin), value=PAD))
-        return self._activate([window_max(rows, filters, places) for filters in self.filters])
+        longest = int(lengths_of(tokens).max())
+        padded = F.pad(tokens[:, : longest + 1], (self.margin, self.margin), value=PAD)
+        rows, indices = self.words.distinct(padded)
+        peaks = [window_max(rows, filters, indices) for filters in self.filters]
+        return self._activate(peaks)
 
     def _activate(self, peaks: list[Tensor]) -> Tensor:
         # Bias and ReLU keep the order of a filter's responses, so they can follow the maximum.

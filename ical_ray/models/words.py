@@ -31,8 +31,8 @@ class Words:
 class WordTable(nn.Module):
     """An embedding whose gradient can be kept to the rows that a batch uses.
 
-    Once an optimiser has called `hand_over`, the table is no leaf of autograd, so DDP and ordinary optimisers pass it
-    by. Each forward pass then leaves `lent`: the batch's distinct words, and a copy of their rows that is a leaf.
+    After `use_rowwise_gradients`, the weight needs no gradient, so DDP and ordinary optimisers ignore it. Each forward
+    pass then leaves `batch_rows`: the batch's distinct words, and a copy of their rows that collects the gradient.
     """
 
     def __init__(self, words: Words, dim: int | None, *, default_dim: int, spread: float, frozen: bool = False) -> None:
@@ -49,24 +49,27 @@ class WordTable(nn.Module):
             weight[words.rows] = words.vectors
         self.weight = nn.Parameter(weight, requires_grad=not frozen)
         self.rowwise = False
-        self.lent: tuple[Tensor, Tensor] | None = None
+        self.batch_rows: tuple[Tensor, Tensor] | None = None
 
-    def hand_over(self) -> None:
+    def use_rowwise_gradients(self) -> None:
         self.weight.requires_grad_(False)
         self.rowwise = True
 
     def distinct(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
-        """The vectors (n, dim) of the batch's distinct words, padding first, and `tokens` renumbered to index them."""
-        words, places = torch.unique(F.pad(tokens.flatten(), (1, 0), value=PAD), return_inverse=True)
+        """Return the vectors (n, dim) of the batch's distinct words, padding first, and `tokens` as their indices."""
+        with_padding = F.pad(tokens.flatten(), (1, 0), value=PAD)
+        words, indices = torch.unique(with_padding, return_inverse=True)
         rows = F.embedding(words, self.weight, padding_idx=PAD)
         if self.rowwise and torch.is_grad_enabled():
-            self.lent = words, rows.requires_grad_()
-        return rows, places[1:].view(tokens.shape)
+            self.batch_rows = (words, rows.requires_grad_())
+        return rows, indices[1:].view(tokens.shape)
 
     def forward(self, tokens: Tensor) -> Tensor:
-        """(B, T) → (B, T, dim)."""
-        rows, places = self.distinct(tokens) if self.rowwise else (self.weight, tokens)
-        return F.embedding(places, rows, padding_idx=PAD)
+        """Look up the vectors (B, T, dim) of tokens (B, T)."""
+        if not self.rowwise:
+            return F.embedding(tokens, self.weight, padding_idx=PAD)
+        rows, indices = self.distinct(tokens)
+        return F.embedding(indices, rows, padding_idx=PAD)
 
 
 class TextBackbone(Backbone):
@@ -75,35 +78,45 @@ class TextBackbone(Backbone):
     words: WordTable
     fast = True
 
-    def plain(self, tokens: Tensor) -> Tensor:
+    def set_fast_path(self, enabled: bool) -> None:
+        self.fast = enabled
+
+    def plain_forward(self, tokens: Tensor) -> Tensor:
+        """Compute the features as the paper describes them."""
         raise NotImplementedError
 
-    def tuned(self, tokens: Tensor) -> Tensor:
+    def fast_forward(self, tokens: Tensor) -> Tensor:
+        """Compute the same features, up to rounding, with less work on a CPU."""
         raise NotImplementedError
 
     def forward(self, tokens: Tensor) -> Tensor:
-        form = self.tuned if self.fast and tokens.device.type == "cpu" else self.plain
-        return form(tokens.long())
+        if self.fast and tokens.device.type == "cpu":
+            return self.fast_forward(tokens.long())
+        return self.plain_forward(tokens.long())
 
 
 def lengths_of(tokens: Tensor) -> Tensor:
     return (tokens != PAD).sum(dim=1)
 
 
-def by_length(encode: Callable[[Tensor, Tensor], Tensor], table: WordTable, tokens: Tensor) -> Tensor:
-    """`encode(vectors, lengths)` on groups of texts of like length, each group cut to its longest text."""
+def encode_by_length(encode: Callable[[Tensor, Tensor], Tensor], table: WordTable, tokens: Tensor) -> Tensor:
+    """Run `encode(vectors, lengths)` on groups of texts of similar length, each cut to its longest text."""
     lengths, order = lengths_of(tokens).sort(descending=True, stable=True)
     sizes = _group_sizes(lengths.tolist())
-    rows, places = table.distinct(tokens[order])
-    encoded = [
-        encode(F.embedding(group[:, : max(int(length[0]), 1)], rows, padding_idx=PAD), length)
-        for group, length in zip(places.split(sizes), lengths.split(sizes), strict=True)
-    ]
+    rows, indices = table.distinct(tokens[order])
+    encoded = []
+    for group_indices, group_lengths in zip(indices.split(sizes), lengths.split(sizes), strict=True):
+        longest = max(int(group_lengths[0]), 1)
+        vectors = F.embedding(group_indices[:, :longest], rows, padding_idx=PAD)
+        encoded.append(encode(vectors, group_lengths))
     return torch.cat(encoded)[order.argsort()]
 
 
-def _group_sizes(descending: list[int]) -> list[int]:
-    saved, cut = max(((descending[0] - length) * (len(descending) - at), at) for at, length in enumerate(descending))
-    if saved <= CALL_COST_IN_WORDS:
-        return [len(descending)]
-    return _group_sizes(descending[:cut]) + _group_sizes(descending[cut:])
+def _group_sizes(lengths: list[int]) -> list[int]:
+    """Split descending lengths wherever that saves enough padding, and return the groups' sizes."""
+    longest = lengths[0]
+    savings = [((longest - length) * (len(lengths) - cut), cut) for cut, length in enumerate(lengths)]
+    padding_saved, best_cut = max(savings)
+    if padding_saved <= CALL_COST_IN_WORDS:
+        return [len(lengths)]
+    return _group_sizes(lengths[:best_cut]) + _group_sizes(lengths[best_cut:])

@@ -15,7 +15,7 @@ ACCUMULATORS = ("gradient_squares", "update_squares")
 
 
 def update(gradient: Tensor, gradient_squares: Tensor, update_squares: Tensor) -> Tensor:
-    """Δ = g · √((E[Δ²] + ε) / (E[g²] + ε)). Advances both accumulators, and overwrites `gradient` with Δ."""
+    """Overwrite `gradient` with Δ = g · √((E[Δ²] + ε) / (E[g²] + ε)), advance both accumulators, and return Δ."""
     eps = gradient.new_full((), EPS)
     scratch = torch.addcmul(eps, gradient, gradient)
     gradient_squares.lerp_(scratch, 1 - RHO)
@@ -24,7 +24,7 @@ def update(gradient: Tensor, gradient_squares: Tensor, update_squares: Tensor) -
     return delta
 
 
-def idle(accumulator: Tensor, steps: Tensor) -> Tensor:
+def decay_idle_rows(accumulator: Tensor, steps: Tensor) -> Tensor:
     """Advance each row of `accumulator`, in place, by its number of steps without a gradient."""
     share = (1 - RHO ** steps.double()).to(accumulator.dtype)
     return accumulator.lerp_(accumulator.new_full((), EPS), share[:, None])
@@ -40,7 +40,10 @@ class Adadelta(torch.optim.Optimizer):
     def step(self, closure: Any = None) -> Any:
         (settings,) = self.param_groups
         for parameter in settings["params"]:
-            if (gradient := parameter.grad) is not None:
-                if settings["weight_decay"]:
-                    gradient.add_(parameter, alpha=settings["weight_decay"])
-                parameter.sub_(update(gradient, **self.state[parameter]), alpha=settings["lr"])
+            gradient = parameter.grad
+            if gradient is None:
+                continue
+            if settings["weight_decay"]:
+                gradient.add_(parameter, alpha=settings["weight_decay"])
+            delta = update(gradient, **self.state[parameter])
+            parameter.sub_(delta, alpha=settings["lr"])

@@ -11,7 +11,7 @@ ERASE_ATTEMPTS = 10
 
 
 class Augment(nn.Module):
-    """`steps` is some of crop, flip and erase, joined by hyphens. `mean` is each channel's, from 0 to 1."""
+    """Applies `steps`: some of crop, flip and erase, joined by hyphens. `mean` is each channel's, from 0 to 1."""
 
     fill: Tensor
 
@@ -29,28 +29,38 @@ class Augment(nn.Module):
 
 def crop_and_flip(images: Tensor, shift: int, flip: bool) -> Tensor:
     """Pad by `shift` black pixels, crop back at random, and mirror half: all in one gather."""
-    (count, height, width, _), device = images.shape, images.device
+    count, height, width, _ = images.shape
+    device = images.device
     top, left = torch.randint(2 * shift + 1, (2, count, 1), device=device)
-    rows, columns = top + torch.arange(height, device=device), left + torch.arange(width, device=device)
+    rows = top + torch.arange(height, device=device)
+    columns = left + torch.arange(width, device=device)
     if flip:
-        columns = torch.where(torch.rand(count, 1, device=device) < 0.5, columns.flip(1), columns)
+        is_flipped = torch.rand(count, 1, device=device) < 0.5
+        columns = torch.where(is_flipped, columns.flip(1), columns)
     padded = F.pad(images, (0, 0, shift, shift, shift, shift))
-    return padded[torch.arange(count, device=device)[:, None, None], rows[:, :, None], columns[:, None, :]]
+    image_indices = torch.arange(count, device=device)
+    return padded[image_indices[:, None, None], rows[:, :, None], columns[:, None, :]]
 
 
 def erase(images: Tensor, fill: Tensor) -> Tensor:
-    """Random Erasing (Zhong et al. 2017): in half the images, a box of 2% to 40% of the area takes the mean colour."""
-    (count, height, width, _), device = images.shape, images.device
+    """Apply Random Erasing (Zhong et al. 2017): in half the images, fill a box of 2% to 40% of the area."""
+    count, height, width, _ = images.shape
+    device = images.device
+    # Several boxes are drawn for each image, and the first that fits is used.
     area = torch.empty(count, ERASE_ATTEMPTS, device=device).uniform_(0.02, 0.4) * height * width
     aspect = torch.empty_like(area).uniform_(0.3, 1 / 0.3)
-    tall, wide = (area * aspect).sqrt().round(), (area / aspect).sqrt().round()
-    fits, first = ((tall < height) & (wide < width)).byte().max(dim=1, keepdim=True)
-    chosen = fits.bool() & (torch.rand(count, 1, device=device) < 0.5)
+    box_heights = (area * aspect).sqrt().round()
+    box_widths = (area / aspect).sqrt().round()
+    fits = (box_heights < height) & (box_widths < width)
+    any_fits, first_fit = fits.byte().max(dim=1, keepdim=True)
+    is_erased = any_fits.bool() & (torch.rand(count, 1, device=device) < 0.5)
 
-    def span(size: Tensor, side: int) -> Tensor:
+    def random_span(size: Tensor, side: int) -> Tensor:
         start = (torch.rand_like(size) * (side - size + 1)).floor()
-        places = torch.arange(side, device=device)
-        return chosen & (places >= start) & (places < start + size)
+        positions = torch.arange(side, device=device)
+        return is_erased & (positions >= start) & (positions < start + size)
 
-    box = span(tall.gather(1, first), height)[:, :, None] & span(wide.gather(1, first), width)[:, None, :]
-    return torch.where(box[..., None], fill, images)
+    in_rows = random_span(box_heights.gather(1, first_fit), height)
+    in_columns = random_span(box_widths.gather(1, first_fit), width)
+    in_box = in_rows[:, :, None] & in_columns[:, None, :]
+    return torch.where(in_box[..., None], fill, images)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 @dataclass(frozen=True)
 class Group:
-    """This process's place among them. The default is a process on its own, which needs no process group."""
+    """This process's rank among them. The default is a single process, which needs no process group."""
 
     rank: int = 0
     size: int = 1
@@ -26,6 +26,6 @@ class Group:
         return tensor
 
     def broadcast(self, tensor: Tensor) -> None:
-        """Replace `tensor` by the leader's."""
+        """Replace `tensor` by rank 0's."""
         if self.size > 1:
             dist.broadcast(tensor, src=0)

@@ -13,8 +13,6 @@ from torch.nn.parallel import DistributedDataParallel
 from ical_ray.losses.base import Outputs
 from ical_ray.losses.ical import ical_penalty
 from ical_ray.models.classifier import Classifier
-from ical_ray.models.own import OwnBackbone
-from ical_ray.models.words import TextBackbone
 from ical_ray.training.group import Group
 from ical_ray.training.loader import Batch
 from ical_ray.training.optimizers import OptimizerConfig, Optimizers
@@ -38,34 +36,44 @@ class Objective(nn.Module):
         bfloat16: bool = False,
     ) -> None:
         super().__init__()
-        self.model, self.loss, self.ical_lambda = model, loss, ical_lambda
-        self.augment, self.in_bfloat16 = augment or nn.Identity(), bfloat16
+        self.model = model
+        self.loss = loss
+        self.ical_lambda = ical_lambda
+        self.augment = augment or nn.Identity()
+        self.in_bfloat16 = bfloat16
         self.register_buffer("class_weights", class_weights, persistent=False)
 
     def forward(self, inputs: Any, labels: Tensor, row_weight: float) -> Tensor:
-        """Eq. 8, with each row's loss weighted by `row_weight`."""
-        head, inputs = self.model.head, self.augment(inputs)
+        """Return the ICAL paper's Eq. 8, with each row's loss weighted by `row_weight`."""
+        head = self.model.head
+        device = labels.device
+        inputs = self.augment(inputs)
         # Only the backbone may round: the head, the angles and the loss keep the weights' precision.
-        with torch.autocast(labels.device.type, torch.bfloat16, enabled=self.in_bfloat16), self._guard(labels.device):
+        with torch.autocast(device.type, torch.bfloat16, enabled=self.in_bfloat16), self._convolution_guard(device):
             features = self.model.features(inputs)
-        features = features[: len(labels)].to(head.weight.dtype)
-        losses = self.loss(Outputs(features, self.model.logits(features), head.class_vectors), labels)
+        features = features[: len(labels)].to(head.weight.dtype)  # without the batch's padding
+        outputs = Outputs(features, self.model.logits(features), head.class_vectors)
+        row_losses = self.loss(outputs, labels)
         if self.class_weights is not None:
-            losses = losses * self.class_weights[labels]
-        loss = row_weight * losses.sum()
-        return loss + self.ical_lambda * ical_penalty(head.weight) if self.ical_lambda else loss
+            row_losses = row_losses * self.class_weights[labels]
+        loss = row_weight * row_losses.sum()
+        if self.ical_lambda:
+            loss = loss + self.ical_lambda * ical_penalty(head.weight)
+        return loss
 
     def backward(self, loss: Tensor) -> None:
-        """`loss.backward()`, with the same guard on the layers that activation checkpointing runs again."""
-        with self._guard(loss.device):
+        """Run `loss.backward()`, with the same guard on the layers that activation checkpointing runs again."""
+        with self._convolution_guard(loss.device):
             # Given the tensor itself, torch would leave the guard for the length of the call.
             torch.autograd.backward(get_gradient_edge(loss), torch.ones_like(loss))
 
-    def _guard(self, device: torch.device) -> AbstractContextManager[Any]:
+    def _convolution_guard(self, device: torch.device) -> AbstractContextManager[Any]:
         return SafeConvolutions() if self.in_bfloat16 and device.type == "cpu" else nullcontext()
 
 
 class Learner:
+    """Trains an objective one step at a time, on one rank. `rule` configures the optimiser."""
+
     def __init__(
         self,
         objective: Objective,
@@ -79,19 +87,17 @@ class Learner:
         fast: bool = True,
         compiled: bool = False,
     ) -> None:
-        self.objective, self.model = objective.to(group.device), objective.model
-        self.group, self.schedule, self.max_norm = group, SCHEDULES[schedule], max_norm
-        if isinstance(self.model.backbone, TextBackbone):
-            self.model.backbone.fast = fast
-        elif fast and not isinstance(self.model.backbone, OwnBackbone):
-            for layer in self.model.modules():
-                if isinstance(layer, nn.Conv2d):
-                    layer.to(memory_format=torch.channels_last)
+        self.objective = objective.to(group.device)
+        self.model = objective.model
+        self.group = group
+        self.schedule = SCHEDULES[schedule]
+        self.max_norm = max_norm
+        self.model.backbone.set_fast_path(fast)
         if compiled:
             self.model.backbone.compile()
-        self.new_optimizers = partial(Optimizers, objective, rule, word_config, group, fast, rate_factors)
+        self.build_optimizers = partial(Optimizers, objective, rule, word_config, group, fast, rate_factors)
         # Before DDP, which must not see a word table that is updated row by row.
-        self.optimizers = self.new_optimizers()
+        self.optimizers = self.build_optimizers()
         self.synchronised: nn.Module = objective
         if group.size > 1:
             # BatchNorm's statistics stay on each rank until `share_statistics`, which saves an exchange a step.
@@ -103,9 +109,13 @@ class Learner:
             )
 
     def step(self, batch: Batch, done: float = 0.0, rate_factor: float = 1.0) -> Tensor:
-        """One update, when the share `done` of a stage is over. The ranks' mean result is the global batch's loss."""
+        """Take one step, when the fraction `done` of a stage is over, and return this rank's loss.
+
+        The mean of the ranks' losses is the global batch's loss.
+        """
         # DDP averages over ranks. So the rows add up to their global mean, and the ICAL term counts once.
-        loss = self.synchronised(batch.inputs, batch.labels, self.group.size / batch.global_rows)
+        row_weight = self.group.size / batch.global_rows
+        loss = self.synchronised(batch.inputs, batch.labels, row_weight)
         self.objective.backward(loss)
         self.optimizers.step(rate_factor * self.schedule(done))
         if self.max_norm:
@@ -114,14 +124,16 @@ class Learner:
         return loss.detach()
 
     def forget_momentum(self) -> None:
-        self.optimizers = self.new_optimizers()
+        """Reset the optimisers' state."""
+        self.optimizers = self.build_optimizers()
 
     def share_statistics(self) -> None:
-        """Give every rank the leader's running statistics, so that all score with the model that it will save."""
+        """Give every rank rank 0's running statistics, so that all score with the model that it will save."""
         for buffer in self.model.buffers():
             self.group.broadcast(buffer)
 
     def tensors(self) -> dict[str, dict[str, Tensor]]:
+        """Return what a checkpoint stores: the weights and the optimisers' state."""
         return {"weights": self.objective.state_dict(), "optimizers": self.optimizers.tensors()}
 
     def restore(self, tensors: Mapping[str, Mapping[str, Tensor]]) -> None:

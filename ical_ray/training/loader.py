@@ -1,5 +1,6 @@
 """Batches for training and for scoring."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -33,16 +34,16 @@ class Stream(ABC):
     @property
     @abstractmethod
     def chunks(self) -> Tensor:
-        """(N,) a name for each row's chunk."""
+        """The id of each row's chunk, (N,)."""
 
     @property
     @abstractmethod
     def window_rows(self) -> int:
-        """How many may be held at once."""
+        """The number of rows that may be held in memory at once."""
 
     @abstractmethod
     def read(self, windows: Sequence[Tensor]) -> Iterator[Source]:
-        """Each window's rows in its order. Later ones are fetched meanwhile."""
+        """Yield each window's inputs, in the order of its rows, while later windows are fetched."""
 
 
 Inputs = Source | Stream
@@ -52,7 +53,7 @@ Inputs = Source | Stream
 class Batch:
     """One rank's share of a global batch.
 
-    There may be more inputs than labels. The extra ones count for nothing. They fill a short last batch, so that
+    There may be more inputs than labels. The extra ones have no loss. They pad a short last batch, so that
     BatchNorm never sees a single row, shapes never change, and a rank whose share is empty takes the step too.
     """
 
@@ -65,22 +66,29 @@ class BatchLoader:
     """Deals each epoch's rows out to the ranks. The global batches do not depend on how many ranks there are."""
 
     def __init__(self, inputs: Source, labels: Tensor, batch_size: int, seed: int, group: Group) -> None:
-        self.inputs, self.labels = inputs.to(group.device), labels.to(group.device)
-        self.batch_size, self.seed, self.group = batch_size, seed, group
+        self.inputs = inputs.to(group.device)
+        self.labels = labels.to(group.device)
+        self.batch_size = batch_size
+        self.seed = seed
+        self.group = group
         self.rows = len(labels)
-        self.steps_per_epoch = -(-self.rows // batch_size)
-        self.share = max(-(-min(batch_size, self.rows) // group.size), 2)  # inputs in each `Batch`
+        self.steps_per_epoch = math.ceil(self.rows / batch_size)
+        rows_per_rank = math.ceil(min(batch_size, self.rows) / group.size)
+        self.share = max(rows_per_rank, 2)  # inputs in each `Batch`, with its padding
 
     def batches(self, epoch: int, skip: int = 0) -> Iterator[Batch]:
+        """Yield this rank's batches for an epoch, without the first `skip`."""
         generator = torch.Generator().manual_seed(derive(self.seed, "order", epoch))
         order = torch.randperm(self.rows, generator=generator).to(self.group.device)
         for rows in order.split(self.batch_size)[skip:]:
-            mine = rows[self.group.rank :: self.group.size]
-            yield Batch(self.inputs[torch.cat([mine, order[: self.share - len(mine)]])], self.labels[mine], len(rows))
+            rank_rows = rows[self.group.rank :: self.group.size]
+            padding = order[: self.share - len(rank_rows)]
+            inputs = self.inputs[torch.cat([rank_rows, padding])]
+            yield Batch(inputs, self.labels[rank_rows], len(rows))
 
 
 def logits_of(model: Classifier, inputs: Inputs, classes: int, group: Group) -> Tensor:
-    """Every row's class scores (N, K)."""
+    """Return every row's class scores, (N, K)."""
     return for_each_row(model, model, inputs, (classes,), group)
 
 
@@ -88,19 +96,23 @@ def logits_of(model: Classifier, inputs: Inputs, classes: int, group: Group) -> 
 def for_each_row(
     model: Classifier, compute: Callable[[Any], Tensor], inputs: Inputs, shape: tuple[int, ...], group: Group
 ) -> Tensor:
-    """(N, *shape), on every rank. Each row is computed by exactly one of them."""
+    """Return `compute` of every row, (N, *shape), on every rank. Each row is computed by exactly one of them."""
     model.eval()
     results = torch.zeros(len(inputs), *shape, device=group.device)
-    if len(mine := torch.arange(len(inputs)).tensor_split(group.size)[group.rank]):
-        for rows, batch in _in_order(inputs, mine, model.scoring_rows):
+    rank_rows = torch.arange(len(inputs)).tensor_split(group.size)[group.rank]
+    if len(rank_rows):
+        for rows, batch in _batches_in_order(inputs, rank_rows, model.scoring_rows):
             results[rows] = compute(batch.to(group.device)).float()
     return group.sum(results).cpu()
 
 
-def _in_order(inputs: Inputs, rows: Tensor, batch_size: int) -> Iterator[tuple[Tensor, Any]]:
+def _batches_in_order(inputs: Inputs, rows: Tensor, batch_size: int) -> Iterator[tuple[Tensor, Any]]:
+    """Yield each batch's row numbers and inputs, without shuffling."""
     if not isinstance(inputs, Stream):
-        yield from ((own, inputs[own]) for own in rows.split(batch_size))
+        for batch_rows in rows.split(batch_size):
+            yield batch_rows, inputs[batch_rows]
         return
     windows = rows.split(inputs.window_rows)
-    for held, window in zip(inputs.read(windows), windows, strict=True):
-        yield from ((window[places], held[places]) for places in torch.arange(len(window)).split(batch_size))
+    for window_inputs, window_rows in zip(inputs.read(windows), windows, strict=True):
+        for positions in torch.arange(len(window_rows)).split(batch_size):
+            yield window_rows[positions], window_inputs[positions]

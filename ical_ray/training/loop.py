@@ -15,7 +15,7 @@ from ical_ray.training.loader import BatchLoader
 from ical_ray.training.seeds import derive, reseed
 
 # Reading the loss makes the host wait for the device and each rank for the others, so it is done only this often.
-STEPS_BETWEEN_LOOKS = 20
+STEPS_BETWEEN_SYNCS = 20
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Stage:
     loader: BatchLoader
     epochs: int
     name: str | None = None
-    rate_factor: float = 1.0
+    rate_factor: float = 1.0  # multiplies every learning rate
 
     @property
     def steps(self) -> int:
@@ -65,38 +65,35 @@ def fit(
     checkpoint_seconds: float = math.inf,
     state: State | None = None,
 ) -> State:
-    """Train on from `state`.
+    """Train through all stages, from the start or from a checkpoint's `state`, and return the final state.
 
     Each stage leaves the model as it was after the last of its epochs that scores within `tolerance` of its best.
     """
-    state, epochs = state or State(), sum(stage.epochs for stage in stages)
-    first_step = earlier_epochs = 0
+    state = state or State()
+    total_epochs = sum(stage.epochs for stage in stages)
+    first_step = 0  # of the stage
+    earlier_epochs = 0  # in the stages before it
     for stage in stages:
-        loader, last_epoch = stage.loader, earlier_epochs + stage.epochs
-        if first_step and state.step == first_step:
+        last_epoch = earlier_epochs + stage.epochs
+        if first_step and state.step == first_step:  # a later stage starts from the best weights so far
             learner.model.load_state_dict(state.best_weights)
             learner.forget_momentum()
         for epoch in range(len(state.history) + 1, last_epoch + 1):
             _train_epoch(learner, stage, first_step, hooks, state, seed, checkpoint_seconds)
-
-            record = {
-                "epoch": epoch,
-                "loss": state.loss_sum / loader.rows,
-                "rows_per_second": loader.rows / state.seconds,
-            }
             learner.share_statistics()
-            state.history.append(record | ({"stage": stage.name} if stage.name else {}) | hooks.validate())
-            state.loss_sum = state.seconds = 0.0
-            scores = [own[select_by] for own in state.history[earlier_epochs:]]
-            if scores[-1] >= max(scores) - tolerance:
+            _record_epoch(state, stage, hooks.validate())
+
+            stage_scores = [record[select_by] for record in state.history[earlier_epochs:]]
+            if stage_scores[-1] >= max(stage_scores) - tolerance:
                 state.best_epoch = epoch
                 state.best_weights = {name: value.clone() for name, value in learner.model.state_dict().items()}
             hooks.checkpoint(state)
             hooks.report(state)
-            if epoch < epochs and not hooks.goes_on(state):
+            if epoch < total_epochs and not hooks.goes_on(state):
                 learner.model.load_state_dict(state.best_weights)
                 return state
-        first_step, earlier_epochs = first_step + stage.steps, last_epoch
+        first_step += stage.steps
+        earlier_epochs = last_epoch
     learner.model.load_state_dict(state.best_weights)
     return state
 
@@ -104,33 +101,51 @@ def fit(
 def _train_epoch(
     learner: Learner, stage: Stage, first_step: int, hooks: Hooks, state: State, seed: int, checkpoint_seconds: float
 ) -> None:
-    taken = (state.step - first_step) % stage.loader.steps_per_epoch
-    batches, last_step = (
-        stage.loader.batches(len(state.history) + 1, taken),
-        state.step - taken + stage.loader.steps_per_epoch,
-    )
+    """Take the remaining steps of the current epoch, of which a resumed run may have taken some."""
     group = learner.group
+    epoch = len(state.history) + 1
+    steps_taken = (state.step - first_step) % stage.loader.steps_per_epoch
+    last_step = state.step - steps_taken + stage.loader.steps_per_epoch
+
     learner.objective.train()
     loss_sum = torch.zeros((), dtype=torch.float64, device=group.device)
-    saved_at = looked_at = time.perf_counter()
-    for batch in batches:
+    saved_at = synced_at = time.perf_counter()
+    for batch in stage.loader.batches(epoch, steps_taken):
         reseed(group.device, derive(seed, "step", state.step, group.rank))
-        loss_sum += learner.step(batch, (state.step - first_step) / stage.steps, stage.rate_factor) * batch.global_rows
+        progress = (state.step - first_step) / stage.steps
+        loss = learner.step(batch, progress, stage.rate_factor)
+        loss_sum += loss * batch.global_rows
         state.step += 1
-        if state.step % STEPS_BETWEEN_LOOKS and state.step != last_step:
+        if state.step % STEPS_BETWEEN_SYNCS and state.step != last_step:
             continue
 
-        # One rank's clock is enough to call a checkpoint, and all ranks hear of it with the loss.
-        overdue = time.perf_counter() - saved_at >= checkpoint_seconds
-        total, overdue = group.sum(torch.stack([loss_sum, loss_sum.new_tensor(overdue)])).tolist()
-        if not math.isfinite(total):
-            raise DivergedError(f"The loss is {total} by step {state.step}, in epoch {len(state.history) + 1}.")
+        # One rank's clock is enough to ask for a checkpoint, and all ranks hear of it with the loss.
+        overdue_here = time.perf_counter() - saved_at >= checkpoint_seconds
+        message = torch.stack([loss_sum, loss_sum.new_tensor(overdue_here)])
+        total_loss, overdue_ranks = group.sum(message).tolist()
+        if not math.isfinite(total_loss):
+            raise DivergedError(f"The loss is {total_loss} by step {state.step}, in epoch {epoch}.")
         loss_sum.zero_()
-        state.loss_sum += total / group.size
-        state.seconds += time.perf_counter() - looked_at
+        state.loss_sum += total_loss / group.size
+        state.seconds += time.perf_counter() - synced_at
         if state.step != last_step:
-            if overdue:
+            if overdue_ranks:
                 hooks.checkpoint(state)
                 saved_at = time.perf_counter()
             hooks.report(state)
-        looked_at = time.perf_counter()
+        synced_at = time.perf_counter()
+
+
+def _record_epoch(state: State, stage: Stage, validation_scores: dict[str, Any]) -> None:
+    """Add the finished epoch to the history, and reset the sums for the next."""
+    rows = stage.loader.rows
+    record: dict[str, Any] = {
+        "epoch": len(state.history) + 1,
+        "loss": state.loss_sum / rows,
+        "rows_per_second": rows / state.seconds,
+    }
+    if stage.name:
+        record["stage"] = stage.name
+    state.history.append(record | validation_scores)
+    state.loss_sum = 0.0
+    state.seconds = 0.0

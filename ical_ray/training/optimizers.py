@@ -14,7 +14,7 @@ from ical_ray.training.rowwise import ACCUMULATORS, ADAGRAD_EPS, RowwiseOptimize
 
 @dataclass(frozen=True)
 class OptimizerConfig:
-    """An update rule: `adadelta`, `adagrad`, `sgd` or `adamw`."""
+    """An optimiser's name (`adadelta`, `adagrad`, `sgd` or `adamw`) and its hyperparameters."""
 
     name: str
     learning_rate: float
@@ -25,59 +25,77 @@ class OptimizerConfig:
     def leaves_unused_rows_alone(self) -> bool:
         return self.name in ACCUMULATORS and not self.weight_decay and not self.momentum
 
-    def dense(self, parameters: list[nn.Parameter], fused: bool) -> torch.optim.Optimizer:
-        rate, decay = self.learning_rate, self.weight_decay
+    def build(self, parameters: list[nn.Parameter], fused: bool) -> torch.optim.Optimizer:
+        """Return the ordinary, dense optimiser for these parameters."""
+        learning_rate = self.learning_rate
+        decay = self.weight_decay
         match self.name:
             case "adadelta":
-                return Adadelta(parameters, rate, decay)
+                return Adadelta(parameters, learning_rate, decay)
             case "adagrad":
-                return torch.optim.Adagrad(parameters, rate, eps=ADAGRAD_EPS, weight_decay=decay)
+                return torch.optim.Adagrad(parameters, learning_rate, eps=ADAGRAD_EPS, weight_decay=decay)
             case "sgd":
                 return torch.optim.SGD(
-                    parameters, rate, self.momentum, weight_decay=decay, nesterov=self.momentum > 0, fused=fused
+                    parameters,
+                    learning_rate,
+                    self.momentum,
+                    weight_decay=decay,
+                    nesterov=self.momentum > 0,
+                    fused=fused,
                 )
             case "adamw":
-                return torch.optim.AdamW(parameters, rate, weight_decay=decay, fused=fused)
-        raise ValueError(f"no optimiser is called {self.name}")
+                return torch.optim.AdamW(parameters, learning_rate, weight_decay=decay, fused=fused)
+        raise ValueError(f"no optimiser is named {self.name}")
 
 
 class Optimizers:
-    """`word_config` for the word vectors, row by row where that is exact, and `rule` for every other parameter.
+    """All optimisers of one model: `word_config` for the word vectors, and `config` for every other parameter.
 
-    A parameter in `rate_factors` gets that share of the rule's rate.
+    Word vectors are updated row by row where that is exact. A parameter in `rate_factors` has its learning rate
+    multiplied by that factor.
     """
 
     def __init__(
         self,
         module: nn.Module,
-        rule: OptimizerConfig,
+        config: OptimizerConfig,
         word_config: OptimizerConfig | None,
         group: Group,
         fast: bool,
         rate_factors: Mapping[Tensor, float] | None = None,
     ) -> None:
-        word_config = word_config or rule
-        tables = [part for part in module.modules() if isinstance(part, WordTable) and part.weight.requires_grad]
-        others = [p for p in module.parameters() if p.requires_grad and all(p is not t.weight for t in tables)]
-        rowwise = fast and group.device.type == "cpu" and word_config.leaves_unused_rows_alone
-        by_rate: dict[float, list[nn.Parameter]] = {}
-        for parameter in others:
-            by_rate.setdefault(rule.learning_rate * (rate_factors or {}).get(parameter, 1), []).append(parameter)
-        self.parts = [replace(rule, learning_rate=rate).dense(own, fast) for rate, own in by_rate.items()] + [
-            RowwiseOptimizer(table, word_config.name, word_config.learning_rate, group)
-            if rowwise
-            else word_config.dense([table.weight], fast)
-            for table in tables
+        word_config = word_config or config
+        rate_factors = rate_factors or {}
+        tables = [layer for layer in module.modules() if isinstance(layer, WordTable) and layer.weight.requires_grad]
+        table_weights = {table.weight for table in tables}
+
+        by_learning_rate: dict[float, list[nn.Parameter]] = {}
+        for parameter in module.parameters():
+            if parameter.requires_grad and parameter not in table_weights:
+                learning_rate = config.learning_rate * rate_factors.get(parameter, 1)
+                by_learning_rate.setdefault(learning_rate, []).append(parameter)
+        self.parts = [
+            replace(config, learning_rate=learning_rate).build(parameters, fused=fast)
+            for learning_rate, parameters in by_learning_rate.items()
         ]
+
+        rowwise = fast and group.device.type == "cpu" and word_config.leaves_unused_rows_alone
+        for table in tables:
+            if rowwise:
+                self.parts.append(RowwiseOptimizer(table, word_config.name, word_config.learning_rate, group))
+            else:
+                self.parts.append(word_config.build([table.weight], fused=fast))
         self.names: dict[Tensor, str] = {parameter: name for name, parameter in module.named_parameters()}
 
     def step(self, rate_factor: float) -> None:
+        """Update every parameter at `rate_factor` times its base learning rate, and clear the gradients."""
         for part in self.parts:
             part.param_groups[0]["lr"] = rate_factor * part.defaults["lr"]
             part.step()
             part.zero_grad()
 
     def tensors(self) -> dict[str, Tensor]:
+        """Return the optimisers' state, with each tensor named `PARAMETER/ACCUMULATOR`."""
         return {
             f"{self.names[parameter]}/{key}": value
             for part in self.parts
@@ -86,6 +104,7 @@ class Optimizers:
         }
 
     def restore(self, tensors: Mapping[str, Tensor]) -> None:
+        """Load the state that `tensors` returned."""
         states: dict[str, dict[str, Tensor]] = {}
         for path, value in tensors.items():
             name, key = path.split("/")
@@ -99,12 +118,12 @@ class Optimizers:
                 elif state:
                     fused = bool(part.defaults.get("fused"))
                     part.state[parameter] = {
-                        key: _placed(key, value, parameter, fused) for key, value in as_dense(state).items()
+                        key: _copy_for(key, value, parameter, fused) for key, value in as_dense(state).items()
                     }
 
 
-def _placed(key: str, value: Tensor, parameter: Tensor, fused: bool) -> Tensor:
-    """A fused optimiser walks a parameter and its state as flat memory, so the two must be laid out alike."""
+def _copy_for(key: str, value: Tensor, parameter: Tensor, fused: bool) -> Tensor:
+    """Copy a state tensor to its parameter's device and layout: a fused optimiser walks both as flat memory."""
     if key == "step":
         return value.to(parameter.device if fused else "cpu", copy=True)
     return torch.empty_like(parameter).copy_(value)

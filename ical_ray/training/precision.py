@@ -11,8 +11,13 @@ from torch.overrides import TorchFunctionMode
 NARROWEST_MAP = 4
 LONGEST_STRIDE = 2
 CONVOLUTIONS = (
-    *(torch.conv1d, torch.conv2d, torch.conv3d, torch.convolution),
-    *(torch.conv_transpose1d, torch.conv_transpose2d, torch.conv_transpose3d),
+    torch.conv1d,
+    torch.conv2d,
+    torch.conv3d,
+    torch.convolution,
+    torch.conv_transpose1d,
+    torch.conv_transpose2d,
+    torch.conv_transpose3d,
 )
 
 
@@ -58,9 +63,11 @@ def is_ordinary(
     Those are a strided map one pixel wide, an output one pixel wide (pytorch/pytorch 163347 and 169688), a stride
     longer than the kernel (uxlfoundation/oneDNN 5494), and a transformer's patch embedding (oneDNN 4684).
     """
-    kernel, strides, dilations = weight.shape[2:], _pair(stride), _pair(dilation)
+    kernel = weight.shape[2:]
+    strides = _pair(stride)
+    dilations = _pair(dilation)
     paddings = (0, 0) if isinstance(padding, str) else _pair(padding)
-    # A ResNet's strided shortcut is such a one, and oneDNN runs it as a matrix product.
+    # A ResNet's strided shortcut has a stride longer than its kernel, but oneDNN runs it as a matrix product.
     pointwise = kernel[0] == kernel[1] == 1 and paddings == (0, 0)
     for axis, side in enumerate(input.shape[-2:]):
         reach = dilations[axis] * (kernel[axis] - 1) + 1

@@ -24,8 +24,10 @@ class RowwiseOptimizer(torch.optim.Optimizer):
 
     def __init__(self, table: WordTable, rule: str, learning_rate: float, group: Group) -> None:
         super().__init__([table.weight], {"lr": learning_rate})
-        table.hand_over()
-        self.table, self.rule, self.group = table, rule, group
+        table.use_rowwise_gradients()
+        self.table = table
+        self.rule = rule
+        self.group = group
         self.state[table.weight] = {
             "step": torch.zeros((), dtype=torch.int64),
             "last_step": torch.zeros(len(table.weight), dtype=torch.int64),
@@ -36,12 +38,13 @@ class RowwiseOptimizer(torch.optim.Optimizer):
     def step(self, closure: Any = None) -> Any:
         state = self.state[self.table.weight]
         words, update = self._global_gradient()
-        missed = state["step"] - state["last_step"][words]
+        idle_steps = state["step"] - state["last_step"][words]
         state["last_step"][words] = state["step"].add_(1)
 
         rows = {name: state[name].index_select(0, words) for name in ACCUMULATORS[self.rule]}
         if self.rule == "adadelta":
-            update = adadelta.update(update, *(adadelta.idle(accumulator, missed) for accumulator in rows.values()))
+            caught_up = [adadelta.decay_idle_rows(accumulator, idle_steps) for accumulator in rows.values()]
+            update = adadelta.update(update, *caught_up)
         elif self.rule == "adagrad":
             update = update / rows["sum"].addcmul_(update, update).sqrt().add_(ADAGRAD_EPS)
         for name, accumulator in rows.items():
@@ -49,28 +52,35 @@ class RowwiseOptimizer(torch.optim.Optimizer):
         self.table.weight.index_add_(0, words, update, alpha=-self.param_groups[0]["lr"])
 
     def restore(self, saved: dict[str, Tensor]) -> None:
-        """Take up this optimiser's state, or that of its dense twin, in which no row has missed a step."""
+        """Load this optimiser's state, or that of its dense twin, in which no row has missed a step."""
         for key, value in self.state[self.table.weight].items():
             value.copy_(saved.get(key, saved.get("step", value)))
 
     def _global_gradient(self) -> tuple[Tensor, Tensor]:
-        """The distinct words of the global batch, and the dense gradient of their rows."""
-        assert self.table.lent is not None, "a step follows a forward and a backward pass"
-        (mine, rows), self.table.lent = self.table.lent, None
+        """Return the distinct words of the global batch, and the dense gradient of their rows."""
+        assert self.table.batch_rows is not None, "a step follows a forward and a backward pass"
+        rank_words, rows = self.table.batch_rows
+        self.table.batch_rows = None
         assert rows.grad is not None
         if self.group.size == 1:
-            return mine, rows.grad
-        users = self.group.sum(torch.zeros(len(self.table.weight), dtype=torch.int32).index_fill_(0, mine, 1))
-        words = users.nonzero().squeeze(1)
-        gradient = rows.new_zeros(len(words), self.table.dim).index_copy_(0, torch.searchsorted(words, mine), rows.grad)
+            return rank_words, rows.grad
+
+        is_used = torch.zeros(len(self.table.weight), dtype=torch.int32).index_fill_(0, rank_words, 1)
+        words = self.group.sum(is_used).nonzero().squeeze(1)
+        gradient = rows.new_zeros(len(words), self.table.dim)
+        gradient.index_copy_(0, torch.searchsorted(words, rank_words), rows.grad)
         return words, self.group.sum(gradient).div_(self.group.size)
 
 
 def as_dense(state: dict[str, Tensor]) -> dict[str, Tensor]:
-    """An optimiser's state as the dense optimisers hold it, with no decay left pending."""
+    """Return an optimiser's state as the dense optimisers hold it, with no decay left pending."""
     if "last_step" not in state:
         return state
     if "sum" in state:
         return {"sum": state["sum"], "step": state["step"].float()}
-    missed = state["step"] - state["last_step"]
-    return {name: adadelta.idle(state[name].clone(), missed) for name in adadelta.ACCUMULATORS if name in state}
+    idle_steps = state["step"] - state["last_step"]
+    return {
+        name: adadelta.decay_idle_rows(state[name].clone(), idle_steps)
+        for name in adadelta.ACCUMULATORS
+        if name in state
+    }

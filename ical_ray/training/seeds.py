@@ -6,6 +6,7 @@ import torch
 
 
 def derive(seed: int, *purpose: str | int) -> int:
+    """Return a 63-bit seed for one purpose, such as ("step", 12, rank), from the run's seed."""
     digest = hashlib.blake2b(repr((seed, *purpose)).encode(), digest_size=8).digest()
     return int.from_bytes(digest) >> 1
 
