@@ -36,7 +36,7 @@ _URI_IN_TEXT = re.compile(
     re.VERBOSE,
 )
 _PUNCTUATION = ".,:;)]}>'"
-_RECOGNISED_BY = 8  # characters. A secret that was cut shorter than this is not looked for.
+_OPENING_CHARACTERS = 8  # a secret that was cut shorter than this is not looked for
 # Each begins with the character before it in its URI: `/me:password@`, `?auth=token` or `#fragment`.
 _remembered: set[str] = set()
 
@@ -102,7 +102,9 @@ def _user_in(rest: str, scheme: str) -> str:
 
 
 def _is_harmless(field: str) -> bool:
-    separator, content = field[0], unquote_plus(field[1:])
+    """Whether a URI's field, given with the separator before it, is known to hold no secret."""
+    separator = field[0]
+    content = unquote_plus(field[1:])
     name, equals, value = content.partition("=")
     if separator not in "?&" or not equals:
         return False
@@ -112,13 +114,13 @@ def _is_harmless(field: str) -> bool:
 
 
 def _scrub_uris_in(text: str) -> str:
-    def scrubbed(match: re.Match[str]) -> str:
+    def scrub_match(match: re.Match[str]) -> str:
         uri = match[0].rstrip(_PUNCTUATION)
-        shown = _split_off_secrets(uri)[0]
-        shown = re.sub(r"(?<=://)[^/@:]*:[^/]*@", "", shown)  # of a URI within the path, as a proxy takes one
-        return shown + match[0][len(uri) :]
+        safe_uri = _split_off_secrets(uri)[0]
+        safe_uri = re.sub(r"(?<=://)[^/@:]*:[^/]*@", "", safe_uri)  # of a URI within the path, as a proxy takes one
+        return safe_uri + match[0][len(uri) :]
 
-    return _URI_IN_TEXT.sub(scrubbed, text) if "://" in text else text
+    return _URI_IN_TEXT.sub(scrub_match, text) if "://" in text else text
 
 
 def _mask_remembered(text: str) -> str:
@@ -126,20 +128,21 @@ def _mask_remembered(text: str) -> str:
     secrets = [secret for secret in tuple(_remembered) if _opening(secret) in text]
     if not secrets:
         return text
-    pieces, end = [], 0
+    pieces = []
+    end = 0
     for match in re.finditer("|".join(re.escape(_opening(secret)) for secret in secrets), text):
         start = match.start()
         is_user = text[start] == "/"
         if start < end or (is_user and not text.endswith((":", ":/"), 0, start)):
             continue
         pieces.append(text[end : start + 1] + ("" if is_user else "***"))
-        end = start + max(_length_shared(secret, text[start : start + len(secret)]) for secret in secrets)
+        end = start + max(_common_prefix_length(secret, text[start : start + len(secret)]) for secret in secrets)
     return "".join(pieces) + text[end:]
 
 
-def _length_shared(one: str, other: str) -> int:
+def _common_prefix_length(one: str, other: str) -> int:
     return len(os.path.commonprefix([one, other]))  # noqa: RUF071  these are no paths
 
 
 def _opening(secret: str) -> str:
-    return secret[:_RECOGNISED_BY]
+    return secret[:_OPENING_CHARACTERS]

@@ -52,6 +52,7 @@ def can_write(path: Path) -> bool:
 
 
 def check_lasts(key: str, path: str) -> None:
+    """Refuse a path that Ray would delete at the end of the job."""
     if JOB_DIRECTORY.search(path):
         raise JobError(
             f"{key}: {path} is in this Ray job's temporary working directory, and would be lost with it. "

@@ -41,11 +41,11 @@ class StorageError(TrainingError):
 
 
 class DiskFullError(StorageError):
-    """Unlike a fault of the network, this will not have passed after a restart."""
+    """The disk is full. Unlike a fault of the network, a restart will not mend this."""
 
 
 def at(place: str, read: Callable[..., Result], *arguments: Any) -> Result:
-    """`read(*arguments)`, with the place put before any complaint."""
+    """Call `read(*arguments)`, and put `place` before the message of any `JobError`."""
     try:
         return read(*arguments)
     except JobError as error:
@@ -53,18 +53,21 @@ def at(place: str, read: Callable[..., Result], *arguments: Any) -> Result:
 
 
 def some(names: Sequence[str], separator: str = ", ", total: int = 0) -> str:
-    """`total` counts them all, if only the first three are given."""
+    """Join the first three names, and count the rest. `total` counts them all, if only the first three are given."""
+    listed = separator.join(names[:3])
     more = (total or len(names)) - 3
-    return separator.join(names[:3]) + (f" and {more:,} more" if more > 0 else "")
+    return f"{listed} and {more:,} more" if more > 0 else listed
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
-    """A sentence that offers the nearest of the known names, or all of them if none is near."""
+    """Return a sentence that offers the nearest of the known names, or lists them if none is near."""
     names = list(known)
-    if near := difflib.get_close_matches(word, names, n=1):
+    if not names:
+        return "There are none to choose from."
+    near = difflib.get_close_matches(word, names, n=1)
+    if near:
         return f"Did you mean {near[0]}?"
-    return (
-        f"Choose from: {', '.join(names[:30])}{', …' * (len(names) > 30)}."
-        if names
-        else "There are none to choose from."
-    )
+    listed = ", ".join(names[:30])
+    if len(names) > 30:
+        listed += ", …"
+    return f"Choose from: {listed}."

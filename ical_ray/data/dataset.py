@@ -23,16 +23,20 @@ Modality = Literal["text", "image"]
 SPLITS: tuple[str, ...] = ("train", "val", "test")
 # The inputs and label names of one split. An input is a text, or the bytes of an image file.
 Rows = tuple[Sequence[str] | Sequence[bytes], Sequence[str]]
-# Where a row may have any number of labels, each class is one of these in it. `UNSURE` is VOC's "difficult": the
+# In multi-label data, each class is one of these in each row. `UNSURE` is VOC's "difficult": the
 # class is trained as absent there, and the row is left out of that class's scores.
-PRESENT, ABSENT, UNSURE = 1, 0, -1
+PRESENT = 1
+ABSENT = 0
+UNSURE = -1
 
 
 @dataclass(frozen=True)
 class Dataset:
+    """All rows of all splits: their inputs, their labels, and where they came from."""
+
     modality: Modality
     inputs: pa.Array | None  # None if they are too large to hold, and are read from their `origins` when needed
-    labels: np.ndarray  # (N,) indices into `classes`; or for label sets (N, K), of PRESENT, ABSENT and UNSURE
+    labels: np.ndarray  # (N,) indices into `classes`; or if multi-label (N, K), of PRESENT, ABSENT and UNSURE
     classes: list[str]
     given_split: np.ndarray  # (N,) indices into SPLITS: where the source put each row
     hashes: np.ndarray  # (N,) uint64 of the inputs, by which predictions can be matched to rows without holding them
@@ -43,22 +47,25 @@ class Dataset:
     repeats_may_cross_splits: bool = False  # as they do in the papers' experiments
     map_method: MapMethod = "all-points"
     inferred_keys: Mapping[str, Any] = field(default_factory=dict)
-    origins: "Origins | None" = None  # for users' own files
+    origins: "Origins | None" = None  # for users' row_labels files
 
     @classmethod
     def of(cls, modality: Modality, splits: Mapping[str, Rows], **settings: Any) -> "Dataset":
-        names = [label for _, labels in splits.values() for label in labels]
-        items, numbers = [item for items, _ in splits.values() for item in items], numbers_of(set(names))
-        labels, inputs = np.array([numbers[name] for name in names], dtype=np.int64), as_inputs(modality, items)
-        given_split = given_split_of({split: len(labels) for split, (_, labels) in splits.items()})
+        """Build a single-label dataset from each split's inputs and label names."""
+        items = [item for split_items, _ in splits.values() for item in split_items]
+        names = [name for _, split_names in splits.values() for name in split_names]
+        class_numbers = numbers_of(set(names))
+        inputs = as_inputs(modality, items)
+        hashes, identities = digests_of(modality, items)
         return cls(
-            modality,
-            inputs,
-            labels,
-            list(numbers),
-            given_split,
-            *digests_of(modality, items),
-            inputs.nbytes,
+            modality=modality,
+            inputs=inputs,
+            labels=np.array([class_numbers[name] for name in names], dtype=np.int64),
+            classes=list(class_numbers),
+            given_split=given_split_of({split: len(split_names) for split, (_, split_names) in splits.items()}),
+            hashes=hashes,
+            identities=identities,
+            input_bytes=inputs.nbytes,
             **settings,
         )
 
@@ -67,9 +74,11 @@ class Dataset:
         return self.labels.ndim == 2
 
     def rows_in(self, split: str) -> np.ndarray:
+        """Return the rows that the source put in this split."""
         return np.flatnonzero(self.given_split == SPLITS.index(split))
 
     def place(self, row: int) -> str:
+        """Name a row for a message, by its file and line where those are known."""
         return self.origins.place(row) if self.origins else f"row {row + 1}"
 
     def extracts(self, rows: np.ndarray) -> Iterator["Extract"]:
@@ -77,20 +86,22 @@ class Dataset:
         return self.origins.extracts(rows, self.hashes)
 
     def batches(self, rows: np.ndarray | None = None) -> Iterator[list[Any]]:
-        """The inputs of these rows, which must rise, or else of all."""
+        """Yield, in batches, the inputs of these ascending rows, or else of all."""
         rows = np.arange(len(self.labels)) if rows is None else rows
         if self.inputs is None:
             return in_batches((item for extract in self.extracts(rows) for item in extract.inputs()), len)
-        return (self.inputs.take(rows[at : at + BATCH_ROWS]).to_pylist() for at in range(0, len(rows), BATCH_ROWS))
+        starts = range(0, len(rows), BATCH_ROWS)
+        return (self.inputs.take(rows[start : start + BATCH_ROWS]).to_pylist() for start in starts)
 
     def inputs_of(self, rows: Sequence[int]) -> dict[int, Any]:
-        """For a few rows. Each call may read whole files."""
+        """Return the inputs of a few rows, by row. Each call may read whole files."""
         wanted = np.unique(np.array(rows, dtype=np.int64))
-        return dict(zip(wanted.tolist(), (item for batch in self.batches(wanted) for item in batch), strict=True))
+        items = (item for batch in self.batches(wanted) for item in batch)
+        return dict(zip(wanted.tolist(), items, strict=True))
 
     @cached_property
     def fingerprint(self) -> str:
-        """Changes with any input, label, order or given split, and with nothing else about the files."""
+        """A hash that changes with any input, label, order or given split, and with nothing else about the files."""
         digest = hashlib.sha256()
         for array in self.hashes, self.labels, self.given_split:
             for start in range(0, len(array), BATCH_ROWS):
@@ -104,16 +115,21 @@ def as_inputs(modality: Modality, items: Sequence[Any]) -> pa.Array:
 
 
 def digests_of(modality: Modality, items: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
-    """Hashes and identities. Run folders store both, so neither may change."""
+    """Return the inputs' hashes and identities. Run folders store both, so neither may change."""
     hashes = hash64(items)
-    return hashes, hashes if modality == "image" else hash64(list(map(folded, items)))
+    if modality == "image":
+        return hashes, hashes
+    return hashes, hash64([folded(text) for text in items])
 
 
 def given_split_of(sizes: Mapping[str, int]) -> np.ndarray:
-    return np.repeat(np.array([SPLITS.index(split) for split in sizes], dtype=np.int8), list(sizes.values()))
+    """Return each row's index into SPLITS, for consecutive splits of these sizes."""
+    indices = np.array([SPLITS.index(split) for split in sizes], dtype=np.int8)
+    return np.repeat(indices, list(sizes.values()))
 
 
 def numbers_of(names: set[str]) -> dict[str, int]:
+    """Number the classes in the order of their names."""
     if len(names) > MAX_CLASSES:
         raise JobError(
             f"The labels name {len(names):,} classes, and the limit is {MAX_CLASSES:,}. Check data.label_column."
@@ -122,9 +138,9 @@ def numbers_of(names: set[str]) -> dict[str, int]:
 
 
 def numbered_sets(sets: Sequence[Mapping[str, int]]) -> tuple[np.ndarray, list[str]]:
-    """A row (K,) for each label set, and the classes."""
+    """Return the multi-label matrix (N, K) for each row's labels, and the classes' names."""
     numbers = numbers_of(set().union(*sets))
     labels = np.full((len(sets), len(numbers)), ABSENT, dtype=np.int8)
-    for row, own in zip(labels, sets, strict=True):
-        row[[numbers[name] for name in own]] = list(own.values())
+    for row, row_labels in zip(labels, sets, strict=True):
+        row[[numbers[name] for name in row_labels]] = list(row_labels.values())
     return labels, list(numbers)

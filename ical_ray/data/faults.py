@@ -17,10 +17,11 @@ FEW_ROWS = 10
 UNBALANCED = 10  # times as many rows in the largest class as in the smallest
 FEW_TEST_ROWS = 30
 SWAYING_SHARE = 0.1  # of the test rows, for the copies of one input
+_SPLIT_WORDS = {"val": "validation", "test": "test"}
 
 
 def data_warnings(dataset: Dataset, data: Data, splits: Sequence[Split]) -> list[str]:
-    """Warns of the classes, the duplicates and the held-out rows. `splits` holds the one split, or each fold."""
+    """Warn of the classes, the duplicates and the held-out rows. `splits` holds the one split, or each fold."""
     repeats = survey.repeats(dataset)
     warnings = _class_warnings(survey.class_rows(dataset, survey.rows_in_path(dataset, data)))
     warnings += _repeat_warnings(dataset, repeats)
@@ -35,7 +36,7 @@ def data_warnings(dataset: Dataset, data: Data, splits: Sequence[Split]) -> list
 
 
 def score_warnings(dataset: Dataset, test: np.ndarray) -> list[str]:
-    """Warns if a score on these rows rests on few inputs, or largely on one."""
+    """Warn if a score on these rows rests on few inputs, or largely on one."""
     _, first, sizes = np.unique(dataset.identities[test], return_index=True, return_counts=True)
     warnings = []
     if len(sizes) < FEW_TEST_ROWS:
@@ -54,7 +55,7 @@ def score_warnings(dataset: Dataset, test: np.ndarray) -> list[str]:
 
 
 def cut_warnings(dataset: Dataset, rows: np.ndarray, limit: TokenLimit) -> list[str]:
-    """Warns of every text among these rows that the model does not read to its end."""
+    """Warn of every text among these rows that the model does not read to its end."""
     cut = cut_rows(dataset, rows, limit)
     if not len(cut):
         return []
@@ -65,14 +66,14 @@ def cut_warnings(dataset: Dataset, rows: np.ndarray, limit: TokenLimit) -> list[
 
 
 def coverage_warnings(coverage: dict[str, float] | None) -> list[str]:
-    """Warns if the word vectors miss much of the training rows."""
+    """Warn if the word vectors miss much of the training rows."""
     if not coverage or coverage["tokens"] >= POOR_COVERAGE:
         return []
     return [f"model.vectors covers only {coverage['tokens']:.1%} of the training rows' tokens"]
 
 
 def shared_warning(dataset: Dataset, rows: np.ndarray, total: int, split: str) -> str:
-    """Warns that these rows, of a held-out split's `total`, are scored though they are training rows."""
+    """Warn that these rows, of a held-out split's `total`, are scored though they are training rows."""
     return (
         f"{len(rows):,} of the {total:,} {split} rows are also training rows, "
         f"which flatters their score: {places(dataset, rows)}"
@@ -80,7 +81,7 @@ def shared_warning(dataset: Dataset, rows: np.ndarray, total: int, split: str) -
 
 
 def places(dataset: Dataset, rows: np.ndarray) -> str:
-    """Names the first few of these rows by their files and lines, and counts the rest."""
+    """Name the first few of these rows by their files and lines, and count the rest."""
     return some([dataset.place(int(row)) for row in rows[:3]], "; ", len(rows))
 
 
@@ -98,12 +99,13 @@ def _class_warnings(classes: dict[str, int]) -> list[str]:
 
 
 def _repeat_warnings(dataset: Dataset, repeats: survey.Repeats) -> list[str]:
-    duplicates, warnings = repeats.duplicates, []
+    duplicates = repeats.duplicates
+    warnings = []
     if len(duplicates):
         warnings.append(f"{len(duplicates):,} rows are duplicates of earlier ones: {places(dataset, duplicates)}")
     if len(repeats.conflicts):
         example = " and ".join(
-            f"{_label(dataset, row)} at {dataset.place(row)}" for row in repeats.conflicts[0].tolist()
+            f"{_quote_label(dataset, row)} at {dataset.place(row)}" for row in repeats.conflicts[0].tolist()
         )
         warnings.append(f"{len(repeats.conflicts):,} {dataset.modality}s have conflicting labels, as {example}")
     return warnings
@@ -111,7 +113,7 @@ def _repeat_warnings(dataset: Dataset, repeats: survey.Repeats) -> list[str]:
 
 def _shared_warnings(dataset: Dataset, repeats: survey.Repeats, held_out: np.ndarray) -> list[str]:
     warnings = []
-    for split, word in ("val", "validation"), ("test", "test"):
+    for split, word in _SPLIT_WORDS.items():
         rows = np.intersect1d(repeats.shared_with_train[split], held_out)
         if len(rows):
             warnings.append(shared_warning(dataset, rows, len(dataset.rows_in(split)), word))
@@ -121,7 +123,8 @@ def _shared_warnings(dataset: Dataset, repeats: survey.Repeats, held_out: np.nda
 def _large_group_warnings(dataset: Dataset, rows: np.ndarray) -> list[str]:
     if not len(rows):
         return []
-    firsts = np.sort(rows[np.unique(dataset.identities[rows], return_index=True)[1]])
+    _, first_copies = np.unique(dataset.identities[rows], return_index=True)
+    firsts = np.sort(rows[first_copies])
     inputs = f"one {dataset.modality}" if len(firsts) == 1 else f"{len(firsts):,} {dataset.modality}s"
     warning = (
         f"{len(rows):,} of {len(dataset.labels):,} rows are copies of {inputs}, which would dominate held-out rows. "
@@ -137,7 +140,7 @@ def _large_group_warnings(dataset: Dataset, rows: np.ndarray) -> list[str]:
 
 
 def _rows_with_the_commonest_label(dataset: Dataset, rows: np.ndarray) -> int:
-    """Counts the rows whose label, or set of labels, is the commonest among the copies of their input."""
+    """Count the rows whose label, or set of labels, is the commonest among the copies of their input."""
     labels_by_input = defaultdict[int, Counter[bytes]](Counter)
     for identity, label in zip(dataset.identities[rows].tolist(), dataset.labels[rows], strict=True):
         labels_by_input[identity][label.tobytes()] += 1
@@ -145,13 +148,14 @@ def _rows_with_the_commonest_label(dataset: Dataset, rows: np.ndarray) -> int:
 
 
 def _unscored_warnings(dataset: Dataset, test: np.ndarray) -> list[str]:
-    """Small classes have a warning of their own."""
-    trained, scored = survey.class_rows(dataset, dataset.rows_in("train")), survey.class_rows(dataset, test)
+    """Warn of classes that have no test row, except the small ones, which have a warning of their own."""
+    trained = survey.class_rows(dataset, dataset.rows_in("train"))
+    scored = survey.class_rows(dataset, test)
     names = [repr(name) for name in dataset.classes if trained[name] >= FEW_ROWS and not scored[name]]
     return [f"No test row has the label {some(names)}, so the score leaves that out"] if names else []
 
 
-def _label(dataset: Dataset, row: int) -> str:
+def _quote_label(dataset: Dataset, row: int) -> str:
     if not dataset.multi_label:
         return repr(dataset.classes[dataset.labels[row]])
     return repr([dataset.classes[number] for number in np.flatnonzero(dataset.labels[row] == PRESENT)])

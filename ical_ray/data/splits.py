@@ -10,13 +10,14 @@ from ical_ray.errors import JobError, some
 
 HELD_OUT_SHARE = 0.1
 # The shares of the held-out rows that one group of duplicates may be: any group, and one that is usual for its class.
-GROUP_SHARE, USUAL_GROUP_SHARE = 0.05, 0.2
-FEW_COPIES = 3  # are no large group, however small the data
+GROUP_SHARE = 0.05
+USUAL_GROUP_SHARE = 0.2
+FEW_COPIES = 3  # this many are never a large group, however small the data
 
 
 @dataclass(frozen=True)
 class Split:
-    """Row numbers."""
+    """The row numbers of each split."""
 
     train: np.ndarray
     val: np.ndarray
@@ -24,12 +25,14 @@ class Split:
 
 
 def split_rows(dataset: Dataset, rules_version: int = 2) -> Split:
-    """The splits that the source gives. A missing one is a stratified tenth of the training rows, test first."""
-    train, val, test = dataset.rows_in("train"), dataset.rows_in("val"), dataset.rows_in("test")
+    """Return the source's splits. A missing one is a stratified tenth of the training rows, test first."""
     check_labels_are_known(dataset)
     _check_two_classes(dataset)
-    groups, always_trained = _groups(dataset), rows_of_large_groups(dataset, rules_version)
-    train = np.setdiff1d(train, always_trained, assume_unique=True)
+    groups = _group_ids(dataset)
+    always_trained = rows_of_large_groups(dataset, rules_version)
+    train = np.setdiff1d(dataset.rows_in("train"), always_trained, assume_unique=True)
+    val = dataset.rows_in("val")
+    test = dataset.rows_in("test")
     if not len(test):
         train, test = hold_out(train, dataset.labels, groups)
     if not len(val):
@@ -37,12 +40,14 @@ def split_rows(dataset: Dataset, rules_version: int = 2) -> Split:
     train = np.sort(np.concatenate([train, always_trained]))
     if not len(val) or not len(test):
         raise JobError(
-            f"{len(dataset.rows_in('train'))} rows of {len(dataset.classes)} classes leave none to spare for validation "
-            "and testing. Check data.label_column, add distinct rows, or give data.val_path and data.test_path."
+            f"{len(dataset.rows_in('train'))} rows of {len(dataset.classes)} classes leave none to spare "
+            "for validation and testing. "
+            "Check data.label_column, add distinct rows, or give data.val_path and data.test_path."
         )
     if len(np.unique(dataset.hashes[train])) == 1:
         raise JobError("Every training row has the same input. Check data.text_column or data.image_column.")
-    if not _can_be_scored(split := Split(train, val, test), dataset):
+    split = Split(train, val, test)
+    if not _can_be_scored(split, dataset):
         raise JobError(
             "No validation row, or no test row, has a label, so there is nothing to score. "
             "Label more rows, or give data.val_path and data.test_path."
@@ -51,18 +56,27 @@ def split_rows(dataset: Dataset, rules_version: int = 2) -> Split:
 
 
 def fold_rows(dataset: Dataset, folds: int, rules_version: int = 2) -> list[Split]:
-    """Each training row is a test row in one fold. Large groups of duplicates and the source's test rows never are."""
-    val, groups = dataset.rows_in("val"), _groups(dataset)
+    """Return stratified cross-validation folds, in one of which each training row is a test row.
+
+    Large groups of duplicates and the source's test rows are never a fold's test rows.
+    """
+    given_val = dataset.rows_in("val")
+    groups = _group_ids(dataset)
     always_trained = rows_of_large_groups(dataset, rules_version)
     rows = np.setdiff1d(dataset.rows_in("train"), always_trained, assume_unique=True)
     _, first, group_of = np.unique(groups[rows], return_index=True, return_inverse=True)
     # The groups are dealt out class by class, like cards.
-    fold_of = np.argsort(np.argsort(_strata(dataset.labels[rows])[first], kind="stable"))[group_of] % folds
+    group_strata = _strata(dataset.labels[rows])[first]
+    group_ranks = np.argsort(np.argsort(group_strata, kind="stable"))
+    fold_of = group_ranks[group_of] % folds
     splits = []
     for fold in range(folds):
-        train, test = rows[fold_of != fold], rows[fold_of == fold]
-        train, fold_val = (train, val) if len(val) else hold_out(train, dataset.labels, groups)
-        split = Split(np.sort(np.concatenate([train, always_trained])), fold_val, test)
+        train = rows[fold_of != fold]
+        test = rows[fold_of == fold]
+        val = given_val
+        if not len(val):
+            train, val = hold_out(train, dataset.labels, groups)
+        split = Split(np.sort(np.concatenate([train, always_trained])), val, test)
         if not _can_be_scored(split, dataset):
             raise JobError(f"{len(first)} distinct rows are too few for compare.folds={folds}. Choose another number.")
         splits.append(split)
@@ -70,7 +84,7 @@ def fold_rows(dataset: Dataset, folds: int, rules_version: int = 2) -> list[Spli
 
 
 def rows_of_large_groups(dataset: Dataset, rules_version: int) -> np.ndarray:
-    """The training rows whose input has so many copies that it would dominate any held-out rows that it fell among.
+    """Return the training rows whose input has so many copies that it would dominate any held-out split.
 
     Copies stay on one side of a split, so these are never held out. Version 1 of the rules had no such limit.
     """
@@ -78,7 +92,7 @@ def rows_of_large_groups(dataset: Dataset, rules_version: int) -> np.ndarray:
     if rules_version == 1 or not len(rows):
         return rows[:0]
     _, first, group_of, sizes = np.unique(
-        _groups(dataset)[rows], return_index=True, return_inverse=True, return_counts=True
+        _group_ids(dataset)[rows], return_index=True, return_inverse=True, return_counts=True
     )
     _, strata = np.unique(_strata(dataset.labels[rows])[first], return_inverse=True)
     large = np.zeros(len(sizes), dtype=bool)
@@ -117,29 +131,41 @@ def _classes_in(labels: np.ndarray) -> np.ndarray:
     return np.unique(labels) if labels.ndim == 1 else np.flatnonzero((labels == PRESENT).any(axis=0))
 
 
+def _has_class(labels: np.ndarray, label: int) -> np.ndarray:
+    return labels == label if labels.ndim == 1 else labels[:, label] == PRESENT
+
+
 def _strata(labels: np.ndarray) -> np.ndarray:
-    """Each row's class. Of several it is the rarest, which is the likeliest to be missing from a split; of none, −1."""
+    """Return the class by which to stratify each row.
+
+    In multi-label data it is the row's rarest, which is the likeliest to be missing from a split, or −1 if it has none.
+    """
     if labels.ndim == 1:
         return labels
     present = labels == PRESENT
-    return np.where(present.any(axis=1), np.where(present, present.sum(axis=0), np.inf).argmin(axis=1), -1)
+    class_sizes = present.sum(axis=0)
+    rarest = np.where(present, class_sizes, np.inf).argmin(axis=1)
+    return np.where(present.any(axis=1), rarest, -1)
 
 
-def _groups(dataset: Dataset) -> np.ndarray:
-    """A name for each row. Rows of one name stay on one side of a split."""
+def _group_ids(dataset: Dataset) -> np.ndarray:
+    """Return each row's group id. Rows of one group stay on one side of a split."""
     if dataset.repeats_may_cross_splits:
         return hash64([b"%d" % row for row in range(len(dataset.labels))])
     return dataset.identities
 
 
 def check_labels_are_known(dataset: Dataset) -> None:
+    """Refuse data in which a validation or test row has a label that no training row has."""
     labels = dataset.labels
-    if len(unseen := np.setdiff1d(_classes_in(labels), _classes_in(labels[dataset.rows_in("train")]))):
+    trained_classes = _classes_in(labels[dataset.rows_in("train")])
+    unseen = np.setdiff1d(_classes_in(labels), trained_classes)
+    if len(unseen):
         names = some([repr(dataset.classes[number]) for number in unseen])
-        first = np.argmax(labels[:, unseen[0]] == PRESENT if dataset.multi_label else labels == unseen[0])
+        first_row = int(np.argmax(_has_class(labels, unseen[0])))
         raise JobError(
             f"No training row has the label {names}, which validation or test rows have "
-            f"(first {dataset.place(int(first))}). Check its spelling."
+            f"(first {dataset.place(first_row)}). Check its spelling."
         )
 
 
@@ -155,22 +181,23 @@ def _check_two_classes(dataset: Dataset) -> None:
 
 
 def hold_out(rows: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """(kept, held out). Rows of one group stay together, and every class keeps a row.
+    """Split rows into (kept, held out), stratified. Rows of one group stay together, and every class keeps a row.
 
-    A group's name is a hash, so the order of the names is a shuffle that needs no generator.
+    A group's id is a hash, so the order of the ids is a shuffle that needs no generator.
     """
-    names, first, group_of = np.unique(groups[rows], return_index=True, return_inverse=True)
+    group_ids, first, group_of = np.unique(groups[rows], return_index=True, return_inverse=True)
     row_labels = labels[rows]
     group_labels = _strata(row_labels)[first]
     # Groups queue by how far into their class they lie, so that any head of the queue is stratified. Each class's
     # last group stays out of it.
-    position = np.full(len(names), np.inf)
+    position = np.full(len(group_ids), np.inf)
     for label in np.unique(group_labels):
         members = np.flatnonzero(group_labels == label)
         position[members] = (np.arange(len(members)) + 0.5) / len(members)
     for label in _classes_in(row_labels):
-        has_it = row_labels == label if labels.ndim == 1 else row_labels[:, label] == PRESENT
-        position[group_of[has_it].max()] = np.inf
+        last_group = group_of[_has_class(row_labels, label)].max()
+        position[last_group] = np.inf
     queue = np.argsort(position, kind="stable")[: np.isfinite(position).sum()]
-    held = np.isin(group_of, queue[: max(round(HELD_OUT_SHARE * len(names)), 1)])
-    return rows[~held], rows[held]
+    held_out_groups = queue[: max(round(HELD_OUT_SHARE * len(group_ids)), 1)]
+    is_held_out = np.isin(group_of, held_out_groups)
+    return rows[~is_held_out], rows[is_held_out]

@@ -17,7 +17,7 @@ from ical_ray.data.text.vocabulary import choose_vocabulary
 
 @dataclass(frozen=True)
 class Repeats:
-    """Row numbers, rising."""
+    """The rows whose input another row has too. Each array holds ascending row numbers."""
 
     duplicates: np.ndarray  # rows that repeat an earlier one of their own split
     conflicts: np.ndarray  # (n, 2): for each input with several labels, its first row and the first that differs
@@ -25,53 +25,65 @@ class Repeats:
 
 
 def rows_in_path(dataset: Dataset, data: Data) -> np.ndarray:
-    """The rows that come from neither `data.val_path` nor `data.test_path`."""
+    """Return the rows that come from neither `data.val_path` nor `data.test_path`."""
     elsewhere = [SPLITS.index(split) for split in ("val", "test") if getattr(data, f"{split}_path")]
     return np.flatnonzero(~np.isin(dataset.given_split, elsewhere))
 
 
 def class_rows(dataset: Dataset, rows: np.ndarray) -> dict[str, int]:
+    """Count these rows by class."""
     labels = dataset.labels[rows]
-    counts = (
-        (labels == PRESENT).sum(axis=0) if dataset.multi_label else np.bincount(labels, minlength=len(dataset.classes))
-    )
+    if dataset.multi_label:
+        counts = (labels == PRESENT).sum(axis=0)
+    else:
+        counts = np.bincount(labels, minlength=len(dataset.classes))
     return dict(zip(dataset.classes, counts.tolist(), strict=True))
 
 
 def sizes(dataset: Dataset) -> dict[str, dict[str, int]]:
-    """The spread of the texts' characters and words, or of the images' sides."""
+    """Return the spread of the texts' characters and words, or of the images' sides."""
 
-    def measured(measure: Callable[[Any], tuple[int, int]]) -> np.ndarray:
+    def measure_all(measure: Callable[[Any], tuple[int, int]]) -> np.ndarray:
         return np.concatenate([np.array(list(map(measure, batch))) for batch in dataset.batches()]).T
 
     if dataset.modality == "image":
-        widths, heights = dataset.image_shape[1::-1] if dataset.image_shape else measured(size_of)
+        if dataset.image_shape:
+            heights, widths, _ = dataset.image_shape
+        else:
+            widths, heights = measure_all(size_of)
         return {"width": spread(widths), "height": spread(heights)}
-    characters, tokens = measured(lambda text: (len(text), len(TOKENIZERS[dataset.tokenizer](text))))
+    characters, tokens = measure_all(lambda text: (len(text), len(TOKENIZERS[dataset.tokenizer](text))))
     return {"characters": spread(characters), "tokens": spread(tokens)}
 
 
 def repeats(dataset: Dataset) -> Repeats:
-    """Finds the rows whose input another row has too."""
-    _, first, group_of = np.unique(dataset.identities, return_index=True, return_inverse=True)
+    """Find the rows whose input another row has too."""
+    _, first_rows, group_of = np.unique(dataset.identities, return_index=True, return_inverse=True)
+    _, first_in_each_split = np.unique(group_of * len(SPLITS) + dataset.given_split, return_index=True)
     is_duplicate = np.ones(len(group_of), dtype=bool)
-    is_duplicate[np.unique(group_of * len(SPLITS) + dataset.given_split, return_index=True)[1]] = False
+    is_duplicate[first_in_each_split] = False
 
-    copies = np.flatnonzero(first[group_of] != np.arange(len(group_of)))
-    differs = dataset.labels[copies] != dataset.labels[first[group_of[copies]]]
-    differing = copies[differs.any(axis=1) if dataset.multi_label else differs]
-    differing = np.sort(differing[np.unique(group_of[differing], return_index=True)[1]])
-    conflicts = np.column_stack([first[group_of[differing]], differing])
-
-    in_training = np.zeros(len(first), dtype=bool)
+    in_training = np.zeros(len(first_rows), dtype=bool)
     in_training[group_of[dataset.rows_in("train")]] = True
     held_out = {split: dataset.rows_in(split) for split in ("val", "test")}
     shared = {split: rows[in_training[group_of[rows]]] for split, rows in held_out.items()}
-    return Repeats(np.flatnonzero(is_duplicate), conflicts, shared)
+    return Repeats(np.flatnonzero(is_duplicate), _conflicts(dataset, first_rows[group_of]), shared)
+
+
+def _conflicts(dataset: Dataset, original_of: np.ndarray) -> np.ndarray:
+    """Return `Repeats.conflicts`, given for each row the first row that has the same input."""
+    copies = np.flatnonzero(original_of != np.arange(len(original_of)))
+    differs = dataset.labels[copies] != dataset.labels[original_of[copies]]
+    if dataset.multi_label:
+        differs = differs.any(axis=1)
+    differing = copies[differs]
+    _, first_of_each_input = np.unique(original_of[differing], return_index=True)
+    first_differing = np.sort(differing[first_of_each_input])
+    return np.column_stack([original_of[first_differing], first_differing])
 
 
 def vector_coverage(dataset: Dataset, rows: np.ndarray, max_tokens: int, vectors: Vectors) -> dict[str, float] | None:
-    """The shares of these rows' `words` and `tokens` that have a vector."""
+    """Return the shares of these rows' `words` and `tokens` that have a vector."""
     counts = Counter[str]()
     for texts in dataset.batches(rows):
         counts.update(tokenize(texts, dataset.tokenizer, max_tokens).flatten().to_pylist())
@@ -79,5 +91,6 @@ def vector_coverage(dataset: Dataset, rows: np.ndarray, max_tokens: int, vectors
 
 
 def spread(values: Any) -> dict[str, int]:
+    """Return the values' minimum, median, 95th percentile and maximum."""
     figures = np.percentile(values, [0, 50, 95, 100], method="nearest")
     return dict(zip(("min", "median", "p95", "max"), map(int, figures), strict=True))

@@ -20,7 +20,7 @@ class _Collector(logging.Handler):
         if record.levelno < logging.WARNING:
             log.handle(record)
             return
-        # A file's name may be no Unicode, and then could not be stored.
+        # A file's name may not be valid Unicode, and then could not be stored.
         warning = scrub(record.getMessage()).encode(errors="backslashreplace").decode()
         if warning not in self.warnings:
             self.warnings.append(warning)
@@ -28,7 +28,7 @@ class _Collector(logging.Handler):
 
 @contextmanager
 def readers_warnings() -> Iterator[list[str]]:
-    """Collects the warnings that readers log, in place of showing them.
+    """Collect the warnings that readers log, in place of showing them.
 
     If the block fails they are shown after all, since one of them may be the cause.
     """
@@ -43,6 +43,7 @@ def readers_warnings() -> Iterator[list[str]]:
 
 @contextmanager
 def _diverted(name: str, handler: logging.Handler) -> Iterator[None]:
+    """Send a logger's records to `handler` alone, for the length of the block."""
     logger = logging.getLogger(name)
     level = logger.level
     logger.setLevel(min(logger.getEffectiveLevel(), logging.WARNING))  # a quiet log does not shorten the list
@@ -67,7 +68,7 @@ def announcing_once() -> Iterator[None]:
 
 
 def announce(warnings: Iterable[str]) -> None:
-    """Logs these warnings."""
+    """Log these warnings."""
     announced = _announced.get(set())
     for warning in warnings:
         if warning not in announced:
@@ -76,5 +77,5 @@ def announce(warnings: Iterable[str]) -> None:
 
 
 def distinct(warnings: Iterable[str]) -> list[str]:
-    """These warnings in their order, each once."""
+    """Return these warnings in their order, each once."""
     return list(dict.fromkeys(warnings))

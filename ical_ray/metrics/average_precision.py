@@ -10,27 +10,41 @@ MapMethod = Literal["11-point", "all-points"]
 def average_precisions(
     scores: np.ndarray, truth: np.ndarray, method: MapMethod, copies: np.ndarray | None = None
 ) -> np.ndarray:
-    """Each class's AP (K,), or NaN if it has no positive row.
+    """Return each class's AP (K,), or NaN if it has no positive row.
 
     Both arrays are (N, K). In `truth`, 1 is a positive, 0 a negative, and −1 leaves the row out for that class.
     `copies` (R, N) says how often each of R resamples holds each row, and makes the result (R, K).
     """
     counts = np.ones((1, len(scores)), dtype=np.int64) if copies is None else copies
-    each = np.stack([_of_class(*columns, method, counts) for columns in zip(scores.T, truth.T, strict=True)], axis=1)
-    return each[0] if copies is None else each
+    by_class = [
+        _class_average_precision(class_scores, class_truth, method, counts)
+        for class_scores, class_truth in zip(scores.T, truth.T, strict=True)
+    ]
+    by_resample = np.stack(by_class, axis=1)
+    return by_resample[0] if copies is None else by_resample
 
 
-def _of_class(scores: np.ndarray, truth: np.ndarray, method: MapMethod, copies: np.ndarray) -> np.ndarray:
+def _class_average_precision(
+    scores: np.ndarray, truth: np.ndarray, method: MapMethod, copies: np.ndarray
+) -> np.ndarray:
+    """Return one class's AP in each resample, (R,)."""
     order = np.argsort(-scores, kind="stable")
-    # Rows of equal score are called together, so that their order in the data counts for nothing.
-    cuts = np.flatnonzero(np.append(np.diff(scores[order]) != 0, True))
-    hits, called = ((copies * counted)[:, order].cumsum(axis=1)[:, cuts] for counted in (truth == 1, truth >= 0))
-    positives = hits[:, -1:]
+    # Rows of equal score share one threshold, so that their order in the data does not matter.
+    last_of_each_score = np.flatnonzero(np.append(np.diff(scores[order]) != 0, True))
+
+    def count_down_to_each_threshold(mask: np.ndarray) -> np.ndarray:
+        return (copies * mask)[:, order].cumsum(axis=1)[:, last_of_each_score]
+
+    true_positives = count_down_to_each_threshold(truth == 1)
+    predicted = count_down_to_each_threshold(truth >= 0)
+    positives = true_positives[:, -1]
+    precision = true_positives / predicted.clip(min=1)
     # The highest precision at this recall or a greater one.
-    best = np.maximum.accumulate((hits / called.clip(min=1))[:, ::-1], axis=1)[:, ::-1]
+    interpolated = np.maximum.accumulate(precision[:, ::-1], axis=1)[:, ::-1]
     if method == "11-point":
-        reached = np.stack([(10 * hits >= tenths * positives).argmax(axis=1) for tenths in range(11)], axis=1)
-        precision = np.take_along_axis(best, reached, axis=1).mean(axis=1)
+        first_to_reach = [(10 * true_positives >= tenths * positives[:, None]).argmax(axis=1) for tenths in range(11)]
+        average = np.take_along_axis(interpolated, np.stack(first_to_reach, axis=1), axis=1).mean(axis=1)
     else:
-        precision = (np.diff(hits, prepend=0) * best).sum(axis=1) / positives[:, 0].clip(min=1)
-    return np.where(positives[:, 0] > 0, precision, np.nan)
+        newly_found = np.diff(true_positives, prepend=0)
+        average = (newly_found * interpolated).sum(axis=1) / positives.clip(min=1)
+    return np.where(positives > 0, average, np.nan)

@@ -13,26 +13,28 @@ MOST_CLASSES = 2000  # two million pairs
 
 @dataclass(frozen=True)
 class AngleAndConfusion:
-    """For each pair of classes, and Spearman's rank correlation between the two."""
+    """Each pair of classes' angle and error rate, and Spearman's rank correlation between the two."""
 
     degrees: np.ndarray
-    error_rates: np.ndarray  # the share of the two classes' rows that was taken for the other one
+    error_rates: np.ndarray  # the share of the two classes' rows that was predicted as the other one
     correlation: float
 
 
 def angle_and_confusion(
     truth: np.ndarray, predicted: np.ndarray, class_vectors: np.ndarray
 ) -> AngleAndConfusion | None:
-    """Over the commonest classes that have rows. None if they are too few, or if nothing varies."""
+    """Relate angle to confusion over the commonest classes. Return None if they are too few, or if nothing varies."""
     from scipy.stats import spearmanr  # slow to import
 
     rows = np.bincount(truth)
     classes = np.argsort(-rows, kind="stable")[: min(np.count_nonzero(rows), MOST_CLASSES)]
     if len(classes) < FEWEST_CLASSES:
         return None
-    counts, (a, b) = confusion_matrix(truth, predicted, classes), np.triu_indices(len(classes), 1)
-    degrees = angle_matrix(class_vectors[classes])[a, b]
-    rates = (counts[a, b] + counts[b, a]) / (rows[classes[a]] + rows[classes[b]])
-    if not np.ptp(degrees) or not np.ptp(rates):
+    counts = confusion_matrix(truth, predicted, classes)
+    first, second = np.triu_indices(len(classes), 1)
+    degrees = angle_matrix(class_vectors[classes])[first, second]
+    errors = counts[first, second] + counts[second, first]
+    error_rates = errors / (rows[classes[first]] + rows[classes[second]])
+    if not np.ptp(degrees) or not np.ptp(error_rates):
         return None
-    return AngleAndConfusion(degrees, rates, float(spearmanr(degrees, rates).statistic))
+    return AngleAndConfusion(degrees, error_rates, float(spearmanr(degrees, error_rates).statistic))

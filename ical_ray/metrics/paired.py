@@ -19,7 +19,7 @@ class Difference:
     degrees_of_freedom: float = 1.0
 
     def interval(self, comparisons: int = 1) -> tuple[float, float] | None:
-        """Student's interval, widened so that all of `comparisons` such intervals hold together (Bonferroni)."""
+        """Return Student's interval, widened so that `comparisons` such intervals hold together (Bonferroni)."""
         from scipy.special import stdtrit
 
         if self.variance is None:
@@ -37,20 +37,21 @@ def verdict(interval: tuple[float, float] | None) -> Verdict:
 
 
 def over_folds(differences: np.ndarray, rows: int) -> Difference:
-    """From the differences (k folds, n seeds), with Nadeau and Bengio's variance (1/k + 1/(k − 1)) · s².
+    """Summarise the differences (k folds, n seeds), with Nadeau and Bengio's variance (1/k + 1/(k − 1)) · s².
 
     The second term is there because the folds' training sets overlap, so that their differences vary too little.
     Scores on a fold's `rows` move in steps, so folds can tie by chance. Lest a tie pass for certainty, s² is at least
     that of folds of which one is half a step off.
     """
-    by_fold, k = differences.mean(axis=1), len(differences)
+    by_fold = differences.mean(axis=1)
+    k = len(differences)
     half_step = 0.5 / (rows * differences.shape[1]) if by_fold.any() else 0.0
     spread = max(float(by_fold.var(ddof=1)), half_step**2 / k)
     return Difference(float(by_fold.mean()), (1 / k + 1 / (k - 1)) * spread, k - 1)
 
 
 def over_seeds(differences: np.ndarray) -> Difference:
-    """From each row's difference (n seeds, N test rows) on one split: the noise of the seeds plus that of the rows.
+    """Summarise the differences (n seeds, N test rows) on one split, with the noise of the seeds and of the rows.
 
     The first is s²/n. The second is the variance of a paired bootstrap over rows, which for a mean is known exactly,
     so nothing is drawn.
@@ -60,16 +61,22 @@ def over_seeds(differences: np.ndarray) -> Difference:
 
 
 def resamples(rows: int) -> np.ndarray:
-    """How often each of a fixed set of bootstrap samples holds each row: (RESAMPLES, rows)."""
+    """Return how often each of a fixed set of bootstrap samples holds each row: (RESAMPLES, rows)."""
     return np.random.default_rng(0).multinomial(rows, np.full(rows, 1 / rows), RESAMPLES).astype(np.int32)
 
 
 def with_both_noises(by_seed: np.ndarray, of_rows: float, rows: int) -> Difference:
-    """From each seed's difference, and the variance of their mean over test rows. The freedom is Satterthwaite's."""
-    seeds, mean = len(by_seed), float(by_seed.mean())
+    """Summarise each seed's difference, given the variance `of_rows` of their mean over samples of test rows.
+
+    The degrees of freedom are Satterthwaite's.
+    """
+    seeds = len(by_seed)
+    mean = float(by_seed.mean())
     if seeds < 2 or rows < 2:
         return Difference(mean)
     of_seeds = by_seed.var(ddof=1) / seeds
-    if not (variance := float(of_seeds + of_rows)):
+    variance = float(of_seeds + of_rows)
+    if not variance:
         return Difference(mean, 0.0)
-    return Difference(mean, variance, variance**2 / (of_seeds**2 / (seeds - 1) + of_rows**2 / (rows - 1)))
+    degrees_of_freedom = variance**2 / (of_seeds**2 / (seeds - 1) + of_rows**2 / (rows - 1))
+    return Difference(mean, variance, degrees_of_freedom)

@@ -13,28 +13,36 @@ def softmax(logits: np.ndarray) -> np.ndarray:
 def precision_and_recall(
     truth: np.ndarray, predicted: np.ndarray, classes: int
 ) -> list[tuple[float | None, float | None]]:
-    """For each class. Precision is unknown if the class is never predicted, and recall if it has no row."""
-    hits, called, present = (
-        np.bincount(a, minlength=classes).tolist() for a in (truth[truth == predicted], predicted, truth)
-    )
-    return [(h / c if c else None, h / p if p else None) for h, c, p in zip(hits, called, present, strict=True)]
+    """Return each class's precision (None if it is never predicted) and recall (None if it has no row)."""
+    true_positives = np.bincount(truth[truth == predicted], minlength=classes).tolist()
+    predicted_rows = np.bincount(predicted, minlength=classes).tolist()
+    true_rows = np.bincount(truth, minlength=classes).tolist()
+    scores = []
+    for correct, predicted_count, true_count in zip(true_positives, predicted_rows, true_rows, strict=True):
+        precision = correct / predicted_count if predicted_count else None
+        recall = correct / true_count if true_count else None
+        scores.append((precision, recall))
+    return scores
 
 
 def pair_errors(truth: np.ndarray, predicted: np.ndarray) -> Counter[tuple[int, int]]:
-    """The errors between each two classes, either way round."""
-    pairs = np.sort(np.stack([truth, predicted], axis=1)[truth != predicted], axis=1)
+    """Count the errors between each two classes, either way round."""
+    errors = np.stack([truth, predicted], axis=1)[truth != predicted]
+    pairs = np.sort(errors, axis=1)
     return Counter(sorted((first, second) for first, second in pairs.tolist()))
 
 
 def most_confused(truth: np.ndarray, predicted: np.ndarray, count: int) -> list[tuple[int, int, int]]:
-    """The pairs with the most errors, as (class, class, errors)."""
+    """Return the pairs with the most errors, as (class, class, errors)."""
     return [(first, second, rows) for (first, second), rows in pair_errors(truth, predicted).most_common(count)]
 
 
 def confusion_matrix(truth: np.ndarray, predicted: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """Counts of rows, by true and by predicted class, among `classes` alone and in their order."""
-    place = np.full(max(truth.max(), predicted.max(), classes.max()) + 1, len(classes))
-    place[classes] = np.arange(len(classes))
-    counts = np.zeros((len(classes) + 1,) * 2, dtype=np.int64)
-    np.add.at(counts, (place[truth], place[predicted]), 1)
-    return counts[:-1, :-1]
+    """Count the rows by true and by predicted class, among `classes` alone and in their order."""
+    # All other classes are counted in one last row and column, which are then dropped.
+    other = len(classes)
+    index_of = np.full(max(truth.max(), predicted.max(), classes.max()) + 1, other)
+    index_of[classes] = np.arange(len(classes))
+    counts = np.zeros((other + 1, other + 1), dtype=np.int64)
+    np.add.at(counts, (index_of[truth], index_of[predicted]), 1)
+    return counts[:other, :other]

@@ -1,4 +1,4 @@
-"""Thresholds and F1 for label sets. Arrays are (N, K). In `truth`, 1 is a positive, 0 a negative and −1 neither."""
+"""Multi-label thresholds and F1. Arrays are (N, K). In `truth`, 1 is a positive, 0 a negative and −1 neither."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,7 @@ POSITIVES_FOR_OWN_THRESHOLD = 10
 
 @dataclass(frozen=True)
 class F1:
-    """What is unknown is NaN. A class without a positive has no F1, and no part in `micro`."""
+    """Each class's scores, and the micro-F1. A class without a positive has NaN for its F1, and no part in `micro`."""
 
     precision: np.ndarray
     recall: np.ndarray
@@ -18,25 +18,38 @@ class F1:
 
 
 def f1_scores(called: np.ndarray, truth: np.ndarray) -> F1:
-    hits, calls, positives = (
-        counted.sum(axis=0) for counted in (called & (truth == 1), called & (truth >= 0), truth == 1)
-    )
-    both = np.where(positives, calls + positives, 0)
+    """Score the boolean predictions, `called`, against the truth."""
+    true_positives = (called & (truth == 1)).sum(axis=0)
+    predicted_positives = (called & (truth >= 0)).sum(axis=0)
+    positives = (truth == 1).sum(axis=0)
+    denominators = np.where(positives, predicted_positives + positives, 0)
     with np.errstate(invalid="ignore"):
-        return F1(hits / calls, hits / positives, 2 * hits / both, 2 * hits.sum() / both.sum())
+        return F1(
+            precision=true_positives / predicted_positives,
+            recall=true_positives / positives,
+            each=2 * true_positives / denominators,
+            micro=2 * true_positives.sum() / denominators.sum(),
+        )
 
 
 def best_thresholds(scores: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """(K,): the cuts with the highest F1. A cut fitted to a few positives is noise, so rare classes share one."""
-    rare = (truth == 1).sum(axis=0) < POSITIVES_FOR_OWN_THRESHOLD
-    pooled = rare if (truth[:, rare] == 1).sum() >= POSITIVES_FOR_OWN_THRESHOLD else np.ones_like(rare)
-    shared = _best_cut(scores[:, pooled], truth[:, pooled])
-    return np.array([shared if rare[k] else _best_cut(scores[:, k], truth[:, k]) for k in range(len(rare))])
+    """Return the thresholds (K,) with the highest F1. One fitted to a few positives is noise, so rare classes share."""
+    positives = (truth == 1).sum(axis=0)
+    is_rare = positives < POSITIVES_FOR_OWN_THRESHOLD
+    # If even together the rare classes have too few positives, their threshold is fitted to all classes.
+    pooled = is_rare if positives[is_rare].sum() >= POSITIVES_FOR_OWN_THRESHOLD else np.ones_like(is_rare)
+    shared = _best_threshold(scores[:, pooled], truth[:, pooled])
+    return np.array([shared if rare else _best_threshold(scores[:, k], truth[:, k]) for k, rare in enumerate(is_rare)])
 
 
-def _best_cut(scores: np.ndarray, truth: np.ndarray) -> float:
-    """Midway between the last score that is called and the next."""
-    levels, level_of = np.unique(-scores[truth >= 0].astype(np.float64), return_inverse=True)
-    hits, calls = np.bincount(level_of, truth[truth >= 0]).cumsum(), np.bincount(level_of).cumsum()
-    best = int((hits / (calls + hits[-1])).argmax())
-    return -float(np.append(levels, levels[-1] + 1)[best : best + 2].mean())
+def _best_threshold(scores: np.ndarray, truth: np.ndarray) -> float:
+    """Return the threshold with the highest F1, midway between the lowest score that it accepts and the next."""
+    is_known = truth >= 0
+    # The scores are negated, so that their distinct levels run from the best down.
+    levels, level_of_row = np.unique(-scores[is_known].astype(np.float64), return_inverse=True)
+    true_positives = np.bincount(level_of_row, truth[is_known]).cumsum()
+    predicted_positives = np.bincount(level_of_row).cumsum()
+    half_f1 = true_positives / (predicted_positives + true_positives[-1])
+    best = int(half_f1.argmax())
+    levels = np.append(levels, levels[-1] + 1)  # so that the last has a next one too
+    return -float(levels[best : best + 2].mean())

@@ -1,6 +1,7 @@
-"""Checks `model.args` and `loss.args` against a factory's parameters, of which the first is not one."""
+"""Checks `model.args` and `loss.args` against a factory's parameters, except the first, which ical-ray supplies."""
 
 import inspect
+import math
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
@@ -11,43 +12,48 @@ from ical_ray.config.keys import complaint, shown
 from ical_ray.errors import JobError, suggestion
 
 _NAMED = (inspect.Parameter.KEYWORD_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
-_PLAIN = (bool, int, float, str)
 
 
 def parameters_of(factory: Callable[..., Any]) -> dict[str, inspect.Parameter]:
     signature = inspect.signature(factory)
     with suppress(Exception):  # a user's annotation may name what was imported for type checkers alone
         signature = inspect.signature(factory, eval_str=True)
-    return {own.name: own for own in list(signature.parameters.values())[1:] if own.kind in _NAMED}
+    after_first = list(signature.parameters.values())[1:]
+    return {parameter.name: parameter for parameter in after_first if parameter.kind in _NAMED}
 
 
 def takes(factory: Callable[..., Any], name: str) -> bool:
+    """Whether the factory accepts a keyword argument of this name."""
     return name in parameters_of(factory) or inspect.getfullargspec(factory).varkw is not None
 
 
 def completed(factory: Callable[..., Any], args: Mapping[str, Any], key: str) -> dict[str, Any]:
-    """`args` with the factory's defaults filled in, so that a stored run does not depend on them."""
+    """Return `args` with the factory's defaults filled in, so that a stored run does not depend on them."""
     parameters = parameters_of(factory)
-    if unknown := [f"{key}.{name}" for name in args if not takes(factory, name)]:
+    unknown = [f"{key}.{name}" for name in args if not takes(factory, name)]
+    if unknown:
         raise JobError(f"Unknown key {unknown[0]}. {suggestion(unknown[0], (f'{key}.{name}' for name in parameters))}")
     complete = {}
     for name, parameter in parameters.items():
         if name not in args and parameter.default is parameter.empty:
             raise JobError(f"{key}.{name} has no default. Set it.")
         if name in args or _can_be_stored(parameter.default):
-            complete[name] = _as_annotated(args.get(name, parameter.default), parameter, f"{key}.{name}")
+            complete[name] = _validate_argument(args.get(name, parameter.default), parameter, f"{key}.{name}")
     others = {name: value for name, value in args.items() if name not in parameters}
     return {name: value for name, value in (complete | others).items() if value is not None}
 
 
 def _can_be_stored(default: Any) -> bool:
-    """Unlike a class or a function, which stays the factory's own business."""
+    """Whether a default is plain data that a job file can hold, unlike a class, a function or infinity."""
     if isinstance(default, list | tuple):
         return all(map(_can_be_stored, default))
-    return type(default) in _PLAIN and default == default and default not in (float("inf"), float("-inf"))
+    if type(default) is float:
+        return math.isfinite(default)
+    return type(default) in (bool, int, str)
 
 
-def _as_annotated(value: Any, parameter: inspect.Parameter, key: str) -> Any:
+def _validate_argument(value: Any, parameter: inspect.Parameter, key: str) -> Any:
+    """Validate a value against its parameter's annotation, and return it as JSON would hold it."""
     annotation = Any if parameter.annotation is parameter.empty else parameter.annotation
     try:
         adapter = TypeAdapter(annotation, config=ConfigDict(allow_inf_nan=False))

@@ -13,9 +13,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow import fs
 
-CHUNK_BYTES, CHUNK_ROWS = 2**17, 64
+CHUNK_BYTES = 2**17
+CHUNK_ROWS = 64
 # A window is what is held and shuffled at once. Its many chunks mix even rows that are sorted by class.
-WINDOW_BYTES, WINDOW_ROWS = 2**26, 2**16
+WINDOW_BYTES = 2**26
+WINDOW_ROWS = 2**16
 READING_THREADS = 16
 
 
@@ -32,11 +34,12 @@ def name_of(first_row: int) -> str:
 
 
 def serialised(batch: pa.Table, row_bytes: int) -> Iterator[tuple[int, pa.Buffer]]:
-    """The first row and the file's content, for each stretch of consecutive rows."""
+    """Yield the first row and the Parquet file's content, for each stretch of consecutive rows."""
     rows = batch["row"].to_numpy()
     edges = [0, *(1 + np.flatnonzero(np.diff(rows) != 1)), len(rows)]
     for start, end in pairwise(edges):
-        part, file = batch.select(["input"]).slice(start, end - start), pa.BufferOutputStream()
+        part = batch.select(["input"]).slice(start, end - start)
+        file = pa.BufferOutputStream()
         settings = {"use_dictionary": False, "write_statistics": False, "write_page_checksum": True}
         pq.write_table(part, file, chunk_rows_for(row_bytes), **settings)
         yield int(rows[start]), file.getvalue()
@@ -58,19 +61,23 @@ class Shards:
         return array_of(self.cells(rows), self.dtype, self.shape[1:])
 
     def chunks_of(self, rows: np.ndarray) -> np.ndarray:
-        """The first row of each row's chunk."""
+        """Return the first row of each row's chunk."""
         start = self.starts[np.searchsorted(self.starts, rows, "right") - 1]
         return rows - (rows - start) % chunk_rows_for(self.row_bytes)
 
     def windows(self, rows: np.ndarray) -> list[np.ndarray]:
-        return np.split(rows, range(size := window_rows_for(self.row_bytes), len(rows), size))
+        """Split the rows into parts that are small enough to hold."""
+        size = window_rows_for(self.row_bytes)
+        return np.split(rows, range(size, len(rows), size))
 
     def cells(self, rows: np.ndarray) -> pa.Array:
-        wanted, places = np.unique(rows, return_inverse=True)
-        by_file = [own for own in np.split(wanted, np.searchsorted(wanted, self.starts[1:])) if len(own)]
+        """Read these rows' cells, in the order given, from all their files at once."""
+        wanted, indices = np.unique(rows, return_inverse=True)
+        file_boundaries = np.searchsorted(wanted, self.starts[1:])
+        by_file = [file_rows for file_rows in np.split(wanted, file_boundaries) if len(file_rows)]
         with ThreadPoolExecutor(READING_THREADS) as pool:
-            cells = pa.concat_arrays([cells for own in pool.map(self._read, by_file) for cells in own])
-        return cells if np.array_equal(wanted, rows) else cells.take(places)
+            cells = pa.concat_arrays([chunk for chunks in pool.map(self._read, by_file) for chunk in chunks])
+        return cells if np.array_equal(wanted, rows) else cells.take(indices)
 
     def whole(self) -> np.ndarray:
         array = np.empty(self.shape, self.dtype)
@@ -79,16 +86,18 @@ class Shards:
         return array
 
     def _read(self, rows: np.ndarray) -> list[pa.Array]:
-        """These rise, and lie in one file."""
-        start, size = self.starts[np.searchsorted(self.starts, rows[0], "right") - 1], chunk_rows_for(self.row_bytes)
-        groups, places = np.divmod(rows - start, size)
-        numbers, firsts = np.unique(groups, return_index=True)
+        """Read ascending rows that lie in one file, and return their cells chunk by chunk."""
+        start = self.starts[np.searchsorted(self.starts, rows[0], "right") - 1]
+        path = f"{self.folder}/{name_of(start)}"
+        chunk_of_row, index_in_chunk = np.divmod(rows - start, chunk_rows_for(self.row_bytes))
+        chunks, chunk_starts = np.unique(chunk_of_row, return_index=True)
+        indices_by_chunk = np.split(index_in_chunk, chunk_starts[1:])
         try:
-            with self.filesystem.open_input_file(path := f"{self.folder}/{name_of(start)}") as content:
+            with self.filesystem.open_input_file(path) as content:
                 file = pq.ParquetFile(content, page_checksum_verification=True)
                 return [
-                    file.read_row_group(number, use_threads=False)["input"].take(own).combine_chunks()
-                    for number, own in zip(numbers.tolist(), np.split(places, firsts[1:]), strict=True)
+                    file.read_row_group(chunk, use_threads=False)["input"].take(indices).combine_chunks()
+                    for chunk, indices in zip(chunks.tolist(), indices_by_chunk, strict=True)
                 ]
         except (OSError, pa.ArrowInvalid) as error:
             cause = " ".join(str(error).split())
@@ -102,12 +111,12 @@ def table_of(parts: Mapping[str, Shards], rows: np.ndarray) -> pa.Table:
 
 
 def cells_of(array: np.ndarray) -> pa.Array:
-    """Each row's array as one binary cell, which Parquet stores and reads far faster than a list of numbers."""
+    """Return each row's array as one binary cell, which Parquet stores and reads far faster than a list of numbers."""
     return pa.Array.from_buffers(pa.binary(array[0].nbytes), len(array), [None, pa.py_buffer(array)])
 
 
 def array_of(cells: pa.Array, dtype: np.dtype | str, row_shape: tuple[int, ...]) -> np.ndarray:
-    """The reverse, without a copy."""
+    """Return the array that `cells_of` turned into these cells, without a copy."""
     values = cells.type.byte_width // np.dtype(dtype).itemsize
     flat = np.frombuffer(cells.buffers()[1], dtype, len(cells) * values, cells.offset * cells.type.byte_width)
     return flat.reshape(-1, *row_shape)

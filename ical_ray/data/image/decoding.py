@@ -1,4 +1,4 @@
-"""The rule by which an image of any depth, or on a clear ground, becomes 8-bit grey or RGB. A model stores its own."""
+"""The rule by which an image of any depth, or with transparency, becomes 8-bit grey or RGB. A model stores its own."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -18,12 +18,17 @@ ODD_PIXELS = 0.001  # the share at each end that does not count towards an image
 ODD_IMAGES = 0.01  # likewise of the images, towards the window
 FAINT_LEVELS = 64  # an image that would span fewer is given more contrast, and keeps at least half as many
 VALUES_AT_ONCE = 2**20
-LIGHT, DARK = 192, 64  # levels that hardly show on white, and on black
-LIGHT_SHARE, DARK_SHARE = 0.25, 0.1  # of a drawing: as much must not be lost in its ground
+LIGHT = 192  # levels from here up hardly show on white
+DARK = 64  # and levels below this, on black
+# The most of a drawing that may be lost on a white background, and on a black one.
+LIGHT_SHARE = 0.25
+DARK_SHARE = 0.1
 
 
 class Decoding(BaseModel):
-    """Version 1 keeps the upper 8 of 16 bits, and lays every drawing on white.
+    """Converts images to 8 bits, by one of two versions of the rule.
+
+    Version 1 keeps the upper 8 of 16 bits, and lays every drawing on white.
 
     Version 2 spreads a `window` of values over the 256 levels. All images share it, since a stretch of each on its
     own would erase classes that differ in brightness. There is none if the training images all have 8 bits.
@@ -35,30 +40,32 @@ class Decoding(BaseModel):
     window: Range | None = None
 
     def of_deep(self, image: DeepImage) -> Image.Image:
-        """Map an image's values to 8 bits, in one linear way for all its channels, and give it a ground."""
+        """Map an image's values to 8 bits, in one linear way for all its channels, and give it a background."""
         low, high = range_of(image) or (0, 0)
-        darkest, gain = _placed(low, high, self.window)
+        darkest, gain = _level_and_gain(low, high, self.window)
         levels = np.empty(image.values.shape, np.uint8)
         rows = max(VALUES_AT_ONCE // image.values[0].size, 1)
         for top in range(0, len(levels), rows):
             with np.errstate(over="ignore", invalid="ignore"):
                 strip = darkest + gain * (image.values[top : top + rows].astype(np.float64) - low)
             levels[top : top + rows] = np.nan_to_num(strip).clip(0, 255).round()
-        shown = Image.fromarray(levels)
+        converted = Image.fromarray(levels)
         if image.alpha is not None:
-            shown.putalpha(Image.fromarray(image.alpha))
-        return self.of_plain(shown)
+            converted.putalpha(Image.fromarray(image.alpha))
+        return self.of_plain(converted)
 
     def of_plain(self, image: Image.Image) -> Image.Image:
         """Convert an image as Pillow holds it to grey or RGB. Only version 1 is given deep ones here."""
         if image.mode.startswith("I"):  # Pillow's own conversion would turn all but the darkest of 16 bits white
             return Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
-        if image.mode == "F" and (values := np.asarray(image)).max() <= 1:
-            return Image.fromarray(values * 255).convert("L")
-        if image.has_transparency_data:  # what lies under a clear pixel is arbitrary, and often like the drawing
+        if image.mode == "F":
+            values = np.asarray(image)
+            if values.max() <= 1:
+                return Image.fromarray(values * 255).convert("L")
+        if image.has_transparency_data:  # what lies under a transparent pixel is arbitrary, and often like the drawing
             drawing = image if image.mode == "RGBA" else image.convert("RGBA")
-            ground = "white" if self.version == 1 else _ground_for(drawing)
-            image = Image.alpha_composite(Image.new("RGBA", image.size, ground), drawing)
+            background = "white" if self.version == 1 else _choose_background(drawing)
+            image = Image.alpha_composite(Image.new("RGBA", image.size, background), drawing)
         return image if image.mode in ("L", "RGB") else image.convert("RGB")
 
 
@@ -67,68 +74,72 @@ DEFAULT_DECODING = Decoding()
 
 
 def range_of(image: DeepImage) -> Range | None:
-    """The lowest and highest of an image's visible values, but for a few odd ones. None if it has no value."""
+    """Return the range of an image's visible values, ignoring a few outliers. None if it has no value."""
     values = image.values
     if image.alpha is not None:
         values = values[image.alpha > 0]
     values = values.reshape(-1)
     if len(values) > VALUES_AT_ONCE:
-        sample = _measurable(values[np.linspace(0, len(values) - 1, VALUES_AT_ONCE).astype(np.int64)])
+        sample = _valid_values(values[np.linspace(0, len(values) - 1, VALUES_AT_ONCE).astype(np.int64)])
     else:
-        sample = _measurable(values)
+        sample = _valid_values(values)
     if len(sample):
-        low, high = _trimmed(sample, sample, ODD_PIXELS)
+        low, high = _trimmed_range(sample, sample, ODD_PIXELS)
         if low < high:
             return low, high
     # The few odd values are all the picture that there is.
-    parts = (_measurable(values[start : start + VALUES_AT_ONCE]) for start in range(0, len(values), VALUES_AT_ONCE))
+    parts = (_valid_values(values[start : start + VALUES_AT_ONCE]) for start in range(0, len(values), VALUES_AT_ONCE))
     ends = [float(end) for part in parts if len(part) for end in (part.min(), part.max())]
     return (min(ends), max(ends)) if ends else None
 
 
 def window_of(ranges: Sequence[Range]) -> Range | None:
-    """The range that holds those of nearly all these images. None if they span no range."""
+    """Return the range that holds those of nearly all these images. None if they span no range."""
     if not ranges:
         return None
     lows, highs = np.array(ranges).T
-    low, high = _trimmed(lows, highs, ODD_IMAGES)
+    low, high = _trimmed_range(lows, highs, ODD_IMAGES)
     return (low, high) if low < high else None
 
 
-def _measurable(values: np.ndarray) -> np.ndarray:
+def _valid_values(values: np.ndarray) -> np.ndarray:
     values = values.astype(np.float64)
     return values[(np.abs(values) < HUGE) & ~np.isin(values, NO_DATA)]
 
 
-def _trimmed(lows: np.ndarray, highs: np.ndarray, share: float) -> Range:
-    return float(np.quantile(lows, share, method="nearest")), float(np.quantile(highs, 1 - share, method="nearest"))
+def _trimmed_range(lows: np.ndarray, highs: np.ndarray, share: float) -> Range:
+    low = np.quantile(lows, share, method="nearest")
+    high = np.quantile(highs, 1 - share, method="nearest")
+    return float(low), float(high)
 
 
-def _placed(low: float, high: float, window: Range | None) -> tuple[float, float]:
-    """The level of an image's value `low`, and the levels for each unit above it.
+def _level_and_gain(low: float, high: float, window: Range | None) -> tuple[float, float]:
+    """Return the level of an image's value `low`, and the levels for each unit above it.
 
     No image comes out flat: the window widens to hold it, and a faint one gains contrast about its own brightness.
     Of two images inside the window, the brighter stays brighter and the fainter stays fainter.
     """
     if window is None:
         window = next((usual for usual in USUAL_RANGES if usual[0] <= low and high <= usual[1]), (low, high))
-    bottom, top = min(window[0], low), max(window[1], high)
+    bottom = min(window[0], low)
+    top = max(window[1], high)
     if bottom == top:
         return 128, 0
     gain = 255 / (top - bottom)
     span = gain * (high - low)
     if not 0 < span < FAINT_LEVELS:
         return gain * (low - bottom), gain
-    raised = (span + FAINT_LEVELS) / 2
-    darkest = gain * (low - bottom) * (255 - raised) / (255 - span)
-    return darkest, raised / (high - low)
+    raised_span = (span + FAINT_LEVELS) / 2
+    darkest = gain * (low - bottom) * (255 - raised_span) / (255 - span)
+    return darkest, raised_span / (high - low)
 
 
-def _ground_for(drawing: Image.Image) -> str:
-    """White, or black under a light drawing, or grey under one that is both light and dark."""
+def _choose_background(drawing: Image.Image) -> str:
+    """Return white, or black under a light drawing, or grey under one that is both light and dark."""
     sides = min(drawing.width, 1024), min(drawing.height, 1024)
     sample = np.asarray(drawing.resize(sides, Image.Resampling.NEAREST).convert("LA"))
-    levels, alpha = sample[..., 0], sample[..., 1]
+    levels = sample[..., 0]
+    alpha = sample[..., 1]
     if alpha[levels >= LIGHT].sum() <= LIGHT_SHARE * alpha.sum():
         return "white"
     return "black" if alpha[levels < DARK].sum() <= DARK_SHARE * alpha.sum() else "grey"

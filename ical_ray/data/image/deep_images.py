@@ -11,21 +11,25 @@ from ical_ray.data.image import tiff
 
 @dataclass(frozen=True)
 class DeepImage:
+    """An image whose values are not unsigned 8-bit, before they are mapped to that."""
+
     values: np.ndarray  # grey (H, W) or RGB (H, W, 3), of any type of number
     alpha: np.ndarray | None = None  # (H, W) uint8
     orientation: int = 1  # as in EXIF
 
     @classmethod
     def of_array(cls, array: np.ndarray, orientation: int = 1) -> "DeepImage":
-        """From grey or RGB values, each with or without alpha as a last channel."""
-        array, alpha = np.atleast_3d(array), None
+        """Build one from grey or RGB values, each with or without alpha as a last channel."""
+        array = np.atleast_3d(array)
+        alpha = None
         if array.shape[2] in (2, 4):
-            array, alpha = array[..., :-1], _alpha_in_8_bits(array[..., -1])
+            alpha = _alpha_in_8_bits(array[..., -1])
+            array = array[..., :-1]
         return cls(array[..., 0] if array.shape[2] == 1 else array, alpha, orientation)
 
 
-def in_file(content: bytes, header: ImageFile.ImageFile | None) -> DeepImage | None:
-    """The file's image, unless it has 8 bits. `header` is the file as Pillow opens it, if it can."""
+def read_file(content: bytes, header: ImageFile.ImageFile | None) -> DeepImage | None:
+    """Read the file's image, or return None if it has 8 bits. `header` is the file as Pillow opens it, if it can."""
     tags = tiff.tags_of(content)
     if tags and tiff.is_deep(tags):
         array = tiff.read(content, tags)
@@ -37,15 +41,16 @@ def in_file(content: bytes, header: ImageFile.ImageFile | None) -> DeepImage | N
         array = tiff.opencv_decode(content)
         if array is not None:
             return DeepImage.of_array(array, _orientation_of(header))
-    return in_pillow(header)
+    return from_pillow(header)
 
 
-def in_pillow(image: Image.Image) -> DeepImage | None:
-    """The values of a Pillow image in one of the integer or float modes."""
+def from_pillow(image: Image.Image) -> DeepImage | None:
+    """Return the values of a Pillow image in an integer or float mode, or None for any other mode."""
     if not image.mode.startswith(("I", "F")):
         return None
-    values, alpha = np.asarray(image), None
-    if "transparency" in image.info:  # one value stands for clear
+    values = np.asarray(image)
+    alpha = None
+    if "transparency" in image.info:  # one value stands for transparent
         alpha = (values != image.info["transparency"]) * np.uint8(255)
     return DeepImage(values, alpha, _orientation_of(image))
 
@@ -72,6 +77,6 @@ def _orientation_of(image: Image.Image) -> int:
 
 
 def _alpha_in_8_bits(alpha: np.ndarray) -> np.ndarray:
-    """Opaque is the type's largest number, or in files of fewer bits than their type the image's own largest."""
+    """Scale alpha to 8 bits. The image's largest value counts as opaque, since a file may not use its type's range."""
     alpha = np.nan_to_num(alpha.astype(np.float32)).clip(min=0)
     return (alpha * (255 / (alpha.max() or 1))).round().astype(np.uint8)

@@ -20,7 +20,7 @@ ImageSource = bytes | str | os.PathLike[str] | np.ndarray | Image.Image
 SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".jp2", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"),
     *(".pgm", ".ppm"),
-    *(".heic", ".heif"),  # Pillow cannot read these, but a phone's photographs should be named, not passed over
+    *(".heic", ".heif"),  # Pillow cannot read these, but a phone's photographs should be named, not skipped
 )
 SHORTEST_SIDE = 80  # Inception has no output for less than 75 pixels
 _budget = PixelBudget()
@@ -33,12 +33,13 @@ def decode(
     squash: bool = False,
     decoding: Decoding = DEFAULT_DECODING,
 ) -> np.ndarray:
-    """Each image is scaled to cover the shape and cut to it about its centre, or else squashed into it."""
-    (height, width, channels), method = shape, Image.Resampling[interpolation.upper()]
+    """Decode images to one shape. Each is scaled to cover it and centre-cropped, or with `squash` resized to it."""
+    height, width, channels = shape
+    method = Image.Resampling[interpolation.upper()]
     fit = Image.Image.resize if squash else ImageOps.fit
     fitted = []
     for source in images:
-        with _opened(source, decoding, "L" if channels == 1 else "RGB") as image:
+        with _open_image(source, decoding, "L" if channels == 1 else "RGB") as image:
             fitted.append(np.asarray(fit(image, (width, height), method)))
     return np.array(fitted, dtype=np.uint8).reshape(-1, *shape)
 
@@ -46,26 +47,27 @@ def decode(
 def decode_whole(
     source: ImageSource, longest_side: int, decoding: Decoding = DEFAULT_DECODING
 ) -> tuple[np.ndarray, tuple[int, int]]:
-    """One RGB image (H, W, 3), uncut and shrunk only if it is longer than that; and its former width and height."""
-    with _opened(source, decoding, "RGB") as image:
+    """Return an uncropped RGB image (H, W, 3), shrunk to `longest_side` if longer, and its original size (W, H)."""
+    with _open_image(source, decoding, "RGB") as image:
         scale = min(longest_side / max(image.size), 1)
         width, height = (max(round(scale * side), SHORTEST_SIDE) for side in image.size)
         return np.array(image.resize((width, height), Image.Resampling.BILINEAR)), image.size
 
 
 def thumbnail(source: ImageSource, pixels: int, decoding: Decoding, kind: str = "PNG") -> bytes:
-    """An image file, no larger than a square of this side."""
-    with _opened(source, decoding, "RGB") as image:
+    """Return an image file, no larger than a square of this side."""
+    with _open_image(source, decoding, "RGB") as image:
         image.thumbnail((pixels, pixels))
-        image.save(file := io.BytesIO(), kind)
+        file = io.BytesIO()
+        image.save(file, kind)
     return file.getvalue()
 
 
 def checked(content: bytes, name: str = "some bytes") -> bytes:
     """Return the content if it decodes, and else raise a `JobError` that has its name."""
-    with _explained(name), _header_of(content) as header:
+    with _explaining_errors(name), _open_header(content) as header:
         if header is None:
-            _beyond_pillow(content)
+            _read_without_pillow(content)
         else:
             header.draft(None, (1, 1))  # a JPEG file is still read to its end, at an eighth of its size
             header.load()
@@ -74,37 +76,41 @@ def checked(content: bytes, name: str = "some bytes") -> bytes:
 
 
 def size_of(content: bytes) -> tuple[int, int]:
-    """Width and height as stored, from the file's header alone."""
+    """Return the width and height as stored, from the file's header alone."""
     return _header_and_size(content)[1]
 
 
 def deep_range_of(content: bytes) -> Range | None:
-    """The range of a file's values, unless it has 8 bits, in which case only its header is read."""
-    with _explained("some bytes"), _header_of(content) as header:
-        image = deep_images.in_file(content, header)
+    """Return the range of a file's values, or None if it has 8 bits, in which case only its header is read."""
+    with _explaining_errors("some bytes"), _open_header(content) as header:
+        image = deep_images.read_file(content, header)
         return range_of(image) if image else None
 
 
 @contextmanager
-def _opened(source: ImageSource, decoding: Decoding, mode: str) -> Iterator[Image.Image]:
-    """The image upright, in 8 bits and in this mode. It is the caller's to change, and is freed after the block."""
+def _open_image(source: ImageSource, decoding: Decoding, mode: str) -> Iterator[Image.Image]:
+    """Yield the image upright, in 8 bits and in this mode. The caller may change it, until the block frees it."""
     if isinstance(source, np.ndarray):
-        yield _in_mode(_of_array(source, decoding), mode)
+        yield _in_mode(_from_array(source, decoding), mode)
     elif isinstance(source, Image.Image):
-        with _explained("a PIL image"):
+        with _explaining_errors("a PIL image"):
             _check_size(source.size)
-            yield _in_mode(_of_pillow(source.copy(), decoding), mode)
+            yield _in_mode(_from_pillow(source.copy(), decoding), mode)
     elif isinstance(source, bytes | str | os.PathLike):
-        with _explained("some bytes" if isinstance(source, bytes) else str(source)):
+        with _explaining_errors("some bytes" if isinstance(source, bytes) else str(source)):
             content = source if isinstance(source, bytes) else Path(source).read_bytes()
-            with _header_of(content) as header, closing(_in_mode(_of_file(content, header, decoding), mode)) as image:
+            with (
+                _open_header(content) as header,
+                closing(_in_mode(_from_file(content, header, decoding), mode)) as image,
+            ):
                 yield image
     else:
         raise JobError(f"This model reads images, and was given {source!r:.60} ({type(source).__name__}).")
 
 
 @contextmanager
-def _explained(name: str) -> Iterator[None]:
+def _explaining_errors(name: str) -> Iterator[None]:
+    """Turn any failure to read an image into a `JobError` that names it."""
     try:
         yield
     except Image.DecompressionBombError:
@@ -115,8 +121,8 @@ def _explained(name: str) -> Iterator[None]:
 
 
 @contextmanager
-def _header_of(content: bytes) -> Iterator[ImageFile.ImageFile | None]:
-    """The file with no pixel read yet, once there is room for them. None for a TIFF that Pillow cannot open."""
+def _open_header(content: bytes) -> Iterator[ImageFile.ImageFile | None]:
+    """Wait until there is room for the pixels, and yield the file unread, or None for a TIFF that Pillow refuses."""
     header, size = _header_and_size(content)
     _check_size(size)
     with _budget.holding(size[0] * size[1]):
@@ -143,45 +149,45 @@ def _check_size(size: tuple[int, int]) -> None:
         raise Image.DecompressionBombError
 
 
-def _beyond_pillow(content: bytes) -> DeepImage:
-    image = deep_images.in_file(content, None)
+def _read_without_pillow(content: bytes) -> DeepImage:
+    image = deep_images.read_file(content, None)
     if image is None:
         raise OSError(0, "it is a damaged TIFF file, or its bands are not grey or RGB")
     return image
 
 
-def _of_file(content: bytes, header: ImageFile.ImageFile | None, decoding: Decoding) -> Image.Image:
+def _from_file(content: bytes, header: ImageFile.ImageFile | None, decoding: Decoding) -> Image.Image:
     if header is None:
-        return _of_deep(_beyond_pillow(content), decoding)
-    deep = deep_images.in_file(content, header) if decoding.version > 1 else None
-    return _of_deep(deep, decoding) if deep else _of_pillow(header, decoding)
+        return _from_deep(_read_without_pillow(content), decoding)
+    deep = deep_images.read_file(content, header) if decoding.version > 1 else None
+    return _from_deep(deep, decoding) if deep else _from_pillow(header, decoding)
 
 
-def _of_pillow(image: Image.Image, decoding: Decoding) -> Image.Image:
+def _from_pillow(image: Image.Image, decoding: Decoding) -> Image.Image:
     image.load()
-    deep = deep_images.in_pillow(image) if decoding.version > 1 else None
-    return _of_deep(deep, decoding) if deep else decoding.of_plain(_upright(image))
+    deep = deep_images.from_pillow(image) if decoding.version > 1 else None
+    return _from_deep(deep, decoding) if deep else decoding.of_plain(_turn_upright(image))
 
 
-def _of_array(array: np.ndarray, decoding: Decoding) -> Image.Image:
-    """Other types than uint8 are for a model that knows their scale: floats might run to 1 or to 255."""
+def _from_array(array: np.ndarray, decoding: Decoding) -> Image.Image:
+    """Convert an array. Other types than uint8 need a model that knows their scale: floats may run to 1 or to 255."""
     is_deep = array.dtype != np.uint8
     if is_deep and not (decoding.window and array.dtype.kind in "iuf"):
         raise JobError(f"An image array must be uint8, from 0 to 255, not {array.dtype}.")
-    with _explained("an array"):
+    with _explaining_errors("an array"):
         _check_size(array.shape[1::-1])
         if is_deep:
             return decoding.of_deep(DeepImage.of_array(array))
         return decoding.of_plain(Image.fromarray(array.squeeze(2) if array.shape[2:] == (1,) else array))
 
 
-def _of_deep(deep: DeepImage, decoding: Decoding) -> Image.Image:
+def _from_deep(deep: DeepImage, decoding: Decoding) -> Image.Image:
     image = decoding.of_deep(deep)
     image.getexif()[ExifTags.Base.Orientation] = deep.orientation
-    return _upright(image)
+    return _turn_upright(image)
 
 
-def _upright(image: Image.Image) -> Image.Image:
+def _turn_upright(image: Image.Image) -> Image.Image:
     with suppress(Exception):  # garbled EXIF, above sound pixels
         ImageOps.exif_transpose(image, in_place=True)
     return image
@@ -192,5 +198,7 @@ def _in_mode(image: Image.Image, mode: str) -> Image.Image:
 
 
 def encode(pixels: np.ndarray) -> bytes:
-    """One grey (H, W) or RGB (H, W, 3) array as an uncompressed PGM or PPM file."""
-    return b"P%d %d %d 255\n" % (5 if pixels.ndim == 2 else 6, pixels.shape[1], pixels.shape[0]) + pixels.tobytes()
+    """Return one grey (H, W) or RGB (H, W, 3) array as an uncompressed PGM or PPM file."""
+    magic = b"P5" if pixels.ndim == 2 else b"P6"
+    height, width = pixels.shape[:2]
+    return b"%s %d %d 255\n" % (magic, width, height) + pixels.tobytes()

@@ -21,7 +21,9 @@ class PixelBudget:
     """A process's threads share `pixels`. For a huge image, a machine's processes take turns as well."""
 
     def __init__(self, pixels: int = MAX_PIXELS, huge: int = HUGE_PIXELS) -> None:
-        self.pixels, self.huge, self.held = pixels, huge, 0
+        self.pixels = pixels
+        self.huge = huge
+        self.held = 0
         self.changed = threading.Condition()
 
     @contextmanager

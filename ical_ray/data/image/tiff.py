@@ -11,8 +11,15 @@ from PIL.TiffImagePlugin import ImageFileDirectory_v2
 
 Tags = Mapping[int, Any]
 
-GREY, RGB = 1, 2  # photometric interpretations. 0 is grey too.
-UNSIGNED, FLOAT = 1, 3  # sample formats
+# Photometric interpretations. 0 is grey too.
+GREY = 1
+RGB = 2
+# Sample formats.
+UNSIGNED = 1
+FLOAT = 3
+NEW_SUBFILE_TYPE = 254  # a tag that Pillow has no name for
+PREVIEW_OR_MASK = 0b101  # its bits
+LONG = 4  # the field type of 32-bit numbers
 BLOCKS = (Tag.STRIPOFFSETS, Tag.STRIPBYTECOUNTS, Tag.TILEOFFSETS, Tag.TILEBYTECOUNTS)
 LAYOUT = (
     *(Tag.IMAGEWIDTH, Tag.IMAGELENGTH, Tag.ROWSPERSTRIP, Tag.TILEWIDTH, Tag.TILELENGTH, *BLOCKS),
@@ -21,7 +28,7 @@ LAYOUT = (
 
 
 def tags_of(content: bytes) -> ImageFileDirectory_v2 | None:
-    """The tags of the first page, or None if this is no TIFF file."""
+    """Return the tags of the first page, or None if this is no TIFF file."""
     if content[:4] not in Tag.PREFIXES:
         return None
     is_big = content[2] == 43
@@ -32,12 +39,11 @@ def tags_of(content: bytes) -> ImageFileDirectory_v2 | None:
 
 def has_further_pages(content: bytes, tags: ImageFileDirectory_v2) -> bool:
     """Whether a later page is a picture of its own, and not a preview or a mask. `tags` is moved on to it."""
-    new_subfile_type, preview_or_mask = 254, 0b101
     seen = set[int]()
     while tags.next and tags.next not in seen:
         seen.add(tags.next)
         _load_next(content, tags)
-        if Tag.IMAGEWIDTH in tags and not tags.get(new_subfile_type, 0) & preview_or_mask:
+        if Tag.IMAGEWIDTH in tags and not tags.get(NEW_SUBFILE_TYPE, 0) & PREVIEW_OR_MASK:
             return True
     return False
 
@@ -46,13 +52,15 @@ def is_deep(tags: Tags) -> bool:
     """Whether it is grey or RGB, with or without alpha, in whole bytes of another type than unsigned 8-bit."""
     bits, kind = _number_type(tags)
     photometric = tags.get(Tag.PHOTOMETRIC_INTERPRETATION, GREY)
-    colours = tags.get(Tag.SAMPLESPERPIXEL, 1) - _has_alpha(tags)
+    colours = tags.get(Tag.SAMPLESPERPIXEL, 1)
+    if _has_alpha(tags):
+        colours -= 1
     is_picture = photometric == RGB or (photometric <= GREY and colours in (1, 3))
     return is_picture and bits in (8, 16, 32, 64) and (bits, kind) != (8, UNSIGNED)
 
 
 def read(content: bytes, tags: Tags) -> np.ndarray | None:
-    """The first page as it is stored, (H, W, channels) with any alpha last. None if OpenCV cannot decode it.
+    """Read the first page as it is stored, (H, W, channels) with any alpha last. None if OpenCV cannot decode it.
 
     OpenCV misreads channels that lie in planes, and grey with alpha. So it is given those as plain grey images.
     """
@@ -70,7 +78,7 @@ def read(content: bytes, tags: Tags) -> np.ndarray | None:
 
 
 def opencv_decode(content: bytes) -> np.ndarray | None:
-    """Any file's values as (H, W, channels), in the order RGBA. None if OpenCV cannot decode it."""
+    """Decode any file's values as (H, W, channels), in the order RGBA. None if OpenCV cannot decode it."""
     import cv2  # slow to import, and 8-bit images do without it
 
     level = cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
@@ -93,6 +101,7 @@ def _load_next(content: bytes, tags: ImageFileDirectory_v2) -> None:
 
 
 def _number_type(tags: Tags) -> tuple[int, int]:
+    """Return the bits of a sample, and its format."""
     return tags.get(Tag.BITSPERSAMPLE, (1,))[0], tags.get(Tag.SAMPLEFORMAT, (UNSIGNED,))[0]
 
 
@@ -112,7 +121,7 @@ def _read_planes(content: bytes, tags: Tags, layout: Tags, samples: int) -> np.n
 
 
 def _read_pairs(content: bytes, tags: Tags, layout: Tags) -> np.ndarray | None:
-    """Grey and alpha, as one grey image of twice the width."""
+    """Read grey and alpha as one grey image of twice the width."""
     predictor = tags.get(Tag.PREDICTOR, 1)
     doubled = {tag: 2 * layout[tag] for tag in (Tag.IMAGEWIDTH, Tag.TILEWIDTH) if tag in layout}
     array = _decode(content, tags, {**layout, **doubled, Tag.PREDICTOR: [1]}, samples=1)
@@ -141,15 +150,16 @@ def _decode(content: bytes, tags: Tags, layout: Tags, samples: int) -> np.ndarra
 
 
 def _with_tags(content: bytes, tags: Mapping[int, Sequence[int]]) -> bytes:
-    """The same file, with a new directory at its end that holds just these tags, each as 32-bit numbers."""
-    order, long = "<" if content.startswith(b"II") else ">", 4
+    """Return the same file, with a new directory at its end that holds just these tags, each as 32-bit numbers."""
+    order = "<" if content.startswith(b"II") else ">"
     lists_start = len(content) + 2 + 12 * len(tags) + 4
-    directory, lists = struct.pack(f"{order}H", len(tags)), b""
+    directory = struct.pack(f"{order}H", len(tags))
+    lists = b""  # the values of the tags that have several, which follow the directory
     for tag, values in sorted(tags.items()):
         value = values[0]
         if len(values) > 1:
             value = lists_start + len(lists)
             lists += struct.pack(f"{order}{len(values)}I", *values)
-        directory += struct.pack(f"{order}HHII", tag, long, len(values), value)
+        directory += struct.pack(f"{order}HHII", tag, LONG, len(values), value)
     header = content[:2] + struct.pack(f"{order}HI", 42, len(content))
     return b"".join([header, memoryview(content)[len(header) :], directory, bytes(4), lists])

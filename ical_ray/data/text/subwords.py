@@ -1,4 +1,4 @@
-"""Texts → padded rows of token numbers, by a pretrained encoder's own tokenizer."""
+"""Texts → padded rows of token ids, by a pretrained encoder's own tokenizer."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -10,21 +10,21 @@ PADDING = -1
 
 
 def encode(texts: Sequence[str], tokenizer: str, max_tokens: int) -> np.ndarray:
-    """(N, max_tokens) int32. `tokenizer` is the content of a `tokenizer.json`."""
+    """Return the texts' token ids, (N, max_tokens) int32. `tokenizer` is the content of a `tokenizer.json`."""
     rows = np.full((len(texts), max_tokens), PADDING, dtype=np.int32)
     for row, text in zip(rows, texts, strict=True):
-        numbers = _parsed(tokenizer, max_tokens).encode(text).ids[:max_tokens]
-        row[: len(numbers)] = numbers
+        ids = _load_tokenizer(tokenizer, max_tokens).encode(text).ids[:max_tokens]
+        row[: len(ids)] = ids
     return rows
 
 
 def count(text: str, tokenizer: str) -> int:
-    """The number of tokens in the whole text, with the special ones."""
-    return len(_parsed(tokenizer, None).encode(text))
+    """Count the tokens in the whole text, with the special ones."""
+    return len(_load_tokenizer(tokenizer, None).encode(text))
 
 
 @lru_cache(4)
-def _parsed(serialised: str, max_tokens: int | None) -> Any:
+def _load_tokenizer(serialised: str, max_tokens: int | None) -> Any:
     from tokenizers import Tokenizer
 
     tokenizer = Tokenizer.from_str(serialised)

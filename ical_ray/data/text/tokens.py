@@ -1,4 +1,4 @@
-"""Texts → tokens → padded rows of word numbers."""
+"""Texts → tokens → padded rows of word ids."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -19,7 +19,7 @@ _FLAG_BEFORE_ANOTHER = re.compile("[\U0001f1e6-\U0001f1ff]{2}(?=[\U0001f1e6-\U00
 
 
 def kim_cased(text: str) -> list[str]:
-    """Kim's cleaning: ASCII words, with clitics and the marks , ! ( ) ? as tokens of their own."""
+    """Split a text as Kim does: into ASCII words, with clitics and the marks , ! ( ) ? as tokens of their own."""
     text = re.sub(r"[^A-Za-z0-9(),!?'`]", " ", text)
     text = re.sub(r"'s|'ve|n't|'re|'d|'ll", r" \g<0>", text)
     return re.sub(r"[(),!?]", r" \g<0> ", text).split()
@@ -30,7 +30,7 @@ def kim(text: str) -> list[str]:
 
 
 def words(text: str) -> list[str]:
-    """Lower-cased words in any script, and each mark or emoji."""
+    """Split a text into lower-cased words in any script, and each mark or emoji."""
     text = normalised(text, "NFKC").lower()
     return _WORD.findall(_FLAG_BEFORE_ANOTHER.sub(r"\g<0> ", text))
 
@@ -43,9 +43,11 @@ def tokenize(texts: Iterable[str], tokenizer: str, max_tokens: int) -> pa.Array:
 
 
 def number(tokens: pa.Array, lexicon: pa.Array, max_tokens: int) -> np.ndarray:
-    """(N, max_tokens) int32. The word at place i of `lexicon` is FIRST_WORD + i."""
-    places = pc.index_in(pc.list_flatten(tokens), value_set=lexicon)
+    """Return word ids, (N, max_tokens) int32. The word at index i of `lexicon` has the id FIRST_WORD + i."""
+    indices = pc.index_in(pc.list_flatten(tokens), value_set=lexicon)
+    ids = pc.add(indices, FIRST_WORD).fill_null(UNKNOWN).to_numpy()
     lengths = pc.list_value_length(tokens).to_numpy()
+    is_word = np.arange(max_tokens) < lengths[:, None]
     rows = np.full((len(tokens), max_tokens), PAD, dtype=np.int32)
-    rows[np.arange(max_tokens) < lengths[:, None]] = pc.add(places, FIRST_WORD).fill_null(UNKNOWN).to_numpy()
+    rows[is_word] = ids
     return rows

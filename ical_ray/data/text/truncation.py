@@ -17,35 +17,38 @@ CHARACTERS_FOR_A_TOKEN = 8  # more than a token has in most texts
 
 @dataclass(frozen=True)
 class TokenLimit:
+    """How a model counts tokens, and how many it reads."""
+
     count: Callable[[str], int]  # a whole text's tokens, with an encoder's special ones
     max_tokens: int
     advice: str  # for texts that have more
 
     @classmethod
     def of_words(cls, tokenizer: str, max_tokens: int) -> "TokenLimit":
-        """For the models that split texts into words themselves."""
+        """Return the limit of a model that splits texts into words itself."""
         advice = "Raise data.max_tokens" if max_tokens < MOST_TOKENS else "No model here reads more"
         return cls(lambda text: len(TOKENIZERS[tokenizer](text)), max_tokens, advice)
 
     @classmethod
     def of_encoder(cls, tokenizer: str, max_tokens: int, encoder_limit: int) -> "TokenLimit":
-        """`tokenizer` is the content of a `tokenizer.json`. Texts are cut at the lower of the two limits."""
+        """Return the lower of the job's limit and the encoder's. `tokenizer` is the content of a `tokenizer.json`."""
         most = min(encoder_limit, MOST_TOKENS)
         advice = f"Raise data.max_tokens, up to {most:,}" if max_tokens < most else "This encoder can be given no more"
         return cls(partial(subwords.count, tokenizer=tokenizer), min(max_tokens, encoder_limit), advice)
 
 
 def cut_rows(dataset: Dataset, rows: np.ndarray, limit: TokenLimit) -> np.ndarray:
-    """Returns those of the rows whose texts have too many tokens. It holds one batch of texts at a time."""
+    """Return the rows whose texts have too many tokens, holding one batch of texts at a time."""
     # An ASCII text has at most a token for each character, beside the special ones and a mark for its start.
     surely_whole = limit.max_tokens - limit.count("") - 1
 
     def is_cut(text: str) -> bool:
         if len(text) <= surely_whole and text.isascii():
             return False
-        start = CHARACTERS_FOR_A_TOKEN * limit.max_tokens
-        if len(text) > start and limit.count(text[:start].rpartition(" ")[0]) > limit.max_tokens:
+        prefix_length = CHARACTERS_FOR_A_TOKEN * limit.max_tokens
+        if len(text) > prefix_length and limit.count(text[:prefix_length].rpartition(" ")[0]) > limit.max_tokens:
             return True  # the rest of a long text need not be tokenised
         return limit.count(text) > limit.max_tokens
 
-    return rows[np.fromiter((is_cut(text) for batch in dataset.batches(rows) for text in batch), bool, len(rows))]
+    texts = (text for batch in dataset.batches(rows) for text in batch)
+    return rows[np.fromiter(map(is_cut, texts), bool, len(rows))]

@@ -32,26 +32,29 @@ class Vectors:
     fingerprint: str
 
     def rows_of(self, words: Sequence[str]) -> np.ndarray:
-        """Each word's row, else that of its lower-case form, else -1."""
+        """Return each word's row, else that of its lower-case form, else -1."""
         return np.array([self.index.get(word, self.index.get(word.lower(), -1)) for word in words], dtype=np.int64)
 
 
 def load_vectors(source: str) -> Vectors:
-    location = locate(source if "://" in source or os.access(source, os.F_OK) else _from_gensim_data(source))
+    """Load word vectors from a path, a URI or a gensim-data name."""
+    is_file = "://" in source or os.access(source, os.F_OK)
+    location = locate(source if is_file else _fetch_from_gensim_data(source))
     log.info("Reading word vectors from %s", location)
     with location.on_disk() as path:
-        return _parsed(path)
+        return _read_vectors(path)
 
 
-def _parsed(path: Path) -> Vectors:
+def _read_vectors(path: Path) -> Vectors:
     from gensim.models import KeyedVectors  # slow to import, and most jobs have no vectors
 
     try:
-        layout = _layout(path)
+        layout = _detect_layout(path)
         loaded = KeyedVectors.load_word2vec_format(str(path), **layout)
     except UnicodeDecodeError as error:
         problem = f"holds a word that is not UTF-8, {error.object[:30]!r}. Save the words as UTF-8"
-        problem += f". In a binary file, the cause may also be that {_SPACE}" if layout["binary"] else ""
+        if layout["binary"]:
+            problem += f". In a binary file, the cause may also be that {_SPACE}"
     except ValueError as error:
         problem = f"has a line that is not one word and then its numbers ({error}). Either it is blank, or {_SPACE}"
     except (EOFError, OSError, zlib.error, MemoryError) as error:
@@ -71,22 +74,26 @@ def _parsed(path: Path) -> Vectors:
 
 
 def _is_aligned(path: Path, index: Mapping[str, int], matrix: np.ndarray) -> bool:
-    """In a binary file, gensim takes the rest of a token with a space for numbers, and reads on.
+    """Whether a binary file's words and numbers were read from their right places.
 
-    Letters make enormous numbers, and the bytes that they displace join the next word or are left over at the end.
+    gensim takes the rest of a token with a space for numbers, and reads on. Letters make enormous numbers, and the
+    bytes that they displace join the next word or are left over at the end.
     """
-    if not -LARGEST_NUMBER < matrix.min() <= matrix.max() < LARGEST_NUMBER or re.search("[\0\n]", "".join(index)):
+    if not -LARGEST_NUMBER < matrix.min() <= matrix.max() < LARGEST_NUMBER:
         return False
-    last, ending = matrix[-1].tobytes(), b""
+    if re.search("[\0\n]", "".join(index)):
+        return False
+    last_vector = matrix[-1].tobytes()
+    ending = b""
     with smart_open.open(str(path), "rb") as file:
         while chunk := file.read(1 << 24):
-            ending = (ending + chunk)[-len(last) - 1 :]
-    # A file that repeats a word ends in a vector that gensim passed over.
-    return len(index) < len(matrix) or ending.endswith((last, last + b"\n"))
+            ending = (ending + chunk)[-len(last_vector) - 1 :]
+    # A file that repeats a word ends in a vector that gensim skipped.
+    return len(index) < len(matrix) or ending.endswith((last_vector, last_vector + b"\n"))
 
 
-def _layout(path: Path) -> dict[str, bool | str]:
-    """From the first bytes. File names mislead, and gensim reads text as binary without complaint."""
+def _detect_layout(path: Path) -> dict[str, bool | str]:
+    """Return gensim's options for a file, by its first bytes. Names mislead, and gensim would read text as binary."""
     with smart_open.open(str(path), "rb") as file:
         start = file.read(4096)
     if re.match(rb"\x80[\x02-\x05]", start):
@@ -105,7 +112,8 @@ def _layout(path: Path) -> dict[str, bool | str]:
     return {"binary": binary, "no_header": header is None, "encoding": "utf-8-sig"}
 
 
-def _from_gensim_data(name: str) -> Path:
+def _fetch_from_gensim_data(name: str) -> Path:
+    """Return the file of a gensim-data model, which is downloaded unless it is cached."""
     if not re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)+", name):
         raise JobError(
             f"model.vectors: there is no file {name}. Give a path, or a gensim-data name like glove-twitter-25."
@@ -120,7 +128,8 @@ def _from_gensim_data(name: str) -> Path:
     if cached.exists():
         return cached
     try:
-        if name not in (known := downloader.info()["models"]):
+        known = downloader.info()["models"]
+        if name not in known:
             raise JobError(
                 f"model.vectors: {name} is neither a file nor a gensim-data model. {suggestion(name, known)}"
             )

@@ -20,25 +20,26 @@ class Vocabulary:
 
 
 def word_counts(words: int, tokens: np.ndarray) -> np.ndarray:
-    """How often each of a lexicon's words stands in these rows."""
+    """Count how often each of a lexicon's words occurs in these rows."""
     return np.bincount(tokens.ravel(), minlength=FIRST_WORD + words)[FIRST_WORD:]
 
 
 def choose_vocabulary(lexicon: list[str], counts: np.ndarray, vectors: Vectors | None) -> Vocabulary:
-    """The words that training rows have `counts` of, then any others with a pretrained vector. The rest are unknown."""
+    """Choose the words that occur in training rows, then any others with a pretrained vector. The rest are unknown."""
     trained = counts > 0
-    source = vectors.rows_of(lexicon) if vectors else np.full(len(lexicon), -1)
-    covered = source >= 0
+    vector_rows = vectors.rows_of(lexicon) if vectors else np.full(len(lexicon), -1)
+    covered = vector_rows >= 0
     chosen = np.concatenate([np.flatnonzero(trained), np.flatnonzero(covered & ~trained)])
 
     renumber = np.full(FIRST_WORD + len(lexicon), UNKNOWN, dtype=np.int32)
     renumber[PAD] = PAD
     renumber[FIRST_WORD + chosen] = FIRST_WORD + np.arange(len(chosen))
-    words, rows = [lexicon[place] for place in chosen], renumber[FIRST_WORD:][covered].astype(np.int64)
+    words = [lexicon[index] for index in chosen]
+    rows = renumber[FIRST_WORD:][covered].astype(np.int64)
     if vectors is None:
         return Vocabulary(words, renumber, rows, None, None)
     coverage = {
         "words": float((covered & trained).sum() / max(trained.sum(), 1)),
         "tokens": float(counts[covered].sum() / max(counts.sum(), 1)),
     }
-    return Vocabulary(words, renumber, rows, vectors.matrix[source[covered]], coverage)
+    return Vocabulary(words, renumber, rows, vectors.matrix[vector_rows[covered]], coverage)

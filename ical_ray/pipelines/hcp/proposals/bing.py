@@ -29,7 +29,7 @@ _ONE_AT_A_TIME = threading.Lock()  # OpenCV's BING works in a static buffer
 
 
 def download() -> Path:
-    """The folder that holds the model."""
+    """Fetch the model's files unless they are cached, and return their folder."""
     remedy = "Fetch BING's nine files yourself and set hypotheses.model_dir, or use hypotheses.generator=edgeboxes."
     paths = [fetch(f"{ADDRESS}/{name}", sha256, f"bing/{name}", remedy) for name, sha256 in CHECKSUMS.items()]
     return paths[0].parent
@@ -47,15 +47,18 @@ def bing(image: np.ndarray, count: int, model_dir: Path) -> np.ndarray:
     if found is None:
         return np.empty((0, 4))
     # The values are ranks within three lists, one for each colour space: lower is better.
-    boxes = found.reshape(-1, 4)[np.argsort(np.ravel(detector.getobjectnessValues()), kind="stable")]
-    firsts = np.sort(np.unique(boxes, axis=0, return_index=True)[1])
-    return boxes[firsts[:count]] - [1, 1, 0, 0]  # it counts pixels from 1, and includes both ends
+    ranks = np.ravel(detector.getobjectnessValues())
+    boxes = found.reshape(-1, 4)[np.argsort(ranks, kind="stable")]
+    _, first_copies = np.unique(boxes, axis=0, return_index=True)
+    best = np.sort(first_copies)[:count]
+    return boxes[best] - [1, 1, 0, 0]  # it counts pixels from 1, and includes both ends
 
 
 @contextmanager
 def _without_native_stdout() -> Iterator[None]:
-    """BING prints its timings from C, which would land in the CSV of `ical predict`."""
-    flush, saved = ctypes.CDLL(None).fflush, os.dup(1)
+    """Silence what C code prints. BING prints its timings, which would land in the CSV of `ical predict`."""
+    flush = ctypes.CDLL(None).fflush
+    saved = os.dup(1)
     with open(os.devnull, "wb") as nowhere:  # noqa: PTH123
         flush(None)
         os.dup2(nowhere.fileno(), 1)

@@ -19,27 +19,33 @@ def edge_boxes(image: np.ndarray, count: int, edges: Edges) -> np.ndarray:
 
 
 def gradient_edges(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The direction in which the blurred Lab colour changes fastest, and how fast. This needs no model."""
+    """Return how fast the blurred Lab colour changes, and the direction in which it changes fastest. Needs no model."""
     import cv2
 
-    lab = cv2.GaussianBlur(cv2.cvtColor(image.astype(np.float32) / 255, cv2.COLOR_RGB2Lab), (0, 0), BLUR_PIXELS)
-    dx, dy = cv2.Sobel(lab, cv2.CV_32F, 1, 0), cv2.Sobel(lab, cv2.CV_32F, 0, 1)
-    xx, yy, xy = (np.einsum("hwc,hwc->hw", a, b) for a, b in [(dx, dx), (dy, dy), (dx, dy)])
-    # The larger eigenvalue of the structure tensor, and its eigenvector.
-    strength, normal = np.sqrt((xx + yy + np.hypot(xx - yy, 2 * xy)) / 2), np.arctan2(2 * xy, xx - yy) / 2 % np.pi
+    lab = cv2.cvtColor(image.astype(np.float32) / 255, cv2.COLOR_RGB2Lab)
+    blurred = cv2.GaussianBlur(lab, (0, 0), BLUR_PIXELS)
+    dx = cv2.Sobel(blurred, cv2.CV_32F, 1, 0)
+    dy = cv2.Sobel(blurred, cv2.CV_32F, 0, 1)
+    # The structure tensor, its larger eigenvalue, and the angle of that one's eigenvector.
+    xx = np.einsum("hwc,hwc->hw", dx, dx)
+    yy = np.einsum("hwc,hwc->hw", dy, dy)
+    xy = np.einsum("hwc,hwc->hw", dx, dy)
+    strength = np.sqrt((xx + yy + np.hypot(xx - yy, 2 * xy)) / 2)
+    normal = np.arctan2(2 * xy, xx - yy) / 2 % np.pi
     strength /= np.percentile(strength, 99) + 1e-2  # the second term keeps a blank image's rounding errors faint
 
     # Only the crest of each edge is kept, and no even ramp. EdgeBoxes takes ten seconds an image on thick edges.
     y, x = np.indices(strength.shape, dtype=np.float32)
-    ahead, behind = (
-        cv2.remap(strength, x + side * np.cos(normal), y + side * np.sin(normal), cv2.INTER_LINEAR) for side in (1, -1)
-    )
+    step_x = np.cos(normal)
+    step_y = np.sin(normal)
+    ahead = cv2.remap(strength, x + step_x, y + step_y, cv2.INTER_LINEAR)
+    behind = cv2.remap(strength, x - step_x, y - step_y, cv2.INTER_LINEAR)
     crest = (1.01 * strength >= np.maximum(ahead, behind)) & (strength > 1.001 * np.minimum(ahead, behind))
     return (strength * crest).clip(max=1), normal
 
 
 def structured_edges(model: Path) -> Edges:
-    """The learnt edges of Dollár and Zitnick's structured forest, which the published EdgeBoxes uses."""
+    """Load the edge detector of Dollár and Zitnick's structured forest, which the published EdgeBoxes uses."""
     import cv2
 
     forest = cv2.ximgproc.createStructuredEdgeDetection(str(model))

@@ -20,8 +20,11 @@ Files = Mapping[str, bytes]
 
 
 class Proposer:
+    """Proposes `count` boxes for an image, with the named generator and its model's files."""
+
     def __init__(self, generator: str, count: int, files: Files) -> None:
-        self.count, self.arguments = count, (generator, count, files)
+        self.count = count
+        self.arguments = (generator, count, files)
         self.scratch = tempfile.TemporaryDirectory(prefix="ical-")  # OpenCV reads models from a disk only
         folder = Path(self.scratch.name)
         for name, content in files.items():
@@ -36,23 +39,24 @@ class Proposer:
         self.generate = generators[generator]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A copy in another process needs a folder of its own."""
+        """Pickle only the arguments, since a copy in another process needs a folder of its own."""
         return Proposer, self.arguments
 
     def __call__(self, image: np.ndarray) -> np.ndarray:
-        """(1 + count, 4), as shares of the image's width and height: the whole image, then its hypotheses.
+        """Return boxes (1 + count, 4), as fractions of the image's sides: the whole image, then its hypotheses.
 
         Too few are repeated, which changes no maximum. If there is none, the whole image stands in.
         """
         found = self.generate(image, self.count) if self.count else np.empty((0, 4))
         boxes = (found / extent(image)).clip(0, 1).astype(np.float32)
-        boxes = boxes[(boxes[:, 2:] > boxes[:, :2]).all(axis=1)]
+        has_area = (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
+        boxes = boxes[has_area]
         hypotheses = np.resize(boxes if len(boxes) else WHOLE_IMAGE, (self.count, 4))
         return np.vstack([WHOLE_IMAGE, hypotheses]).astype(np.float32)
 
 
 def whole_images(rows: int) -> np.ndarray:
-    """(rows, 1, 4): the boxes of images for which none is proposed."""
+    """Return the boxes (rows, 1, 4) of images for which none is proposed."""
     return np.tile(np.array(WHOLE_IMAGE, np.float32), (rows, 1, 1))
 
 
@@ -61,5 +65,6 @@ def fingerprint_of(files: Files) -> str | None:
 
 
 def extent(image: np.ndarray) -> np.ndarray:
-    """What turns a box's shares into pixels."""
-    return np.tile(image.shape[1::-1], 2)
+    """Return (W, H, W, H), which turns a box's fractions into pixels."""
+    height, width = image.shape[:2]
+    return np.array([width, height, width, height])

@@ -4,28 +4,41 @@ import warnings
 
 import numpy as np
 
-SMALLEST_AREA, LARGEST_ASPECT = 900, 4
+SMALLEST_AREA = 900  # in pixels
+LARGEST_ASPECT = 4
 
 
 def overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """The intersection over union (n, m) of boxes (n, 4) and (m, 4)."""
-    a, b = first[:, None], second[None]
-    common = (np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])).clip(min=0).prod(axis=2)
-    return common / ((a[..., 2:] - a[..., :2]).prod(axis=2) + (b[..., 2:] - b[..., :2]).prod(axis=2) - common)
+    """Return the intersection over union (n, m) of boxes (n, 4) and (m, 4)."""
+    top_left = np.maximum(first[:, None, :2], second[None, :, :2])
+    bottom_right = np.minimum(first[:, None, 2:], second[None, :, 2:])
+    intersection = (bottom_right - top_left).clip(min=0).prod(axis=2)
+    union = _sides(first).prod(axis=1)[:, None] + _sides(second).prod(axis=1)[None] - intersection
+    return intersection / union
 
 
 def select(boxes: np.ndarray, clusters: int) -> np.ndarray:
-    """The place of each cluster's best box that is neither small nor thin. There may be fewer, or none.
+    """Return the index of each cluster's best box that is neither small nor thin. There may be fewer, or none.
 
     The boxes come best first. Random crops come in random order, so that their clusters each give a random one.
     """
-    places = np.sort(np.unique(boxes, axis=0, return_index=True)[1])
-    cluster_of, sides = _normalised_cut(boxes[places], clusters), boxes[places, 2:] - boxes[places, :2]
-    fit = (sides.prod(axis=1) >= SMALLEST_AREA) & (sides.max(axis=1) <= LARGEST_ASPECT * sides.min(axis=1))
-    return np.sort(places[fit][np.unique(cluster_of[fit], return_index=True)[1]])
+    _, first_copies = np.unique(boxes, axis=0, return_index=True)
+    distinct = np.sort(first_copies)
+    cluster_of = _normalised_cut(boxes[distinct], clusters)
+    sides = _sides(boxes[distinct])
+    is_large = sides.prod(axis=1) >= SMALLEST_AREA
+    is_compact = sides.max(axis=1) <= LARGEST_ASPECT * sides.min(axis=1)
+    is_usable = is_large & is_compact
+    _, first_of_each_cluster = np.unique(cluster_of[is_usable], return_index=True)
+    return np.sort(distinct[is_usable][first_of_each_cluster])
+
+
+def _sides(boxes: np.ndarray) -> np.ndarray:
+    return boxes[:, 2:] - boxes[:, :2]
 
 
 def _normalised_cut(boxes: np.ndarray, clusters: int) -> np.ndarray:
+    """Return each box's cluster, by how much the boxes overlap."""
     from sklearn.cluster import spectral_clustering  # slow to import
 
     if len(boxes) <= clusters:
