@@ -203,7 +203,7 @@ class Train(Section):
     encoder_rate_factor: PositiveFloat | None = None
     """Likewise for an `hf:` encoder that is fine-tuned. Default: 0.02."""
     schedule: Literal["constant", "step", "thirds", "one-cycle"] = "constant"
-    """`constant`, `step` (÷10 at 50% and 75%), `thirds` (÷10 after each) or `one-cycle` (up to the learning rate)."""
+    """`constant`, `step` (÷10 at 50% and 75%), `thirds` (÷10 after each) or `one-cycle` (peak: the learning rate)."""
     momentum: Annotated[float, Field(ge=0, lt=1)] = 0.0
     """Nesterov momentum, for `sgd`."""
     weight_decay: NonNegativeFloat = 0.0
@@ -217,7 +217,7 @@ class Train(Section):
     augment: Literal["none", "flip", "crop-flip", "crop-flip-erase"] = "none"
     """For images: `none`, `flip`, `crop-flip` (the paper's "+") or `crop-flip-erase` (with Random Erasing)."""
     precision: Literal["auto", "float32", "bfloat16"] = "float32"
-    """The backbone's precision in training. `auto` is `bfloat16` where the processor supports it, else `float32`."""
+    """Backbone precision in training. `auto` is `bfloat16` where the processor has it natively, else `float32`."""
     compile: bool = False
     """Run an image backbone through `torch.compile`."""
     fast: bool = True
