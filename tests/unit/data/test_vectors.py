@@ -91,7 +91,7 @@ def test_a_gensim_data_name_is_fetched_without_running_its_code(web_server, tmp_
     root, address = web_server
     archive = gzip.compress(("3 3\n" + GLOVE).encode())
     entry = {"file_name": "tiny-3.gz", "parts": 1, "checksum": hashlib.md5(archive).hexdigest()}
-    (root / "list.json").write_text(json.dumps({"datasets": {}, "models": {"tiny-3": entry}}))
+    (root / "list.json").write_text(json.dumps({"corpora": {}, "models": {"tiny-3": entry}}))
     (root / "tiny-3").mkdir()
     (root / "tiny-3/tiny-3.gz").write_bytes(archive)
     (root / "tiny-3/__init__.py").write_text("raise SystemExit('downloaded code ran')")
