@@ -1,6 +1,6 @@
 """Running again: a name stands for one job on one body of data."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NoReturn
 
@@ -151,7 +151,7 @@ def _typed_like(stored: Any, key: str, value: Any) -> Any:
 
 
 def check_same_data(
-    earlier: Stored, keys: Keys, stored: Sequence[dict[str, Any]], now: Sequence[dict[str, Any]]
+    earlier: Stored, keys: Keys, stored: Sequence[Mapping[str, Any]], now: Sequence[Mapping[str, Any]]
 ) -> None:
     """Refuse to resume if any fingerprint has changed. Both sequences hold `ResolvedJob.describe_data` of each job."""
     paths = ", ".join(key for key in _DATA_PATHS if key in keys) or "data.name"
