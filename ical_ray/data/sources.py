@@ -1,4 +1,4 @@
-"""A job's `data.*` keys → its dataset."""
+"""Reads the dataset that a job's `data.*` keys describe."""
 
 from collections.abc import Callable, Sequence
 
@@ -9,17 +9,18 @@ from ical_ray.data.builtin.sentence_sets import SETS, read_sentence_set
 from ical_ray.data.dataset import Dataset, Modality
 from ical_ray.data.readers.gathering import Gatherer
 from ical_ray.data.readers.layouts import holds_annotations
-from ical_ray.data.readers.user_data import OwnReader
+from ical_ray.data.readers.user_data import UserDataReader
 from ical_ray.data.readers.voc import read_voc2007, read_voc_folders
 from ical_ray.errors import JobError, suggestion
 from ical_ray.io.paths import locate
 
-_HELD_WHOLE: dict[str, Callable[[str, str | None], Dataset]] = {
+# The built-in datasets that are small enough to hold in memory. A reader gets `data.name` and `data.path`.
+_IN_MEMORY_READERS: dict[str, Callable[[str, str | None], Dataset]] = {
     "digits": read_digits,
     **dict.fromkeys(SETS, read_sentence_set),
     **dict.fromkeys(IMAGE_SETS, read_image_set),
 }
-BUILT_IN = (*_HELD_WHOLE, "voc2007")
+BUILT_IN = (*_IN_MEMORY_READERS, "voc2007")
 
 
 def read_dataset(
@@ -29,10 +30,13 @@ def read_dataset(
     scaling: Scaling | None = None,
     classes: Sequence[str] = (),
 ) -> Dataset:
-    """`modality`, `trained_on` and `classes` are a finished run's, when the rows are read to score it."""
+    """Read a built-in dataset, or the user's files.
+
+    `modality`, `trained_on` and `classes` are a finished run's, when the rows are read to score it.
+    """
     gatherer = Gatherer((scaling or Scaling()).most_bytes)
     if data.name is not None:
-        return _built_in(data.name, data, gatherer)
+        return _read_built_in(data.name, data, gatherer)
     if data.path is None:
         raise JobError(f"No data. Set data.path to your table or folder, or data.name to one of {', '.join(BUILT_IN)}.")
     if data.text_column and data.image_column:
@@ -44,26 +48,30 @@ def read_dataset(
     given = {"train": data.path, "val": data.val_path, "test": data.test_path}
     paths = {split: path for split, path in given.items() if path}
     if holds_annotations(locate(data.path).files() or {}):
-        _refuse_keys_but({"path", "val_path", "test_path", "skip_bad_images"}, data, "a VOC-style folder")
+        _refuse_other_keys({"path", "val_path", "test_path", "skip_bad_images"}, data, "a VOC-style folder")
         return read_voc_folders(paths, gatherer, data.skip_bad_images)
-    return OwnReader(data, modality, trained_on or Data(), classes, gatherer).dataset(paths)
+    reader = UserDataReader(data, modality, trained_on or Data(), classes, gatherer)
+    return reader.read(paths)
 
 
-def _built_in(name: str, data: Data, gatherer: Gatherer) -> Dataset:
+def _read_built_in(name: str, data: Data, gatherer: Gatherer) -> Dataset:
     if name not in BUILT_IN:
         raise JobError(
             f"data.name: no built-in set is called {name}. {suggestion(name, BUILT_IN)} "
             "Your own file goes in data.path."
         )
-    _refuse_keys_but({"name", "path"}, data, f"data.name={name}")
-    if name not in _HELD_WHOLE:
+    _refuse_other_keys({"name", "path"}, data, f"data.name={name}")
+    if name == "voc2007":
         return read_voc2007(data.path, gatherer)
+    read = _IN_MEMORY_READERS[name]
     if not data.path:
-        return _HELD_WHOLE[name](name, None)
+        return read(name, None)
     with locate(data.path).on_disk() as path:
-        return _HELD_WHOLE[name](name, str(path))
+        return read(name, str(path))
 
 
-def _refuse_keys_but(allowed: set[str], data: Data, what: str) -> None:
-    if others := data.model_dump(exclude_defaults=True, exclude=allowed | {"max_tokens", "rules_version"}):
-        raise JobError(f"data.{next(iter(others))} is for your own tables, not for {what}. Leave it out.")
+def _refuse_other_keys(allowed: set[str], data: Data, source: str) -> None:
+    """Raise `JobError` if the job sets a `data.*` key that this source would ignore."""
+    others = data.model_dump(exclude_defaults=True, exclude=allowed | {"max_tokens", "rules_version"})
+    if others:
+        raise JobError(f"data.{next(iter(others))} is for your own tables, not for {source}. Leave it out.")

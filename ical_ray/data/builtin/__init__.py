@@ -1,1 +1,1 @@
-"""The data sets that `data.name` names."""
+"""The built-in datasets that `data.name` names."""

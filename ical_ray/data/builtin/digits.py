@@ -13,6 +13,7 @@ def read_digits(name: str, folder: str | None) -> Dataset:
     if folder:
         raise JobError(f"data.name={name} comes with scikit-learn and takes no data.path. Leave one of the two out.")
     digits = load_digits()
-    images = [encode(image) for image in np.rint(digits.images * 255 / 16).astype(np.uint8)]
-    rows = images, [str(digit) for digit in digits.target]
-    return Dataset.of("image", {"train": rows}, image_shape=(8, 8, 1), repeats_may_cross_splits=True)
+    pixels = np.rint(digits.images * 255 / 16).astype(np.uint8)  # they come as 0 to 16
+    images = [encode(image) for image in pixels]
+    labels = [str(digit) for digit in digits.target]
+    return Dataset.of("image", {"train": (images, labels)}, image_shape=(8, 8, 1), repeats_may_cross_splits=True)

@@ -29,90 +29,109 @@ log = logging.getLogger(__name__)
 
 
 def read_image_set(name: str, folder: str | None) -> Dataset:
+    """Read one of `IMAGE_SETS` from a folder, or else download it."""
     from torchvision import datasets  # slow to import
 
-    loader, root = getattr(datasets, IMAGE_SETS[name][0]), Path(folder) if folder else None
-    root = root or _download(name, loader)
+    class_name, image_shape = IMAGE_SETS[name]
+    dataset_class = getattr(datasets, class_name)
+    root = Path(folder) if folder else _download(name, dataset_class)
     try:
-        if _find(root, "train*.parquet"):
-            splits = {split: _parquet(root, split, name, loader) for split in ("train", "test")}
+        if _find_files(root, "train*.parquet"):
+            splits = {split: _read_parquet(root, split, name, dataset_class) for split in ("train", "test")}
         elif name == "fashion-mnist":
-            splits = {"train": _idx(root, "train", loader), "test": _idx(root, "t10k", loader)}
+            splits = {
+                "train": _read_idx_split(root, "train", dataset_class),
+                "test": _read_idx_split(root, "t10k", dataset_class),
+            }
         else:
-            splits = _cifar(root, loader)
+            splits = _read_cifar(root, dataset_class)
     except (OSError, EOFError, ValueError, RuntimeError, zlib.error, tarfile.TarError) as error:
         raise JobError(
             f"data.path: cannot read {name} from {root}: {error}. Give a folder with its original files, or with "
             "train*.parquet and test*.parquet. Without data.path it is downloaded."
         ) from None
-    return Dataset.of("image", splits, image_shape=IMAGE_SETS[name][1], repeats_may_cross_splits=True)
+    return Dataset.of("image", splits, image_shape=image_shape, repeats_may_cross_splits=True)
 
 
-def _download(name: str, loader: Any) -> Path:
+def _download(name: str, dataset_class: Any) -> Path:
     root = cache_dir(f"downloads/{name}")
     if not root.exists():
         log.info("Downloading %s", name)
     with torchvision_download(name):
-        loader(root, train=False, download=True)
+        dataset_class(root, train=False, download=True)
     return root
 
 
-def _find(root: Path, pattern: str) -> list[Path]:
-    """In the folder or up to two below it, as torchvision and Hugging Face lay them out."""
+def _find_files(root: Path, pattern: str) -> list[Path]:
+    """Return the matches in the folder or up to two below it, as torchvision and Hugging Face lay them out."""
     for depth in range(3):
-        if found := sorted(root.glob("*/" * depth + pattern)):
-            if len({path.parent for path in found}) > 1:
-                raise ValueError(f"{found[0].parent} and {found[-1].parent} both hold a data set")
+        found = sorted(root.glob("*/" * depth + pattern))
+        if len({path.parent for path in found}) > 1:
+            raise ValueError(f"{found[0].parent} and {found[-1].parent} both hold a data set")
+        if found:
             return found
     return []
 
 
-def _require(root: Path, pattern: str) -> list[Path]:
-    if found := _find(root, pattern):
-        return found
-    raise ValueError(f"it has no {pattern}" if root.is_dir() else "it is not a folder")
+def _require_files(root: Path, pattern: str) -> list[Path]:
+    found = _find_files(root, pattern)
+    if not found:
+        raise ValueError(f"it has no {pattern}" if root.is_dir() else "it is not a folder")
+    return found
 
 
-def _rows(images: Sequence[bytes], numbers: Iterable[int], classes: Sequence[str]) -> Rows:
-    numbers = list(numbers)
-    if not images or len(numbers) != len(images) or not set(numbers) <= set(range(len(classes))):
+def _label_images(images: Sequence[bytes], targets: Iterable[int], classes: Sequence[str]) -> Rows:
+    """Return the images with the names of their classes."""
+    targets = list(targets)
+    if not images or len(targets) != len(images) or not set(targets) <= set(range(len(classes))):
         raise ValueError(f"its images do not each have a label from 0 to {len(classes) - 1}")
-    return images, [classes[number] for number in numbers]
+    return images, [classes[target] for target in targets]
 
 
-def _idx(root: Path, prefix: str, loader: Any) -> Rows:
-    images, labels = (read_idx(_require(root, f"{prefix}-{kind}-idx?-ubyte*")[0]) for kind in ("images", "labels"))
-    return _rows([encode(image) for image in images], labels.tolist(), loader.classes)
+def _read_idx_split(root: Path, prefix: str, dataset_class: Any) -> Rows:
+    pixels = read_idx(_require_files(root, f"{prefix}-images-idx?-ubyte*")[0])
+    targets = read_idx(_require_files(root, f"{prefix}-labels-idx?-ubyte*")[0])
+    return _label_images([encode(image) for image in pixels], targets.tolist(), dataset_class.classes)
 
 
-def _cifar(root: Path, loader: Any) -> dict[str, Rows]:
-    """The Python version. It is made of pickles, which torchvision opens only if they have the originals' checksums."""
+def _read_cifar(root: Path, dataset_class: Any) -> dict[str, Rows]:
+    """Read CIFAR's Python version, unpacked or as its archive.
+
+    It is made of pickles, which torchvision opens only if they have the originals' checksums.
+    """
+    test_file_name = dataset_class.test_list[0][0]
     with tempfile.TemporaryDirectory() as scratch:
-        if found := _find(root, loader.test_list[0][0]):
-            Path(scratch, loader.base_folder).symlink_to(found[0].parent)
+        unpacked = _find_files(root, test_file_name)
+        if unpacked:
+            Path(scratch, dataset_class.base_folder).symlink_to(unpacked[0].parent)
         else:
-            with tarfile.open(_require(root, loader.filename)[0]) as archive:
+            with tarfile.open(_require_files(root, dataset_class.filename)[0]) as archive:
                 archive.extractall(scratch, filter="data")
         try:
-            parts = {"train": loader(scratch, train=True), "test": loader(scratch, train=False)}
+            parts = {"train": dataset_class(scratch, train=True), "test": dataset_class(scratch, train=False)}
         except RuntimeError:
             raise ValueError("a batch file is missing, or differs from the original") from None
-    return {
-        split: _rows([encode(image) for image in np.ascontiguousarray(part.data)], part.targets, part.classes)
-        for split, part in parts.items()
-    }
+    splits = {}
+    for split, part in parts.items():
+        images = [encode(image) for image in np.ascontiguousarray(part.data)]
+        splits[split] = _label_images(images, part.targets, part.classes)
+    return splits
 
 
-def _parquet(root: Path, split: str, name: str, loader: Any) -> Rows:
-    table = pq.read_table(_require(root, f"{split}*.parquet"))
-    image, label = "image" if name == "fashion-mnist" else "img", "fine_label" if name == "cifar100" else "label"
+def _read_parquet(root: Path, split: str, name: str, dataset_class: Any) -> Rows:
+    """Read one split as Hugging Face publishes it."""
+    table = pq.read_table(_require_files(root, f"{split}*.parquet"))
+    image_column = "image" if name == "fashion-mnist" else "img"
+    label_column = "fine_label" if name == "cifar100" else "label"
     try:
         if name == "fashion-mnist":  # Hugging Face spells its classes differently from its authors
-            classes = loader.classes
+            classes = dataset_class.classes
         else:
-            classes = json.loads(table.schema.metadata[b"huggingface"])["info"]["features"][label]["names"]
-        return _rows([cell["bytes"] for cell in table[image].to_pylist()], table[label].to_pylist(), classes)
+            features = json.loads(table.schema.metadata[b"huggingface"])["info"]["features"]
+            classes = features[label_column]["names"]
+        images = [cell["bytes"] for cell in table[image_column].to_pylist()]
+        return _label_images(images, table[label_column].to_pylist(), classes)
     except (KeyError, TypeError):
         raise ValueError(
-            f"its Parquet files lack Hugging Face's columns {image} and {label}, with class names"
+            f"its Parquet files lack Hugging Face's columns {image_column} and {label_column}, with class names"
         ) from None

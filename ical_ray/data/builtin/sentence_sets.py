@@ -1,5 +1,6 @@
 """The five sentence sets of the ICAL paper's Table 4, from their original files."""
 
+import codecs
 import os
 import re
 from dataclasses import dataclass
@@ -16,6 +17,8 @@ SOURCE = (
 
 @dataclass(frozen=True)
 class File:
+    """One of a dataset's original files."""
+
     holds: str  # the class of every line; in TREC, the split
     names: tuple[str, ...]  # the authors' name first, the download's last
     sha256: str
@@ -52,56 +55,71 @@ SETS = {
 
 
 def read_sentence_set(name: str, folder: str | None) -> Dataset:
-    paths = {file.holds: _find(name, file, Path(folder)) if folder else _download(name, file) for file in SETS[name]}
+    """Read one of `SETS` from a folder, or else download it."""
+    paths = {}
+    for file in SETS[name]:
+        paths[file.holds] = _find_file(name, file, Path(folder)) if folder else _download(name, file)
     splits: dict[str, Rows]
     if name == "trec":
-        splits = {split: _questions(path) for split, path in paths.items()}
+        splits = {split: _read_trec(path) for split, path in paths.items()}
     else:
-        labelled = [(line, label) for label, path in paths.items() for line in _lines(path)]
-        splits = {"train": ([line for line, _ in labelled], [label for _, label in labelled])}
-    return Dataset.of("text", splits, tokenizer="kim-cased" if name == "trec" else "kim", repeats_may_cross_splits=True)
+        texts = []
+        labels = []
+        for label, path in paths.items():
+            lines = _read_lines(path)
+            texts += lines
+            labels += [label] * len(lines)
+        splits = {"train": (texts, labels)}
+    tokenizer = "kim-cased" if name == "trec" else "kim"
+    return Dataset.of("text", splits, tokenizer=tokenizer, repeats_may_cross_splits=True)
 
 
 def _download(name: str, file: File) -> Path:
     source = os.environ.get("ICAL_TEXT_MIRROR", SOURCE).rstrip("/")
-    remedy = f"Put {' and '.join(f.names[-1] for f in SETS[name])} in a folder, and pass it as data.path."
+    all_names = " and ".join(each.names[-1] for each in SETS[name])
+    remedy = f"Put {all_names} in a folder, and pass it as data.path."
     return fetch(f"{source}/{file.names[-1]}", file.sha256, f"{name}/{file.names[0]}", remedy)
 
 
-def _find(name: str, file: File, folder: Path) -> Path:
-    """In the folder or one below it, as an unpacked archive has it."""
-    for pattern in (prefix + file_name for prefix in ("", "*/") for file_name in file.names):
-        if len(found := sorted(folder.glob(pattern))) == 1:
+def _find_file(name: str, file: File, folder: Path) -> Path:
+    """Return the file under any of its names, in the folder or one below it, as an unpacked archive has it."""
+    patterns = [*file.names, *(f"*/{file_name}" for file_name in file.names)]
+    for pattern in patterns:
+        found = list(folder.glob(pattern))
+        if len(found) == 1:
             return found[0]
-    wanted = " and ".join(f.names[0] for f in SETS[name])
+    all_names = " and ".join(each.names[0] for each in SETS[name])
     problem = f"has no {file.names[0]}" if folder.is_dir() else "is not a folder"
     raise JobError(
-        f"data.path: {folder} {problem}. data.name={name} needs a folder with {wanted}; "
+        f"data.path: {folder} {problem}. data.name={name} needs a folder with {all_names}; "
         "without data.path it downloads them."
     )
 
 
-def _lines(path: Path) -> list[str]:
-    """Blank lines too, since the paper counts them.
+def _read_lines(path: Path) -> list[str]:
+    """Return a file's lines, and the blank ones too, since the paper counts them.
 
     The originals are cp1252 or Latin-1, and Kim's cleaning keeps only ASCII, so every ASCII-based encoding gives the
     same tokens. `str.splitlines` would also break at byte 0x85, an ellipsis here.
     """
     try:
-        lines = [line.decode("latin-1") for line in path.read_bytes().removeprefix(b"\xef\xbb\xbf").splitlines()]
+        content = path.read_bytes().removeprefix(codecs.BOM_UTF8)
     except OSError as error:
         raise JobError(f"Cannot read {path}: {error.strerror}.") from None
+    lines = [line.decode("latin-1") for line in content.splitlines()]
     if not lines or "\0" in lines[0]:
-        raise JobError(
-            f"{path} is {'UTF-16 or binary' if lines else 'empty'}. Use the original file, or save it as UTF-8."
-        )
+        problem = "UTF-16 or binary" if lines else "empty"
+        raise JobError(f"{path} is {problem}. Use the original file, or save it as UTF-8.")
     return lines
 
 
-def _questions(path: Path) -> Rows:
-    texts, labels = [], []
-    for number, line in enumerate(_lines(path), start=1):
-        if match := re.match(r"\s*([A-Z]+):\S+\s*(.*)", line):
+def _read_trec(path: Path) -> Rows:
+    """Return TREC's questions with their coarse labels."""
+    texts = []
+    labels = []
+    for number, line in enumerate(_read_lines(path), start=1):
+        match = re.match(r"\s*([A-Z]+):\S+\s*(.*)", line)
+        if match:
             labels.append(match[1])
             texts.append(match[2])
         elif line.strip():

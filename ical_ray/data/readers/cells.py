@@ -1,4 +1,4 @@
-"""A table's cell, or a file, → the text or the image that a model is given."""
+"""Loads the images that a table's cells hold or name."""
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -8,14 +8,16 @@ from ical_ray.data.image import images
 from ical_ray.errors import JobError
 from ical_ray.io.paths import Location
 
-FILES_AT_FIRST, FILES_AT_ONCE = 2, 64
-BYTES_AT_ONCE = 2**28
+# Files are loaded in chunks. The first is small, since nothing is known yet of the files' sizes.
+FIRST_CHUNK_FILES = 2
+MAX_CHUNK_FILES = 64
+MAX_CHUNK_BYTES = 2**28
 THREADS = 16  # whatever the cores, since each thread keeps some of the memory that it has used
-SKIPPING = "Mend or remove it, or set data.skip_bad_images=true."
+BAD_IMAGE_ADVICE = "Mend or remove it, or set data.skip_bad_images=true."
 
 
-def image_in(cell: Any, table: Location) -> bytes | Location:
-    """A path, a file's bytes, or either as Hugging Face stores them."""
+def image_source(cell: Any, table: Location) -> bytes | Location:
+    """Return the bytes that a cell holds, or the file that it names. Hugging Face stores either in a dict."""
     if isinstance(cell, dict):
         cell = cell.get("bytes") or cell.get("path")
     if isinstance(cell, bytes | Location):
@@ -26,25 +28,29 @@ def image_in(cell: Any, table: Location) -> bytes | Location:
 
 
 def loaded_images(cells: Sequence[Any], table: Location, check: bool = True) -> Iterator[bytes | JobError]:
-    """Each file's content, or what is wrong with it. To `check` it is to see that it decodes."""
+    """Yield the content of each cell's image, or the error that it caused. With `check`, an image must also decode."""
 
     def load(cell: Any) -> bytes | JobError:
         try:
-            source = image_in(cell, table)
-            content, name = (source, "some bytes") if isinstance(source, bytes) else (source.read(), str(source))
+            source = image_source(cell, table)
+            content = source if isinstance(source, bytes) else source.read()
+            name = "some bytes" if isinstance(source, bytes) else str(source)
             return images.checked(content, name) if check else content
         except JobError as error:
             return error
 
     pool = ThreadPoolExecutor(THREADS)
-    start, count, largest = 0, FILES_AT_FIRST, 1
+    start = 0
+    chunk_size = FIRST_CHUNK_FILES
+    largest_bytes = 1
     try:
         while start < len(cells):
-            for content in pool.map(load, cells[start : start + count]):
+            for content in pool.map(load, cells[start : start + chunk_size]):
                 if isinstance(content, bytes):
-                    largest = max(largest, len(content))
+                    largest_bytes = max(largest_bytes, len(content))
                 yield content
-            start += count
-            count = min(max(BYTES_AT_ONCE // largest, 1), FILES_AT_ONCE)  # large files are read a few at a time
+            start += chunk_size
+            files_that_fit = max(MAX_CHUNK_BYTES // largest_bytes, 1)
+            chunk_size = min(files_that_fit, MAX_CHUNK_FILES)
     finally:
         pool.shutdown(cancel_futures=True)

@@ -5,8 +5,8 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from ical_ray.data.readers.advice import setting
-from ical_ray.data.readers.layouts import SPLIT_NAMES, Files, split_named
+from ical_ray.data.readers.advice import format_setting
+from ical_ray.data.readers.layouts import SPLIT_NAMES, Files, split_from_name
 from ical_ray.errors import JobError, some
 from ical_ray.io.paths import Location
 
@@ -20,85 +20,112 @@ log = logging.getLogger(__name__)
 
 
 def lie_in_class_folders(files: Files, tables: Files) -> bool:
-    """Rather than being listed by the tables. A stray table does not outweigh two classes."""
+    """Return whether the files' folders label them, and not the tables. A stray table does not outweigh two classes."""
     if not files or not tables:
         return bool(files)
     folders = {tuple(path.split("/")[:-1]) for path in files}
     below_splits = {parts[1:] if parts and parts[0].lower() in SPLIT_NAMES else parts for parts in folders}
-    lie_among_them = all("/" in path and tuple(path.split("/")[:-1]) in folders for path in tables)
-    return len({parts[0] for parts in below_splits if parts}) > 1 or (lie_among_them and below_splits != {()})
+    classes = {parts[0] for parts in below_splits if parts}
+    tables_lie_among_files = all("/" in path and tuple(path.split("/")[:-1]) in folders for path in tables)
+    return len(classes) > 1 or (len(classes) == 1 and tables_lie_among_files)
 
 
 def look_like_classes(files: Files) -> bool:
-    """Whether they lie in two or more folders whose names say nothing of splits, packing or the kind of file."""
+    """Return whether the files lie in several folders whose names say nothing of splits, packing or kinds of file."""
     folders = {path.split("/")[-2] for path in files if "/" in path}
-    return sum(not (_STRUCTURAL.fullmatch(name) or split_named(name)) for name in folders) > 1
+    classes = [name for name in folders if not (_STRUCTURAL.fullmatch(name) or split_from_name(name))]
+    return len(classes) > 1
 
 
-def class_folders(files: Files, unwrap: bool) -> dict[str, list[tuple[str | None, Location]]]:
-    """By split, each file with the folder that names its class. `unwrap` looks inside a folder that is alone."""
+def group_by_split_and_class(files: Files, unwrap: bool) -> dict[str, list[tuple[str | None, Location]]]:
+    """Return, by split, each file with the folder that names its class.
+
+    A lone top folder is entered if it holds split folders, or with `unwrap` in any case.
+    """
     paths: _Paths = {tuple(path.split("/")): file for path, file in files.items()}
-    while _is_wrapped(paths) and not _split_folders(paths):
-        if not (_split_folders(inside := _inside(paths)) or unwrap):
+    while _has_lone_top_folder(paths) and not _split_folders(paths):
+        inside = _strip_top_folder(paths)
+        if not (unwrap or _split_folders(inside)):
             break
         paths = inside
-    if not (tops := _split_folders(paths)):
-        return {"train": _with_classes(paths)}
-    if others := ["/".join(parts) for parts in paths if parts[0] not in tops]:
-        log.warning("Left out, as they are in no train, val or test folder: %s", some(others))
-    splits, trained = defaultdict[str, list](list), set[str]()
-    for top, split in sorted(tops.items(), key=lambda item: item[1] != "train"):
-        own = _inside({parts: file for parts, file in paths.items() if parts[0] == top})
-        while _is_wrapped(own) and next(iter(own))[0] not in trained:  # as in `train/images/cat`
-            own = _inside(own)
-        trained |= {parts[0] for parts in own}
-        splits[split] += _with_classes(own)
+
+    split_by_folder = _split_folders(paths)
+    if not split_by_folder:
+        return {"train": _pair_with_classes(paths)}
+    outside = ["/".join(parts) for parts in paths if parts[0] not in split_by_folder]
+    if outside:
+        log.warning("Left out, as they are in no train, val or test folder: %s", some(outside))
+
+    splits = defaultdict[str, list](list)
+    seen_classes: set[str] = set()
+    # Training folders come first, so that a test folder with a single class is not mistaken for a wrapper.
+    for folder, split in sorted(split_by_folder.items(), key=lambda item: item[1] != "train"):
+        inside = _strip_top_folder({parts: file for parts, file in paths.items() if parts[0] == folder})
+        while _has_lone_top_folder(inside) and next(iter(inside))[0] not in seen_classes:  # as in `train/images/cat`
+            inside = _strip_top_folder(inside)
+        seen_classes |= {parts[0] for parts in inside}
+        splits[split] += _pair_with_classes(inside)
     return dict(splits)
 
 
-def _is_wrapped(paths: _Paths) -> bool:
+def _has_lone_top_folder(paths: _Paths) -> bool:
+    """Return whether all files lie in subfolders of one folder."""
     return len({parts[0] for parts in paths}) == 1 and all(len(parts) > 2 for parts in paths)
 
 
-def _inside(paths: _Paths) -> _Paths:
+def _strip_top_folder(paths: _Paths) -> _Paths:
     return {parts[1:]: file for parts, file in paths.items()}
 
 
-def _with_classes(paths: _Paths) -> list[tuple[str | None, Location]]:
-    return [(parts[0] if parts[1:] else None, file) for parts, file in paths.items()]
+def _pair_with_classes(paths: _Paths) -> list[tuple[str | None, Location]]:
+    return [(parts[0] if len(parts) > 1 else None, file) for parts, file in paths.items()]
 
 
 def _split_folders(paths: _Paths) -> dict[str, str]:
-    """Each one's split, or none if the top folders are classes: `train` and `toy_train` may be, beside `car`."""
-    tops = {parts[0] for parts in paths if parts[1:]}
-    named = {top: split for top in sorted(tops) if (split := split_named(top))}
-    if len(set(named.values())) < 2:
-        named = {top: split for top, split in named.items() if top.lower() in SPLIT_NAMES}
-    elif len(named) == len(tops):
-        return named
-    in_classes = sum(len(parts) > 2 for parts in paths if parts[0] in named)
-    return named if in_classes > sum(len(parts) == 2 for parts in paths if parts[0] not in named) else {}
+    """Return the split of each top folder that names one.
+
+    The result is empty if the top folders are classes, as `train` and `toy_train` may be beside `car`.
+    """
+    top_folders = {parts[0] for parts in paths if len(parts) > 1}
+    split_by_folder = {}
+    for folder in sorted(top_folders):
+        split = split_from_name(folder)
+        if split:
+            split_by_folder[folder] = split
+    if len(set(split_by_folder.values())) < 2:  # then only an exact name counts
+        split_by_folder = {folder: split for folder, split in split_by_folder.items() if folder.lower() in SPLIT_NAMES}
+    elif len(split_by_folder) == len(top_folders):
+        return split_by_folder
+    files_in_splits = sum(len(parts) > 2 for parts in paths if parts[0] in split_by_folder)
+    files_in_top_classes = sum(len(parts) == 2 for parts in paths if parts[0] not in split_by_folder)
+    return split_by_folder if files_in_splits > files_in_top_classes else {}
 
 
 def check_are_classes(location: Location, rows: Sequence[tuple[str | None, Location]]) -> None:
     """Refuse folders such as `images` and `masks`, or `batch_1` and `batch_2`, whose names are no labels."""
-    below = defaultdict[str, set[str]](set)  # each class's files, by their paths below it and without suffixes
+    stems_by_class = defaultdict[str, set[str]](set)  # each class's files, by their paths below it and without suffixes
     for name, file in rows:
         if name:
-            below[name].add(file.path.rpartition(f"/{name}/")[2].rpartition(".")[0])
-    if len(below) < 2:
+            path_below_class = file.path.rpartition(f"/{name}/")[2]
+            stems_by_class[name].add(path_below_class.rpartition(".")[0])
+    if len(stems_by_class) < 2:
         return
-    names = sorted(below)
-    inner = [{path.partition("/")[0] for path in paths if "/" in path} for paths in below.values()]
-    shared = sorted(name for name in set.intersection(*inner) if not split_named(name))
-    are_copies = len(shared) > 1 and 2 * len(set.intersection(*below.values())) > max(map(len, below.values()))
-    first = setting("data.path", str(location / names[0]))
-    inside = f"If {some(shared)} are the classes, name one folder, as in {first}."
-    if are_copies or all(map(_STRUCTURAL.fullmatch, names)):
-        remedy = inside if shared else "Sort the files into a folder for each class, or list their labels in a table."
+    names = sorted(stems_by_class)
+    subfolders = [{stem.partition("/")[0] for stem in stems if "/" in stem} for stems in stems_by_class.values()]
+    shared_subfolders = sorted(name for name in set.intersection(*subfolders) if not split_from_name(name))
+    shared_stems = set.intersection(*stems_by_class.values())
+    largest_class = max(len(stems) for stems in stems_by_class.values())
+    are_copies = len(shared_subfolders) > 1 and 2 * len(shared_stems) > largest_class
+
+    example = format_setting("data.path", str(location / names[0]))
+    if shared_subfolders:
+        remedy = f"If {some(shared_subfolders)} are the classes, name one folder, as in {example}."
+    else:
+        remedy = "Sort the files into a folder for each class, or list their labels in a table."
+    if are_copies or all(_STRUCTURAL.fullmatch(name) for name in names):
         raise JobError(
             f"The folders {some(names)} in {location} do not look like classes. {remedy} "
-            f"If they are classes after all, set {setting('data.class_names', names)}."
+            f"If they are classes after all, set {format_setting('data.class_names', names)}."
         )
-    if len(shared) > 1:
-        log.warning("The classes are %s, though each has the same folders inside. %s", some(names), inside)
+    if len(shared_subfolders) > 1:
+        log.warning("The classes are %s, though each has the same folders inside. %s", some(names), remedy)

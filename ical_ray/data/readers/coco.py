@@ -8,7 +8,7 @@ from typing import Any
 
 from ical_ray.data.readers.image_root import ImageRoot
 from ical_ray.data.readers.labels import Label, clean_name
-from ical_ray.data.readers.layouts import Files, images_in, split_named
+from ical_ray.data.readers.layouts import Files, images_in, split_from_name
 from ical_ray.errors import JobError, some
 from ical_ray.io.paths import Location
 from ical_ray.io.tables.json_documents import COCO_KEYS
@@ -21,54 +21,58 @@ log = logging.getLogger(__name__)
 
 
 def find_annotations(files: Files) -> dict[str, Annotations]:
-    """Those of each COCO file, by its path. COCO's own download has other kinds beside its `instances`."""
-    stems = {path.rpartition(".")[0] for path in images_in(files)}
-    paths = [path for path in files if path.lower().endswith(".json") and path.rpartition(".")[0] not in stems]
+    """Return the annotations of each COCO file, by its path."""
+    image_stems = {path.rpartition(".")[0] for path in images_in(files)}
+    paths = [path for path in files if path.lower().endswith(".json") and path.rpartition(".")[0] not in image_stems]
+    # COCO's own download has captions and keypoints beside its `instances`.
     instances = [path for path in paths if files[path].name.startswith("instances")]
-    found = {path: _read(files[path]) for path in instances or paths}
+    found = {path: _read_annotations(files[path]) for path in instances or paths}
     return {path: annotations for path, annotations in found.items() if annotations is not None}
 
 
 def coco_rows(
     annotated: dict[str, Annotations], files: Files, root: ImageRoot
 ) -> dict[str, list[tuple[Label, Location]]]:
-    """By split, each image with its labels. The annotation file's name gives the split, or else the image's folder."""
+    """Return, by split, each image with its labels. The annotation file names the split, or else the image's folder."""
     labels = defaultdict[str, dict[str, set[str]]](dict)  # by the image's path, and then by split
     missing = defaultdict[str, list[tuple[Label, Location]]](list)
-    path_of = {file: path for path, file in root.images.items()}
+    path_by_file = {file: path for path, file in root.images.items()}
     for source, annotations in annotated.items():
         for name, classes in annotations.items():
-            path = path_of.get(files[source].parent / name) or root.path_of(name, files[source])
-            split = split_named(source) or _split_of_folder(path or "") or "train"
+            path = path_by_file.get(files[source].parent / name) or root.find_path(name, files[source])
+            split = split_from_name(source) or _split_of_folder(path or "") or "train"
             if path:
                 labels[path].setdefault(split, set()).update(classes)
-            else:  # reading it will say so
+            else:  # it stays a row, so that loading it reports the missing file
                 missing[split].append((tuple(sorted(classes)), root.folder / name))
 
     rows = defaultdict[str, list[tuple[Label, Location]]](list)
     for path, by_split in sorted(labels.items()):
-        own = _split_of_folder(path)
-        for split in [own] if own in by_split else by_split:  # an image that two splits list is its folder's
+        folder_split = _split_of_folder(path)
+        # An image that two splits list belongs to that of its folder.
+        splits = [folder_split] if folder_split in by_split else list(by_split)
+        for split in splits:
             rows[split].append((tuple(sorted(by_split[split])), root.images[path]))
-    for split, unread in missing.items():
-        rows[split] += unread
-    if unlisted := [path for path in root.images if path not in labels]:
+    for split, missing_rows in missing.items():
+        rows[split] += missing_rows
+    unlisted = [path for path in root.images if path not in labels]
+    if unlisted:
         log.warning("%s images are left out, as no COCO file lists them: %s", f"{len(unlisted):,}", some(unlisted))
     return dict(rows)
 
 
 def _split_of_folder(path: str) -> str | None:
-    return split_named(path.rpartition("/")[0])
+    return split_from_name(path.rpartition("/")[0])
 
 
-def _read(file: Location) -> Annotations | None:
-    """None if it is some other JSON."""
+def _read_annotations(file: Location) -> Annotations | None:
+    """Read a COCO file, or return None if it is some other JSON."""
     with file.open() as content:
         if not _OPENS_LIKE_COCO.match(content.read(2**16)):
             return None
     try:
         # Polygons take most of the memory, so each is dropped as soon as it is parsed.
-        document = json.loads(file.read(), object_hook=_used_fields)
+        document = json.loads(file.read(), object_hook=_keep_used_fields)
     except json.JSONDecodeError as error:
         if error.msg == "Extra data":  # JSON Lines
             return None
@@ -86,15 +90,16 @@ def _read(file: Location) -> Annotations | None:
         ) from None
 
 
-def _used_fields(item: dict[str, Any]) -> dict[str, Any]:
+def _keep_used_fields(item: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in item.items() if key in _USED_FIELDS}
 
 
 def _classes_by_image(document: dict[str, Any]) -> Annotations:
-    names = {category["id"]: clean_name(str(category["name"])) for category in document["categories"]}
-    files = {image["id"]: str(image["file_name"]) for image in document["images"]}
-    classes: Annotations = {name: set() for name in files.values()}
+    category_names = {category["id"]: clean_name(str(category["name"])) for category in document["categories"]}
+    file_names = {image["id"]: str(image["file_name"]) for image in document["images"]}
+    classes: Annotations = {name: set() for name in file_names.values()}
     for annotation in document["annotations"]:
         for item in annotation.get("segments_info", [annotation]):  # the panoptic form nests them
-            classes[files[annotation["image_id"]]].add(names[item["category_id"]])
+            file_name = file_names[annotation["image_id"]]
+            classes[file_name].add(category_names[item["category_id"]])
     return classes

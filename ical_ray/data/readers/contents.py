@@ -16,9 +16,9 @@ from ical_ray.io.tables.first_lines import looks_like_table, read_first_lines
 from ical_ray.io.tables.table import Table, normalise_name
 from ical_ray.io.tables.unread import ARCHIVES, refuse_versioned_table
 
-FILES_TO_TELL_BY = 20
+SAMPLE_FILES = 20  # that are opened to tell text files from tables
 _TEXT_SUFFIX = re.compile(r"\.(txt|text|md|eml|\d*|[0-9a-f]{16,})|")  # mail is often numbered, or named by a hash
-_NOTE = re.compile(r"(?i)[\w-]*(class|categor|label|meta|info|config|schema)[\w-]*\.json")  # about the rows
+_METADATA_FILE = re.compile(r"(?i)[\w-]*(class|categor|label|meta|info|config|schema)[\w-]*\.json")
 # What tools and people leave beside the data. `_temporary` holds Spark's uncommitted rows, Hugging Face's `cache-`
 # files copy rows, and Kaggle's sample has made-up labels.
 _BOOKKEEPING = re.compile(
@@ -30,25 +30,31 @@ _BOOKKEEPING = re.compile(
 log = logging.getLogger(__name__)
 
 
-class Contents:
-    """`earlier` holds the columns that a finished run was trained on."""
+class FolderContents:
+    """A folder's files, by kind and by their paths below it. `earlier` holds the columns of a finished run."""
 
     def __init__(self, location: Location, files: dict[str, Location], data: Data, earlier: Data) -> None:
-        self.location, self.data, self.names = location, data, header_names(data, earlier)
+        self.location = location
+        self.data = data
+        self.known_names = header_names(data, earlier)
         if not data.has_first_rules:
             refuse_versioned_table(location, files)
             files = _without_bookkeeping(location, files)
-        self.files, self.images, self.tables = files, layouts.images_in(files), layouts.tables_in(files)
-        arrow = {path: file for path, file in files.items() if suffix_of(path) in ARROW_SUFFIXES}
-        if arrow and all(_NOTE.fullmatch(file.name) for file in self.tables.values()) and not data.has_first_rules:
-            self.tables = arrow
+        self.files = files
+        self.images = layouts.images_in(files)
+        self.tables = layouts.tables_in(files)
+        arrow_files = {path: file for path, file in files.items() if suffix_of(path) in ARROW_SUFFIXES}
+        tables_are_metadata = all(_METADATA_FILE.fullmatch(file.name) for file in self.tables.values())
+        if arrow_files and tables_are_metadata and not data.has_first_rules:
+            self.tables = arrow_files
         self._opened: dict[str, Table] = {}
 
     def open(self, path: str) -> Table:
-        """A table, with the columns that Hive's folders above it stand for."""
+        """Open a table, and add the columns that Hive's folders above it stand for."""
         if path not in self._opened:
-            table = open_table(self.files[path], self.data, self.names)
-            self._opened[path] = table.with_constants({} if self.data.has_first_rules else layouts.partitions_of(path))
+            table = open_table(self.files[path], self.data, self.known_names)
+            partitions = {} if self.data.has_first_rules else layouts.partitions_of(path)
+            self._opened[path] = table.with_constants(partitions)
         return self._opened[path]
 
     @cached_property
@@ -60,63 +66,78 @@ class Contents:
         """The files that are one text each. There are none if most such files start as tables do."""
         files = {path: file for path, file in self.files.items() if _TEXT_SUFFIX.fullmatch(suffix_of(path))}
         files = {path: file for path, file in files.items() if not layouts.partitions_of(path)}
-        spread = list(files)[:: max(len(files) // FILES_TO_TELL_BY, 1)]
-        return {} if 2 * sum(map(self._starts_as_a_table, spread)) > len(spread) else files
+        stride = max(len(files) // SAMPLE_FILES, 1)
+        sample = list(files)[::stride]
+        table_count = sum(self._starts_as_a_table(path) for path in sample)
+        return {} if 2 * table_count > len(sample) else files
 
     def shards(self) -> dict[str, Location]:
-        """The tables, and with them any file of another name that proves to hold such rows and is no copy."""
+        """Return the tables, and any file of another name that proves to hold such rows and is no copy."""
         if self.data.has_first_rules:
             return self.tables
         if not self.tables:
-            others = {} if self.documents else self.files
-            return {path: file for path, file in others.items() if self._starts_as_a_table(path)}
-        theirs, stems = next(filter(None, map(self._columns, self.tables)), set[str]()), set(map(_stem, self.tables))
-        others = {path: file for path, file in self.files.items() if _stem(path) not in stems and not self.images}
-        return {
-            path: file
-            for path, file in self.files.items()
-            if path in self.tables or (path in others and (_is_packed_table(path) or self._fits(path, theirs)))
-        }
+            if self.documents:
+                return {}
+            return {path: file for path, file in self.files.items() if self._starts_as_a_table(path)}
+        readable_columns = (columns for columns in map(self._column_names, self.tables) if columns)
+        table_columns = next(readable_columns, set[str]())
+        table_stems = {_stem(path) for path in self.tables}
 
-    def warn_of_others(self, used: Iterable[str], reason: str) -> None:
-        others = self.files.keys() - set(used)
-        if left_out := sorted(path for path in others if not _NOTE.fullmatch(self.files[path].name)):
-            files = f"{len(left_out):,} files are" if len(left_out) > 1 else "1 file is"
-            log.warning("%s: %s left out, as %s: %s", self.location, files, reason, some(left_out))
+        def is_shard(path: str) -> bool:
+            if path in self.tables:
+                return True
+            if self.images or _stem(path) in table_stems:
+                return False
+            return _is_archived_table(path) or self._has_matching_columns(path, table_columns)
 
-    def _columns(self, path: str) -> set[str]:
+        return {path: file for path, file in self.files.items() if is_shard(path)}
+
+    def warn_of_unused(self, used: Iterable[str], reason: str) -> None:
+        """Warn of the files that are neither `used` nor metadata."""
+        unused = self.files.keys() - set(used)
+        left_out = sorted(path for path in unused if not _METADATA_FILE.fullmatch(self.files[path].name))
+        if left_out:
+            subject = f"{len(left_out):,} files are" if len(left_out) > 1 else "1 file is"
+            log.warning("%s: %s left out, as %s: %s", self.location, subject, reason, some(left_out))
+
+    def _column_names(self, path: str) -> set[str]:
+        """Return a file's normalised column names, or none if it cannot be read as a table."""
         try:
-            return set(map(normalise_name, self.open(path).schema.names))
+            return {normalise_name(name) for name in self.open(path).schema.names}
         except JobError:
             return set()
 
-    def _fits(self, path: str, theirs: set[str]) -> bool:
-        ours = self._columns(path)
-        shared_inputs = (ours & theirs & self.names) - set(USUAL_NAMES["label"])
-        return bool(ours) and (ours == theirs or bool(shared_inputs))
+    def _has_matching_columns(self, path: str, table_columns: set[str]) -> bool:
+        """Return whether a file has the tables' columns, or at least their column of inputs."""
+        columns = self._column_names(path)
+        shared_inputs = (columns & table_columns & self.known_names) - set(USUAL_NAMES["label"])
+        return bool(columns) and (columns == table_columns or bool(shared_inputs))
 
     def _starts_as_a_table(self, path: str) -> bool:
         try:
             lines = read_first_lines(self.files[path], self.data)
         except JobError:  # it is no text
             return False
-        return looks_like_table(lines, self.names) or list(map(normalise_name, lines[:1])) == ["text"]
+        has_text_header = bool(lines) and normalise_name(lines[0]) == "text"
+        return looks_like_table(lines, self.known_names) or has_text_header
 
 
 def _stem(path: str) -> str:
-    """Equal for `rows.csv`, `rows.csv.bak` and `rows.feather`."""
+    """Return a path without its suffixes, which is equal for `rows.csv`, `rows.csv.bak` and `rows.feather`."""
     folder, _, name = path.rpartition("/")
-    return f"{folder}/{re.sub(r'([.][a-zA-Z][^.]*)+$', '', name)}"
+    stem = re.sub(r"([.][a-zA-Z][^.]*)+$", "", name)
+    return f"{folder}/{stem}"
 
 
-def _is_packed_table(path: str) -> bool:
-    """Opening it will say to unpack it."""
+def _is_archived_table(path: str) -> bool:
+    """Return whether the name is like `rows.csv.zip`. It counts as a shard, so that opening it says to unpack it."""
     return path.lower().endswith(ARCHIVES) and suffix_of(path.rpartition(".")[0]) in READERS
 
 
 def _without_bookkeeping(location: Location, files: dict[str, Location]) -> dict[str, Location]:
-    beside_arrow = {re.sub(r"[^/]*$", "state.json", path, count=1) for path in files if path.endswith(".arrow")}
-    ignored = [path for path in files if _BOOKKEEPING.search(path) or path in beside_arrow]
+    # Hugging Face's `save_to_disk` writes a `state.json` beside its Arrow files.
+    state_files = {re.sub(r"[^/]*$", "state.json", path, count=1) for path in files if path.endswith(".arrow")}
+    ignored = [path for path in files if _BOOKKEEPING.search(path) or path in state_files]
     if ignored:
         log.info("%s: ignoring %s", location, some(ignored))
     return {path: files[path] for path in sorted(files.keys() - set(ignored))}

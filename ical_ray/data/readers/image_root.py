@@ -3,27 +3,32 @@
 from collections import defaultdict
 from typing import Any
 
-from ical_ray.data.readers.layouts import SPLIT_NAMES, Files, images_in, split_named
+from ical_ray.data.readers.layouts import SPLIT_NAMES, Files, images_in, split_from_name
 from ical_ray.errors import JobError, some
 from ical_ray.io.paths import Location, locate
 
-ELSEWHERE = "If the images lie in another folder, set data.image_root."
+IMAGE_ROOT_ADVICE = "If the images lie in another folder, set data.image_root."
 
 
 class ImageRoot:
+    """An index of the images below a folder."""
+
     def __init__(self, folder: Location, files: Files) -> None:
-        self.folder, self.images = folder, images_in(files)
-        self.folders = {folder for path in self.images for folder in path.split("/")[:-1]}
-        self.paths: dict[str, list[str]] = defaultdict(list)  # by each ending of theirs, with and without the suffix
+        self.folder = folder
+        self.images = images_in(files)
+        self.subfolder_names = {name for path in self.images for name in path.split("/")[:-1]}
+        # `a/b.jpg` is found as `a/b.jpg`, `a/b`, `b.jpg` and `b`.
+        self.paths_by_ending: dict[str, list[str]] = defaultdict(list)
         for path in self.images:
             parts = path.split("/")
             for start in range(len(parts)):
                 ending = "/".join(parts[start:])
-                self.paths[ending].append(path)
-                self.paths[ending.rpartition(".")[0]].append(path)
+                self.paths_by_ending[ending].append(path)
+                self.paths_by_ending[ending.rpartition(".")[0]].append(path)
 
     @classmethod
-    def at(cls, uri: str) -> "ImageRoot":
+    def from_uri(cls, uri: str) -> "ImageRoot":
+        """Index the folder that `data.image_root` names."""
         folder = locate(uri)
         root = cls(folder, folder.files() or {})
         if not root.images:
@@ -31,37 +36,43 @@ class ImageRoot:
         return root
 
     def matches(self, cell: Any) -> list[str]:
-        """The paths that a cell could mean. One that it spells out from the root wins over those further down."""
-        parts = _name_in(cell).split("/")
-        while len(parts) > 1 and parts[0] not in self.folders:  # those above the root, here or on another machine
+        """Return the paths that a cell could mean. One that it spells out from the root wins over deeper ones."""
+        parts = _image_name(cell).split("/")
+        # Drop the folders above the root, here or on another machine.
+        while len(parts) > 1 and parts[0] not in self.subfolder_names:
             parts.pop(0)
         name = "/".join(parts)
-        paths = self.paths.get(name, [])
-        spelt_out = [path for path in paths if path == name]
-        return spelt_out or [path for path in paths if path.rpartition(".")[0] == name] or paths
+        paths = self.paths_by_ending.get(name, [])
+        exact = [path for path in paths if path == name]
+        exact_but_for_suffix = [path for path in paths if path.rpartition(".")[0] == name]
+        return exact or exact_but_for_suffix or paths
 
-    def path_of(self, cell: Any, source: Location) -> str | None:
-        """The one path that a cell of the file `source` means. Of several, that in the folder of its own split."""
+    def find_path(self, cell: Any, source: Location) -> str | None:
+        """Return the one path that a cell of the file `source` means. Of several, that in the file's split wins."""
         paths = self.matches(cell)
-        split = split_named(source.name) or SPLIT_NAMES.get(source.parent.name.lower())
+        split = split_from_name(source.name) or SPLIT_NAMES.get(source.parent.name.lower())
         if len(paths) > 1 and split:
-            paths = [path for path in paths if split_named(path) == split] or paths
+            paths = [path for path in paths if split_from_name(path) == split] or paths
         if len(paths) > 1:
             raise JobError(
-                f"{source}: {_name_in(cell)!r} could be {some(paths)}, in {self.folder}. "
+                f"{source}: {_image_name(cell)!r} could be {some(paths)}, in {self.folder}. "
                 "Set data.image_root to the folder that is meant, or give whole paths."
             )
         return paths[0] if paths else None
 
-    def find(self, cell: Any, source: Location) -> Any:
-        """The file that a cell names. A cell that holds bytes, nothing, or an absolute path to elsewhere stays so."""
-        name = _name_in(cell)
-        if path := self.path_of(cell, source):
+    def resolve(self, cell: Any, source: Location) -> Any:
+        """Return the file that a cell names. A cell with bytes, nothing, or an absolute path to elsewhere stays so."""
+        path = self.find_path(cell, source)
+        if path:
             return self.images[path]
-        return cell if not name or name.startswith("/") or "://" in name else self.folder / name
+        name = _image_name(cell)
+        if not name or name.startswith("/") or "://" in name:
+            return cell
+        return self.folder / name
 
 
-def _name_in(cell: Any) -> str:
+def _image_name(cell: Any) -> str:
+    """Return the path or id in a cell, with forward slashes. It is empty for a cell that holds neither."""
     if isinstance(cell, dict) and not cell.get("bytes"):
         cell = cell.get("path")
     if isinstance(cell, float) and cell.is_integer():

@@ -1,80 +1,90 @@
-"""Whether the tables in a folder of images give those their labels, which the folders' names then do not."""
+"""Decides whether the images in a folder get their labels from tables beside them, or from the folders' names."""
 
 import posixpath
 import re
 
-from ical_ray.data.readers.advice import setting
+from ical_ray.data.readers.advice import format_setting
 from ical_ray.data.readers.cells import loaded_images
 from ical_ray.data.readers.class_folders import look_like_classes
-from ical_ray.data.readers.columns import Columns
-from ical_ray.data.readers.contents import Contents
+from ical_ray.data.readers.columns import ColumnFinder
+from ical_ray.data.readers.contents import FolderContents
 from ical_ray.data.readers.image_root import ImageRoot
 from ical_ray.data.readers.table_rows import TableReader
 from ical_ray.errors import JobError
 from ical_ray.io.tables import suffix_of
 
-TABLES_TO_TELL_BY = 20  # where each image has a JSON file of its own, there are thousands
+SAMPLE_TABLES = 20  # where each image has a JSON file of its own, there are thousands
+SAMPLE_IMAGES = 10
 
 
-def gives_paths_and_labels(contents: Contents, path: str, reader: TableReader) -> bool:
-    """Whether a table has a column of labels, and one with paths that lead to images."""
+def gives_paths_and_labels(contents: FolderContents, path: str, reader: TableReader) -> bool:
+    """Return whether a table has a column of labels, and one with paths that lead to images."""
     try:
-        columns = reader.columns_of(contents.open(path))
-        source = columns.labelled("image").source
+        finder = reader.column_finder(contents.open(path))
+        image_column = finder.find_labelled("image").input
     except JobError:
         return False
-    images = loaded_images(columns.sample.cells(source)[:10], columns.table.file)
-    return any(isinstance(image, bytes) for image in images)
+    return _leads_to_images(finder, image_column)
 
 
-def refuse_labels_in_tables(contents: Contents, reader: TableReader) -> None:
+def refuse_labels_in_tables(contents: FolderContents, reader: TableReader) -> None:
     """Refuse a folder in which a table labels images that its paths do not lead to, or that LabelMe annotated."""
     _refuse_labelme(contents)
-    for path in list(contents.tables)[:TABLES_TO_TELL_BY]:
+    for path in list(contents.tables)[:SAMPLE_TABLES]:
         root = contents.image_root
         try:
-            columns = reader.columns_of(contents.open(path))
+            finder = reader.column_finder(contents.open(path))
         except JobError:
             continue
-        source = next(iter(columns.naming_images(root)), None)
-        if source is None or len(columns.names) < 2 or _repeats_the_folders(columns, source, root):
+        candidates = finder.columns_naming_images(root)
+        if not candidates or len(finder.names) < 2:
             continue
-        if look_like_classes(contents.images) and not _gives_labels(columns, root):  # it only describes them
+        image_column = candidates[0]
+        if _repeats_the_folders(finder, image_column, root):
             continue
-        cells = columns.sample.cells(source)
-        if any(isinstance(image, bytes) for image in loaded_images(cells[:10], columns.table.file)):
-            columns.labelled("image")  # its paths are sound, so this names what is wrong with its labels
-        folder = posixpath.commonpath([posixpath.dirname(own) for cell in cells for own in root.matches(cell)])
-        remedy = setting("data.image_root", str(contents.location / folder))
+        if look_like_classes(contents.images) and not _gives_labels(finder, root):  # it only describes the images
+            continue
+        if _leads_to_images(finder, image_column):
+            finder.find_labelled("image")  # its paths are sound, so this raises what is wrong with its labels
+        matches = [match for cell in finder.sample.cells(image_column) for match in root.matches(cell)]
+        folder = posixpath.commonpath([posixpath.dirname(match) for match in matches])
+        remedy = format_setting("data.image_root", str(contents.location / folder))
         raise JobError(
-            f"{columns.table.file} lists the images by {source!r}, which does not hold their paths. Set {remedy}. "
+            f"{finder.table.file} lists the images by {image_column!r}, which does not hold their paths. Set {remedy}. "
             "If the folders' names are the labels, move that table away."
         )
 
 
-def _gives_labels(columns: Columns, root: ImageRoot) -> bool:
+def _leads_to_images(finder: ColumnFinder, image_column: str) -> bool:
+    """Return whether any of the column's first cells loads as an image."""
+    cells = finder.sample.cells(image_column)[:SAMPLE_IMAGES]
+    return any(isinstance(image, bytes) for image in loaded_images(cells, finder.table.file))
+
+
+def _gives_labels(finder: ColumnFinder, root: ImageRoot) -> bool:
+    """Return whether the table would have images and labels if `data.image_root` were set."""
     try:
-        Columns(columns.table, columns.data, columns.earlier, image_root=root).labelled("image")
+        ColumnFinder(finder.table, finder.data, finder.earlier, image_root=root).find_labelled("image")
     except JobError:
         return False
     return True
 
 
-def _repeats_the_folders(columns: Columns, source: str, root: ImageRoot) -> bool:
-    """Whether a column holds just the names of folders that the images lie in."""
-    folders = {
-        part for cell in columns.sample.cells(source) for own in root.matches(cell) for part in own.split("/")[:-1]
-    }
-    values = (set(columns.sample.texts(name)) for name in columns.names if not columns.sample.holds_splits(name))
-    return any(len(own) > 1 and own <= folders for own in values)
+def _repeats_the_folders(finder: ColumnFinder, image_column: str, root: ImageRoot) -> bool:
+    """Return whether a column holds just the names of folders that the images lie in."""
+    sample = finder.sample
+    paths = [path for cell in sample.cells(image_column) for path in root.matches(cell)]
+    folders = {folder for path in paths for folder in path.split("/")[:-1]}
+    values_by_column = (set(sample.texts(name)) for name in finder.names if not sample.holds_splits(name))
+    return any(len(values) > 1 and values <= folders for values in values_by_column)
 
 
-def _refuse_labelme(contents: Contents) -> None:
-    stems = {path.rpartition(".")[0] for path in contents.images}
-    beside = (path for path in contents.files if suffix_of(path) == ".json" and path.rpartition(".")[0] in stems)
-    path = next(beside, None)
-    if path and re.search(rb'"shapes"\s*:\s*\[', contents.files[path].read()):
+def _refuse_labelme(contents: FolderContents) -> None:
+    image_stems = {path.rpartition(".")[0] for path in contents.images}
+    json_files = (path for path in contents.files if suffix_of(path) == ".json")
+    sidecar = next((path for path in json_files if path.rpartition(".")[0] in image_stems), None)
+    if sidecar and re.search(rb'"shapes"\s*:\s*\[', contents.files[sidecar].read()):
         raise JobError(
-            f"{contents.location} holds LabelMe's annotations, as in {path}. Convert them to COCO or VOC, or list each "
-            "image's path and labels in a table. If the folders' names are the labels, move those files away."
+            f"{contents.location} holds LabelMe's annotations, as in {sidecar}. Convert them to COCO or VOC, or list "
+            "each image's path and labels in a table. If the folders' names are the labels, move those files away."
         )

@@ -1,4 +1,4 @@
-"""A table's cells → labels as they are written. `classes.py` says what they mean, once all have been seen."""
+"""Parses a table's cells into raw labels. `classes.py` says what they mean, once all have been seen."""
 
 import re
 from collections.abc import Container, Mapping, Sequence
@@ -15,12 +15,13 @@ MISSING_MARKS = (
     *("\\N", "NULL", "null", "(null)", "[NULL]", "nan", "NaN", "<NA>", "NaT"),
     *("#N/A", "#VALUE!", "#REF!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!", "#ERROR!"),
 )
-_TRUE, _FALSE = ("1", "true", "t", "yes", "y", "x"), ("0", "false", "f", "no", "n")
+_TRUE = ("1", "true", "t", "yes", "y", "x")
+_FALSE = ("0", "false", "f", "no", "n")
 
 
 @dataclass(frozen=True)
 class LeftOut:
-    """In place of a label, for a row that says itself that it is not to be used."""
+    """Stands in place of a label, for a row that says itself that it is not to be used."""
 
     reason: str
 
@@ -29,56 +30,68 @@ class LeftOut:
 Label = str | tuple[str, ...] | LeftOut | None
 
 
-def label_in(cell: Any, class_names: Sequence[str] | None = None) -> Label:
-    """`class_names` are those that the file itself gives its numbers."""
+def parse_label(cell: Any, class_names: Sequence[str] | None = None) -> Label:
+    """Return the label in a cell. `class_names` are those that the file itself gives its numbers."""
     if isinstance(cell, dict) and list(cell) == ["choices"]:  # Label Studio's form for several labels
         cell = cell["choices"]
     if isinstance(cell, list):
-        return tuple(name for item in cell if (name := class_named(_text(item), class_names)))
-    return class_named(_text(cell), class_names)
+        names = (resolve_class(_cell_text(item), class_names) for item in cell)
+        return tuple(name for name in names if name)
+    return resolve_class(_cell_text(cell), class_names)
 
 
-def label_of_flags(cells: Mapping[str, Any], marks: Sequence[str]) -> Label:
-    """The classes whose flag is set. An empty cell is not set, but a row of nothing else has no label."""
-    texts = {name: _text(cell) for name, cell in cells.items()}
-    if any(is_mark(text, marks) for text in texts.values()):
+def parse_flags(cells: Mapping[str, Any], marks: Sequence[str]) -> Label:
+    """Return the classes whose flag is set. An empty cell is not set, but a row of nothing else has no label."""
+    texts = {name: _cell_text(cell) for name, cell in cells.items()}
+    if any(is_missing(text, marks) for text in texts.values()):
         return LeftOut("a flag of theirs is missing (data.missing_labels)")
     for name, text in texts.items():
-        if text and flag_in(text) is None:
+        if text and parse_flag(text) is None:
             raise JobError(
                 f"The flag of {name!r} is {text[:40]!r}. Expected 0 or 1. If it is no label, set data.missing_labels."
             )
-    return tuple(name for name, text in texts.items() if flag_in(text)) if any(texts.values()) else None
+    if not any(texts.values()):
+        return None
+    return tuple(name for name, text in texts.items() if parse_flag(text))
 
 
-def flag_in(cell: Any) -> bool | None:
-    """None for a cell that is no flag."""
-    word = whole_number(str(cell).strip().casefold())
-    return True if word in _TRUE else False if word in _FALSE else None
+def parse_flag(cell: Any) -> bool | None:
+    """Return whether a flag is set, or None for a cell that is no flag."""
+    word = strip_decimal_zeros(str(cell).strip().casefold())
+    if word in _TRUE:
+        return True
+    if word in _FALSE:
+        return False
+    return None
 
 
 def missing_marks(data: Data, declared: Container[str] = ()) -> Sequence[str]:
-    """The cells that mean no label. `declared` are known to be classes."""
+    """Return the cells that mean no label. `declared` are known to be classes."""
     if data.missing_labels is not None:
         return [clean_name(mark) for mark in data.missing_labels]
     if data.has_first_rules:
         return []
-    return [mark for mark in MISSING_MARKS if mark not in (data.class_names or declared)]
+    classes = data.class_names or declared
+    return [mark for mark in MISSING_MARKS if mark not in classes]
 
 
-def is_mark(name: str, marks: Sequence[str]) -> bool:
-    return name in marks or whole_number(name) in marks
+def is_missing(name: str, marks: Sequence[str]) -> bool:
+    return name in marks or strip_decimal_zeros(name) in marks
 
 
-def class_named(name: str, class_names: Sequence[str] | None) -> str | None:
-    """The class that a number stands for. Without `class_names`, or for one of them, the name itself."""
-    if not (name and class_names):
-        return name or None
-    if number := re.fullmatch(r"(-1|\d{1,9})(\.0*)?", name):
-        if number[1] == "-1":  # Hugging Face's mark for a row without a label
+def resolve_class(name: str, class_names: Sequence[str] | None) -> str | None:
+    """Return the class that a number stands for. Without `class_names`, or for one of them, that is the name itself."""
+    if not name:
+        return None
+    if not class_names:
+        return name
+    number = re.fullmatch(r"(-1|\d{1,9})(\.0*)?", name)
+    if number:
+        index = int(number[1])
+        if index == -1:  # Hugging Face's mark for a row without a label
             return None
-        if int(number[1]) < len(class_names):
-            return clean_name(class_names[int(number[1])])
+        if index < len(class_names):
+            return clean_name(class_names[index])
     if name not in class_names:
         raise JobError(
             f"The label is {name[:60]!r}, and data.class_names names 0 to {len(class_names) - 1}. "
@@ -88,26 +101,28 @@ def class_named(name: str, class_names: Sequence[str] | None) -> str | None:
 
 
 def clean_name(name: str) -> str:
+    """Return a name in Unicode's composed form, without spaces or invisible characters at its ends."""
     return normalised(name, "NFC").replace("\xa0", " ").strip().strip("\u200b\ufeff")
 
 
-def whole_number(name: str) -> str:
-    """`1.0` → `1`. Any other name stays as it is."""
+def strip_decimal_zeros(name: str) -> str:
+    """Turn `1.0` into `1`. Any name that is no whole number stays as it is."""
     return re.sub(r"^(-?\d+)\.0*$", r"\1", name)
 
 
-def spelling_of(name: str) -> str:
-    """Equal for labels that are probably one: `Refund`, `refund` and `refund.`; or `1` and `1.0`."""
-    return whole_number(folded(name)).removesuffix(".")
+def normalise_spelling(name: str) -> str:
+    """Return a key that is equal for labels that are probably one: `Refund` and `refund.`, or `1` and `1.0`."""
+    return strip_decimal_zeros(folded(name)).removesuffix(".")
 
 
-def _text(cell: Any) -> str:
-    if cell is None or cell != cell:
+def _cell_text(cell: Any) -> str:
+    if cell is None or cell != cell:  # only NaN differs from itself
         return ""
     if isinstance(cell, dict | list | bytes):
         raise JobError(
             f"{cell!r:.60} is no label. Set data.label_column to a column of names or numbers; "
             "a dotted name reaches inside one."
         )
-    # A column of whole numbers turns into floats once one cell is empty.
-    return clean_name(str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell))
+    if isinstance(cell, float) and cell.is_integer():  # whole numbers turn into floats once one cell is empty
+        cell = int(cell)
+    return clean_name(str(cell))

@@ -17,48 +17,59 @@ from ical_ray.io.tables.lines import read_lines
 from ical_ray.io.tables.table import Table
 
 Input = str | bytes  # a text, or an image file's content
-FILES_IN_A_PIECE = 1024
+FILES_PER_PIECE = 1024
 
 
 class Piece(ABC):
-    """What one task reads from start to end. Its rows have rising numbers."""
+    """A table, or a group of files, that one task reads from start to end. Its rows have ascending numbers."""
 
     @abstractmethod
-    def place(self, number: int) -> str: ...
+    def place(self, number: int) -> str:
+        """Return where a row is, as a message names it."""
 
     @abstractmethod
-    def read(self, numbers: np.ndarray) -> Iterator[Input | JobError]: ...
+    def read(self, numbers: np.ndarray) -> Iterator[Input | JobError]:
+        """Yield the input of each of these rows, or the error that it caused. `numbers` must ascend."""
 
 
 @dataclass(frozen=True)
-class Column(Piece):
+class TableColumn(Piece):
+    """The column of a table that holds its texts or images."""
+
     table: Table
     name: str
-    of_images: bool
+    holds_images: bool
     image_root: ImageRoot | None = None
 
     def place(self, number: int) -> str:
         return self.table.place(number)
 
     def read(self, numbers: np.ndarray) -> Iterator[Input | JobError]:
+        remaining = numbers
         for batch in self.table.batches():
-            there, numbers = np.split(numbers, [np.searchsorted(numbers, batch.numbers[-1], "right")])
-            places = np.searchsorted(batch.numbers, there)
-            column = batch.cells(self.name) if len(places) else []  # Arrow's `take` knows no string views
-            cells = [column[place] for place in places]
-            yield from self.images(cells, check=False) if self.of_images else map(text_in, cells)
-            if not len(numbers):
+            count_in_batch = np.searchsorted(remaining, batch.numbers[-1], "right")
+            in_batch, remaining = np.split(remaining, [count_in_batch])
+            indices = np.searchsorted(batch.numbers, in_batch)
+            column = batch.cells(self.name) if len(indices) else []  # Arrow's `take` knows no string views
+            cells = [column[index] for index in indices]
+            if self.holds_images:
+                yield from self.load_images(cells, check=False)
+            else:
+                yield from map(text_in, cells)
+            if not len(remaining):
                 return
 
-    def images(self, cells: Sequence[Any], check: bool = True) -> Iterator[bytes | JobError]:
-        """The content of the image that each cell holds or names, or what is wrong with it."""
+    def load_images(self, cells: Sequence[Any], check: bool = True) -> Iterator[bytes | JobError]:
+        """Yield the content of the image that each cell holds or names, or the error that it caused."""
         if self.image_root:
-            cells = [self.image_root.find(cell, self.table.file) for cell in cells]
+            cells = [self.image_root.resolve(cell, self.table.file) for cell in cells]
         return loaded_images(cells, self.table.file, check)
 
 
 @dataclass(frozen=True)
 class TextFiles(Piece):
+    """Files that are one text each. A row's number is its index in `files`."""
+
     files: Sequence[Location]
     encoding: str | None
 
@@ -67,14 +78,17 @@ class TextFiles(Piece):
 
     def read(self, numbers: np.ndarray) -> Iterator[Input | JobError]:
         with ThreadPoolExecutor() as pool:
-            yield from pool.map(self._text, [self.files[number] for number in numbers])
+            yield from pool.map(self._read_text, [self.files[number] for number in numbers])
 
-    def _text(self, file: Location) -> str:
-        return at(str(file), text_in, "".join(read_lines(file, self.encoding)))
+    def _read_text(self, file: Location) -> str:
+        content = "".join(read_lines(file, self.encoding))
+        return at(str(file), text_in, content)
 
 
 @dataclass(frozen=True)
 class ImageFiles(Piece):
+    """Files that are one image each. A row's number is its index in `files`."""
+
     files: Sequence[Location]
 
     def place(self, number: int) -> str:
@@ -89,16 +103,18 @@ class Extract:
     """Some rows of one piece, with the hashes that their inputs had when the job was planned."""
 
     piece: Piece
-    rows: np.ndarray
-    numbers: np.ndarray
+    rows: np.ndarray  # in the dataset
+    numbers: np.ndarray  # in the piece
     hashes: np.ndarray
 
     def inputs(self) -> Iterator[Input]:
+        """Read the rows' inputs again, and raise `JobError` if one has changed."""
         items = self.piece.read(self.numbers)
-        for number, expected in zip(self.numbers, self.hashes, strict=True):
-            if isinstance(item := next(items, None), JobError):
+        for number, expected_hash in zip(self.numbers, self.hashes, strict=True):
+            item = next(items, None)
+            if isinstance(item, JobError):
                 raise item
-            if item is None or hash64([item])[0] != expected:
+            if item is None or hash64([item])[0] != expected_hash:
                 place = self.piece.place(int(number))
                 raise JobError(f"{place} has changed since the command began. Repeat it once the data is still.")
             yield item
@@ -106,6 +122,8 @@ class Extract:
 
 @dataclass(frozen=True)
 class Origins:
+    """The piece, and the number within it, of each of a dataset's rows."""
+
     pieces: Sequence[Piece]
     piece: np.ndarray  # (N,) indices into `pieces`. Within a split, a piece's rows are consecutive.
     number: np.ndarray  # (N,) within the piece
@@ -114,10 +132,12 @@ class Origins:
         return self.pieces[self.piece[row]].place(int(self.number[row]))
 
     def extracts(self, rows: np.ndarray, hashes: np.ndarray) -> Iterator[Extract]:
-        """`rows` must rise."""
-        pieces, numbers = self.piece[rows], self.number[rows]
+        """Divide ascending rows into extracts, each of which takes one pass over one piece."""
+        pieces = self.piece[rows]
+        numbers = self.number[rows]
         # A table with a column of splits is read from its start again for each of them.
         starts_anew = (pieces[1:] != pieces[:-1]) | (numbers[1:] <= numbers[:-1])
-        for own in np.split(rows, 1 + np.flatnonzero(starts_anew)):
-            if len(own):
-                yield Extract(self.pieces[self.piece[own[0]]], own, self.number[own], hashes[own])
+        for group in np.split(rows, 1 + np.flatnonzero(starts_anew)):
+            if len(group):
+                piece = self.pieces[self.piece[group[0]]]
+                yield Extract(piece, group, self.number[group], hashes[group])

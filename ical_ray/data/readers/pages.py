@@ -9,20 +9,22 @@ from PIL import Image
 from ical_ray.data.image import tiff
 from ical_ray.errors import some
 
-NAMED = 3
+MAX_NAMED_FILES = 3  # in the warning
 # GIF, PNG and WebP. A JPEG file's further pictures are previews and depth maps.
 MAY_BE_ANIMATED = (b"GIF8", b"\x89PNG", b"RIFF")
 log = logging.getLogger(__name__)
 
 
 class FurtherPages:
+    """Collects the places of such files for one warning."""
+
     def __init__(self) -> None:
         self.count = 0
         self.places: list[str] = []
 
     def add(self, place: str) -> None:
         self.count += 1
-        if len(self.places) < NAMED:
+        if len(self.places) < MAX_NAMED_FILES:
             self.places.append(place)
 
     def warn(self) -> None:
@@ -37,6 +39,7 @@ class FurtherPages:
 
 
 def has_further_pages(content: bytes) -> bool:
+    """Return whether an image file has more than one page or frame."""
     with suppress(Exception):  # damage behind a sound first page
         tags = tiff.tags_of(content)
         if tags is not None:

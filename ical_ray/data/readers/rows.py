@@ -1,4 +1,4 @@
-"""Users' rows as they were gathered → a dataset. Whatever is left out on the way is counted aloud."""
+"""Builds a dataset from users' gathered rows, with a warning for whatever it leaves out."""
 
 import logging
 from collections import Counter
@@ -9,17 +9,20 @@ import numpy as np
 
 from ical_ray.config.job import Data
 from ical_ray.data.dataset import PRESENT, Dataset, Modality, numbered_sets, numbers_of
-from ical_ray.data.readers.classes import WHOLE, Meanings, names_in, one_spelling
+from ical_ray.data.readers.classes import NO_SEPARATOR, LabelResolver, label_names, merge_spellings
 from ical_ray.data.readers.gathering import Gatherer
-from ical_ray.data.readers.label_lists import joined_list
+from ical_ray.data.readers.label_lists import describe_joined_label
 from ical_ray.data.readers.labels import Label, LeftOut
 from ical_ray.errors import JobError, some
 
 log = logging.getLogger(__name__)
 
 
-class Rows:
-    """`column_keys` name the columns that were read; only tables have any. `declared` are known to be classes."""
+class DatasetBuilder:
+    """Resolves the labels of gathered records, and keeps the usable records in `splits`.
+
+    `column_keys` name the columns that were read; only tables have any. `declared` are known to be classes.
+    """
 
     def __init__(
         self,
@@ -29,72 +32,93 @@ class Rows:
         column_keys: Mapping[str, Any],
         declared: Container[str],
     ) -> None:
-        self.gatherer, self.data, self.column_keys = gatherer, data, column_keys
-        self.written: list[Label] = list(gatherer.labels)
+        self.gatherer = gatherer
+        self.data = data
+        self.column_keys = column_keys
+        self.raw_labels: list[Label] = list(gatherer.label_ids)
         places: dict[Label, str] = {}
         for records in splits.values():
-            for label, _, place in self._distinct(records):
+            for label, _, place in self._distinct_labels(records):
                 places.setdefault(label, place)
-        self.meanings = Meanings(places, data, bool(column_keys), declared)
-        self.splits = {split: self._usable(records) for split, records in splits.items()}
+        self.resolver = LabelResolver(places, data, in_tables=bool(column_keys), declared=declared)
+        self.splits = {split: self._drop_unusable(records) for split, records in splits.items()}
 
-    def dataset(self, modality: Modality) -> Dataset:
-        counts, places = Counter[str](), dict[str, str]()
+    def build(self, modality: Modality) -> Dataset:
+        """Number the classes, and return the dataset."""
+        counts: Counter[str] = Counter()
+        places: dict[str, str] = {}
         for records in self.splits.values():
-            for label, rows, place in self._distinct(records):
-                for name in names_in(self.meanings.of[label]):
-                    counts[name] += rows
+            for raw, row_count, place in self._distinct_labels(records):
+                for name in label_names(self.resolver.resolved[raw]):
+                    counts[name] += row_count
                     places.setdefault(name, place)
         if self.column_keys:
             self._check_are_no_lists(places)
-            self.meanings.warn_of_doubtful_marks(counts)
-        class_of = one_spelling(counts, places, self.data.similar_labels)
+            self.resolver.warn_of_doubtful_marks(counts)
+        class_by_name = merge_spellings(counts, places, self.data.similar_labels)
 
-        # A label that only rows that were left out have is no class.
-        meant = (names_in(self.meanings.of.get(label)) for label in self.written)
-        named = [[class_of[name] for name in names if name in class_of] for names in meant]
-        if self.meanings.multi_label:
-            table, classes = numbered_sets([dict.fromkeys(own, PRESENT) for own in named])
+        classes_by_label = []
+        for raw in self.raw_labels:
+            names = label_names(self.resolver.resolved.get(raw))
+            # A name that occurs only in dropped rows is no class.
+            classes_by_label.append([class_by_name[name] for name in names if name in class_by_name])
+        if self.resolver.multi_label:
+            targets, classes = numbered_sets([dict.fromkeys(present, PRESENT) for present in classes_by_label])
         else:
-            number_of = numbers_of(set(class_of.values()))
-            table, classes = np.array([number_of[own[0]] if own else -1 for own in named], np.int64), list(number_of)
-        return self.gatherer.dataset(modality, self.splits, table, classes, inferred_keys=self.column_keys)
+            index_by_class = numbers_of(set(class_by_name.values()))
+            indices = [index_by_class[present[0]] if present else -1 for present in classes_by_label]
+            targets = np.array(indices, np.int64)
+            classes = list(index_by_class)
+        return self.gatherer.build_dataset(modality, self.splits, targets, classes, inferred_keys=self.column_keys)
 
-    def _distinct(self, records: np.ndarray) -> Iterator[tuple[Label, int, str]]:
-        """Each label as it is written, in the order of the rows, with its number of rows and its first place."""
-        numbers, firsts, rows = np.unique(records["label"], return_index=True, return_counts=True)
-        for own in np.argsort(firsts):
-            yield self.written[numbers[own]], int(rows[own]), self.gatherer.place(records[firsts[own]])
+    def _distinct_labels(self, records: np.ndarray) -> Iterator[tuple[Label, int, str]]:
+        """Yield each raw label in the order of the rows, with its number of rows and its first place."""
+        label_ids, first_rows, row_counts = np.unique(records["label"], return_index=True, return_counts=True)
+        for index in np.argsort(first_rows):
+            place = self.gatherer.place(records[first_rows[index]])
+            yield self.raw_labels[label_ids[index]], int(row_counts[index]), place
 
-    def _usable(self, records: np.ndarray) -> np.ndarray:
-        def count(counted: np.ndarray, what: str) -> None:
-            if total := int(counted.sum()):
-                places = [self.gatherer.place(records[row]) for row in np.flatnonzero(counted)[:3]]
+    def _drop_unusable(self, records: np.ndarray) -> np.ndarray:
+        """Return the records that can be trained on or scored, and warn of the others."""
+
+        def warn_of(mask: np.ndarray, what: str) -> None:
+            total = int(mask.sum())
+            if total:
+                places = [self.gatherer.place(records[row]) for row in np.flatnonzero(mask)[:3]]
                 log.warning("%s of %s rows %s: %s", f"{total:,}", f"{len(records):,}", what, some(places, "; ", total))
 
-        def meaning(label: Label) -> np.ndarray:
-            return np.array([self.meanings.of.get(own) == label for own in self.written], bool)[records["label"]]
+        def resolves_to(label: Label) -> np.ndarray:
+            by_label_id = np.array([self.resolver.resolved.get(raw) == label for raw in self.raw_labels], bool)
+            return by_label_id[records["label"]]
 
-        count(records["unreadable"], "are left out, as their images cannot be read")
-        good = ~records["unreadable"]
-        for left_out in (label for label in self.written if isinstance(label, LeftOut)):
-            count(good & meaning(left_out), f"are left out, as {left_out.reason}")
-            good &= ~meaning(left_out)
+        warn_of(records["unreadable"], "are left out, as their images cannot be read")
+        keep = ~records["unreadable"]
+        for label in self.raw_labels:
+            if isinstance(label, LeftOut):
+                left_out = resolves_to(label)
+                warn_of(keep & left_out, f"are left out, as {label.reason}")
+                keep &= ~left_out
 
-        unlabelled = meaning(None)
-        fate = "count as having none of the classes" if self.meanings.multi_label else "are left out"
-        if marks := self.meanings.marks_found:
-            fate += f" (data.missing_labels takes {some(list(map(repr, marks)))} for none)"
-        count(good & unlabelled, f"have no label, and {fate}")
-        if not self.meanings.multi_label:
-            good &= ~unlabelled
-        count(good & records["empty"], "have an empty text")
-        return records if good.all() else records[good]
+        unlabelled = resolves_to(None)
+        outcome = "count as having none of the classes" if self.resolver.multi_label else "are left out"
+        if self.resolver.marks_found:
+            marks = some([repr(mark) for mark in self.resolver.marks_found])
+            outcome += f" (data.missing_labels takes {marks} for none)"
+        warn_of(keep & unlabelled, f"have no label, and {outcome}")
+        if not self.resolver.multi_label:
+            keep &= ~unlabelled
+        warn_of(keep & records["empty"], "have an empty text")
+        return records if keep.all() else records[keep]
 
     def _check_are_no_lists(self, places: Mapping[str, str]) -> None:
+        """Refuse a single label that looks like several. If the job gives another separator, warn of it."""
+        if self.data.label_separator == NO_SEPARATOR:
+            return
         weak_separators = "/+ " if self.data.has_first_rules else "/+ #"  # doccano joins with the last
-        if self.data.label_separator != WHOLE and (doubt := joined_list(places, weak_separators)):
-            if not self.meanings.multi_label:
-                raise JobError(f"{doubt} If it is one label, set data.label_separator={WHOLE}.")
-            if self.data.label_separator:
-                log.warning("%s", doubt)
+        message = describe_joined_label(places, weak_separators)
+        if not message:
+            return
+        if not self.resolver.multi_label:
+            raise JobError(f"{message} If it is one label, set data.label_separator={NO_SEPARATOR}.")
+        if self.data.label_separator:
+            log.warning("%s", message)

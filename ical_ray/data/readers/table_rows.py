@@ -1,4 +1,4 @@
-"""Labelled rows from users' tables."""
+"""Reads labelled rows from users' tables."""
 
 import logging
 import re
@@ -12,13 +12,13 @@ import numpy as np
 from ical_ray.config.job import Data
 from ical_ray.data.dataset import SPLITS, Modality
 from ical_ray.data.readers import labels
-from ical_ray.data.readers.cells import SKIPPING
-from ical_ray.data.readers.columns import Chosen, Columns, header_names
-from ical_ray.data.readers.gathering import Gatherer, Row, joined
-from ical_ray.data.readers.image_root import ELSEWHERE, ImageRoot
+from ical_ray.data.readers.cells import BAD_IMAGE_ADVICE
+from ical_ray.data.readers.columns import ChosenColumns, ColumnFinder, header_names
+from ical_ray.data.readers.gathering import Gatherer, Row, concat_records
+from ical_ray.data.readers.image_root import IMAGE_ROOT_ADVICE, ImageRoot
 from ical_ray.data.readers.labels import Label, LeftOut
-from ical_ray.data.readers.origins import Column
-from ical_ray.data.readers.split_columns import NO_COLUMN, row_splits
+from ical_ray.data.readers.origins import TableColumn
+from ical_ray.data.readers.split_columns import NO_COLUMN, find_row_splits
 from ical_ray.data.text.normalise import text_in
 from ical_ray.errors import JobError, at, some
 from ical_ray.io.tables.table import Batch, Table, normalise_name
@@ -29,7 +29,10 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class TableReader:
-    """`modality` and `earlier` are a finished run's. Otherwise the first table sets them for the others."""
+    """Reads a job's tables, and holds them all to the same columns.
+
+    `modality` and `earlier` are a finished run's. Otherwise the first table sets them for the others.
+    """
 
     data: Data
     modality: Modality | None
@@ -37,133 +40,161 @@ class TableReader:
     gatherer: Gatherer
     image_root: ImageRoot | None
     declared: set[str]  # known to be classes: a model's, and those that the files themselves list
-    keys: dict[str, Any] = field(default_factory=dict)  # those that name the columns that were read
+    column_keys: dict[str, Any] = field(default_factory=dict)  # the `data.*` keys that name the columns that were read
 
     def __post_init__(self) -> None:
-        self.of_a_run = bool(self.earlier.text_column or self.earlier.image_column)
+        self.from_run = bool(self.earlier.text_column or self.earlier.image_column)
         self.is_for_scoring = self.modality is not None
 
-    def columns_of(self, table: Table) -> Columns:
-        return Columns(table, self.data, self.earlier, self.of_a_run, self.image_root)
+    def column_finder(self, table: Table) -> ColumnFinder:
+        return ColumnFinder(table, self.data, self.earlier, self.from_run, self.image_root)
 
     def read(self, shards: Sequence[Table], split: str, among_classes: bool = False) -> dict[str, np.ndarray]:
-        """The rows by split. They are all of `split`, unless that is `train` and a column says otherwise."""
+        """Return the shards' records by split. All are of `split`, unless that is `train` and a column divides them."""
         batches = defaultdict[str, list[np.ndarray]](list)
-        first: list[str] = []
+        first_columns: list[str] = []
         for table in shards:
-            columns = self.columns_of(table)
-            if columns.sample.is_empty:
+            finder = self.column_finder(table)
+            if finder.sample.is_empty:
                 self._warn_if_no_header(table)
                 continue
-            self.modality = self.modality or columns.modality()
-            chosen = columns.labelled(self.modality, among_classes)
-            first = first or chosen.names
-            _check_same_columns(table, chosen.names, first)
-            self._note(columns, chosen)
+            self.modality = self.modality or finder.infer_modality()
+            chosen = finder.find_labelled(self.modality, among_classes)
+            first_columns = first_columns or chosen.names
+            _check_same_columns(table, chosen.names, first_columns)
+            self._remember_columns(finder, chosen)
 
-            piece = Column(table, chosen.source, self.modality == "image", self.image_root)
-            rows = self._rows(piece, chosen, None if self.data.has_first_rules else _answer_column(columns, chosen))
-            records = joined(self.gatherer.gather(piece, self.modality, rows))
-            found = row_splits(columns.sample, self.data, self.earlier, chosen.names) if split == "train" else None
+            piece = TableColumn(table, chosen.input, self.modality == "image", self.image_root)
+            answer_column = None if self.data.has_first_rules else _find_answer_column(finder, chosen)
+            rows = self._read_rows(piece, chosen, answer_column)
+            records = concat_records(self.gatherer.gather(piece, self.modality, rows))
+
+            found = find_row_splits(finder.sample, self.data, self.earlier, chosen.names) if split == "train" else None
             if found is None:
                 batches[split].append(records)
                 continue
-            split_column, numbers = found
-            if "data.split_column" not in self.keys:
+            split_column, split_indices = found
+            if "data.split_column" not in self.column_keys:
                 log.info("%s: splits in %r", table.file.name, split_column)
-                self.keys["data.split_column"] = split_column
-            for number in np.unique(numbers):
-                batches[SPLITS[number]].append(records[numbers == number])
-        return {name: joined(own) for name, own in batches.items()} or {split: joined([])}
+                self.column_keys["data.split_column"] = split_column
+            for index in np.unique(split_indices):
+                batches[SPLITS[index]].append(records[split_indices == index])
+        if not batches:
+            return {split: concat_records([])}
+        return {name: concat_records(split_batches) for name, split_batches in batches.items()}
 
     def check_split_column_was_found(self, path: str) -> None:
         name = self.data.split_column
-        if name and name != NO_COLUMN and "data.split_column" not in self.keys:
+        if name and name != NO_COLUMN and "data.split_column" not in self.column_keys:
             raise JobError(f"data.split_column: {path} has no column {name!r}.")
 
-    def _note(self, columns: Columns, chosen: Chosen) -> None:
-        """Say what the first table's columns are taken for, and hold the later tables to them."""
-        name, key = columns.table.file.name, f"{self.modality}_column"
-        if first := self.keys.get(f"data.{key}"):
-            if normalise_name(first) != normalise_name(chosen.source):
-                log.warning(
-                    "%s has no column %r, so its %ss are read from %r", name, first, self.modality, chosen.source
-                )
+    def _remember_columns(self, finder: ColumnFinder, chosen: ChosenColumns) -> None:
+        """Log and keep the first table's columns. Warn of a later table whose inputs are in another column."""
+        file_name = finder.table.file.name
+        input_key = f"{self.modality}_column"
+        first_input = self.column_keys.get(f"data.{input_key}")
+        if first_input:
+            if normalise_name(first_input) != normalise_name(chosen.input):
+                message = "%s has no column %r, so its %ss are read from %r"
+                log.warning(message, file_name, first_input, self.modality, chosen.input)
             return
-        of_labels = {"label_columns": chosen.flags} if chosen.flags else {"label_column": chosen.label}
-        found: dict[str, Any] = {key: chosen.source, **of_labels}
-        self.keys = {f"data.{key}": column for key, column in found.items()}
-        if not self.of_a_run:
-            self.earlier = self.earlier.model_copy(update=found)
-        log.info("%s: %ss in %r, labels in %r", name, self.modality, chosen.source, chosen.flags or chosen.label)
-        if not self.is_for_scoring and self.modality == "text" and (unused := columns.other_texts(chosen.names)):
+
+        columns: dict[str, Any] = {input_key: chosen.input}
+        if chosen.flags:
+            columns["label_columns"] = chosen.flags
+        else:
+            columns["label_column"] = chosen.label
+        self.column_keys = {f"data.{key}": column for key, column in columns.items()}
+        if not self.from_run:
+            self.earlier = self.earlier.model_copy(update=columns)
+        log.info("%s: %ss in %r, labels in %r", file_name, self.modality, chosen.input, chosen.flags or chosen.label)
+
+        if self.is_for_scoring or self.modality != "text":
+            return
+        unused = finder.other_text_columns(chosen.names)
+        if unused:
             log.warning(
                 "%s: the model reads %r alone, and not the texts in %s. Set data.text_column to choose, or join "
                 "them into one column",
-                name,
-                chosen.source,
-                some(list(map(repr, unused))),
+                file_name,
+                chosen.input,
+                some([repr(name) for name in unused]),
             )
 
     def _warn_if_no_header(self, table: Table) -> None:
-        header = set(map(normalise_name, table.schema.names))
-        if table.header_may_be_a_row and not header & header_names(self.data, self.earlier):
+        header = {normalise_name(name) for name in table.schema.names}
+        if table.header_may_be_a_row and header.isdisjoint(header_names(self.data, self.earlier)):
             log.warning("%s has one row, which is taken for a header. If it is none, set data.columns", table.file)
 
-    def _rows(self, piece: Column, chosen: Chosen, answer_column: str | None) -> Iterator[Row]:
+    def _read_rows(self, piece: TableColumn, chosen: ChosenColumns, answer_column: str | None) -> Iterator[Row]:
         table = piece.table
+        is_csv_with_header = table.header_may_be_a_row and table.unit == "line"
         for batch in table.batches():
-            places, cells = list(map(table.place, batch.numbers)), batch.cells(piece.name)
-            if table.header_may_be_a_row and table.unit == "line" and chosen.label is not None:
+            places = [table.place(number) for number in batch.numbers]
+            cells = batch.cells(piece.name)
+            if is_csv_with_header and chosen.label is not None:
                 _warn_of_swallowed_rows(cells, batch.cells(chosen.label), places)
-            written = self._labels(table, batch, chosen, places)
-            for row, answer in enumerate(batch.cells(answer_column) if answer_column else []):
-                if answer != "accept":
-                    written[row] = LeftOut(f"their {answer_column!r} does not accept their label")
-            inputs = piece.images(cells) if piece.of_images else cells
-            for item, own, place, number in zip(inputs, written, places, batch.numbers, strict=True):
-                if isinstance(item, JobError) and not self.data.skip_bad_images:
-                    raise JobError(f"{place}: {item} {SKIPPING} {ELSEWHERE}")
-                yield Row(item if piece.of_images else at(place, text_in, item), own, number)
 
-    def _labels(self, table: Table, batch: Batch, chosen: Chosen, places: list[str]) -> list[Label]:
+            raw_labels = self._read_labels(table, batch, chosen, places)
+            if answer_column:
+                for row, answer in enumerate(batch.cells(answer_column)):
+                    if answer != "accept":
+                        raw_labels[row] = LeftOut(f"their {answer_column!r} does not accept their label")
+
+            inputs = piece.load_images(cells) if piece.holds_images else cells
+            for item, label, place, number in zip(inputs, raw_labels, places, batch.numbers, strict=True):
+                if isinstance(item, JobError) and not self.data.skip_bad_images:
+                    raise JobError(f"{place}: {item} {BAD_IMAGE_ADVICE} {IMAGE_ROOT_ADVICE}")
+                row_input = item if piece.holds_images else at(place, text_in, item)
+                yield Row(row_input, label, number)
+
+    def _read_labels(self, table: Table, batch: Batch, chosen: ChosenColumns, places: list[str]) -> list[Label]:
         if chosen.label is not None:
-            names = None if self.data.class_names else table.class_names.get(chosen.label)
-            self.declared.update(names or ())
+            class_names = None if self.data.class_names else table.class_names.get(chosen.label)
+            self.declared.update(class_names or ())
             cells = batch.cells(chosen.label)
-            return [at(place, labels.label_in, cell, names) for place, cell in zip(places, cells, strict=True)]
+            return [at(place, labels.parse_label, cell, class_names) for place, cell in zip(places, cells, strict=True)]
         # The job's own spelling names the classes, so that files which differ in case agree.
-        classes = list(map(labels.clean_name, self.data.label_columns or self.earlier.label_columns or ()))
-        marks, rows = labels.missing_marks(self.data), zip(*map(batch.cells, chosen.flags), strict=True)
+        flag_columns = self.data.label_columns or self.earlier.label_columns or []
+        classes = [labels.clean_name(name) for name in flag_columns]
+        marks = labels.missing_marks(self.data)
+        flag_rows = zip(*map(batch.cells, chosen.flags), strict=True)
         return [
-            at(place, labels.label_of_flags, dict(zip(classes, flags, strict=True)), marks)
-            for place, flags in zip(places, rows, strict=True)
+            at(place, labels.parse_flags, dict(zip(classes, flags, strict=True)), marks)
+            for place, flags in zip(places, flag_rows, strict=True)
         ]
 
 
-def _check_same_columns(table: Table, chosen: list[str], first: list[str]) -> None:
-    for ours, theirs in zip(chosen, first, strict=False):
-        if normalise_name(ours) != normalise_name(theirs):
-            raise JobError(f"{table.file} has no column {theirs!r}, which the shards before it have. Rename one.")
+def _check_same_columns(table: Table, columns: list[str], first_columns: list[str]) -> None:
+    for name, expected in zip(columns, first_columns, strict=False):
+        if normalise_name(name) != normalise_name(expected):
+            raise JobError(f"{table.file} has no column {expected!r}, which the shards before it have. Rename one.")
 
 
-def _answer_column(columns: Columns, chosen: Chosen) -> str | None:
-    """In Prodigy's exports, a row's label is only what was proposed, and `answer` says whether it is right."""
-    name = columns.sample.find("answer")
-    answers = set(columns.sample.texts(name)) if name and name not in chosen.names else set()
+def _find_answer_column(finder: ColumnFinder, chosen: ChosenColumns) -> str | None:
+    """Return the `answer` column of a Prodigy export, which says whether each row's proposed label is right."""
+    name = finder.sample.find("answer")
+    if not name or name in chosen.names:
+        return None
+    answers = set(finder.sample.texts(name))
     return name if answers and answers <= _PRODIGY_ANSWERS else None
 
 
 def _warn_of_swallowed_rows(texts: Sequence[Any], label_cells: Sequence[Any], places: Sequence[str]) -> None:
-    """A text that starts with a quotation mark and a later one that ends with one make valid CSV of a single row."""
-    names = {cell.strip() for cell in label_cells if cell} - {""}
+    """Warn of a text whose lines look like rows of the table.
+
+    A text that starts with a quotation mark and a later one that ends with one make valid CSV of a single row.
+    """
+    label_names = {cell.strip() for cell in label_cells if cell} - {""}
     for text, place in zip(texts, places, strict=True):
-        if len(lines := [re.split("[,;\t|]", line) for line in (text or "").splitlines() if line]) > 1:
-            labelled = sum(len(cells) > 1 and not names.isdisjoint(cells) for cells in lines)
-            if labelled >= len(lines) - 1:
-                log.warning(
-                    "%s: a quotation mark opens here, and takes in %d lines that look like rows. "
-                    "Close it, or set data.quoted=false if such marks are plain text",
-                    place,
-                    len(lines),
-                )
+        lines = [re.split("[,;\t|]", line) for line in (text or "").splitlines() if line]
+        if len(lines) < 2:
+            continue
+        labelled_lines = sum(len(cells) > 1 and not label_names.isdisjoint(cells) for cells in lines)
+        if labelled_lines >= len(lines) - 1:
+            log.warning(
+                "%s: a quotation mark opens here, and takes in %d lines that look like rows. "
+                "Close it, or set data.quoted=false if such marks are plain text",
+                place,
+                len(lines),
+            )

@@ -1,4 +1,4 @@
-"""The input of `ical predict`, a batch at a time, so that its size does not matter."""
+"""Reads the input of `ical predict` a batch at a time, so that its size does not matter."""
 
 import json
 import logging
@@ -13,11 +13,11 @@ import pyarrow as pa
 from ical_ray.config.job import Data
 from ical_ray.data.dataset import Modality
 from ical_ray.data.image.images import SUFFIXES
-from ical_ray.data.readers.cells import SKIPPING
-from ical_ray.data.readers.columns import Columns, header_names
-from ical_ray.data.readers.contents import Contents
-from ical_ray.data.readers.image_root import ELSEWHERE, ImageRoot
-from ical_ray.data.readers.origins import Column, TextFiles
+from ical_ray.data.readers.cells import BAD_IMAGE_ADVICE
+from ical_ray.data.readers.columns import ColumnFinder, header_names
+from ical_ray.data.readers.contents import FolderContents
+from ical_ray.data.readers.image_root import IMAGE_ROOT_ADVICE, ImageRoot
+from ical_ray.data.readers.origins import TableColumn, TextFiles
 from ical_ray.data.readers.pages import FurtherPages, has_further_pages
 from ical_ray.data.text.normalise import text_in
 from ical_ray.errors import JobError, at, some
@@ -32,6 +32,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Block:
+    """Rows that are predicted together."""
+
     rows: pa.Table  # as they were read
     inputs: list[Any]  # texts or image files' contents. A bad image that is to be skipped is None.
 
@@ -40,135 +42,168 @@ class Unlabelled:
     """Tables, or files for which it makes a table with a row each. Opening it reads every row once, to count them."""
 
     def __init__(self, location: Location, modality: Modality, data: Data, trained_on: Data) -> None:
-        self.modality, self.data, self.trained_on = modality, data, trained_on
-        self.image_root = ImageRoot.at(data.image_root) if data.image_root else None
+        self.modality = modality
+        self.data = data
+        self.trained_on = trained_on
+        self.image_root = ImageRoot.from_uri(data.image_root) if data.image_root else None
         self.further_pages = FurtherPages()
         self.files: list[Location] = []  # if each is a row
         self.columns = self._open(location)
         if not self.columns:
             raise JobError(f"{location} is empty. Expected a header and rows.")
-        if others := {column.name for column in self.columns} - {modality, getattr(trained_on, f"{modality}_column")}:
-            log.info("Reading the %ss in %s", modality, some([repr(name) for name in sorted(others)]))
+        unexpected_names = {column.name for column in self.columns} - {modality, self._trained_column}
+        if unexpected_names:
+            log.info("Reading the %ss in %s", modality, some([repr(name) for name in sorted(unexpected_names)]))
         self.sources = self.files or [column.table.file for column in self.columns]
-        self.schema = _joint_schema([column.table.schema for column in self.columns])
-        self.rows = sum(len(self._texts(*part) if modality == "text" else part[1].rows) for part in self._batches())
+        self.schema = _merge_schemas([column.table.schema for column in self.columns])
+        self.rows = self._count_rows()
 
-    def _open(self, location: Location) -> list[Column]:
-        data, reads_images, files = self.data, self.modality == "image", location.files()
+    @property
+    def _trained_column(self) -> str | None:
+        return getattr(self.trained_on, f"{self.modality}_column")
+
+    def _open(self, location: Location) -> list[TableColumn]:
+        """Return the input column of each table. If each file is a row, set `files` and make a table of them."""
+        data = self.data
+        reads_images = self.modality == "image"
+        files = location.files()
         if files is None and location.name.lower().endswith(SUFFIXES):
             files = {location.name: location}
         if files is None:
-            sought = data.text_column or data.image_column or getattr(self.trained_on, f"{self.modality}_column")
-            names = header_names(data, self.trained_on)
-            return self._columns_of([open_unlabelled(location, data, names, sought or self.modality)])
+            column = data.text_column or data.image_column or self._trained_column or self.modality
+            table = open_unlabelled(location, data, header_names(data, self.trained_on), column)
+            return self._find_input_columns([table])
 
-        contents = Contents(location, files, data, self.trained_on)
-        if reads_images and contents.images and not (contents.tables and (data.image_column or data.image_root)):
-            contents.warn_of_others(contents.images, "only its images are read")
+        contents = FolderContents(location, files, data, self.trained_on)
+        tables_list_images = contents.tables and (data.image_column or data.image_root)
+        if reads_images and contents.images and not tables_list_images:
+            contents.warn_of_unused(contents.images, "only its images are read")
             self.files = list(contents.images.values())
-            return [Column(_image_listing(location, self.files), "image", of_images=True)]
-        if shards := contents.shards():
-            contents.warn_of_others([*shards, *contents.images], "only tables with the same columns are read")
-            tables = list(map(contents.open, shards))
+            return [TableColumn(_image_listing(location, self.files), "image", holds_images=True)]
+
+        shards = contents.shards()
+        if shards:
+            contents.warn_of_unused([*shards, *contents.images], "only tables with the same columns are read")
+            tables = [contents.open(path) for path in shards]
             for table in tables:
-                check_has_header(table, contents.names)
-            return self._columns_of(tables)
+                check_has_header(table, contents.known_names)
+            return self._find_input_columns(tables)
+
         if not reads_images and contents.documents:
-            contents.warn_of_others(contents.documents, "only its text files are read")
+            contents.warn_of_unused(contents.documents, "only its text files are read")
             self.files = list(contents.documents.values())
             # To a model that learnt from a table's rows, they may be lists of texts.
             level = logging.WARNING if self.trained_on.text_column else logging.INFO
             log.log(level, "%s: each text file is one row. For a row on each line, name one file", location)
-            return [Column(_text_listing(location, self.files, data.encoding), "text", of_images=False)]
+            return [TableColumn(_text_listing(location, self.files, data.encoding), "text", holds_images=False)]
+
         wanted = f"image file ({', '.join(SUFFIXES)})" if reads_images else "text file"
         raise JobError(f"{location} holds no {wanted} and no table.")
 
-    def _columns_of(self, tables: list[Table]) -> list[Column]:
-        chosen = []
+    def _find_input_columns(self, tables: list[Table]) -> list[TableColumn]:
+        columns = []
         for table in tables:
-            if table.schema.names:
-                columns = Columns(table, self.data, self.trained_on, of_a_run=True, image_root=self.image_root)
-                name = columns.unlabelled(self.modality)
-                chosen.append(Column(table, name, self.modality == "image", self.image_root))
-        return chosen
+            if table.schema.names:  # an empty file has none
+                finder = ColumnFinder(table, self.data, self.trained_on, from_run=True, image_root=self.image_root)
+                name = finder.find_input(self.modality)
+                columns.append(TableColumn(table, name, self.modality == "image", self.image_root))
+        return columns
+
+    def _count_rows(self) -> int:
+        count = 0
+        for column, batch in self._batches():
+            if self.modality == "text":
+                self._read_texts(column, batch)  # so that a bad cell is refused before anything is predicted
+            count += len(batch.rows)
+        return count
 
     def blocks(self) -> Iterator[Block]:
-        step = BLOCK_ROWS[self.modality]
-        for column, whole in self._batches():
-            for start in range(0, len(whole.rows), step):
-                batch = Batch(whole.rows.slice(start, step), whole.numbers[start : start + step])
-                inputs = self._images(column, batch) if column.of_images else self._texts(column, batch)
-                yield Block(self._with_every_column(batch.rows), inputs)
+        """Yield all rows in order, with the columns of `schema`."""
+        block_rows = BLOCK_ROWS[self.modality]
+        for column, batch in self._batches():
+            for start in range(0, len(batch.rows), block_rows):
+                part = Batch(batch.rows.slice(start, block_rows), batch.numbers[start : start + block_rows])
+                inputs = self._load_images(column, part) if column.holds_images else self._read_texts(column, part)
+                yield Block(self._conform_to_schema(part.rows), inputs)
         self.further_pages.warn()
 
-    def _batches(self) -> Iterator[tuple[Column, Batch]]:
-        return ((column, batch) for column in self.columns for batch in column.table.batches())
+    def _batches(self) -> Iterator[tuple[TableColumn, Batch]]:
+        for column in self.columns:
+            for batch in column.table.batches():
+                yield column, batch
 
-    def _texts(self, column: Column, batch: Batch) -> list[Any]:
+    def _read_texts(self, column: TableColumn, batch: Batch) -> list[Any]:
         places = map(column.table.place, batch.numbers)
         return [at(place, text_in, cell) for place, cell in zip(places, batch.cells(column.name), strict=True)]
 
-    def _images(self, column: Column, batch: Batch) -> list[Any]:
+    def _load_images(self, column: TableColumn, batch: Batch) -> list[Any]:
+        """Return each row's image, or None for a bad one that is skipped."""
         cells = [self.files[number] for number in batch.numbers] if self.files else batch.cells(column.name)
-        images = list(column.images(cells))
+        images = list(column.load_images(cells))
         for number, image in zip(batch.numbers, images, strict=True):
             if isinstance(image, JobError):
                 fault = str(image) if self.files else f"{column.table.place(number)}: {image}"
                 if not self.data.skip_bad_images:
-                    raise JobError(f"{fault} {SKIPPING}" if self.files else f"{fault} {SKIPPING} {ELSEWHERE}")
+                    advice = BAD_IMAGE_ADVICE if self.files else f"{BAD_IMAGE_ADVICE} {IMAGE_ROOT_ADVICE}"
+                    raise JobError(f"{fault} {advice}")
                 log.warning("%s It gets no prediction.", fault)
             elif has_further_pages(image):
-                self.further_pages.add(str(self.files[number]) if self.files else column.table.place(number))
+                place = str(self.files[number]) if self.files else column.table.place(number)
+                self.further_pages.add(place)
         return [None if isinstance(image, JobError) else image for image in images]
 
-    def _with_every_column(self, rows: pa.Table) -> pa.Table:
-        has = set(rows.column_names)
+    def _conform_to_schema(self, rows: pa.Table) -> pa.Table:
+        """Cast the rows to `schema`, with nulls in the columns that their shard lacks."""
+        present = set(rows.column_names)
         columns = [
-            _as_type(rows[own.name], own.type) if own.name in has else pa.nulls(len(rows), own.type)
-            for own in self.schema
+            _cast(rows[field.name], field.type) if field.name in present else pa.nulls(len(rows), field.type)
+            for field in self.schema
         ]
         return pa.table(columns, schema=self.schema)
 
 
-def _joint_schema(schemas: list[pa.Schema]) -> pa.Schema:
-    """Every shard's columns. One whose types do not fit together, as CSV's text and JSON's numbers, becomes text."""
-    fields = defaultdict[str, list[pa.Schema]](list)
+def _merge_schemas(schemas: list[pa.Schema]) -> pa.Schema:
+    """Return a schema with every shard's columns. One whose types do not fit together becomes text."""
+    fields_by_name = defaultdict[str, list[pa.Field]](list)
     for schema in schemas:
-        for own in schema:
-            fields[own.name].append(pa.schema([own.with_nullable(True)]))
-    joint = []
-    for name, kinds in fields.items():
+        for field in schema:
+            fields_by_name[field.name].append(field.with_nullable(True))
+    merged_fields = []
+    for name, fields in fields_by_name.items():
         try:
-            field = pa.unify_schemas(kinds, promote_options="permissive").field(0)
-        except pa.ArrowException:
-            field = pa.field(name, pa.large_string())
-        # A float cannot hold every id of 64 bits.
-        rounds = pa.types.is_floating(field.type) and any(pa.types.is_integer(own.field(0).type) for own in kinds)
-        joint.append(field.with_type(pa.large_string()) if rounds else field)
-    return pa.schema(joint)
+            merged = pa.unify_schemas([pa.schema([field]) for field in fields], promote_options="permissive").field(0)
+        except pa.ArrowException:  # as for CSV's text and JSON's numbers
+            merged = pa.field(name, pa.large_string())
+        if pa.types.is_floating(merged.type) and any(pa.types.is_integer(field.type) for field in fields):
+            merged = merged.with_type(pa.large_string())  # a float cannot hold every id of 64 bits
+        merged_fields.append(merged)
+    return pa.schema(merged_fields)
 
 
-def _as_type(column: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray | pa.Array:
-    if kind != pa.large_string() or column.type == kind:
-        return column.cast(kind)
+def _cast(column: pa.ChunkedArray, target_type: pa.DataType) -> pa.ChunkedArray | pa.Array:
+    """Cast a column. Where it becomes text, the cells that are no strings are written as JSON."""
+    if target_type != pa.large_string() or column.type == target_type:
+        return column.cast(target_type)
     cells = (row["cell"] for row in plain_rows(pa.table({"cell": column})))
-    return pa.array(
-        [own if isinstance(own, str | None) else json.dumps(own, ensure_ascii=False) for own in cells], kind
-    )
+    texts = [cell if isinstance(cell, str | None) else json.dumps(cell, ensure_ascii=False) for cell in cells]
+    return pa.array(texts, target_type)
 
 
 def _image_listing(location: Location, images: list[Location]) -> Table:
+    """Return a table with the path of each image."""
     rows = pa.table({"image": [str(file) for file in images]})
     return Table(location, rows.schema, lambda: iter([Batch(rows, range(len(rows)))]))
 
 
 def _text_listing(location: Location, files: list[Location], encoding: str | None) -> Table:
+    """Return a table with the path and the text of each file."""
     schema = pa.schema({"file": pa.large_string(), "text": pa.large_string()})
 
     def batches() -> Iterator[Batch]:
         for start in range(0, len(files), BLOCK_ROWS["text"]):
-            own = files[start : start + BLOCK_ROWS["text"]]
-            texts = list(TextFiles(own, encoding).read(np.arange(len(own))))
-            yield Batch(pa.table([list(map(str, own)), texts], schema=schema), range(start, start + len(own)))
+            block_files = files[start : start + BLOCK_ROWS["text"]]
+            paths = [str(file) for file in block_files]
+            texts = list(TextFiles(block_files, encoding).read(np.arange(len(block_files))))
+            yield Batch(pa.table([paths, texts], schema=schema), range(start, start + len(block_files)))
 
     return Table(location, schema, batches)
