@@ -95,10 +95,21 @@ class FolderContents:
     def warn_of_unused(self, used: Iterable[str], reason: str) -> None:
         """Warn of the files that are neither `used` nor metadata."""
         unused = self.files.keys() - set(used)
-        left_out = sorted(path for path in unused if not _METADATA_FILE.fullmatch(self.files[path].name))
+        metadata = sorted(filter(self._is_metadata, unused))
+        if metadata:
+            log.info("%s: ignoring %s", self.location, some(metadata))
+        left_out = sorted(unused.difference(metadata))
         if left_out:
             subject = f"{len(left_out):,} files are" if len(left_out) > 1 else "1 file is"
             log.warning("%s: %s left out, as %s: %s", self.location, subject, reason, some(left_out))
+
+    def _is_metadata(self, path: str) -> bool:
+        """`may_labelled.json` is named like metadata. It holds rows, whole or not, if it names a column of inputs."""
+        if not _METADATA_FILE.fullmatch(self.files[path].name):
+            return False
+        with self.files[path].open() as file:
+            quoted = re.findall(r'"([^"]*)"', file.read(2**16).decode(errors="replace"))
+        return set(map(normalise_name, quoted)).isdisjoint(self.known_names - set(USUAL_NAMES["label"]))
 
     def _column_names(self, path: str) -> set[str]:
         """Return a file's normalised column names, or none if it cannot be read as a table."""

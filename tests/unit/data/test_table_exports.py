@@ -67,6 +67,16 @@ def test_what_spark_and_kaggle_leave_beside_the_rows_is_ignored(tmp_path, caplog
 
 
 @pytest.mark.parametrize(
+    "content",
+    ['[{"text": "a", "label": "x"}, {"te', '[{"Body": "a", "label": "x"}]', '{"columns": ["text"], "data": [["a"]]}'],
+)
+def test_rows_in_a_file_that_is_named_like_a_note_are_not_left_out_in_silence(tmp_path, caplog, content):
+    write_files(tmp_path, {"april.csv": "text,label\nb,y", "may_labelled.json": content, "labels.json": '{"label": 1}'})
+    assert rows_of(read(tmp_path)) == [("b", "y")]
+    assert "1 file is left out, as only tables with the same columns are read: may_labelled.json" in caplog.text
+
+
+@pytest.mark.parametrize(
     ("log", "kind"), [("_delta_log/0.json", "Delta"), (".hoodie/x", "Hudi"), ("metadata/v1.metadata.json", "Iceberg")]
 )
 def test_a_table_with_a_log_is_refused_by_name_and_its_export_is_read(tmp_path, log, kind):
