@@ -16,7 +16,7 @@ from ical_ray.errors import JobError, at
 NO_SEPARATOR = "none"  # the `data.label_separator` that takes each cell for one label, whatever it looks like
 DOUBTFUL_MARKS = ("NA", "N/A", "n/a", "None", "-1", "?")  # each is a real class somewhere
 UNLABELLED_FOLDERS = ("unsup", "unsupervised", "unlabeled", "unlabelled")
-_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")  # with leading zeros, as in `007`, it is a code
 _ESCAPED_SEPARATORS = {"\\n": "\n", "\\t": "\t"}
 log = logging.getLogger(__name__)
 
