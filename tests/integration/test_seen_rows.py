@@ -55,6 +55,17 @@ def test_the_runs_own_test_split_is_scored_whole(tmp_path):
         assert "of the 40 test rows are also training rows" in result["warnings"][0]
 
 
+def test_other_data_has_its_own_column_of_splits(tmp_path):
+    def with_splits(name, count):
+        rows = rows_in(write_tickets(tmp_path / "rows.csv", count))
+        marked = [(*row, "train" if number % 4 else "test") for number, row in enumerate(rows)]
+        return write_csv(tmp_path / f"{name}.csv", [("text", "label", name), *marked])
+
+    run = train_locally(TINY | {"data.path": with_splits("subset", 60), "storage": tmp_path / "runs"})
+    for name in "subset", "split":
+        assert ical_ray.evaluate(run.folder.local, {"data.path": with_splits(name, 40)})["metrics"]["test_rows"] == 10
+
+
 def test_a_built_in_set_keeps_the_test_rows_that_repeat_training_rows(tmp_path):
     for name, word in ("rt-polarity.pos", "good"), ("rt-polarity.neg", "bad"):
         (tmp_path / name).write_text("".join(f"{word} film {row % 5}\n" for row in range(50)))

@@ -25,6 +25,8 @@ def find_row_splits(sample: Sample, data: Data, earlier: Data, taken: list[str])
     without a usual name `train` and another, since a ticket's phase may be `dev` or `testing` too.
     """
     key = data.split_column or earlier.split_column
+    if not data.split_column and key != NO_COLUMN and sample.find(key) is None:
+        key = None  # other data than the run's may name its splits in its own way
     if key == NO_COLUMN or (data.has_first_rules and not key):
         return None
     name = sample.find(key or "split")
