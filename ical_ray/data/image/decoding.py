@@ -43,6 +43,9 @@ class Decoding(BaseModel):
         """Map an image's values to 8 bits, in one linear way for all its channels, and give it a background."""
         low, high = range_of(image) or (0, 0)
         darkest, gain = _level_and_gain(low, high, self.window)
+        is_mask = low == high and image.values.min() != image.values.max()  # one value, and missing ones
+        if is_mask:
+            darkest, gain = max(darkest, FAINT_LEVELS), gain or 1.0
         levels = np.empty(image.values.shape, np.uint8)
         rows = max(VALUES_AT_ONCE // image.values[0].size, 1)
         for top in range(0, len(levels), rows):

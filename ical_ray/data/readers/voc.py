@@ -128,7 +128,7 @@ class _VocFolder:
         if self.image_sets and not (held_out or trainval or splits["train"]):
             any_list = next(iter(self.image_sets.values()))
             folder = str(any_list).rpartition("/")[0]
-            log.warning("%s has no train.txt, trainval.txt, val.txt or test.txt, so it is passed over", folder)
+            log.warning("%s has no train.txt, trainval.txt, val.txt or test.txt, so it is ignored", folder)
         if not splits["train"]:
             splits["train"] = [key for key in trainval or self.annotations if key not in held_out]
 

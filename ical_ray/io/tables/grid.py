@@ -81,7 +81,7 @@ def grid_table(
         header_index = find_header(sample, known_names)
         header = sample[header_index]
         if header_index > 0:
-            log.info("%s: the header is in %s %d, and what is above it is passed over", file, unit, header.number)
+            log.info("%s: the header is in %s %d, and what is above it is ignored", file, unit, header.number)
         sample_rows = sample[header_index + 1 :]
     elif _is_header_despite_columns(sample[0], columns, known_names):
         header = Record(sample[0].number, columns)

@@ -139,6 +139,13 @@ def test_missing_values_do_not_flatten_the_rest(odd):
     assert np.ptp(decoded(saved(np.full_like(pixels, odd)))) == 0
 
 
+@pytest.mark.parametrize("value", [0, 5, -3])
+@pytest.mark.parametrize("missing", [np.nan, -9999])
+def test_one_value_among_missing_ones_keeps_its_shape(value, missing):
+    levels = decoded(saved(np.where(SQUARE, value, missing).astype("f4")))[..., 0]
+    assert np.array_equal(levels >= 64, SQUARE)
+
+
 def test_a_hot_pixel_does_not_set_the_window_unless_it_is_the_picture():
     noisy = np.tile(TWELVE_BITS, (4, 4))
     flat = np.zeros_like(noisy)
