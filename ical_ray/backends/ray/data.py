@@ -46,7 +46,7 @@ def map_blocks(step: Step, function: BlockFunction, blocks: Blocks, use_gpu: boo
                 **as_packed,
             )
         else:
-            results = packed.map_batches(_apply, fn_args=(function,), **as_packed)
+            results = packed.map_batches(partial(_apply, function=function), **as_packed)
         yield from results.iter_batches(**as_packed)
 
 

@@ -45,7 +45,7 @@ class ImagePipeline(Pipeline[Config]):
 
     def fitted_to(self, backbone: Backbone, dataset: Dataset, downloads: Downloads) -> Self:
         """Return the pipeline with the backbone's width, and a library network's own input size and weights."""
-        config = self.config
+        config: Any = self.config
         if not isinstance(backbone, LibraryBackbone):
             return replace(self, width=backbone.width)
         if not dataset.image_shape:  # a built-in set's small images are stored small, and enlarged by the network

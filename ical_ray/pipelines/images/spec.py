@@ -1,7 +1,7 @@
 """The stored configuration, the defaults and the checks of image models."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
@@ -15,6 +15,7 @@ from ical_ray.factories import is_own
 from ical_ray.pipelines import recipes
 from ical_ray.pipelines.model_config import InputConfig, ModelConfig
 from ical_ray.pipelines.spec import PipelineSpec, check_frozen, refuse_encoder_keys
+from ical_ray.tasks.config import TaskName
 
 if TYPE_CHECKING:
     from ical_ray.pipelines.images.pipeline import ImagePipeline
@@ -64,8 +65,8 @@ class ImageConfig(ModelConfig):
 
 class ImageSpec(PipelineSpec):
     modality = "image"
-    tasks = ("single-label",)
-    config_type = ImageConfig
+    tasks: ClassVar[tuple[TaskName, ...]] = ("single-label",)
+    config_type: ClassVar[type[ImageConfig]] = ImageConfig
 
     def pipeline_type(self) -> "type[ImagePipeline]":
         from ical_ray.pipelines.images.pipeline import ImagePipeline
