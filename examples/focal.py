@@ -1,4 +1,4 @@
-"""A loss of your own: the focal loss (Lin et al. 2017), which turns down the rows that are already easy.
+"""A loss of your own: the focal loss (Lin et al. 2017), which down-weights the rows that are already easy.
 
 ical compare data.name=digits 'compare.losses=[softmax,py:examples.focal:Focal]' loss.args.gamma=1
 """

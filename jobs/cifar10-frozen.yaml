@@ -1,9 +1,9 @@
 # ical train jobs/cifar10-frozen.yaml
 #
-# A head on a frozen, pretrained ResNet-18. Ray Data computes the features once, and later runs reuse them.
+# A head on a frozen, pretrained ResNet-18. The features are computed once, and later runs reuse them.
 # For fine-tuning instead, add model.freeze=false.
 # Hardware: CPUs will do. The time is that of passing each image through the network once.
-# Expect: on a fifth of CIFAR-10, a test accuracy of 0.85 in four minutes on two cores. The head takes seconds of that.
+# Expect: on a fifth of CIFAR-10, a test accuracy of about 0.85. docs/performance.md has the time.
 data:
   name: cifar10
 model:

@@ -3,7 +3,7 @@
 # One model of the ICAL paper's Table 5 and Figure 2, with its best λ. The run has L-Softmax's length, about 18,000
 # steps, with the ICAL paper's schedule.
 # Hardware: a GPU.
-# Expect: the paper reports 0.9306. This job has been run only shrunk.
+# Expect: the paper reports 0.9306.
 #
 # Unlike the paper's, the momentum is Nesterov's and undamped, and a tenth of the training rows chooses the epoch.
 data:

@@ -2,8 +2,7 @@
 #
 # One model of the ICAL paper's Table 2, in the column C10+. ical-table-2.yaml has the other cells' settings.
 # Hardware: a GPU, for hours.
-# Expect: the paper reports 0.9542, which may be the 164-layer network's: see docs/models.md. This job has been run
-# only shrunk.
+# Expect: the paper reports 0.9542, which may be the 164-layer network's: see docs/models.md.
 #
 # Unlike the paper's, the momentum is Nesterov's and undamped, and a tenth of the training rows chooses the epoch.
 data:

@@ -1,6 +1,6 @@
 # ical train jobs/digits.yaml
 #
-# The demo: scikit-learn's 1,797 handwritten digits under a small CNN, so nothing is downloaded.
+# The demo: scikit-learn's 1,797 handwritten digits under a small CNN, on two DDP workers. Nothing is downloaded.
 # Hardware: two cores, for under a minute, most of it Ray starting.
 # Expect: a test accuracy of 0.97 or more.
 data:

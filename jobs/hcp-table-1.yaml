@@ -3,7 +3,6 @@
 # The HCP supplement's Table 1: hypothesis fine-tuning with and without image fine-tuning before it.
 # Hardware: a GPU, for 6 trials of up to 120 epochs, and 8 GB of storage for each set of ten crops an image.
 # Expect: the supplement's mAPs are 81.5 with image fine-tuning and 77.5 without.
-# This job has been run only shrunk, and without pretrained weights.
 data:
   name: voc2007
 model:

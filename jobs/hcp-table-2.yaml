@@ -3,7 +3,6 @@
 # The HCP supplement's Table 2: image fine-tuning alone, scored on one image and on 500 hypotheses, against HCP.
 # Hardware: a GPU, for 9 trials of up to 120 epochs, and 8 GB of storage for each set of ten crops an image.
 # Expect: the supplement's mAPs are 74.4, 75.5 and 81.5.
-# This job has been run only shrunk, and without pretrained weights.
 data:
   name: voc2007
 model:

@@ -1,10 +1,9 @@
 # ical compare jobs/hcp-table-3.yaml
 #
 # The HCP supplement's Table 3: its five losses. Its hinge loss is the squared one. The last three sum over classes or
-# pairs, and so have larger gradients. It gives no rates for them: a tenth of the others' is a guess, to be tuned.
+# pairs, and so have larger gradients. It gives no learning rates for them: a tenth of the others' is a guess.
 # Hardware: a GPU, for 15 trials of up to 120 epochs, and 8 GB of storage for each set of ten crops an image.
 # Expect: the supplement's mAPs are 81.5 for the squared loss, and 1.3 to 3.1 points less for the others.
-# This job has been run only shrunk, and without pretrained weights.
 data:
   name: voc2007
 model:

@@ -4,7 +4,6 @@
 # add hypotheses.edge_model=FILE to match it.
 # Hardware: a GPU, for 12 trials of up to 120 epochs, and 8 GB of storage for each set of ten crops an image.
 # Expect: the supplement's mAPs are 80.6 to 82.3, with EdgeBoxes first.
-# This job has been run only shrunk, and without pretrained weights.
 data:
   name: voc2007
 model:

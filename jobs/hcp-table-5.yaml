@@ -4,7 +4,6 @@
 # structured edges, so add hypotheses.edge_model=FILE to match it.
 # Hardware: a GPU, for 36 trials of up to 120 epochs, and 8 GB of storage for each set of ten crops an image.
 # Expect: the supplement's mAPs are 81.4 to 82.7 on AlexNet and 88.5 to 90.9 on VGG-16, rising with the clusters.
-# This job has been run only shrunk, and without pretrained weights.
 data:
   name: voc2007
 hypotheses:

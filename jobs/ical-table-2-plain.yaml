@@ -3,7 +3,6 @@
 # The ICAL paper's Table 2, in its columns without augmentation: C10 and C100. ical-table-2.yaml has the others.
 # Hardware: a cluster of GPUs, for 48 trials of 300 epochs. For one cell, add 'compare.only=[cifar100,resnet-110]'.
 # Expect: the paper's gains are 0.25 to 1.7 points, the largest for ResNet-110 on CIFAR-100.
-# This job has been run only shrunk.
 #
 # Unlike the paper's, the momentum is Nesterov's and undamped, and a tenth of the training rows chooses the epoch.
 train:

@@ -3,7 +3,6 @@
 # The ICAL paper's Table 2, in the columns F-MNIST, C10+ and C100+. ical-table-2-plain.yaml has the others.
 # Hardware: a cluster of GPUs, for 72 trials of 300 epochs. For one cell, add 'compare.only=[cifar10,resnet-110]'.
 # Expect: the paper's gains are 0.02 to 0.8 points, so three seeds may leave many cells inconclusive.
-# This job has been run only shrunk.
 #
 # The paper gives neither epochs nor batch sizes: these are the networks' usual ones. Its WRN figures are those that
 # were published with Random Erasing, and its ResNet-110 may be resnet-164: see docs/models.md. F-MNIST has no "+"

@@ -3,7 +3,7 @@
 # The ICAL paper's Table 3: five text networks on five sets, by ten folds, or on TREC by ten seeds.
 # Hardware: CPUs. Each of the 500 trials takes one core for minutes, so two cores suit a part, such as
 # 'compare.only=[cnn-rand,trec]'. GoogleNews' vectors are a download of 1.7 GB, and take 4 GB of memory.
-# Expect: docs/results.md has what came out, with other vectors.
+# Expect: docs/results.md has results, with other word vectors.
 #
 # The paper names no vectors for the LSTMs. Their authors used GloVe's, and here they get the CNNs'.
 data:

@@ -3,7 +3,7 @@
 # The ICAL paper's Table 5: ICAL's λ against L-Softmax's m on the L-Softmax networks, without augmentation.
 # Hardware: GPUs, for 66 trials of 100 epochs. For a part, add 'compare.only=[cifar10,softmax,m-4,lambda-1.6]'.
 # Expect: the paper has ICAL 2.1 points above softmax on CIFAR-10 and 3.8 on CIFAR-100, but quotes every other row from
-# L-Softmax's paper. Here all are trained alike. This job has been run only shrunk: see docs/results.md.
+# L-Softmax's paper. Here all are trained alike. docs/results.md has a smaller experiment.
 #
 # A run has L-Softmax's length, about 18,000 steps, with the ICAL paper's schedule. rcnn and genpool are approximate.
 # Unlike the paper's, the momentum is Nesterov's and undamped, and a tenth of the training rows chooses the epoch.
@@ -31,7 +31,7 @@ compare:
     lambda-1.6: {loss.name: ical, loss.lambda: 1.6}
     lambda-1.8: {loss.name: ical, loss.lambda: 1.8}
     lambda-2.0: {loss.name: ical, loss.lambda: 2.0}
-    rcnn:  # without BatchNorm it diverges under SGD at this rate
+    rcnn:  # without BatchNorm it diverges under SGD at this learning rate
       {model.name: rcnn, train.optimizer: adamw, train.learning_rate: 0.001, train.momentum: 0, train.weight_decay: 0.01}
     genpool: {model.name: genpool}
   published:

@@ -4,7 +4,6 @@
 # λ from 1.4 to 2.0.
 # Hardware: a GPU, for eight trials of 100 epochs.
 # Expect: the paper reports 0.9242 at m = 4 and 0.9306 at λ = 1.6, on test rows; this search draws validation scores.
-# It has been run only shrunk.
 job: ../jobs/cifar10-lsoftmax-net.yaml
 
 tune:

@@ -1,8 +1,8 @@
 # ical tune tune_spaces/image.yaml
 #
-# ResNet-20's rate, decay and augmentation together with ICAL's λ, on CIFAR-10.
+# ResNet-20's learning rate, weight decay and augmentation together with ICAL's λ, on CIFAR-10.
 # Hardware: a GPU or a cluster. Each of the 20 trials takes about an hour on one core.
-# Expect: a winner, and the command that sets it against the default recipe. It has been run only shrunk.
+# Expect: a winner, and the command that compares it with the default recipe.
 job:
   data:
     name: cifar10

@@ -4,5 +4,5 @@ metadata:
   name: ical
   labels:
     pod-security.kubernetes.io/enforce: restricted
-    # Enforcement sees only pods. This speaks up when their Deployment is applied.
+    # Enforcement sees only pods. This warns when their Deployment is applied.
     pod-security.kubernetes.io/warn: restricted

@@ -10,7 +10,7 @@ spec:
   enableInTreeAutoscaling: true
   autoscalerOptions:
     version: v2  # the one from which the driver can read how far the cluster may grow
-    idleTimeoutSeconds: 300  # outlasts the pause between preparing the data and training
+    idleTimeoutSeconds: 300  # outlasts the pause between preprocessing and training
     securityContext: &restricted-container
       allowPrivilegeEscalation: false
       capabilities: {drop: [ALL]}
