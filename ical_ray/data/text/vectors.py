@@ -10,9 +10,9 @@ from collections.abc import Mapping, Sequence
 from contextlib import redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
-import smart_open
 
 from ical_ray.environment import can_write, default_variables, temporary_cache
 from ical_ray.errors import JobError, suggestion
@@ -85,16 +85,23 @@ def _is_aligned(path: Path, index: Mapping[str, int], matrix: np.ndarray) -> boo
         return False
     last_vector = matrix[-1].tobytes()
     ending = b""
-    with smart_open.open(str(path), "rb") as file:
+    with _open_as_gensim_does(path) as file:
         while chunk := file.read(1 << 24):
             ending = (ending + chunk)[-len(last_vector) - 1 :]
     # A file that repeats a word ends in a vector that gensim skipped.
     return len(index) < len(matrix) or ending.endswith((last_vector, last_vector + b"\n"))
 
 
+def _open_as_gensim_does(path: Path) -> BinaryIO:
+    """Open a file that may be compressed."""
+    import smart_open  # slow to import, and a served model has no pin for it
+
+    return smart_open.open(str(path), "rb")
+
+
 def _detect_layout(path: Path) -> dict[str, bool | str]:
     """Return gensim's options for a file, by its first bytes. Names mislead, and gensim would read text as binary."""
-    with smart_open.open(str(path), "rb") as file:
+    with _open_as_gensim_does(path) as file:
         start = file.read(4096)
     if re.match(rb"\x80[\x02-\x05]", start):
         raise JobError(
