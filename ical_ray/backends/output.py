@@ -18,7 +18,7 @@ def printing_to(log_file: Path) -> Iterator[None]:
     with as_text(LogFile(log_file, "a")) as stream:
         _repoint_log_handlers("ray", stderr, stream)
         try:
-            with redirect_stdout(stream), redirect_stderr(stream):
+            with _warnings_kept_on(stderr), redirect_stdout(stream), redirect_stderr(stream):
                 yield
         finally:
             _repoint_log_handlers("", stream, stderr)  # also those that were made meanwhile
@@ -27,6 +27,20 @@ def printing_to(log_file: Path) -> Iterator[None]:
 def last_line(error: object) -> str:
     """Return the end of an error's text, which for a traceback is its cause."""
     return str(error).strip().rpartition("\n")[2] or type(error).__name__
+
+
+@contextmanager
+def _warnings_kept_on(stderr: TextIO) -> Iterator[None]:
+    """Where nobody has set logging up, Python shows warnings on `sys.stderr`. Ours must not follow it into the log."""
+    logger = logging.getLogger("ical_ray")
+    handler = logging.StreamHandler(stderr)
+    handler.setLevel(logging.WARNING)
+    if not logger.hasHandlers():
+        logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
 
 
 def _repoint_log_handlers(prefix: str, old: TextIO, new: TextIO) -> None:

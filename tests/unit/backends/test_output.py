@@ -1,0 +1,12 @@
+import logging
+
+from ical_ray.backends.output import printing_to
+
+
+def test_prints_go_to_the_log_and_our_warnings_stay_in_sight(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("ical_ray"), "propagate", False)  # as if logging had not been set up
+    with printing_to(tmp_path / "log"):
+        print("from a library")
+        logging.getLogger("ical_ray.data").warning("3 images are left out")
+    assert (tmp_path / "log").read_text() == "from a library\n"
+    assert capsys.readouterr() == ("", "3 images are left out\n")
