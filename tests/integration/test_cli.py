@@ -1,23 +1,11 @@
-"""The command, as far as it goes without Ray."""
+"""The command's imports, refusals and output."""
 
 import json
-import subprocess
-import sys
 
 import pytest
-from typer.testing import CliRunner
 
-from ical_ray.cli.app import app
 from ical_ray.cli.summary import print_run
-
-
-def ical(*arguments):
-    return CliRunner().invoke(app, [str(argument) for argument in arguments], catch_exceptions=False)
-
-
-def imported_by(*arguments):
-    done = subprocess.run([sys.executable, "-X", "importtime", *map(str, arguments)], capture_output=True, text=True)
-    return done, {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+from tests.support.cli import ical, imported_by
 
 
 @pytest.mark.parametrize(
@@ -30,7 +18,6 @@ def test_help_and_a_mistyped_key_import_neither_torch_nor_ray(arguments, status)
     assert not modules & {"torch", "ray", "mlflow"}
 
 
-@pytest.mark.slow
 def test_the_penalty_and_a_saved_model_need_neither_ray_nor_mlflow(finished_run):
     program = (
         "import sys, ical_ray; ical_ray.losses.ical_penalty; print(ical_ray.load(sys.argv[1]).predict('login locked'))"

@@ -1,4 +1,4 @@
-"""`hf:` encoders, and the defaults for users' own data."""
+"""`hf:` encoders, and the default models on users' own data."""
 
 import json
 import shutil
@@ -10,13 +10,20 @@ import torch
 
 import ical_ray
 from ical_ray import JobError
-from ical_ray.config.defaults import ENCODERS, resolve
 from ical_ray.config.given import given_keys
 from ical_ray.losses.registry import LOSSES
+from ical_ray.pipelines.images.spec import DEFAULT_MODEL as IMAGE_ENCODER
+from ical_ray.pipelines.text_encoder.spec import DEFAULT_MODEL as TEXT_ENCODER
 from ical_ray.runs.resolved_job import resolve_job
-from tests.support.samples import TOPICS, picture, prepare_locally, train_locally, write_csv, write_encoder
+from tests.support.samples import (
+    TOPICS,
+    completed_job,
+    picture,
+    train_locally,
+    write_csv,
+    write_encoder,
+)
 
-pytestmark = pytest.mark.slow
 TEXTS = ["my invoice and refund", "", "login " * 100, "why not parcel 配送"]
 
 
@@ -29,9 +36,9 @@ def job(tickets, encoder, tmp_path):
 @pytest.mark.parametrize(
     ("given", "modality", "model", "frozen"),
     [
-        ({}, "text", ENCODERS["text"], True),
-        ({}, "image", ENCODERS["image"], True),
-        ({"model.freeze": False}, "text", ENCODERS["text"], False),
+        ({}, "text", TEXT_ENCODER, True),
+        ({}, "image", IMAGE_ENCODER, True),
+        ({"model.freeze": False}, "text", TEXT_ENCODER, False),
         ({"model.vectors": "v.bin"}, "text", "cnn-rand", False),
         ({"data.name": "trec"}, "text", "cnn-rand", False),
         ({"data.name": "cifar10"}, "image", "resnet-20", False),
@@ -39,7 +46,7 @@ def job(tickets, encoder, tmp_path):
     ],
 )
 def test_users_own_data_gets_a_frozen_encoder(given, modality, model, frozen):
-    job = resolve({"data.path": "t"} | given, modality)
+    job = completed_job({"data.path": "t"} | given, modality)
     assert (job.model.name, job.model.freeze) == (model, frozen)
 
 
@@ -56,8 +63,9 @@ def test_features_are_the_librarys_own_pooled(job, tmp_path, kind, pooling):
     from transformers import AutoModel, AutoTokenizer
 
     folder = write_encoder(tmp_path / kind, kind)
-    draft = resolve_job(given_keys(job | {"model.name": f"hf:{folder}", "model.args.pooling": pooling})).draft
-    inputs, model = draft.model_config.inputs, draft.model_config.build(weights=draft.weights).eval()
+    pipeline = resolve_job(given_keys(job | {"model.name": f"hf:{folder}", "model.args.pooling": pooling})).pipeline
+    inputs = pipeline.config.inputs
+    model = pipeline.build(weights=pipeline.weights).eval()
     assert inputs.max_tokens == {"bert": 32, "roberta": 31, "t5": 256, "gpt2": 32}[kind]
 
     network, tokenizer = AutoModel.from_pretrained(folder), AutoTokenizer.from_pretrained(folder)
@@ -80,11 +88,11 @@ def test_a_run_predicts_what_it_scored_once_the_encoder_is_gone(job, encoder, tm
     assert run.result()["metrics"]["test_accuracy"] > 0.7
 
     kept = safetensors.numpy.load_file(run.folder.local / "model.safetensors")
-    unchanged = [np.array_equal(kept[f"backbone.{name}"], array) for name, array in resolved.draft.weights.items()]
+    unchanged = [np.array_equal(kept[f"backbone.{name}"], array) for name, array in resolved.pipeline.weights.items()]
     assert all(unchanged) == freeze
 
 
-@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("loss", LOSSES["single-label"])
 def test_every_loss_trains_frozen_and_fine_tuned(job, loss):
     for freeze in True, False:
         run = train_locally(job | {"loss.name": loss, "model.freeze": freeze, "train.epochs": 4, "name": str(freeze)})
@@ -127,9 +135,9 @@ def test_an_encoders_own_python_is_never_run(job, encoder, tmp_path):
 
 def test_the_default_encoder_gives_its_known_cosines(tickets, pretrained_encoder):
     texts = ["The weather is lovely today.", "It's so sunny outside!", "He drove to the stadium."]
-    _, examples = prepare_locally({"data.path": tickets["data.path"]})
-    model = examples.model_config.build(weights=examples.weights).eval()
-    features = model.features(torch.from_numpy(examples.model_config.inputs.encode(texts))) / 10
+    pipeline = resolve_job(given_keys({"data.path": tickets["data.path"]})).pipeline
+    model = pipeline.build(weights=pipeline.weights).eval()
+    features = model.features(torch.from_numpy(pipeline.encode(texts))) / 10
     assert (features @ features[0]).tolist() == pytest.approx([1, 0.6660, 0.1046], abs=1e-3)
 
 

@@ -42,7 +42,6 @@ def test_evaluate_says_that_it_cannot_tell_the_training_rows():
     assert "cannot tell" in result["warnings"][0]
 
 
-@pytest.mark.slow
 def test_finished_work_is_printed_again_and_reaches_the_report_and_mlflow(storage):
     again = {"storage": storage, "data.path": TICKETS}
     result = ical_ray.train(again | {"name": "text"})
@@ -52,18 +51,9 @@ def test_finished_work_is_printed_again_and_reaches_the_report_and_mlflow(storag
     assert [arm["name"] for arm in ical_ray.compare(again | {"name": "comparison"})["arms"]] == ["softmax", "ical"]
 
 
-@pytest.mark.slow
-def test_an_interrupted_run_goes_on_from_its_checkpoint(cluster, storage):
+def test_an_interrupted_run_goes_on_from_its_checkpoint(storage):
     result = ical_ray.train({"storage": storage, "name": "interrupted", "data.path": TICKETS})
     ours, unbroken = (Run.open_finished(folder).history() for folder in (result["run_dir"], storage / "text"))
     assert [epoch["loss"] for epoch in ours] == pytest.approx([epoch["loss"] for epoch in unbroken], rel=1e-3)
     assert ours[:2] == json.loads((FIXTURE / "runs/interrupted/history.json").read_text())  # with their speeds
     assert ical_ray.evaluate(result["run_dir"], {"data.path": TICKETS})["seen_rows"]
-
-
-@pytest.mark.slow
-def test_a_search_keeps_its_finished_trials_and_grows(cluster, storage):
-    space, again = FIXTURE / "data/space.yaml", {"storage": storage, "name": "search", "data.path": TICKETS}
-    before, after = (ical_ray.tune(space, again | {"tune.trials": trials})["trials"] for trials in (2, 3))
-    assert (len(after), after[:2]) == (3, before)
-    assert "too few for its score" in " ".join(ical_ray.tune(space, {"storage": storage, "name": "search"})["warnings"])

@@ -1,4 +1,4 @@
-"""HCP from a folder to predictions, without Ray."""
+"""HCP from a folder to predictions."""
 
 import csv
 import io
@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
-from ical_ray.pipelines.stages import views_of
 from PIL import Image, ImageDraw
 from typer.testing import CliRunner
 
@@ -19,11 +18,12 @@ from ical_ray.cli.app import app
 from ical_ray.config.given import given_keys
 from ical_ray.config.keys import one_job
 from ical_ray.errors import JobError
-from ical_ray.losses.registry import SET_LOSSES
+from ical_ray.losses.registry import LOSSES
+from ical_ray.pipelines.registry import pipeline_of
 from ical_ray.report.of_run import write_run_report
 from ical_ray.report.sentences import left_out
 from ical_ray.runs import checkpoints
-from ical_ray.runs.learners import build_learner
+from ical_ray.runs.learners import build_learner, build_stage
 from ical_ray.runs.resolved_job import JobResolver, resolve_job
 from ical_ray.runs.trainer import train_worker
 from ical_ray.studies.design import design
@@ -31,7 +31,6 @@ from ical_ray.training.group import Group
 from tests.support.browser import check_readable
 from tests.support.samples import COLOURS, annotation, begin_locally, train_locally, write_scenes
 
-pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[2]
 CROPS = {"hypotheses.mode": "crops", "hypotheses.clusters": 3}
 
@@ -47,6 +46,11 @@ def images_in(folder):
 
 def weights_of(run):
     return safetensors.torch.load((run.folder / "model.safetensors").read())
+
+
+def hypothesis_stage(job, data):
+    _, views = pipeline_of(data.config, data.files).stages(job, data)
+    return build_stage(job, data, views, Group())
 
 
 def test_it_learns_and_finds_each_label_where_it_is(trained):
@@ -90,14 +94,12 @@ def test_a_loaded_model_repeats_its_runs_scores(scenes, tmp_path, request, keys,
     assert logits.std(axis=0).min() > 2e-3
 
 
-@pytest.mark.parametrize("loss", SET_LOSSES)
+@pytest.mark.parametrize("loss", LOSSES["multi-label"])
 def test_the_ical_term_joins_each_loss(scenes, tmp_path, loss):
     def first_loss(weight):
-        job, examples, _ = begin_locally(scenes | {"loss.name": loss, "loss.lambda": weight, "storage": tmp_path})
-        learner, stage = (
-            build_learner(job, examples, Group()),
-            views_of(job, examples)[0][1].stage(job, examples, Group()),
-        )
+        job, data, _ = begin_locally(scenes | {"loss.name": loss, "loss.lambda": weight, "storage": tmp_path})
+        learner = build_learner(job, data, Group())
+        stage = hypothesis_stage(job, data)
         penalty = ical_ray.losses.ical_penalty(learner.model.head.weight).item()
         return learner.step(next(stage.loader.batches(1))).item(), penalty
 
@@ -116,13 +118,11 @@ def test_a_run_resumes_bit_for_bit_in_either_stage_and_between_them(scenes, tmp_
             raise Killed
 
     keys = scenes | CROPS | {"storage": tmp_path}
-    unbroken, (job, examples, run) = train_locally(keys), begin_locally(keys)
+    unbroken, (job, data, run) = train_locally(keys), begin_locally(keys)
     with pytest.raises(Killed):
-        train_worker(job, examples, run, Group(), die)
-    assert (
-        checkpoints.restore(run.checkpoints, build_learner(job, examples, Group()), pytest.fail).step == 6 * epochs_done
-    )
-    train_worker(job, examples, run, Group())
+        train_worker(job, data, run, Group(), die)
+    assert checkpoints.restore(run.checkpoints, build_learner(job, data, Group()), pytest.fail).step == 6 * epochs_done
+    train_worker(job, data, run, Group())
     torch.testing.assert_close(weights_of(run), weights_of(unbroken), rtol=0, atol=0)
     assert run.result() == unbroken.result()
 
@@ -139,10 +139,9 @@ def test_the_papers_networks_step_at_its_rates_for_each_layer_group(scenes, tmp_
         "train.momentum": 0,
         "hypotheses.clusters": 2,
     }
-    job, examples, _ = begin_locally(
-        one_job(given_keys(ROOT / "jobs/hcp-table-1.yaml", shrunk | {"storage": tmp_path}))
-    )
-    learner, stage = build_learner(job, examples, Group()), views_of(job, examples)[0][1].stage(job, examples, Group())
+    job, data, _ = begin_locally(one_job(given_keys(ROOT / "jobs/hcp-table-1.yaml", shrunk | {"storage": tmp_path})))
+    learner = build_learner(job, data, Group())
+    stage = hypothesis_stage(job, data)
     network, ratios = learner.model.backbone.network, {}
     layers = {
         "conv": network.features[0],
@@ -198,7 +197,7 @@ def test_evaluate_matches_classes_by_name_and_names_those_left_out(trained, scen
     (other / "Annotations/000.xml").write_text(annotation("green"))
     with pytest.raises(JobError, match=r"not trained on the label 'green'.*Did you mean =green"):
         ical_ray.evaluate(folder, {"data.path": other})
-    with pytest.raises(JobError, match=r"gives label sets, and data\.name=digits has one label"):
+    with pytest.raises(JobError, match=r"gives any number of labels for each row, and data\.name=digits has one label"):
         ical_ray.evaluate(folder, {"data.name": "digits"})
 
 
@@ -228,7 +227,7 @@ def test_the_report_draws_each_box_where_it_is(trained, page):
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
-        ({"loss.name": "softmax"}, "softmax is for rows of one label.*binary-cross-entropy"),
+        ({"loss.name": "softmax"}, "softmax is for single-label data.*binary-cross-entropy"),
         ({"model.name": "small-cnn", "model.args.depth": None}, "no feature map.*hypotheses.mode=crops"),
         ({"hypotheses.mode": "whole", "hypotheses.stages": "both"}, "no hypotheses to fine-tune on"),
         ({"hypotheses.own_size": True}, "own_size is for hypotheses.mode=whole"),
@@ -238,7 +237,7 @@ def test_the_report_draws_each_box_where_it_is(trained, page):
         ({"data.name": "digits", "data.path": None, "data.val_path": None, "data.test_path": None}, "VOC-style folder"),
     ],
 )
-def test_a_job_that_cannot_work_is_refused_before_ray(scenes, keys, message):
+def test_a_job_that_cannot_work_is_refused_before_any_work(scenes, keys, message):
     with pytest.raises(JobError, match=message):
         resolve_job(scenes | keys)
 

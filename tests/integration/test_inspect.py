@@ -3,8 +3,8 @@ import json
 import pytest
 
 import ical_ray
+from tests.support.cli import ical, imported_by
 from tests.support.samples import picture, prepare_locally, write_csv
-from tests.test_cli import ical, imported_by
 
 
 def test_it_counts_what_is_wrong_and_says_where(tmp_path):
@@ -52,7 +52,7 @@ def test_coverage_is_what_training_finds(tickets, tmp_path):
     assert "model.vectors covers only" in result["warnings"][0]
 
 
-def test_images_and_label_sets(tmp_path, scenes):
+def test_single_label_and_multi_label_images(tmp_path, scenes):
     for name, size in {"a/1.png": (10, 40), "b/1.png": (30, 20), "b/2.png": (10, 40)}.items():
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_bytes(picture("red", size))

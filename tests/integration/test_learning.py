@@ -8,14 +8,13 @@ import torch
 from safetensors.torch import load_file
 
 import ical_ray
-from ical_ray.config.defaults import resolve
 from ical_ray.data.builtin.digits import read_digits
 from ical_ray.losses.registry import LOSSES
 from ical_ray.models.registry import BACKBONES
+from ical_ray.tasks.config import TaskConfig
 from ical_ray.tasks.single_label import SingleLabel
-from tests.support.samples import train_locally
+from tests.support.samples import completed_job, train_locally
 
-pytestmark = pytest.mark.slow
 # Each network's own layers, with fewer or narrower blocks.
 SHRUNK = {
     "small-cnn": {},
@@ -58,12 +57,12 @@ def test_backbone(name, tmp_path):
     assert_learnt_and_reloads(train_digits(tmp_path, keys))
 
 
-@pytest.mark.parametrize("name", LOSSES)
+@pytest.mark.parametrize("name", LOSSES["single-label"])
 def test_loss_on_images(name, tmp_path):
     assert_learnt_and_reloads(train_digits(tmp_path, {"loss.name": name, "loss.lambda": 0.5}))
 
 
-@pytest.mark.parametrize("name", LOSSES)
+@pytest.mark.parametrize("name", LOSSES["single-label"])
 def test_loss_on_text(name, tickets, tmp_path):
     run = train_locally(tickets | {"storage": tmp_path, "loss.name": name, "loss.lambda": 0.1})
     assert run.result()["metrics"]["test_accuracy"] > 0.8
@@ -128,5 +127,6 @@ def test_a_collapse_with_a_finite_loss_is_reported(tmp_path):
 )
 def test_a_fall_to_chance_is_told_from_a_slow_start(accuracies, finished, warns):
     history = [{"val_accuracy": accuracy} for accuracy in accuracies]
-    job = resolve({"train.epochs": len(history) + (not finished)}, "text")
-    assert bool(SingleLabel.warning(history, np.arange(100) % 2, job)) is warns
+    job = completed_job({"train.epochs": len(history) + (not finished)}, "text")
+    task = SingleLabel(TaskConfig(classes=["a", "b"]))
+    assert bool(task.learning_warning(history, np.arange(100) % 2, job)) is warns

@@ -9,58 +9,19 @@ import numpy as np
 import pytest
 
 import ical_ray
-from ical_ray import JobError, factories
+from ical_ray import JobError
 from ical_ray.config.given import given_keys
 from ical_ray.runs.resolved_job import JobResolver, resolve_job
 from ical_ray.studies.design import design
+from tests.support.cli import ical
+from tests.support.own_package import MINE, PARTS, own_package
 from tests.support.samples import train_locally
-from tests.test_cli import ical
-
-MINE = """
-from __future__ import annotations
-import torch
-from torch import nn
-from torch.nn import functional as F
-
-def net(inputs, width: int = 8, act=nn.ReLU):
-    from .parts import layers
-    return layers(inputs, width, act)
-
-def wrong_shape(words): return nn.Embedding(words.count, 4)
-def no_module(words): return 3
-def fails(words): return 1 / 0
-def needs(words, size): ...
-def mean_loss(setting): return lambda outputs, labels: F.cross_entropy(outputs.logits, labels)
-def no_gradient(setting): return lambda outputs, labels: labels.float()
-
-class Learnt(nn.Module):
-    def __init__(self, setting, rows=(1,), **unused):
-        super().__init__()
-        self.bias = nn.Parameter(torch.randn(rows + (setting.classes,)))
-    def forward(self, outputs, labels):
-        return F.cross_entropy(outputs.logits + self.bias, labels, reduction="none")
-"""
-PARTS = """
-from torch import nn
-import yaml
-def layers(inputs, width, act):
-    if hasattr(inputs, "count"):
-        return nn.Sequential(nn.EmbeddingBag(inputs.count, width, padding_idx=0), act())
-    return nn.Sequential(nn.Flatten(), nn.Linear(inputs.channels * inputs.height * inputs.width, width), act())
-"""
 
 
 @pytest.fixture
-def job(tickets, tmp_path, monkeypatch):
-    """In a folder that holds the package `mine`."""
-    (package := tmp_path / "work/mine").mkdir(parents=True)
-    for name, text in {"__init__": "", "nets": MINE, "parts": PARTS, "unused": "SECRET = 1"}.items():
-        (package / f"{name}.py").write_text(text)
-    monkeypatch.chdir(package.parent)
-    yield {key: value for key, value in tickets.items() if key != "model.args.dim"} | {"storage": tmp_path / "runs"}
-    factories.use_own_files()
-    for name in [name for name in sys.modules if name.partition(".")[0] == "mine"]:
-        del sys.modules[name]
+def job(tickets, tmp_path):
+    with own_package(tmp_path / "work"):
+        yield {key: value for key, value in tickets.items() if key != "model.args.dim"} | {"storage": tmp_path / "runs"}
 
 
 def test_the_examples_train_and_focal_without_focus_is_softmax(tickets, tmp_path):
@@ -149,22 +110,6 @@ def test_in_a_comparison_its_arguments_reach_only_the_loss_that_takes_them(ticke
         ({"loss.name": "py:mine.nets:no_gradient"}, "without a gradient"),
     ],
 )
-def test_a_mistake_is_named_before_ray_starts(job, keys, message):
+def test_a_mistake_is_named_before_any_work(job, keys, message):
     with pytest.raises(JobError, match=message):
         resolve_job(given_keys(job | keys))
-
-
-@pytest.mark.slow
-@pytest.mark.cluster
-def test_workers_that_lack_the_files_train_compare_and_tune(cluster, job):
-    job |= {"model.name": "py:mine.nets:net", "train.epochs": 3, "train.batch_size": 5}
-    own = "py:mine.nets:Learnt"
-    assert ical_ray.train(job, {"loss.name": own, "scaling.workers": 2})["epochs"] == 3
-    arms = ical_ray.compare(job, {"compare.losses": ["softmax", own], "compare.seeds": 2})["arms"]
-    assert [(arm["name"], arm["status"]) for arm in arms] == [("softmax", "finished"), (own, "finished")]
-    found = ical_ray.tune({"job": job | {"loss.name": own}, "space": {"model.args.width": {"grid": [4, 32]}}})
-    assert ical_ray.load(found["run_dir"], trust_code=True).class_vectors.shape == (
-        3,
-        found["best"]["model.args.width"],
-    )
-    assert found["model_uri"].startswith("models:/")

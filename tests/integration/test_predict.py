@@ -18,9 +18,8 @@ from ical_ray.metrics.calibration import sigmoid_scale_and_shift, softmax_scale
 from ical_ray.metrics.scores import softmax
 from ical_ray.report.of_run import write_run_report
 from ical_ray.runs.folder import Run
-from ical_ray.workflows import predict
-from tests.support.samples import TOPICS, picture, train_locally, write_csv, write_tickets
-from tests.test_cli import ical
+from tests.support.cli import ical
+from tests.support.samples import TOPICS, picture, train_locally, write_csv
 
 
 def csv_rows(content):
@@ -147,21 +146,6 @@ def test_a_late_bad_image_leaves_no_output_or_is_skipped_in_its_place(colours_ru
     assert [row["prediction"] for row in rows] == ["blue", "red"] * 34 + ["", "red"]
 
 
-@pytest.mark.slow
-def test_ray_data_gives_the_same_rows_in_order(cluster, finished_run, tmp_path, monkeypatch, caplog):
-    source = write_tickets(tmp_path / "many.csv", 3000)
-    expected = ical_ray.predict(finished_run, source, top_k=2)
-    monkeypatch.setattr("ical_ray.backends.ray.predict.BLOCKS_FOR_EACH_WORKER", 2)  # so that there are two windows
-    monkeypatch.setitem(predict.ROWS_FOR_RAY, "text", 3000)
-    with caplog.at_level("INFO", "ical_ray"):
-        found = ical_ray.predict(finished_run, source, top_k=2)
-    assert "with Ray Data" in caplog.text
-    assert found.drop_columns(["confidence", "top_confidences"]) == expected.drop_columns(
-        ["confidence", "top_confidences"]
-    )
-    np.testing.assert_allclose(found["confidence"], expected["confidence"], atol=1e-5)
-
-
 def test_calibration_undoes_a_known_distortion():
     rng = np.random.default_rng(0)
     honest = 2 * rng.normal(size=(100_000, 4))
@@ -184,7 +168,7 @@ def test_a_runs_confidences_are_fitted_to_its_validation_rows(finished_run):
 
 
 @pytest.mark.parametrize("loss", ["ical", "cross-entropy"])
-def test_texts_with_label_sets(tickets, tmp_path, loss):
+def test_multi_label_texts(tickets, tmp_path, loss):
     names = dict(zip("abc", TOPICS.values(), strict=True))
     sets = [[name for bit, name in enumerate(names) if row >> bit & 1] for row in range(240)]
     rows = [(f"n{n} " + " ".join(names[name][n // 8 % 4] for name in own), ";".join(own)) for n, own in enumerate(sets)]

@@ -39,7 +39,6 @@ def noisy_texts(folder, classes):
     return keys
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("classes", [2, 77, 1000])
 def test_a_report_stays_readable_and_users_text_stays_text(page, tmp_path, classes):
     run = reported(noisy_texts(tmp_path, classes))
@@ -54,12 +53,11 @@ def test_a_report_stays_readable_and_users_text_stays_text(page, tmp_path, class
     dataset = resolve_job(run.keys()).dataset
     labels = dict(zip(dataset.inputs.to_pylist(), dataset.labels, strict=True))
     text, model = page.locator(".example blockquote").first.text_content(), ical_ray.load(run.folder.local)
-    called, (true,) = model.predict(text)[0], page.locator(".example").first.locator(".true bdi").all_text_contents()
-    assert dataset.classes[labels[text]] == true != called["prediction"]
-    assert page.locator(".score").first.text_content() == f"{called['prediction']}{called['confidence']:.1%}"
+    decision, (true,) = model.predict(text)[0], page.locator(".example").first.locator(".true bdi").all_text_contents()
+    assert dataset.classes[labels[text]] == true != decision["prediction"]
+    assert page.locator(".score").first.text_content() == f"{decision['prediction']}{decision['confidence']:.1%}"
 
 
-@pytest.mark.slow
 def test_an_image_report_shows_the_misclassified_images_and_counts_every_row(page, tmp_path):
     run = reported({"data.name": "digits", "storage": tmp_path, "train.epochs": 1})
     check_readable(page, run.report)
@@ -70,7 +68,6 @@ def test_an_image_report_shows_the_misclassified_images_and_counts_every_row(pag
     assert matrix.trace() / matrix.sum() == run.result()["metrics"]["test_accuracy"]
 
 
-@pytest.mark.slow
 def test_a_run_that_lacks_its_report_gets_one_without_its_data(finished_run, tmp_path):
     shutil.copytree(finished_run, tmp_path / "done")
     assert ical_ray.train({"storage": tmp_path, "name": "done"})["report"] == str(tmp_path / "done/report.html")

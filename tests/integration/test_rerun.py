@@ -13,8 +13,6 @@ from ical_ray.training.group import Group
 from ical_ray.workflows.rerun import earlier_run, with_stored_keys
 from tests.support.samples import begin_locally, write_tickets
 
-pytestmark = pytest.mark.slow
-
 
 @pytest.fixture(scope="module")
 def again(finished_run, tmp_path_factory):
@@ -66,8 +64,8 @@ def test_a_new_number_of_workers_gets_a_new_share_of_the_cores(tickets, tmp_path
 
 
 def test_a_run_whose_job_has_no_word_of_streaming_did_not_stream(tickets, tmp_path, caplog):
-    job, examples, run = begin_locally(keys := tickets | {"storage": tmp_path, "name": "x", "train.epochs": 1})
-    train_worker(job, examples, run, Group())
+    job, data, run = begin_locally(keys := tickets | {"storage": tmp_path, "name": "x", "train.epochs": 1})
+    train_worker(job, data, run, Group())
     (run.folder / "job.yaml").write(re.sub(rb".*stream_above_mb.*\n", b"", (run.folder / "job.yaml").read()))
     resolved = resolve_job(given_keys(keys, ["scaling.stream_above_mb=0"]))
     warn_if_it_will_differ(run, resolved.job, resolved)

@@ -7,8 +7,8 @@ import pytest
 
 import ical_ray
 from ical_ray import JobError
+from tests.support.cli import ical
 from tests.support.samples import picture, train_locally, write_csv, write_tickets
-from tests.test_cli import ical
 
 TINY = {"model.name": "cnn-rand", "model.args.dim": 8, "train.epochs": 1}
 

@@ -43,7 +43,6 @@ def test_a_stderr_that_takes_nothing_changes_no_exit_status(redirection, argumen
     assert (done.returncode, done.stdout) == (2, "")
 
 
-@pytest.mark.slow
 def test_finished_runs_are_printed_from_read_only_storage(finished_run, tmp_path):
     for storage in "tracked", "untracked":
         shutil.copytree(finished_run, tmp_path / storage / "done")

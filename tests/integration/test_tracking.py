@@ -11,8 +11,6 @@ from ical_ray.training.group import Group
 from tests.support.commands import free_port, mlflow_server
 from tests.support.samples import begin_locally
 
-pytestmark = pytest.mark.slow
-
 
 @pytest.fixture(scope="module")
 def storage(tmp_path_factory):
@@ -22,10 +20,10 @@ def storage(tmp_path_factory):
 def test_a_run_is_mirrored_whole_and_repeating_adds_nothing(tickets, storage, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     tags = {"tracking.tags.team@../x": "search", "tracking.experiment": "it's mine"}
-    job, examples, run = begin_locally(tickets | tags | {"storage": storage, "scaling.workers": 2})
+    job, data, run = begin_locally(tickets | tags | {"storage": storage, "scaling.workers": 2})
     mirror = MlflowLogger(job, run)
     run_id, client = mirror.sync("RUNNING"), MlflowClient(mirror.uri)
-    train_worker(job, examples, run, Group())
+    train_worker(job, data, run, Group())
     resumed = MlflowLogger(job.model_copy(update={"scaling": Scaling(workers=1)}), run)
     statuses = ["FAILED", "RUNNING", "FINISHED", "FINISHED"]
     for status in statuses:
@@ -75,11 +73,11 @@ def test_a_tracker_that_never_answers_is_warned_of_once(tickets, storage, caplog
 def test_a_tracker_that_comes_up_late_is_sent_every_epoch(tickets, tmp_path, caplog, monkeypatch):
     monkeypatch.setattr(tracker, "SECONDS_AFTER_A_FAILURE", 0)
     keys = {"storage": tmp_path, "tracking.uri": f"http://127.0.0.1:{(port := free_port())}", "train.epochs": 60}
-    job, examples, run = begin_locally(tickets | keys)
+    job, data, run = begin_locally(tickets | keys)
     mirror = MlflowLogger(job, run)
     assert mirror.sync("RUNNING") is None
     assert "failed (no connection). Training goes on" in caplog.text
-    train_worker(job, examples, run, Group())
+    train_worker(job, data, run, Group())
     with mlflow_server(tmp_path, port):
         history = MlflowClient(mirror.uri).get_metric_history(mirror.sync("RUNNING"), "loss")
     assert sorted(metric.step for metric in history) == list(range(1, 61))

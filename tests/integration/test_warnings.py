@@ -49,7 +49,6 @@ def test_inspect_the_result_and_the_report_have_the_same_sentences(faulty):
     assert [html.unescape(page).count(warning) for warning in warnings] == [1] * len(warnings)
 
 
-@pytest.mark.slow
 def test_a_finished_run_shows_each_warning_once_more_without_its_data(faulty):
     warnings = train_locally(faulty).warnings()
     faulty["data.path"].unlink()

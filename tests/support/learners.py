@@ -75,5 +75,5 @@ def image_learner(name, loss, rule=MOMENTUM, group=None, augment=None, bfloat16=
     model = Classifier(backbone, Head(backbone.width, CLASSES, "cosine" if loss.endswith("face") else "bias-free"))
     setting = Setting(CLASSES, backbone.width, steps=40, margin=2, scale=30, sum_over_ranks=group.sum)
     augment = augment and Augment(augment, pixels.mean)
-    objective = Objective(model, LOSSES[loss](setting), 1.0, augment=augment, bfloat16=bfloat16)
+    objective = Objective(model, LOSSES["single-label"][loss](setting), 1.0, augment=augment, bfloat16=bfloat16)
     return Learner(objective if bfloat16 else objective.double(), rule, group, **settings)

@@ -151,6 +151,15 @@ def write_scenes(folder, rows, seed=0):
     return folder
 
 
+def completed_job(keys, modality, task="single-label"):
+    """Return the job with its defaults filled in, for data of this kind. No data is read."""
+    from ical_ray.pipelines.defaults import complete_job
+    from ical_ray.tasks.registry import TASKS
+
+    job, _ = complete_job(keys, modality, TASKS[task])
+    return job
+
+
 def prepare_locally(keys):
     """The resolved job and its `TrainData`, as the local backend preprocesses it into the job's storage."""
     from ical_ray.backends.local import LocalBackend

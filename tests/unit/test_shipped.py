@@ -1,4 +1,4 @@
-"""Every file in jobs/ and tune_spaces/, as far as it goes before Ray starts, on small stand-ins for its data."""
+"""Every file in jobs/ and tune_spaces/, as far as it goes before any training, on small stand-ins for its data."""
 
 import json
 from pathlib import Path
@@ -16,7 +16,6 @@ from ical_ray.studies.design import design
 from ical_ray.studies.search import Search
 from tests.support.samples import picture
 
-pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[2]
 JOBS, SPACES = (sorted((ROOT / folder).iterdir()) for folder in ("jobs", "tune_spaces"))
 
@@ -106,7 +105,7 @@ def test_table_3_has_ten_folds_or_ten_seeds_and_no_vectors_for_cnn_rand(cells_of
     for cell in cells:
         assert (cell.folds, cell.seeds) == ((1, 10) if cell.data == "trec" else (10, 1))
         assert [arm.resolved.job.loss.ical_lambda for arm in cell.arms] == [0, 0.1]
-        assert (cell.arms[0].resolved.vectors is None) == (cell.model == "cnn-rand")
+        assert (cell.arms[0].resolved.pipeline.vectors is None) == (cell.model == "cnn-rand")
 
 
 def test_table_5s_arms_are_what_their_names_say(cells_of):

@@ -1,21 +1,16 @@
 import re
-from pathlib import Path
 
 import pytest
-from ical_ray.pipelines.checks import checked_job
 
 from ical_ray import JobError
-from ical_ray.config.defaults import resolve
 from ical_ray.config.given import given_keys
 from ical_ray.config.keys import keys_of
-
-ROOT = Path(__file__).parents[3]
+from tests.support.samples import completed_job
 
 
 def job(*overrides, modality="text"):
-    return checked_job(
-        resolve(given_keys({"data.name": "mr" if modality == "text" else "cifar10"}, overrides), modality), modality
-    )
+    keys = given_keys({"data.name": "mr" if modality == "text" else "cifar10"}, overrides)
+    return completed_job(keys, modality)
 
 
 def test_overrides_win_over_the_file_and_later_over_earlier(tmp_path):
@@ -131,18 +126,18 @@ def test_lambda_for_images():
 
 
 @pytest.mark.parametrize(("text", "meant"), [("false", False), ("no", False), ("0", False), ("True", True)])
-@pytest.mark.parametrize("multi_label", [False, True])
-def test_a_text_for_pretrained_chooses_the_defaults_of_what_it_means(text, meant, multi_label):
+@pytest.mark.parametrize("task", ["single-label", "multi-label"])
+def test_a_text_for_pretrained_chooses_the_defaults_of_what_it_means(text, meant, task):
     def defaults(value):
-        own = resolve(given_keys({"data.path": "x", "model.args.pretrained": value}), "image", multi_label)
-        return own.train, own.hypotheses, own.model.freeze
+        completed = completed_job(given_keys({"data.path": "x", "model.args.pretrained": value}), "image", task)
+        return completed.train, completed.hypotheses, completed.model.freeze
 
     assert defaults(text) == defaults(meant) != defaults(not meant)
 
 
 def test_a_study_that_was_stored_with_such_a_text_keeps_its_recipe():
     keys = {"model.name": "timm:resnet18", "model.args.pretrained": "false", "data.rules_version": 1}
-    assert resolve(keys, "image").train.optimizer == "adamw"
+    assert completed_job(keys, "image").train.optimizer == "adamw"
 
 
 @pytest.mark.parametrize(

@@ -54,7 +54,7 @@ def test_ical_without_its_term_is_the_control_and_no_further_trial():
     assert search(space, "data.name=digits", "loss.name=ical").trials == 2
 
 
-def test_fractions_for_a_models_whole_number_are_refused_before_ray_starts(tickets):
+def test_fractions_for_a_models_whole_number_are_refused_before_any_work(tickets):
     with pytest.raises(JobError, match=r"With model.args.maps=38\.6"):
         search({"job": tickets, "space": {"model.args.maps": {"uniform": [10, 100]}}})
 
@@ -113,7 +113,7 @@ def test_a_space_files_job_is_found_beside_it_and_text_values_stay_text(tmp_path
         ("space: [", "Not valid YAML"),
     ],
 )
-def test_a_mistake_in_a_space_is_named_before_ray_starts(tmp_path, text, message):
+def test_a_mistake_in_a_space_is_named_before_any_work(tmp_path, text, message):
     (tmp_path / "space.yaml").write_text(text)
     with pytest.raises(JobError, match=message):
         search(tmp_path / "space.yaml", "data.name=digits")

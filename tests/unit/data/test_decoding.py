@@ -21,8 +21,7 @@ from ical_ray.config.given import given_keys
 from ical_ray.data.image import images
 from ical_ray.data.image.decoding import DEFAULT_DECODING, FIRST_DECODING, Decoding, window_of
 from ical_ray.data.image.pixel_budget import PixelBudget
-from ical_ray.pipelines.model_config import ModelConfig
-from ical_ray.pipelines.steps import steps_of
+from ical_ray.pipelines.registry import parse_model_config
 from ical_ray.report.of_run import write_run_report
 from ical_ray.runs.resolved_job import resolve_job
 from tests.support.samples import TINY_HCP, prepare_locally, read, train_locally, write_scenes
@@ -230,7 +229,7 @@ def test_a_model_stores_its_window_and_predicts_as_it_was_scored(scans):
             ical_ray.load(run.folder.local).logits(inputs), run.predictions("test")[0], atol=1e-4
         )
     del stored["inputs"]["decoding"]
-    assert ModelConfig.model_validate(stored).decoding == FIRST_DECODING
+    assert parse_model_config(stored).inputs.decoding == FIRST_DECODING
 
 
 def test_held_out_rows_do_not_reach_the_window(scans, tmp_path):
@@ -238,12 +237,13 @@ def test_held_out_rows_do_not_reach_the_window(scans, tmp_path):
         (tmp_path / key / "dim").mkdir(parents=True)
         (tmp_path / key / "dim/0.png").write_bytes(saved(between(0, 60_000, "u2"), "PNG"))
         scans[f"data.{key}_path"] = tmp_path / key
-    assert resolve_job(given_keys(scans)).draft.model_config.decoding.window == (1100, 1239)
+    assert resolve_job(given_keys(scans)).pipeline.config.inputs.decoding.window == (1100, 1239)
 
 
 def test_a_stored_job_keeps_the_first_rule(scans):
-    resolved, examples = prepare_locally(scans | {"data.rules_version": 1})
-    assert (resolved.draft.model_config.decoding, np.unique(examples.inputs).tolist()) == (FIRST_DECODING, [4])
+    resolved, data = prepare_locally(scans | {"data.rules_version": 1})
+    assert resolved.pipeline.config.inputs.decoding == FIRST_DECODING
+    assert np.unique(data.arrays["inputs"]).tolist() == [4]
 
 
 @pytest.fixture
@@ -256,11 +256,10 @@ def deep_scenes(tmp_path):
 
 def test_every_cached_step_is_keyed_by_the_rule(scans, deep_scenes):
     for keys in scans, deep_scenes | {"hypotheses.mode": "crops"}:
-        old, new = (steps_of(resolve_job(given_keys(keys | {"data.rules_version": n})).draft) for n in (1, 2))
+        old, new = (resolve_job(given_keys(keys | {"data.rules_version": n})).steps() for n in (1, 2))
         assert all(json.dumps(a.settings) != json.dumps(b.settings) for a, b in zip(old, new, strict=True))
 
 
-@pytest.mark.slow
 def test_hcp_and_its_report_decode_by_the_stored_rule(deep_scenes):
     run, dataset = train_locally(deep_scenes), read(deep_scenes["data.path"])
     files = dataset.inputs.take(run.rows("test"))
@@ -330,7 +329,6 @@ print(peak() - before)
 """
 
 
-@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_checking_large_images_takes_the_memory_of_one(tmp_path):
     Image.new("L", (9000, 9000)).save(tmp_path / "large.png", compress_level=1)

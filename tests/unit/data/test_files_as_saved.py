@@ -4,7 +4,6 @@ import gzip
 import json
 import re
 
-import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -12,14 +11,10 @@ import pytest
 from ical_ray import JobError
 from ical_ray.config import limits
 from tests.support.samples import read, rows_of
+from tests.support.tables import saved, workbook
 
 ROWS = [("two\nlines, quoted", "007"), ('café; "so"', "NA"), ("=1+1", "None")]
 BODY = '"two\nlines, quoted",007\n"café; ""so""",NA\n=1+1,None\n'
-
-
-def saved(tmp_path, content, name="t.csv"):
-    (file := tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return file
 
 
 def between(delimiter):
@@ -74,19 +69,6 @@ FORMS = {
 def test_a_csv_file_gives_the_clean_files_rows(tmp_path, form):
     content, keys = FORMS[form]
     assert rows_of(read(saved(tmp_path, content), **keys)) == ROWS
-
-
-def workbook(path, **sheets):
-    book = openpyxl.Workbook()
-    book.remove(book.active)
-    for name, rows in sheets.items():
-        sheet = book.create_sheet(name)
-        for row in rows:
-            sheet.append(row)
-            for cell in sheet[sheet.max_row]:
-                cell.data_type = "s" if cell.data_type == "f" else cell.data_type
-    book.save(path)
-    return path
 
 
 def test_so_does_every_other_format(tmp_path):

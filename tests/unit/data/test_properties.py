@@ -11,7 +11,6 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
@@ -24,7 +23,6 @@ from ical_ray.data.text.normalise import cleaned
 from ical_ray.io.writers import write_csv
 from tests.support.samples import multi_label_dataset, read, rows_of
 
-pytestmark = pytest.mark.slow
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=200)
 characters = st.sampled_from(list("ab ,;\t|\"'\r\n=\\#é猫")) | st.characters(exclude_categories=["Cs", "Cc", "Cf"])
 texts = st.text(characters, max_size=12)

@@ -29,7 +29,6 @@ def test_sets_have_the_papers_sizes(real_data, name, rows, classes, words):
     assert len(dataset.rows_in("test")) == (500 if name == "trec" else 0)
 
 
-@pytest.mark.slow
 def test_cnn_learns_trec(real_data, tmp_path):
     keys = {"data.name": "trec", "data.path": real_data / "text/trec", "loss.name": "ical", "train.epochs": 3}
     assert train_locally(keys | {"storage": tmp_path}).result()["metrics"]["test_accuracy"] > 0.8

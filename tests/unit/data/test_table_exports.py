@@ -14,7 +14,7 @@ from ical_ray.config.job import Data, Scaling
 from ical_ray.data.sources import read_dataset
 from ical_ray.io.paths import Location
 from tests.support.samples import by_split, read, rows_of, write_csv, write_files
-from tests.test_files_as_saved import saved, workbook
+from tests.support.tables import saved, workbook
 
 ROWS = [("my card", "a b"), ("a parcel", "c/d"), ("my bill", "a b")]
 FRAME = pd.DataFrame(ROWS, columns=["text", "label"])

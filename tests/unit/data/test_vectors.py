@@ -9,6 +9,7 @@ from gensim.models import KeyedVectors
 
 from ical_ray import JobError
 from ical_ray.data.text.vectors import load_vectors
+from ical_ray.pipelines.registry import pipeline_of
 from tests.support.samples import prepare_locally
 
 WORDS = ["the", "naïve", "2"]
@@ -111,10 +112,10 @@ def test_only_the_vocabularys_rows_are_sent_and_they_set_the_width(tickets, tmp_
     keys = tickets | {"model.name": "cnn-static", "model.vectors": file}
     with pytest.raises(JobError, match="dim is 16, but the pretrained vectors have 3"):
         prepare_locally(keys)
-    _, examples = prepare_locally(keys | {"model.args.dim": None})
-    assert examples.pretrained[1].tolist() == [MATRIX[0].tolist()]
-    table = examples.model_config.build(0, examples.pretrained).backbone.words.weight
-    assert table[examples.model_config.inputs.encode(["The"])[0, 0]].tolist() == MATRIX[0].tolist()
+    _, data = prepare_locally(keys | {"model.args.dim": None})
+    assert data.word_vectors[1].tolist() == [MATRIX[0].tolist()]
+    table = pipeline_of(data.config).build(word_vectors=data.word_vectors).backbone.words.weight
+    assert table[data.config.inputs.encode(["The"])[0, 0]].tolist() == MATRIX[0].tolist()
 
 
 @pytest.mark.parametrize(

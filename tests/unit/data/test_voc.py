@@ -14,8 +14,6 @@ from ical_ray.data.splits import fold_rows, split_rows
 from ical_ray.errors import JobError
 from tests.support.samples import annotation, multi_label_dataset, write_scenes
 
-pytestmark = pytest.mark.slow
-
 
 @pytest.fixture
 def folder(tmp_path):

@@ -13,7 +13,6 @@ from ical_ray.errors import JobError
 from ical_ray.io.lease import LAPSE_SECONDS, leased
 from ical_ray.io.paths import locate
 
-pytestmark = pytest.mark.slow
 HOLD = """
 import sys, time
 from ical_ray.io.lease import leased

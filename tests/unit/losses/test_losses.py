@@ -17,7 +17,7 @@ from tests.support import learners
 
 
 def build(name, classes=2, width=2, margin=2, steps=100, **args):
-    return LOSSES[name](Setting(classes, width, steps, margin, scale=30), **args)
+    return LOSSES["single-label"][name](Setting(classes, width, steps, margin, scale=30), **args)
 
 
 def outputs(features, weight, kind="bias-free"):
@@ -107,7 +107,7 @@ def test_centres_move_by_the_papers_rule():
     torch.testing.assert_close(loss.centres, 0.5 * torch.tensor([[2.5 / 3, 0.5 / 3], [0, 1 / 2], [0, 0]]))
 
 
-@pytest.mark.parametrize("name", LOSSES)
+@pytest.mark.parametrize("name", LOSSES["single-label"])
 @pytest.mark.parametrize("rows", [0, 1, 5])
 def test_gradients_are_finite_at_cosines_of_plus_and_minus_one_and_for_any_share_of_a_batch(name, rows):
     x = torch.tensor([[3.0, 0], [-3, 0], [3, 0], [3, 0], [0, 0]], requires_grad=True)
@@ -139,7 +139,9 @@ def test_heads():
 def test_balanced_weights_give_every_class_the_same_say():
     model, (tokens, _) = learners.classifier("cnn-rand"), learners.texts(10)
     labels = torch.tensor([0] * 7 + [1, 1, 2])
-    loss = Objective(model, learners.SOFTMAX, class_weights=balanced_weights(labels.numpy(), 3))(tokens, labels, 0.1)
+    loss = Objective(model, learners.SOFTMAX, class_weights=balanced_weights(labels.bincount().numpy()))(
+        tokens, labels, 0.1
+    )
     by_class = [F.cross_entropy(model(tokens[labels == k]), labels[labels == k]).item() for k in range(3)]
     assert loss.item() == pytest.approx(sum(by_class) / 3)
 

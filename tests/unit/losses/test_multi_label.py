@@ -1,4 +1,4 @@
-"""The losses and the scores of label sets, against values worked by hand."""
+"""The multi-label losses, against values worked by hand."""
 
 from math import exp, log
 
@@ -8,16 +8,18 @@ import torch
 from sklearn.metrics import f1_score
 
 from ical_ray.losses.base import Outputs, Setting
-from ical_ray.losses.registry import SET_LOSSES
+from ical_ray.losses.registry import LOSSES
 from ical_ray.metrics.average_precision import average_precisions
 from ical_ray.metrics.paired import resamples, verdict, with_both_noises
 from ical_ray.metrics.thresholds import best_thresholds, f1_scores
-from ical_ray.pipelines.hcp.model import softmax_log_odds
+from ical_ray.models.classifier import softmax_log_odds
 
 
 def loss_of(name, logits, labels, **args):
     logits = torch.as_tensor(logits, dtype=torch.float64) if isinstance(logits, list) else logits
-    return SET_LOSSES[name](Setting(3, 1, 1), **args)(Outputs(None, logits, None), torch.as_tensor(labels).bool())
+    return LOSSES["multi-label"][name](Setting(3, 1, 1), **args)(
+        Outputs(None, logits, None), torch.as_tensor(labels).bool()
+    )
 
 
 # The logits are log 4, log 1 and log 3, and the first two classes are the labels. So the softmax is ½, ⅛ and ⅜, the
@@ -50,7 +52,7 @@ def test_label_wise_is_a_softmax_over_two_outputs_for_each_class():
     torch.testing.assert_close(loss_of("label-wise", pairs[..., 0] - pairs[..., 1], labels), equation_6)
 
 
-@pytest.mark.parametrize("name", SET_LOSSES)
+@pytest.mark.parametrize("name", LOSSES["multi-label"])
 def test_no_label_every_label_no_row_and_extreme_logits_leave_the_gradient_finite(name):
     logits = torch.tensor([[200.0, -200, 0]] * 2, requires_grad=True)
     losses = loss_of(name, logits, [[0, 0, 0], [1, 1, 1]])
@@ -100,7 +102,6 @@ def test_a_resample_scores_as_its_rows_would(method):
     np.testing.assert_allclose(average_precisions(scores, truth, method, copies), spelt_out)
 
 
-@pytest.mark.slow
 def test_equally_good_arms_seldom_get_a_verdict_on_map():
     rng, copies, verdicts = np.random.default_rng(0), resamples(100)[:100], []
     for _ in range(200):
@@ -119,8 +120,8 @@ def test_equally_good_arms_seldom_get_a_verdict_on_map():
 
 def test_f1_is_scikit_learns_without_difficult_rows_and_classes_that_have_no_positive():
     rng = np.random.default_rng(0)
-    called, truth = rng.random((50, 4)) < 0.4, rng.choice([1, 0, -1], (50, 4)) * [1, 1, 1, 0]
-    found, counted = f1_scores(called, truth), (truth[:, :3] == 1, (called & (truth >= 0))[:, :3])
+    predicted, truth = rng.random((50, 4)) < 0.4, rng.choice([1, 0, -1], (50, 4)) * [1, 1, 1, 0]
+    found, counted = f1_scores(predicted, truth), (truth[:, :3] == 1, (predicted & (truth >= 0))[:, :3])
     assert found.micro == pytest.approx(f1_score(*counted, average="micro"))
     np.testing.assert_allclose(found.each, [*f1_score(*counted, average=None), np.nan])
 

@@ -4,8 +4,6 @@ from scipy import stats
 
 from ical_ray.metrics.paired import Difference, over_folds, over_seeds, verdict
 
-pytestmark = pytest.mark.slow
-
 
 def test_folds_average_their_seeds_and_take_nadeau_and_bengios_variance():
     differences = np.array([[0.0, 0.02], [0.02, 0.02], [0.01, 0.05], [0.04, 0.04], [0.1, 0.0]])  # means 0.01 to 0.05

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from ical_ray.metrics.angles import min_angle_degrees
-from ical_ray.pipelines.model_config import ModelConfig
+from ical_ray.tasks.config import TaskConfig
 from ical_ray.tasks.single_label import SingleLabel
 
 
@@ -17,10 +17,10 @@ def test_smallest_angle(degrees, smallest, block_rows):
     assert min_angle_degrees(on_a_circle(*degrees), block_rows) == pytest.approx(smallest, abs=1e-5)
 
 
-def test_findings_on_a_worked_example():
+def test_the_scores_of_a_worked_example():
     truth, predicted = np.array([0, 0, 1, 1, 1, 0]), np.array([0, 1, 0, 1, 1, 2])
-    task = SingleLabel(ModelConfig.model_construct(classes=list("abcd")))
-    found = task.findings(np.eye(4)[predicted], truth, on_a_circle(0, 30, 90, 200))
+    task = SingleLabel(TaskConfig(classes=list("abcd")))
+    found = task.evaluate(np.eye(4)[predicted], truth, on_a_circle(0, 30, 90, 200))
     assert found["metrics"] == {"test_accuracy": 0.5, "test_rows": 6, "min_angle_degrees": pytest.approx(30)}
     assert found["confused"] == [
         {"classes": ["a", "b"], "errors": 2, "angle_degrees": pytest.approx(30)},

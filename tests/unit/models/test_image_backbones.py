@@ -19,7 +19,6 @@ from ical_ray.models.registry import factory_of
 from ical_ray.runs.checkpoints import serialise
 from tests.support.samples import prepare_locally
 
-pytestmark = pytest.mark.slow
 CIFAR = Pixels(32, 32, [0.5] * 3, [0.25] * 3)
 
 
@@ -121,7 +120,7 @@ def test_an_oblong_image_is_cut_or_squashed():
         ({"loss.name": "label-smoothing", "loss.args.smoothing": 2}, "smoothing must lie between 0 and 1"),
     ],
 )
-def test_settings_that_do_not_fit_are_refused_before_ray_starts(keys, message):
+def test_settings_that_do_not_fit_are_refused_before_any_work(keys, message):
     with pytest.raises(JobError, match=message):
         prepare_locally({"data.name": "digits"} | keys)
 

@@ -10,7 +10,6 @@ from ical_ray.models.registry import factory_of
 from ical_ray.pipelines.hcp.boxes import crop_features, has_feature_map, pool_boxes, shared_features, warp
 from ical_ray.pipelines.hcp.model import HypothesisClassifier, Settings
 
-pytestmark = pytest.mark.slow
 PIXELS = Pixels(32, 32, [0.5] * 3, [0.25] * 3)
 WHOLE = torch.tensor([[0.0, 0, 1, 1]])
 

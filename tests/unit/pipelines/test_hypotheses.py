@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from ical_ray.config.defaults import resolve
 from ical_ray.data.image.images import decode_whole
 from ical_ray.errors import JobError
 from ical_ray.pipelines.hcp.proposals import bing, random_crops
@@ -18,11 +17,12 @@ from ical_ray.pipelines.hcp.proposals.edgeboxes import gradient_edges
 from ical_ray.pipelines.hcp.proposals.model_files import model_files
 from ical_ray.pipelines.hcp.proposals.proposer import Proposer, extent
 from ical_ray.pipelines.hcp.proposals.selection import overlaps, select
+from tests.support.samples import completed_job
 
 
 def files_for(generator, **keys):
     keys = {f"hypotheses.{key}": str(value) for key, value in (keys | {"generator": generator}).items()}
-    return model_files(resolve(keys, "image", multi_label=True).hypotheses)
+    return model_files(completed_job(keys, "image", "multi-label").hypotheses)
 
 
 @pytest.fixture
@@ -40,7 +40,6 @@ def square_on_grey():
     return image
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("generator", ["edgeboxes", "bing"])
 def test_the_top_500_recall_most_objects(voc, proposer, generator):
     propose, found = proposer(generator, 500), []

@@ -25,7 +25,7 @@ def test_arms_share_stratified_folds_seeds_and_starting_weights():
             seeds.add(seed := first.job.train.seed)
             for resolved in others:
                 assert (resolved.split, resolved.job.train) == (first.split, first.job.train)
-                ours, theirs = (own.draft.model_config.build(seed).backbone.state_dict() for own in (resolved, first))
+                ours, theirs = (own.pipeline.build(seed).backbone.state_dict() for own in (resolved, first))
                 torch.testing.assert_close(ours, theirs, rtol=0, atol=0)
         assert sorted(np.concatenate(list(vars(first.split).values()))) == list(range(len(labels)))
         assert np.abs(np.bincount(labels[first.split.test]) - np.bincount(labels) / 5).max() < 1

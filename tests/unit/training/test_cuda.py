@@ -27,7 +27,7 @@ def test_text_backbone_trains_on_cuda_as_on_the_cpu(name):
     assert not torch.allclose(trained, logits_of(learners.classifier(name), tokens, learners.CLASSES, Group()))
 
 
-@pytest.mark.parametrize("loss", [name for name in LOSSES if name not in ("contrastive", "triplet")])
+@pytest.mark.parametrize("loss", [name for name in LOSSES["single-label"] if name not in ("contrastive", "triplet")])
 def test_an_image_step_learns_in_bfloat16_and_never_waits_for_the_gpu(loss):
     gpu = Group(device=torch.device("cuda", 0))
     learner = learners.image_learner(

@@ -113,7 +113,6 @@ def test_resnet_20_stays_in_bfloat16(side):
     assert kernels_of_a_step(learner, images(side)).types() == {torch.bfloat16}
 
 
-@pytest.mark.slow
 def test_resnet_18_stays_in_bfloat16_at_its_own_size():
     backbone = factory_of("torchvision:resnet18", "image")(PIXELS, pretrained=False)
     with Kernels() as kernels, torch.autocast("cpu", torch.bfloat16), SafeConvolutions():
@@ -121,7 +120,6 @@ def test_resnet_18_stays_in_bfloat16_at_its_own_size():
     assert {dtype for _, dtype in kernels.forward} == {torch.bfloat16}
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", ["timm:resnet10t", "timm:tf_mobilenetv3_small_minimal_100"])
 def test_a_library_network_on_tiny_images_has_no_narrow_map_in_bfloat16(name):
     learner = learner_of(factory_of(name, "image")(PIXELS, pretrained=False, size=12))
@@ -151,7 +149,6 @@ def test_a_layer_that_is_run_again_in_the_backward_pass_is_guarded(reentrant):
     assert kernels_of_a_step(learner, images(1)).types() == {torch.float32}
 
 
-@pytest.mark.slow
 def test_a_compiled_network_is_guarded_at_every_size():
     from functorch.compile import make_boxed_func
     from torch._dynamo.backends.common import aot_autograd
@@ -180,6 +177,10 @@ def scripted(pixels):
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit.script")
 def test_torchscript_trains_in_float32_on_a_cpu():
-    keys = {"data.name": "digits", "model.name": "py:tests.test_precision:scripted", "train.precision": "bfloat16"}
-    resolved, examples = prepare_locally(keys)
-    assert not build_learner(resolved.job, examples, Group()).objective.in_bfloat16
+    keys = {
+        "data.name": "digits",
+        "model.name": f"py:{__name__}:scripted",
+        "train.precision": "bfloat16",
+    }
+    resolved, data = prepare_locally(keys)
+    assert not build_learner(resolved.job, data, Group()).objective.in_bfloat16

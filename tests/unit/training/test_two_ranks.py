@@ -9,7 +9,6 @@ from ical_ray.training.loader import logits_of
 from ical_ray.training.optimizers import OptimizerConfig
 from tests.support import learners
 
-pytestmark = pytest.mark.slow
 CASES = {name: (name, {}) for name in learners.TEXT_BACKBONES} | {
     "lstm, Tai's optimisers": ("lstm", {"rule": OptimizerConfig("adagrad", 0.05, 1e-4), "word_config": learners.SGD}),
     "cnn, plain form": ("cnn-rand", {"fast": False}),
