@@ -2,6 +2,7 @@ import functools
 import http.server
 import os
 import shutil
+import sys
 import tarfile
 import tempfile
 import threading
@@ -10,6 +11,8 @@ from pathlib import Path
 import pytest
 
 from tests.support import samples
+
+TIERS_WITHOUT_RAY = ("unit", "integration")
 
 
 def pytest_configure(config):
@@ -34,6 +37,23 @@ def pytest_configure(config):
         os.environ.pop(name, None)
     if hasattr(config, "workerinput"):  # one of several processes, whose threads would spin on each other's cores
         os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+
+
+def may_use_ray(item):
+    return item.path.relative_to(Path(__file__).parent).parts[0] not in TIERS_WITHOUT_RAY
+
+
+def pytest_collection_modifyitems(items):
+    """Run the tests about Ray last. Once this process is connected, `scaling.backend=auto` chooses Ray."""
+    items.sort(key=may_use_ray)
+
+
+@pytest.fixture(autouse=True)
+def ray_stays_in_its_tiers(request):
+    was_imported = "ray" in sys.modules
+    yield
+    if not was_imported and not may_use_ray(request.node):
+        assert "ray" not in sys.modules, "This test imports Ray, so it belongs in tests/ray"
 
 
 @pytest.fixture(scope="session")

@@ -1,10 +1,12 @@
 """The command's imports, refusals and output."""
 
 import json
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
-from ical_ray.cli.summary import print_run
 from tests.support.cli import ical, imported_by
 
 
@@ -56,8 +58,7 @@ def test_evaluate(finished_run):
     assert f"{metrics['test_accuracy']:.2%} of 30 rows" in ical("evaluate", finished_run).stdout
 
 
-def test_class_names_reach_the_terminal_as_text(capsys):
-    confused = [{"classes": ["[red]a[/]", "b\x1b[2J"], "errors": 3, "angle_degrees": 61.24}]
-    metrics = {"test_accuracy": 0.5, "test_rows": 6, "min_angle_degrees": 60}
-    print_run({"metrics": metrics, "confused": confused, "run_dir": "/[b]"})
-    assert r"[red]a[/] ↔ b\x1b[2J 3 61.2°" in " ".join(capsys.readouterr().out.split())
+def test_the_image_benchmark_needs_only_torch_and_torchvision():
+    code = "import sys, benchmarks.images; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], cwd=Path(__file__).parents[2], text=True).split()
+    assert not {"ray", "mlflow", "pyarrow", "pydantic", "safetensors", "timm", "sklearn", "yaml"} & set(loaded)

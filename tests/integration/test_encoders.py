@@ -12,12 +12,9 @@ import ical_ray
 from ical_ray import JobError
 from ical_ray.config.given import given_keys
 from ical_ray.losses.registry import LOSSES
-from ical_ray.pipelines.images.spec import DEFAULT_MODEL as IMAGE_ENCODER
-from ical_ray.pipelines.text_encoder.spec import DEFAULT_MODEL as TEXT_ENCODER
 from ical_ray.runs.resolved_job import resolve_job
 from tests.support.samples import (
     TOPICS,
-    completed_job,
     picture,
     train_locally,
     write_csv,
@@ -31,23 +28,6 @@ TEXTS = ["my invoice and refund", "", "login " * 100, "why not parcel 配送"]
 def job(tickets, encoder, tmp_path):
     data = {key: value for key, value in tickets.items() if key.startswith("data.")}
     return data | {"model.name": f"hf:{encoder}", "storage": tmp_path, "train.batch_size": 10}
-
-
-@pytest.mark.parametrize(
-    ("given", "modality", "model", "frozen"),
-    [
-        ({}, "text", TEXT_ENCODER, True),
-        ({}, "image", IMAGE_ENCODER, True),
-        ({"model.freeze": False}, "text", TEXT_ENCODER, False),
-        ({"model.vectors": "v.bin"}, "text", "cnn-rand", False),
-        ({"data.name": "trec"}, "text", "cnn-rand", False),
-        ({"data.name": "cifar10"}, "image", "resnet-20", False),
-        ({"model.name": "timm:resnet50"}, "image", "timm:resnet50", False),
-    ],
-)
-def test_users_own_data_gets_a_frozen_encoder(given, modality, model, frozen):
-    job = completed_job({"data.path": "t"} | given, modality)
-    assert (job.model.name, job.model.freeze) == (model, frozen)
 
 
 def test_the_first_token_of_a_causal_model_is_refused(job, tmp_path):

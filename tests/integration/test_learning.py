@@ -11,9 +11,7 @@ import ical_ray
 from ical_ray.data.builtin.digits import read_digits
 from ical_ray.losses.registry import LOSSES
 from ical_ray.models.registry import BACKBONES
-from ical_ray.tasks.config import TaskConfig
-from ical_ray.tasks.single_label import SingleLabel
-from tests.support.samples import completed_job, train_locally
+from tests.support.samples import train_locally
 
 # Each network's own layers, with fewer or narrower blocks.
 SHRUNK = {
@@ -115,18 +113,6 @@ def test_a_collapse_with_a_finite_loss_is_reported(tmp_path):
     assert "loss.args.beta_min" in warning
 
 
-@pytest.mark.parametrize(
-    ("accuracies", "finished", "warns"),
-    [
-        ([0.9, 0.5], False, True),
-        ([0.9, 0.51], False, True),
-        ([0.5, 0.52, 0.5], False, False),
-        ([0.5, 0.5], True, True),
-        ([0.9, 0.5, 0.9], True, False),
-    ],
-)
-def test_a_fall_to_chance_is_told_from_a_slow_start(accuracies, finished, warns):
-    history = [{"val_accuracy": accuracy} for accuracy in accuracies]
-    job = completed_job({"train.epochs": len(history) + (not finished)}, "text")
-    task = SingleLabel(TaskConfig(classes=["a", "b"]))
-    assert bool(task.learning_warning(history, np.arange(100) % 2, job)) is warns
+def test_cnn_learns_trec(real_data, tmp_path):
+    keys = {"data.name": "trec", "data.path": real_data / "text/trec", "loss.name": "ical", "train.epochs": 3}
+    assert train_locally(keys | {"storage": tmp_path}).result()["metrics"]["test_accuracy"] > 0.8

@@ -5,13 +5,9 @@ import shutil
 
 import numpy as np
 import pytest
-from scipy.stats import spearmanr
 
 import ical_ray
-from ical_ray.metrics.confusion import angle_and_confusion
-from ical_ray.report.charts import pen
 from ical_ray.report.of_run import write_run_report
-from ical_ray.report.sentences import comparison_finding
 from ical_ray.runs.resolved_job import resolve_job
 from tests.support.browser import check_readable
 from tests.support.samples import train_locally, write_csv
@@ -72,55 +68,3 @@ def test_a_run_that_lacks_its_report_gets_one_without_its_data(finished_run, tmp
     shutil.copytree(finished_run, tmp_path / "done")
     assert ical_ray.train({"storage": tmp_path, "name": "done"})["report"] == str(tmp_path / "done/report.html")
     assert "The model labels" in (tmp_path / "done/report.html").read_text()
-
-
-def test_the_rank_correlation_of_angle_and_confusion():
-    radians = np.radians([0, 10, 40, 100, 170])
-    vectors, truth = np.stack([np.cos(radians), np.sin(radians)], axis=1), np.repeat(range(5), 10)
-    predicted = truth.copy()
-    predicted[:3], predicted[10], predicted[20:22] = 1, 0, 1
-    degrees, errors = [10, 40, 100, 170, 30, 90, 160, 60, 130, 70], [4, 0, 0, 0, 2, 0, 0, 0, 0, 0]
-    assert angle_and_confusion(truth, predicted, vectors).correlation == pytest.approx(spearmanr(degrees, errors)[0])
-    assert angle_and_confusion(truth, truth, vectors) is None
-    assert angle_and_confusion(truth[:40], predicted[:40], vectors) is None
-
-
-def test_a_sweeps_finding_says_where_the_baseline_failed():
-    baseline = {"name": "a", "baseline": None, "status": "finished", "verdict": None}
-    rival = baseline | {"name": "b", "baseline": "a", "verdict": "inconclusive"}
-    assert "failed" not in comparison_finding([baseline, rival] * 2)
-    assert "In 1 table the baseline failed" in comparison_finding(
-        [baseline | {"status": "failed"}, rival, baseline, rival]
-    )
-
-
-@pytest.mark.parametrize(
-    ("gaps", "interval", "finding"),
-    [
-        (
-            [1, -2, 3],
-            [-0.1, 0.1],
-            "a (+1.00 points), b (-2.00 points) and c (+3.00 points) cannot be told apart from base on this data.",
-        ),
-        (
-            [1, -2, 3, 0],
-            [-0.1, 0.1],
-            "4 arms, from b (-2.00 points) to c (+3.00 points), cannot be told apart from base on this data.",
-        ),
-        ([1], None, "One seed gives no interval, so a (+1.00 points) has no verdict."),
-        (
-            [1, -2, 3, 0],
-            None,
-            "One seed gives no interval, so 4 arms, from b (-2.00 points) to c (+3.00 points), have no verdict.",
-        ),
-    ],
-)
-def test_a_finding_names_a_few_arms_and_counts_many(gaps, interval, finding):
-    baseline = {"name": "base", "baseline": None, "status": "finished", "verdict": None}
-    rival = baseline | {"baseline": "base", "verdict": "inconclusive", "interval": interval}
-    rivals = [rival | {"name": name, "difference": gap / 100} for name, gap in zip("abcd", gaps, strict=False)]
-    assert comparison_finding([baseline, *rivals]) == finding
-
-
-def test_nineteen_arms_are_each_drawn_differently():
-    assert len({pen(number) for number in range(19)}) == 19

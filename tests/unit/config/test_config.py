@@ -1,16 +1,10 @@
-import re
+import shlex
 
 import pytest
 
 from ical_ray import JobError
 from ical_ray.config.given import given_keys
-from ical_ray.config.keys import keys_of
-from tests.support.samples import completed_job
-
-
-def job(*overrides, modality="text"):
-    keys = given_keys({"data.name": "mr" if modality == "text" else "cifar10"}, overrides)
-    return completed_job(keys, modality)
+from ical_ray.config.keys import as_overrides
 
 
 def test_overrides_win_over_the_file_and_later_over_earlier(tmp_path):
@@ -40,43 +34,6 @@ def test_python_gives_nested_or_dotted_mappings(tmp_path):
     assert keys == {"data.path": str(tmp_path), "train.epochs": 3, "model.args.windows": [2, 3]}
 
 
-def test_an_empty_override_restores_the_default():
-    assert job("train.epochs=2", "train.epochs=").train.epochs == 25
-
-
-@pytest.mark.parametrize(
-    ("override", "message"),
-    [
-        ("train.epoch=3", "Unknown key train.epoch. Did you mean train.epochs?"),
-        ("train.lr=1", "Did you mean train.learning_rate?"),
-        ("model.args.windows=3", "should be a list, as in [3]"),
-        ("tracking=http://me:secret@host", "cannot be 'http://host'"),
-        ("epochs=3", "Did you mean train.epochs?"),
-        ("train.workers=2", "Did you mean scaling.workers?"),
-        ("los.lamda=1", "Did you mean loss.lambda?"),
-        ("model.args.dropot=0", "Did you mean model.args.dropout?"),
-        ("model.name=cnn-rnd", "Did you mean cnn-rand?"),
-        ("loss.name=icl", "Did you mean ical?"),
-        ("loss.args.x=1", "Unknown key loss.args.x"),
-        ("model=lstm", "model is a group of keys"),
-        ("train.epochs", "Expected key=value"),
-        ("train.epochs=0", "train.epochs cannot be '0': it should be greater than 0"),
-        ("train.epochs=2.5", "should be a valid integer"),
-        ("train.epochs=[", "train.epochs cannot be '['"),
-        ("loss.lambda=nan", "should be a finite number"),
-        ("loss.lambda=-1", "greater than or equal to 0"),
-        ("model.args.maps=many", "model.args.maps cannot be 'many'"),
-        ("train.optimizer=adam", "'adamw'"),
-        ("train.momentum=0.9", "train.momentum is for train.optimizer=sgd"),
-        ("name=../x", "should name one folder"),
-        ("model.name=cnn-static", "Set model.vectors"),
-    ],
-)
-def test_a_mistake_names_the_key_and_the_remedy(override, message):
-    with pytest.raises(JobError, match=re.escape(message)):
-        job(override)
-
-
 @pytest.mark.parametrize(
     ("content", "message"),
     [
@@ -92,52 +49,6 @@ def test_a_mistake_in_a_file_names_the_place(tmp_path, content, message):
     (file := tmp_path / "job.yaml").write_bytes(content)
     with pytest.raises(JobError, match=message):
         given_keys(file)
-
-
-@pytest.mark.parametrize(
-    ("overrides", "expected"),
-    [
-        ([], {"train.optimizer": "adadelta", "train.batch_size": 50, "train.epochs": 25, "train.max_norm": 3}),
-        ([], {"model.args.windows": [3, 4, 5], "model.args.maps": 150, "data.max_tokens": 40, "loss.lambda": 0}),
-        (["loss.name=ical"], {"loss.lambda": 0.1}),
-        (["loss.name=ical", "loss.lambda=0"], {"loss.lambda": 0}),
-        (["model.name=lstm"], {"train.optimizer": "adagrad", "train.learning_rate": 0.05, "train.batch_size": 25}),
-        (["model.name=bilstm"], {"train.word_optimizer": "sgd", "train.word_learning_rate": 0.1}),
-        (["model.name=lstm", "train.optimizer=adamw"], {"train.learning_rate": 1e-3, "train.word_optimizer": None}),
-        (["model.name=dcnn"], {"model.args.windows": [7, 5], "model.args.maps": [6, 14], "model.args.k_top": 4}),
-        (["model.name=dcnn", "data.name=trec"], {"model.args.windows": [8], "model.args.dim": 32}),
-    ],
-)
-def test_defaults_are_the_papers(overrides, expected):
-    keys = keys_of(job(*overrides))
-    assert {key: keys.get(key) for key in expected} == expected
-
-
-@pytest.mark.parametrize(
-    ("model", "optimizer", "expected"), [("resnet-20", "adamw", (0, 0.01)), ("small-cnn", "sgd", (0.9, 5e-4))]
-)
-def test_momentum_and_decay_follow_the_optimiser(model, optimizer, expected):
-    train = job(f"model.name={model}", f"train.optimizer={optimizer}", modality="image").train
-    assert (train.momentum, train.weight_decay) == expected
-
-
-def test_lambda_for_images():
-    assert job("loss.name=ical", modality="image").loss.ical_lambda == 1
-
-
-@pytest.mark.parametrize(("text", "meant"), [("false", False), ("no", False), ("0", False), ("True", True)])
-@pytest.mark.parametrize("task", ["single-label", "multi-label"])
-def test_a_text_for_pretrained_chooses_the_defaults_of_what_it_means(text, meant, task):
-    def defaults(value):
-        completed = completed_job(given_keys({"data.path": "x", "model.args.pretrained": value}), "image", task)
-        return completed.train, completed.hypotheses, completed.model.freeze
-
-    assert defaults(text) == defaults(meant) != defaults(not meant)
-
-
-def test_a_study_that_was_stored_with_such_a_text_keeps_its_recipe():
-    keys = {"model.name": "timm:resnet18", "model.args.pretrained": "false", "data.rules_version": 1}
-    assert completed_job(keys, "image").train.optimizer == "adamw"
 
 
 @pytest.mark.parametrize(
@@ -165,3 +76,15 @@ def test_ordinary_aliases_work_and_an_override_has_the_same_limits(tmp_path):
     assert given_keys(file) == {"model.args.windows": [1, 2], "model.args.maps": [1, 2]}
     with pytest.raises(JobError, match="32 deep"):
         given_keys(None, ["model.args.x=" + "[" * 5000])
+
+
+def test_keys_survive_being_printed_as_a_command():
+    own = {
+        "data.label_column": "it's 007, $x",
+        "model.args.windows": [1, 2],
+        "model.args.a": "007",
+        "train.fast": False,
+    }
+    own |= {"train.learning_rate": 1e-5, "train.optimizer": "sgd", "model.args.rate": 1e-5}
+    printed = shlex.join(as_overrides(own | {f"compare.arms.b.{key}": value for key, value in own.items()}))
+    assert given_keys(None, ["compare.arms.a=", *shlex.split(printed)]) == own | {"compare.arms": {"a": {}, "b": own}}

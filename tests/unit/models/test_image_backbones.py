@@ -1,7 +1,3 @@
-import subprocess
-import sys
-from pathlib import Path
-
 import numpy as np
 import pytest
 import safetensors.torch
@@ -11,13 +7,11 @@ from PIL import Image
 from torch import nn
 from torchvision import models
 
-from ical_ray import JobError
 from ical_ray.data.image.images import decode
 from ical_ray.models.classifier import Classifier, Head
 from ical_ray.models.pixels import Pixels
 from ical_ray.models.registry import factory_of
 from ical_ray.runs.checkpoints import serialise
-from tests.support.samples import prepare_locally
 
 CIFAR = Pixels(32, 32, [0.5] * 3, [0.25] * 3)
 
@@ -100,32 +94,3 @@ def test_an_oblong_image_is_cut_or_squashed():
     stripes = np.repeat(np.array([[0, 255, 255, 0]], dtype=np.uint8), 2, axis=0)
     assert decode([stripes], (2, 2, 1), "nearest").ravel().tolist() == [255] * 4
     assert decode([stripes], (2, 2, 1), "box", squash=True).ravel().tolist() == [128] * 4
-
-
-@pytest.mark.parametrize(
-    ("keys", "message"),
-    [
-        ({"model.name": "timm:resnet81"}, "Did you mean timm:resnet"),
-        ({"model.name": "torchvision:resnet81"}, "Did you mean torchvision:resnet"),
-        ({"model.name": "timm:resnet10t"}, "Cannot fetch the pretrained weights.*model.name=resnet-20 needs no"),
-        ({"model.name": "resnet-20", "model.args.depth": 21}, r"depth must be 6n \+ 2"),
-        ({"model.name": "resnet-20", "model.freeze": True}, "needs a pretrained backbone"),
-        ({"model.name": "timm:resnet18", "model.freeze": True, "train.augment": "flip"}, "nothing to act on"),
-        ({"model.name": "timm:resnet18", "model.freeze": True, "train.precision": "bfloat16"}, "nothing to act on"),
-        ({"model.name": "torchvision:vit_b_32", "model.args.size": 64}, "weights are for a size of 224"),
-        ({"model.head_scale": 10}, "is for model.head=cosine"),
-        ({"loss.margin": 3}, "loss.margin is L-Softmax's m"),
-        ({"loss.name": "lsoftmax", "loss.margin": 2.5}, "valid integer"),
-        ({"loss.name": "arcface", "model.head": "linear"}, "needs model.head=cosine"),
-        ({"loss.name": "label-smoothing", "loss.args.smoothing": 2}, "smoothing must lie between 0 and 1"),
-    ],
-)
-def test_settings_that_do_not_fit_are_refused_before_any_work(keys, message):
-    with pytest.raises(JobError, match=message):
-        prepare_locally({"data.name": "digits"} | keys)
-
-
-def test_the_image_benchmark_needs_only_torch_and_torchvision():
-    code = "import sys, benchmarks.images; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", code], cwd=Path(__file__).parents[3], text=True).split()
-    assert not {"ray", "mlflow", "pyarrow", "pydantic", "safetensors", "timm", "sklearn", "yaml"} & set(loaded)

@@ -1,20 +1,14 @@
 import numpy as np
 import pytest
 
-from ical_ray.metrics.angles import min_angle_degrees
 from ical_ray.tasks.config import TaskConfig
 from ical_ray.tasks.single_label import SingleLabel
+from tests.support.samples import completed_job
 
 
 def on_a_circle(*degrees):
     radians = np.radians(degrees)
     return np.stack([np.cos(radians), np.sin(radians)], axis=1) * np.arange(1, len(degrees) + 1)[:, None]
-
-
-@pytest.mark.parametrize("block_rows", [1, 2, 1024])
-@pytest.mark.parametrize(("degrees", "smallest"), [((0, 180), 180), ((0, 100, 200, 290, 335), 25), ((40, 90, 40), 0)])
-def test_smallest_angle(degrees, smallest, block_rows):
-    assert min_angle_degrees(on_a_circle(*degrees), block_rows) == pytest.approx(smallest, abs=1e-5)
 
 
 def test_the_scores_of_a_worked_example():
@@ -28,3 +22,20 @@ def test_the_scores_of_a_worked_example():
     ]
     assert found["classes"]["a"] == {"rows": 3, "precision": 1 / 2, "recall": 1 / 3}
     assert found["classes"]["d"] == {"rows": 0, "precision": None, "recall": None}
+
+
+@pytest.mark.parametrize(
+    ("accuracies", "finished", "warns"),
+    [
+        ([0.9, 0.5], False, True),
+        ([0.9, 0.51], False, True),
+        ([0.5, 0.52, 0.5], False, False),
+        ([0.5, 0.5], True, True),
+        ([0.9, 0.5, 0.9], True, False),
+    ],
+)
+def test_a_fall_to_chance_is_told_from_a_slow_start(accuracies, finished, warns):
+    history = [{"val_accuracy": accuracy} for accuracy in accuracies]
+    job = completed_job({"train.epochs": len(history) + (not finished)}, "text")
+    task = SingleLabel(TaskConfig(classes=["a", "b"]))
+    assert bool(task.learning_warning(history, np.arange(100) % 2, job)) is warns

@@ -1,13 +1,14 @@
+"""What a search will train, and the space files that are refused."""
+
 import itertools
 import math
-import shlex
 from pathlib import Path
 
 import pytest
 
 from ical_ray import JobError
 from ical_ray.config.given import given_keys
-from ical_ray.config.keys import as_overrides, merged
+from ical_ray.config.keys import merged
 from ical_ray.config.space_file import read_space
 from ical_ray.studies.sampler import proposals
 from ical_ray.studies.search import Search
@@ -117,15 +118,3 @@ def test_a_mistake_in_a_space_is_named_before_any_work(tmp_path, text, message):
     (tmp_path / "space.yaml").write_text(text)
     with pytest.raises(JobError, match=message):
         search(tmp_path / "space.yaml", "data.name=digits")
-
-
-def test_keys_survive_being_printed_as_a_command():
-    own = {
-        "data.label_column": "it's 007, $x",
-        "model.args.windows": [1, 2],
-        "model.args.a": "007",
-        "train.fast": False,
-    }
-    own |= {"train.learning_rate": 1e-5, "train.optimizer": "sgd", "model.args.rate": 1e-5}
-    printed = shlex.join(as_overrides(own | {f"compare.arms.b.{key}": value for key, value in own.items()}))
-    assert given_keys(None, ["compare.arms.a=", *shlex.split(printed)]) == own | {"compare.arms": {"a": {}, "b": own}}

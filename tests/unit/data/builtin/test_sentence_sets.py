@@ -8,7 +8,6 @@ from ical_ray import JobError
 from ical_ray.data.builtin import sentence_sets
 from ical_ray.data.builtin.sentence_sets import SETS, File, read_sentence_set
 from ical_ray.data.text.tokens import TOKENIZERS
-from tests.support.samples import train_locally
 
 
 @pytest.mark.parametrize(
@@ -27,11 +26,6 @@ def test_sets_have_the_papers_sizes(real_data, name, rows, classes, words):
     assert (len(dataset.labels), len(dataset.classes)) == (rows, classes)
     assert len({word for text in dataset.inputs.to_pylist() for word in TOKENIZERS[dataset.tokenizer](text)}) == words
     assert len(dataset.rows_in("test")) == (500 if name == "trec" else 0)
-
-
-def test_cnn_learns_trec(real_data, tmp_path):
-    keys = {"data.name": "trec", "data.path": real_data / "text/trec", "loss.name": "ical", "train.epochs": 3}
-    assert train_locally(keys | {"storage": tmp_path}).result()["metrics"]["test_accuracy"] > 0.8
 
 
 @pytest.fixture

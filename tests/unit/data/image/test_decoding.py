@@ -1,12 +1,7 @@
-"""Deep images, clear grounds, further pages, and the memory that decoding takes."""
+"""Deep images, clear grounds, and the memory that decoding takes."""
 
-import base64
 import io
-import json
-import re
 import struct
-import subprocess
-import sys
 import threading
 import zlib
 
@@ -15,43 +10,19 @@ import numpy as np
 import pytest
 from PIL import Image
 
-import ical_ray
 from ical_ray import JobError
-from ical_ray.config.given import given_keys
 from ical_ray.data.image import images
 from ical_ray.data.image.decoding import DEFAULT_DECODING, FIRST_DECODING, Decoding, window_of
 from ical_ray.data.image.pixel_budget import PixelBudget
-from ical_ray.pipelines.registry import parse_model_config
-from ical_ray.report.of_run import write_run_report
-from ical_ray.runs.resolved_job import resolve_job
-from tests.support.samples import TINY_HCP, prepare_locally, read, train_locally, write_scenes
+from tests.support.deep_images import RAMP, SIDE, between, png_16, saved
 
-SIDE = 16
-RAMP = np.arange(SIDE * SIDE).reshape(SIDE, SIDE) / 255  # from 0 to 1
 COLOUR = np.dstack([RAMP, RAMP.T, RAMP[::-1]])
 OPAQUE = np.full((SIDE, SIDE), 65535)
 SQUARE = np.pad(np.ones((8, 8), bool), 4)
 
 
-def saved(pixels, kind="TIFF", **options):
-    Image.fromarray(pixels).save(file := io.BytesIO(), kind, **options)
-    return file.getvalue()
-
-
 def by_opencv(pixels, suffix):
     return cv2.imencode(suffix, pixels[..., ::-1] if pixels.ndim == 3 else pixels)[1].tobytes()
-
-
-def png_16(pixels):
-    """Of grey and alpha, RGB or RGBA, none of which Pillow writes."""
-
-    def chunk(body):
-        return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
-
-    height, width, channels = pixels.shape
-    header = struct.pack(">IIBBBBB", width, height, 16, {2: 4, 3: 2, 4: 6}[channels], 0, 0, 0)
-    rows = b"".join(b"\0" + row.astype(">u2").tobytes() for row in pixels)
-    return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR" + header) + chunk(b"IDAT" + zlib.compress(rows)) + chunk(b"IEND")
 
 
 def tiff(pixels, planar=False, differenced=False, orientation=1):
@@ -73,10 +44,6 @@ def tiff(pixels, planar=False, differenced=False, orientation=1):
         body += struct.pack(f"{order}{len(values)}I", *values)
     start = (b"MM" if order == ">" else b"II") + struct.pack(f"{order}HI", 42, 8 + len(body))
     return start + body + struct.pack(f"{order}H", len(tags)) + entries + bytes(4)
-
-
-def between(low, high, dtype, picture=RAMP):
-    return (low + (high - low) * picture).astype(dtype)
 
 
 def decoded(content, decoding=DEFAULT_DECODING):
@@ -206,88 +173,6 @@ def test_a_damaged_or_oversized_deep_tiff_is_refused_by_name():
         images.checked(wide)
 
 
-@pytest.fixture
-def scans(tmp_path):
-    """A job on 12-bit images whose two classes differ in brightness alone."""
-    rng = np.random.default_rng(0)
-    for name, level in ("dim", 1100), ("bright", 1200):
-        (folder := tmp_path / "scans" / name).mkdir(parents=True)
-        for row in range(20):
-            (folder / f"{row}.png").write_bytes(saved(rng.integers(level, level + 40, (SIDE, SIDE), "u2"), "PNG"))
-    return {"data.path": tmp_path / "scans", "model.name": "small-cnn", "train.epochs": 8, "storage": tmp_path / "runs"}
-
-
-def test_a_model_stores_its_window_and_predicts_as_it_was_scored(scans):
-    run, dataset = train_locally(scans), read(scans["data.path"])
-    assert run.result()["metrics"]["test_accuracy"] == 1
-    stored = json.loads((run.folder / "model.json").read())
-    assert stored["inputs"]["decoding"] == {"version": 2, "window": [1100, 1239]}
-    files = dataset.inputs.take(run.rows("test")).to_pylist()
-    opened = [Image.open(io.BytesIO(content)) for content in files]
-    for inputs in files, opened, [np.asarray(image) for image in opened]:
-        np.testing.assert_allclose(
-            ical_ray.load(run.folder.local).logits(inputs), run.predictions("test")[0], atol=1e-4
-        )
-    del stored["inputs"]["decoding"]
-    assert parse_model_config(stored).inputs.decoding == FIRST_DECODING
-
-
-def test_held_out_rows_do_not_reach_the_window(scans, tmp_path):
-    for key in "val", "test":
-        (tmp_path / key / "dim").mkdir(parents=True)
-        (tmp_path / key / "dim/0.png").write_bytes(saved(between(0, 60_000, "u2"), "PNG"))
-        scans[f"data.{key}_path"] = tmp_path / key
-    assert resolve_job(given_keys(scans)).pipeline.config.inputs.decoding.window == (1100, 1239)
-
-
-def test_a_stored_job_keeps_the_first_rule(scans):
-    resolved, data = prepare_locally(scans | {"data.rules_version": 1})
-    assert resolved.pipeline.config.inputs.decoding == FIRST_DECODING
-    assert np.unique(data.arrays["inputs"]).tolist() == [4]
-
-
-@pytest.fixture
-def deep_scenes(tmp_path):
-    folder = write_scenes(tmp_path / "scenes", 24)
-    for file in (folder / "JPEGImages").iterdir():
-        file.write_bytes(png_16(1024 + np.asarray(Image.open(file)).astype(int)))
-    return TINY_HCP | {"data.path": folder, "train.epochs": 1, "hypotheses.count": 4, "storage": tmp_path / "runs"}
-
-
-def test_every_cached_step_is_keyed_by_the_rule(scans, deep_scenes):
-    for keys in scans, deep_scenes | {"hypotheses.mode": "crops"}:
-        old, new = (resolve_job(given_keys(keys | {"data.rules_version": n})).steps() for n in (1, 2))
-        assert all(json.dumps(a.settings) != json.dumps(b.settings) for a, b in zip(old, new, strict=True))
-
-
-def test_hcp_and_its_report_decode_by_the_stored_rule(deep_scenes):
-    run, dataset = train_locally(deep_scenes), read(deep_scenes["data.path"])
-    files = dataset.inputs.take(run.rows("test"))
-    np.testing.assert_allclose(ical_ray.load(run.folder.local).logits(files), run.predictions("test")[0], atol=1e-4)
-    write_run_report(run, dataset)
-    shown = re.findall(r"data:image/jpeg;base64,([\w+/=]+)", (run.folder / "report.html").read().decode())
-    assert max(np.ptp(np.asarray(Image.open(io.BytesIO(base64.b64decode(text))))) for text in shown) > 200
-
-
-def test_further_pages_are_counted_in_one_warning(scans, tmp_path, caplog):
-    run = train_locally(scans | {"train.epochs": 1})
-    pages = {"save_all": True, "append_images": [Image.new("L", (SIDE, SIDE), 9)]}
-    for row in range(40):
-        (scans["data.path"] / f"dim/stack{row}.tif").write_bytes(saved(between(0, row, "u1"), **pages))
-    (scans["data.path"] / "dim/film.gif").write_bytes(saved(between(0, 99, "u1"), "GIF", **pages))
-    (scans["data.path"] / "dim/preview.tif").write_bytes(saved(between(0, 98, "u1"), tiffinfo={254: 1}, **pages))
-    for command in (
-        lambda: ical_ray.inspect({"data.path": scans["data.path"]}),
-        lambda: resolve_job(given_keys(scans)),
-        lambda: ical_ray.predict(run.folder.local, scans["data.path"]),
-    ):
-        caplog.clear()
-        command()
-        (warning,) = [message for message in caplog.messages if "further pages" in message]
-        assert warning.startswith("41 images have")
-        assert "film.gif" in warning
-
-
 def test_threads_wait_for_room_for_their_pixels():
     budget, entered = PixelBudget(pixels=100), threading.Event()
 
@@ -314,23 +199,3 @@ def test_processes_take_turns_with_huge_images():
         assert not entered.wait(0.05)
     thread.join()
     assert entered.is_set()
-
-
-# Prints how many bytes checking some copies of a file adds to the process's peak.
-CHECKING = """
-import re, sys
-from ical_ray.data.readers.cells import loaded_images
-from ical_ray.io.paths import locate
-def peak():
-    return 1024 * int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
-file, before = locate(sys.argv[1]), peak()
-assert all(isinstance(content, bytes) for content in loaded_images([file] * 6, file))
-print(peak() - before)
-"""
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_checking_large_images_takes_the_memory_of_one(tmp_path):
-    Image.new("L", (9000, 9000)).save(tmp_path / "large.png", compress_level=1)
-    done = subprocess.run([sys.executable, "-c", CHECKING, tmp_path / "large.png"], capture_output=True, check=True)
-    assert int(done.stdout) < 2 * 9000**2
