@@ -91,14 +91,12 @@ def test_further_pages_are_counted_in_one_warning(scans, tmp_path, caplog):
         (scans["data.path"] / f"dim/stack{row}.tif").write_bytes(saved(between(0, row, "u1"), **pages))
     (scans["data.path"] / "dim/film.gif").write_bytes(saved(between(0, 99, "u1"), "GIF", **pages))
     (scans["data.path"] / "dim/preview.tif").write_bytes(saved(between(0, 98, "u1"), tiffinfo={254: 1}, **pages))
-    for command in (
-        lambda: ical_ray.inspect({"data.path": scans["data.path"]}),
-        lambda: resolve_job(given_keys(scans)),
-        lambda: ical_ray.predict(run.folder.local, scans["data.path"]),
-    ):
-        caplog.clear()
-        command()
-        (warning,) = [message for message in caplog.messages if "further pages" in message]
+    inspected = ical_ray.inspect({"data.path": scans["data.path"]})["warnings"]
+    resolved = resolve_job(given_keys(scans)).warnings.as_list()
+    caplog.clear()
+    ical_ray.predict(run.folder.local, scans["data.path"])
+    for warnings in inspected, resolved, caplog.messages:
+        (warning,) = [message for message in warnings if "further pages" in message]
         assert warning.startswith("41 images have")
         assert "film.gif" in warning
 
