@@ -9,7 +9,7 @@ from ical_ray.report.of_run import sections
 from ical_ray.report.page import write_page
 from ical_ray.studies.folder import Study
 from ical_ray.studies.warnings import stored_warnings
-from ical_ray.tasks.metrics import word_for
+from ical_ray.tasks.metrics import metric_of_key
 
 
 def write_search_report(study: Study, findings: dict[str, Any], dataset: Dataset) -> None:
@@ -27,7 +27,7 @@ def write_search_report(study: Study, findings: dict[str, Any], dataset: Dataset
         if any(marks.values()):
             scores = [100 * trial[metric] for trial in scored]
             drawn[key] = charts.score_by_value(
-                key, marks, 100 * control[metric] if control else None, scores, log, word_for(metric)
+                key, marks, 100 * control[metric] if control else None, scores, log, metric_of_key(metric).label
             )
     run = sections(study.winner, dataset)
     write_page(
