@@ -14,7 +14,7 @@ from typing import Any
 import yaml
 
 from ical_ray.config.keys import Keys, nest, without_credentials
-from ical_ray.errors import JobError, MissingFileError
+from ical_ray.errors import JobError, MissingFileError, ReadError
 from ical_ray.io.paths import Location
 from ical_ray.runs.records import Record
 from ical_ray.version import __version__
@@ -76,6 +76,10 @@ class Stored:
             return (self.folder / name).read()
         except MissingFileError as error:
             raise JobError(f"{self.folder}/{name} is missing. {COPY_AGAIN}") from error
+        except ReadError as error:
+            if not isinstance(error.__context__, PermissionError):
+                raise
+            raise JobError(f"Cannot read {self.folder}/{name}: permission denied. Get the right to read it.") from error
 
     @contextmanager
     def reading(self, name: str) -> Iterator[bytes]:
