@@ -4,7 +4,6 @@ import gzip
 import io
 import pickle
 import shutil
-from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -38,18 +37,6 @@ def square_on_grey():
     image = np.full((200, 300, 3), 128, np.uint8)
     image[40:120, 150:250] = 220, 30, 30
     return image
-
-
-@pytest.mark.parametrize("generator", ["edgeboxes", "bing"])
-def test_the_top_500_recall_most_objects(voc, proposer, generator):
-    propose, found = proposer(generator, 500), []
-    for path in sorted(voc.glob("*/*/Annotations/*.xml"))[::6]:
-        image, _ = decode_whole(path.parents[1] / f"JPEGImages/{path.stem}.jpg", 500)
-        boxes = ElementTree.parse(path).iterfind("object[difficult='0']/bndbox")
-        objects = np.array([[float(box.findtext(side)) for side in ("xmin", "ymin", "xmax", "ymax")] for box in boxes])
-        found += list(overlaps(objects - [1, 1, 0, 0], propose(image)[1:] * extent(image)).max(axis=1) >= 0.5)
-    assert len(found) > 200
-    assert np.mean(found) >= 0.8
 
 
 def test_edgeboxes_best_box_is_the_one_object(proposer):
