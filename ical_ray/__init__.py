@@ -1,4 +1,4 @@
-"""Train text and image classifiers on Ray. docs/python.md lists what is public.
+"""Train text and image classifiers, on one machine or on Ray. docs/python.md lists what is public.
 
 Importing this package is instant: each verb imports what it needs when it is called.
 """
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from ical_ray.config.given import JobSource, Overrides
     from ical_ray.config.space_file import SpaceSource
     from ical_ray.runs.predictor import Predictor
+    from ical_ray.runs.records import EvaluateResult, InspectResult, TrainResult
+    from ical_ray.studies.records import CompareResult, TuneResult
 
 __all__ = [
     "IcalError",
@@ -36,14 +38,14 @@ __all__ = [
 ]
 
 
-def inspect(job: JobSource = None, overrides: Overrides = None) -> dict[str, Any]:
+def inspect(job: JobSource = None, overrides: Overrides = None) -> InspectResult:
     """Read a job's data as training would, and return what `ical inspect --json` prints."""
     from ical_ray.workflows.inspect import inspect
 
     return inspect(job, overrides)
 
 
-def train(job: JobSource = None, overrides: Overrides = None) -> dict[str, Any]:
+def train(job: JobSource = None, overrides: Overrides = None) -> TrainResult:
     """Train one model, and return what `ical train --json` prints.
 
     Args:
@@ -55,14 +57,14 @@ def train(job: JobSource = None, overrides: Overrides = None) -> dict[str, Any]:
     return train(job, overrides)
 
 
-def compare(job: JobSource = None, overrides: Overrides = None) -> dict[str, Any]:
+def compare(job: JobSource = None, overrides: Overrides = None) -> CompareResult:
     """Train the job's arms on shared rows and seeds, and return what `ical compare --json` prints."""
     from ical_ray.workflows.compare import compare
 
     return compare(job, overrides)
 
 
-def tune(space: SpaceSource, overrides: Overrides = None) -> dict[str, Any]:
+def tune(space: SpaceSource, overrides: Overrides = None) -> TuneResult:
     """Search a space, given as a file's path or a mapping of its parts, and return what `ical tune --json` prints."""
     from ical_ray.workflows.tune import tune
 
@@ -71,7 +73,7 @@ def tune(space: SpaceSource, overrides: Overrides = None) -> dict[str, Any]:
 
 def evaluate(
     run_dir: str | os.PathLike[str], overrides: Overrides = None, *, trust_code: bool = False
-) -> dict[str, Any]:
+) -> EvaluateResult:
     """Score a run on its own test rows or on `data.path`, and return what `ical evaluate --json` prints."""
     from ical_ray.workflows.evaluate import evaluate
 
@@ -87,7 +89,7 @@ def predict(
     top_k: int | None = None,
     trust_code: bool = False,
 ) -> pa.Table:
-    """The table at `input` with `prediction` and `confidence` added. It is also written to `output`, if given."""
+    """Return the table at `input` with `prediction` and `confidence` added, and write it to `output` if given."""
     from ical_ray.workflows.predict import predict
 
     remember_secrets(input, output)
@@ -95,7 +97,7 @@ def predict(
 
 
 def load(run_dir: str | os.PathLike[str], *, trust_code: bool = False) -> Predictor:
-    """A finished run's model, for inputs that are in memory. A `py:` model runs its stored code, so it needs trust."""
+    """Return a finished run's model, for inputs in memory. A `py:` model runs its stored code, so it needs trust."""
     from ical_ray.runs.folder import Run
     from ical_ray.runs.predictor import Predictor
 

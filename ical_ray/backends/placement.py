@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 
 from ical_ray.config.job import Job, Scaling
 from ical_ray.errors import JobError
-from ical_ray.report.sentences import counted
+from ical_ray.report.formatting import counted
 
 Node = Mapping[str, float]  # its resources, by Ray's names
 

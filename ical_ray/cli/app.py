@@ -1,4 +1,4 @@
-"""The `ical` command. Each verb imports its workflow when it runs, so that `--help` is instant."""
+"""The `ical` command. Each verb imports its workflow and its summary when it runs, so that `--help` is instant."""
 
 import atexit
 import gc
@@ -8,15 +8,15 @@ import os
 import signal
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import typer
 
 from ical_ray.cli.display import Display
+from ical_ray.cli.records import PredictResult
 from ical_ray.cli.standard_streams import guarded_streams
-from ical_ray.cli.summary import print_comparison, print_inspection, print_run, print_search
 from ical_ray.credentials import remember_secrets, scrub_uri
 from ical_ray.errors import IcalError, JobError
 from ical_ray.version import __version__
@@ -31,6 +31,7 @@ JobAndSettings = Annotated[
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object on stdout, and nothing else.")]
 TrustCode = Annotated[bool, typer.Option("--trust-code", help="Run the Python that a py: model's run folder holds.")]
+Result = TypeVar("Result", bound=Mapping[str, object])
 
 
 def _print_version(wanted: bool) -> None:
@@ -43,7 +44,7 @@ def _print_version(wanted: bool) -> None:
 def _options(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
-    """Train text and image classifiers on Ray, with every run in MLflow.
+    """Train text and image classifiers, on this machine or on Ray, with every run in MLflow.
 
     Try: ical train data.name=digits loss.name=ical
     """
@@ -55,27 +56,29 @@ def inspect(arguments: JobAndSettings = None, as_json: Json = False) -> None:
 
     It reads data.path, or data.name, exactly as train does.
     """
-    with _explained() as display:
+    with _displaying() as display:
+        from ical_ray.cli.summary import print_inspection
         from ical_ray.workflows.inspect import inspect
 
         display.addFilter(lambda record: record.levelno < logging.WARNING)  # the result lists the warnings
-        result = inspect(None, _given(arguments))
+        result = inspect(None, _parse_job(arguments))
     _print(result, as_json, print_inspection)
 
 
 @app.command()
 def train(arguments: JobAndSettings = None, as_json: Json = False) -> None:
-    """Train one model on Ray Train.
+    """Train one model.
 
     The main keys are data.name or data.path, model.name, loss.name, train.epochs and scaling.workers. The same name
     and job resume a run, or print its result.
     """
-    with _explained() as display:
-        keys = _given(arguments)
+    with _displaying() as display:
+        keys = _parse_job(arguments)
+        from ical_ray.cli.summary import print_run
         from ical_ray.workflows.train import train
 
         result = train(None, keys, display.show)
-    _print(result, as_json)
+    _print(result, as_json, print_run)
 
 
 @app.command()
@@ -85,8 +88,9 @@ def compare(arguments: JobAndSettings = None, as_json: Json = False) -> None:
     The main keys are those of train, and 'compare.losses=[softmax,ical]' or compare.arms.NAME.KEY=VALUE,
     compare.folds and compare.seeds. The first arm is the baseline. The same name and job resume.
     """
-    with _explained() as display:
-        keys = _given(arguments)
+    with _displaying() as display:
+        keys = _parse_job(arguments)
+        from ical_ray.cli.summary import print_comparison
         from ical_ray.workflows.compare import compare
 
         result = compare(None, keys, display.show_trials)
@@ -104,12 +108,13 @@ def tune(
     The keys reach the space's job, and tune.trials sets how many are tried. The same name resumes, and may ask for
     more trials.
     """
-    with _explained() as display:
+    with _displaying() as display:
         from ical_ray.config.given import given_keys
         from ical_ray.config.space_file import read_space
 
         read_space(space)  # a mistake in the space or the keys is refused before torch is imported
         keys = given_keys(None, settings)
+        from ical_ray.cli.summary import print_search
         from ical_ray.workflows.tune import tune
 
         result = tune(space, keys, display.show_trials)
@@ -119,11 +124,12 @@ def tune(
 @app.command()
 def evaluate(run_dir: RunDir, settings: Settings = None, trust_code: TrustCode = False, as_json: Json = False) -> None:
     """Score a run on its own test rows, or on data.path."""
-    with _explained():
+    with _displaying():
+        from ical_ray.cli.summary import print_run
         from ical_ray.workflows.evaluate import evaluate
 
         result = evaluate(run_dir, settings, trust_code)
-    _print(result, as_json)
+    _print(result, as_json, print_run)
 
 
 @app.command()
@@ -139,12 +145,13 @@ def predict(
     as_json: Json = False,
 ) -> None:
     """Label a table or images, and print CSV with prediction and confidence added."""
-    with _explained() as display:
+    with _displaying() as display:
         from ical_ray.io.outputs import spooled
         from ical_ray.io.writers import plain_rows, write_csv
         from ical_ray.workflows.predict import Labelling
 
-        labelling, predictions = Labelling(run_dir, source, settings, top_k, trust_code), None
+        labelling = Labelling(run_dir, source, settings, top_k, trust_code)
+        predictions = None
         if output:
             labelling.write(output, labelling.tables())
             display.say(f"Wrote {labelling.input.rows:,} rows to {output}")
@@ -155,12 +162,15 @@ def predict(
                 write_csv(labelling.tables(), labelling.schema, file)
                 display.live.stop()
     if as_json:
-        written = output and scrub_uri(output)
-        _print({"rows": labelling.input.rows, "output": written, "predictions": predictions}, as_json)
+        written = scrub_uri(output) if output else output
+        _print_json(PredictResult(rows=labelling.input.rows, output=written, predictions=predictions))
 
 
-def _given(arguments: list[str] | None) -> dict[str, Any]:
-    """Called before the workflow is imported, so that a mistyped key is refused without waiting for torch."""
+def _parse_job(arguments: list[str] | None) -> dict[str, Any]:
+    """Return the keys of the job file and the settings.
+
+    A verb calls this before it imports its workflow, so that a mistyped key is refused without waiting for torch.
+    """
     from ical_ray.config.given import given_keys
 
     settings = list(arguments or [])
@@ -174,8 +184,8 @@ def _names_a_job_file(argument: str) -> bool:
 
 
 @contextmanager
-def _explained() -> Iterator[Display]:
-    """Notices and progress on stderr, and our own errors as messages: 2 for a mistake in the job, else 1."""
+def _displaying() -> Iterator[Display]:
+    """Show the block's notices on stderr. An `IcalError` becomes a message, and exit code 2 for a bad job or else 1."""
     display = Display()
     try:
         with display:
@@ -185,11 +195,15 @@ def _explained() -> Iterator[Display]:
         raise typer.Exit(2 if isinstance(error, JobError) else 1) from None
 
 
-def _print(result: dict[str, Any], as_json: bool, for_people: Callable[[dict[str, Any]], None] = print_run) -> None:
+def _print(result: Result, as_json: bool, print_summary: Callable[[Result], None]) -> None:
     if as_json:
-        print(json.dumps(result, allow_nan=False))
+        _print_json(result)
     else:
-        for_people(result)
+        print_summary(result)
+
+
+def _print_json(result: Mapping[str, object]) -> None:
+    print(json.dumps(result, allow_nan=False))
 
 
 def main() -> None:

@@ -20,18 +20,25 @@ from ical_ray.credentials import scrub
 from ical_ray.io.streams import TolerantFile, as_text
 
 if TYPE_CHECKING:
-    from ical_ray.runs.progress import Progress, StudyProgress
+    from ical_ray.runs.progress import Progress
+    from ical_ray.studies.progress import StudyProgress
+    from ical_ray.tasks.records import EpochRecord
 
 SECONDS_BETWEEN_LINES = 30.0  # within one epoch, without a terminal
 
 
 def plain(text: str, style: str = "") -> Text:
-    """Users' text, with no markup interpreted and no control character passed on to the terminal."""
-    return Text("".join(c if c == "\n" or unicodedata.category(c) != "Cc" else repr(c)[1:-1] for c in text), style)
+    """Return users' text with no markup interpreted, and no control character passed on to the terminal."""
+    return Text("".join(_escape_control(character) for character in text), style)
 
 
-def _own_stderr() -> TextIO:
-    """A stream that stays on stderr while that is turned to Ray's log file."""
+def _escape_control(character: str) -> str:
+    is_control = unicodedata.category(character) == "Cc" and character != "\n"
+    return repr(character)[1:-1] if is_control else character
+
+
+def _duplicate_stderr() -> TextIO:
+    """Return a stream that still reaches the user while stderr is redirected to the run's log file."""
     try:
         return as_text(TolerantFile(os.dup(sys.stderr.fileno()), "w"), sys.stderr.encoding)
     except io.UnsupportedOperation:  # stderr is not a file
@@ -42,16 +49,29 @@ def _time_left(seconds: float | None) -> str:
     return "" if seconds is None else f"{timedelta(seconds=round(seconds))} left"
 
 
+def _describe_epoch(record: "EpochRecord") -> str:
+    from ical_ray.tasks.metrics import score_in  # with NumPy, for which `--help` should not wait
+
+    text = f"loss {record['loss']:.3f}  validation {score_in(record, 'val'):.1%}"
+    if "stage" in record:
+        text += f"  ({record['stage']} fine-tuning)"
+    return text
+
+
 class Display(logging.Handler):
+    """As a context manager, it shows the package's log. A workflow is given `show` or `show_trials`."""
+
     def __init__(self) -> None:
         super().__init__()
-        self.console = Console(file=_own_stderr(), soft_wrap=True)
+        self.console = Console(file=_duplicate_stderr(), soft_wrap=True)
         self.live = Live(
             Spinner("dots"), console=self.console, transient=True, redirect_stdout=False, redirect_stderr=False
         )
         self.logger = logging.getLogger("ical_ray")
         self.level_before = self.logger.level
-        self.epoch_said, self.said_at = 0, time.monotonic()
+        # Of the last line of progress, without a terminal:
+        self.printed_epoch = 0
+        self.printed_at = time.monotonic()
 
     def __enter__(self) -> Self:
         self.logger.addHandler(self)
@@ -66,37 +86,44 @@ class Display(logging.Handler):
         self.logger.setLevel(self.level_before)
 
     def emit(self, record: logging.LogRecord) -> None:
-        warns = record.levelno >= logging.WARNING
-        self.say(f"{'Warning: ' * warns}{record.getMessage()}", style="yellow" if warns else "")
+        if record.levelno >= logging.WARNING:
+            self.say(f"Warning: {record.getMessage()}", style="yellow")
+        else:
+            self.say(record.getMessage())
 
     def say(self, message: str, style: str = "") -> None:
         self.console.print(plain(scrub(message), style))
 
     def show(self, progress: "Progress") -> None:
-        from ical_ray.tasks.metrics import score_in  # with NumPy, for which `--help` should not wait
-
-        latest, left = progress.latest, _time_left(progress.seconds_left)
-        epoch = latest["epoch"] if latest else 0
+        """Show a run's progress. Without a terminal, each epoch gets a line."""
+        share = progress.step / progress.steps
+        epoch = progress.latest["epoch"] if progress.latest else 0
         status = f"epoch {epoch}/{progress.epochs}"
-        if latest:
-            status += f"  loss {latest['loss']:.3f}  validation {score_in(latest, 'val'):.1%}"
-            status += f"  ({latest['stage']} fine-tuning)" if "stage" in latest else ""
+        if progress.latest:
+            status += f"  {_describe_epoch(progress.latest)}"
+        status += f"  {_time_left(progress.seconds_left)}"
         if self.console.is_terminal:
-            self._draw(progress.step / progress.steps, f"{status}  {left}")
-        elif epoch != self.epoch_said or time.monotonic() - self.said_at > SECONDS_BETWEEN_LINES:
-            self.say(f"{progress.step / progress.steps:4.0%}  {status}  {left}")
-            self.epoch_said, self.said_at = epoch, time.monotonic()
+            self._draw_bar(share, status)
+        elif epoch != self.printed_epoch or self._is_line_due():
+            self._print_line(share, status)
+            self.printed_epoch = epoch
 
     def show_trials(self, progress: "StudyProgress") -> None:
-        """Each trial's end is a notice of its own."""
+        """Show a study's progress. Each trial's end is logged by itself, so it gets no line here."""
         status = f"{progress.ended}/{progress.trials} trials  {_time_left(progress.seconds_left)}"
         if self.console.is_terminal:
-            self._draw(progress.share, status)
-        elif progress.seconds_left and time.monotonic() - self.said_at > SECONDS_BETWEEN_LINES:
-            self.say(f"{progress.share:4.0%}  {status}")
-            self.said_at = time.monotonic()
+            self._draw_bar(progress.share, status)
+        elif progress.seconds_left and self._is_line_due():
+            self._print_line(progress.share, status)
 
-    def _draw(self, share: float, status: str) -> None:
+    def _is_line_due(self) -> bool:
+        return time.monotonic() - self.printed_at > SECONDS_BETWEEN_LINES
+
+    def _print_line(self, share: float, status: str) -> None:
+        self.say(f"{share:4.0%}  {status}")
+        self.printed_at = time.monotonic()
+
+    def _draw_bar(self, share: float, status: str) -> None:
         row = Table.grid(padding=(0, 2))
-        row.add_row(ProgressBar(1, share, width=16), Text(status))
+        row.add_row(ProgressBar(total=1, completed=share, width=16), Text(status))
         self.live.update(row)

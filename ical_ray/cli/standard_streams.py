@@ -7,7 +7,9 @@ from contextlib import contextmanager
 
 from ical_ray.io.streams import LogFile, TolerantFile, as_text
 
-STDIN, STDOUT, STDERR = 0, 1, 2
+STDIN = 0
+STDOUT = 1
+STDERR = 2
 
 
 @contextmanager
@@ -29,8 +31,8 @@ def guarded_streams() -> Iterator[None]:
 
 
 def _occupy_closed_descriptors() -> None:
-    """Or the next file to be opened would get the number, and with it whatever is printed."""
-    for descriptor in STDIN, STDOUT, STDERR:
+    """Open the null device for each closed stream, or the next file opened would get its number and its output."""
+    for descriptor in (STDIN, STDOUT, STDERR):
         try:
             os.fstat(descriptor)
         except OSError:

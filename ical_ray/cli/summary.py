@@ -1,160 +1,162 @@
-"""What a command found, for a person."""
+"""What a command found, for a person. A summary shows what the result's fields hold, whatever the task."""
 
 import os
 import sys
-from typing import Any
+from collections.abc import Sequence
+from typing import cast
 
-from rich import box
 from rich.console import Console
-from rich.table import Column, Table
 
+from ical_ray.cli import tables
 from ical_ray.cli.display import plain
 from ical_ray.report import sentences
-from ical_ray.report.sentences import degrees, interval, percent, points
+from ical_ray.report.formatting import counted
+from ical_ray.report.ordering import group_by_cell
+from ical_ray.runs.records import EvaluateResult, InspectResult, RunResult, TrainResult
+from ical_ray.studies.records import ArmSummary, CompareResult, TuneResult
 from ical_ray.tasks.metrics import metric_in, score_in
+from ical_ray.tasks.records import Metrics
 
-BEST_TRIALS, CLASSES = 10, 20
-_VERDICT_STYLES = {"better": "bold green", "worse": "bold red", "failed": "red"}
+LABEL_WIDTH = 20
+ScoredResult = TrainResult | EvaluateResult | TuneResult
 
 
-def print_inspection(result: dict[str, Any]) -> None:
-    console, splits, balance = Console(), result["splits"], result["balance"]
-    _line(console, "Task", f"{result['task']}, {result['modality']}", "bold")
+def print_inspection(result: InspectResult) -> None:
+    console = Console()
+    _print_field(console, "Task", f"{result['task']}, {result['modality']}", "bold")
     if result["columns"]:
-        _line(console, "Columns", ", ".join(f"{role}s in {name!r}" for role, name in result["columns"].items()))
-    _line(console, "Rows", f"{result['rows']:,}")
-    if splits:
-        _line(console, "Splits", "{train:,} training, {val:,} validation and {test:,} test rows".format(**splits))
-    _line(console, "Classes", f"{len(result['classes']):,}, of {balance['min']:,} to {balance['max']:,} rows each")
-    for name, own in result["sizes"].items():
-        _line(console, name.capitalize(), "{min:,} to {max:,}; median {median:,}, 95% within {p95:,}".format(**own))
-    _line(console, "Duplicates", f"{result['duplicates']:,}")
-    _line(console, "Conflicting labels", f"{result['conflicts']:,}")
-    _line(
-        console, "Also in training", "{val:,} validation and {test:,} test rows".format(**result["shared_with_train"])
-    )
-    _line(console, "Model", result["model"])
-    if coverage := result["vector_coverage"]:
-        _line(console, "Vector coverage", "{words:.1%} of words, {tokens:.1%} of tokens".format(**coverage))
+        columns = [f"{role}s in {name!r}" for role, name in result["columns"].items()]
+        _print_field(console, "Columns", ", ".join(columns))
+    _print_field(console, "Rows", f"{result['rows']:,}")
+    if result["splits"]:
+        splits = "{train:,} training, {val:,} validation and {test:,} test rows".format(**result["splits"])
+        _print_field(console, "Splits", splits)
+    balance = "of {min:,} to {max:,} rows each".format(**result["balance"])
+    _print_field(console, "Classes", f"{len(result['classes']):,}, {balance}")
+    for name, spread in result["sizes"].items():
+        sizes = "{min:,} to {max:,}; median {median:,}, 95% within {p95:,}".format(**spread)
+        _print_field(console, name.capitalize(), sizes)
+    _print_field(console, "Duplicates", f"{result['duplicates']:,}")
+    _print_field(console, "Conflicting labels", f"{result['conflicts']:,}")
+    shared = "{val:,} validation and {test:,} test rows".format(**result["shared_with_train"])
+    _print_field(console, "Also in training", shared)
+    _print_field(console, "Model", result["model"])
+    if result["vector_coverage"]:
+        coverage = "{words:.1%} of words, {tokens:.1%} of tokens".format(**result["vector_coverage"])
+        _print_field(console, "Vector coverage", coverage)
     console.print()
-    console.print(_largest_and_smallest(result["classes"], result["rows"]))
-    for warning in result["warnings"]:
-        _paragraph(console, f"Warning: {warning}", "yellow")
+    console.print(tables.class_sizes_table(result["classes"], result["rows"]))
+    _print_warnings(console, result["warnings"])
 
 
-def print_run(result: dict[str, Any]) -> None:
+def print_run(result: TrainResult | EvaluateResult) -> None:
     console = Console()
-    _scores(console, result)
-    _places(console, result)
+    _print_scores(console, result)
+    _print_places(console, result)
 
 
-def print_comparison(result: dict[str, Any]) -> None:
+def print_comparison(result: CompareResult) -> None:
     console = Console()
-    for arms in sentences.cells(result["arms"]):
-        measure, design = sentences.measure_of(arms[0]), sentences.design_of_arm(arms[0])
-        _paragraph(console, f"{arms[0]['data']}, {arms[0]['model']}: test {measure} on {design}", "bold")
-        console.print()
-        console.print(_arms(arms))
-        if scored := [arm for arm in arms if arm.get("class_ap")]:
-            _paragraph(console, ", ".join(f"{number} is {arm['name']}" for number, arm in enumerate(scored, 1)) + ":")
-            console.print(_class_aps(scored))
-        for note in sentences.notes(arms):
-            _paragraph(console, note, "yellow")
-    _warnings(console, result["warnings"])
+    for arms in group_by_cell(result["arms"]):
+        _print_cell(console, arms)
+    _recall_warnings(console, result["warnings"])
     console.print()
     console.print(plain(result["finding"], "bold"))
     console.print()
-    _places(console, result)
+    _print_places(console, result)
 
 
-def print_search(result: dict[str, Any]) -> None:
-    console, trials = Console(), sentences.by_score(result["trials"])
-    table = _table("Trial", "Keys", ">Validation", ">Angle", "Status")
-    for place, trial in enumerate(trials):
-        if place < BEST_TRIALS or trial is result["trials"][0]:
-            figures = percent(trial[result["metric"]]), degrees(trial["min_angle_degrees"])
-            cells = trial["name"], trial["label"], *figures, sentences.trial_status(trial, result["best_trial"])
-            table.add_row(*map(plain, cells), style="bold" if trial["name"] == result["best_trial"] else "")
+def print_search(result: TuneResult) -> None:
+    console = Console()
+    table = tables.trials_table(result["trials"], result["best_trial"])
     console.print()
     console.print(table)
-    if table.row_count < len(trials):
-        console.print(f"The report has the other {len(trials) - table.row_count}.", highlight=False)
-    _scores(console, result)
+    omitted = len(result["trials"]) - table.row_count
+    if omitted:
+        console.print(f"The report has the other {omitted}.", highlight=False)
+    _print_scores(console, result)
     console.print(plain(result["finding"], "bold"))
     if result["compare_command"]:
-        _paragraph(console, f"For a verdict:\n{result['compare_command']}")
+        _print_paragraph(console, f"For a verdict:\n{result['compare_command']}")
     console.print()
-    _places(console, result)
+    _print_places(console, result)
 
 
-def _largest_and_smallest(classes: dict[str, int], rows: int) -> Table:
-    table, ranked = _table("Class", ">Rows", ">Share"), sorted(classes.items(), key=lambda item: -item[1])
-    for place, (name, count) in enumerate(ranked):
-        if min(place, len(ranked) - 1 - place) < CLASSES // 2:
-            table.add_row(plain(name), f"{count:,}", f"{count / rows:.1%}")
-        elif place == CLASSES // 2:
-            table.add_row(f"… {len(ranked) - CLASSES:,} more", style="dim")
-    return table
+def _print_cell(console: Console, arms: Sequence[ArmSummary]) -> None:
+    baseline = arms[0]
+    heading = f"{baseline['data']}, {baseline['model']}: {sentences.describe_scores(baseline)}"
+    _print_paragraph(console, heading, "bold")
+    console.print()
+    console.print(tables.arms_table(arms))
 
-
-def _arms(arms: list[dict[str, Any]]) -> Table:
-    published = any(arm["published"] is not None for arm in arms)
-    table = _table("Arm", *[">Published"] * published, ">Mean", ">Difference", ">95% interval", ">Angle", "Verdict")
+    aps_by_arm = {}
     for arm in arms:
-        figures = percent(arm["mean"]), points(arm["difference"]), interval(arm["interval"])
-        cells = arm["name"], *[percent(arm["published"])] * published, *figures, degrees(arm["min_angle_degrees"])
-        word = sentences.verdict_word(arm)
-        table.add_row(*map(plain, cells), plain(word, _VERDICT_STYLES.get(word, "")))
-    return table
+        class_ap = arm.get("class_ap")
+        if class_ap:
+            aps_by_arm[arm["name"]] = class_ap
+    if aps_by_arm:
+        legend = ", ".join(f"{number} is {name}" for number, name in enumerate(aps_by_arm, 1))
+        _print_paragraph(console, f"{legend}:")
+        console.print(tables.class_ap_table(list(aps_by_arm.values())))
+    for note in sentences.cell_notes(arms):
+        _print_paragraph(console, note, "yellow")
 
 
-def _class_aps(arms: list[dict[str, Any]]) -> Table:
-    """Arms are numbered, since a dozen names would not fit side by side."""
-    table = _table("AP, %", *(f">{number}" for number in range(1, len(arms) + 1)))
-    for name in list(names := arms[0]["class_ap"])[:CLASSES]:
-        aps = (arm["class_ap"][name] for arm in arms)
-        table.add_row(plain(name), *("" if ap is None else f"{100 * ap:.1f}".replace("100.0", "100") for ap in aps))
-    table.caption = f"The report has the other {len(names) - CLASSES:,}." if len(names) > CLASSES else None
-    return table
-
-
-def _scores(console: Console, result: dict[str, Any]) -> None:
+def _print_scores(console: Console, result: ScoredResult) -> None:
     metrics = result["metrics"]
-    measure, label_sets = sentences.measure_of(metrics), metric_in(metrics).name == "map"
     console.print()
-    method = f" ({metrics['map_method']})" if label_sets else ""
-    _line(
-        console, f"Test {measure}", f"{score_in(metrics, 'test'):.2%} of {metrics['test_rows']:,} rows{method}", "bold"
-    )
-    if label_sets:
-        _line(console, "Test F1", f"{metrics['test_micro_f1']:.2%} micro, {metrics['test_macro_f1']:.2%} macro")
-    if result.get("seen_rows"):
-        _line(console, "Left out", f"{sentences.counted(result['seen_rows'], 'row')} seen in training")
+    _print_test_scores(console, metrics)
+    seen_rows = cast(EvaluateResult, result).get("seen_rows")
+    if seen_rows:
+        _print_field(console, "Left out", f"{counted(seen_rows, 'row')} seen in training")
     if "best_epoch" in result:
-        chosen = f"at epoch {result['best_epoch']} of {result['epochs']}, which was kept"
-        _line(
-            console,
-            f"Validation {measure}",
-            f"{score_in(metrics, 'val'):.2%} of {metrics['val_rows']:,} rows, {chosen}",
-        )
-    _line(console, "Smallest angle", f"{metrics['min_angle_degrees']:.1f}° between two class vectors")
+        _print_validation_score(console, cast(RunResult, result))
+    _print_field(console, "Smallest angle", f"{metrics['min_angle_degrees']:.1f}° between two class vectors")
     console.print()
-    console.print(_weakest(result["classes"]) if label_sets else _confused(result["confused"]))
-    if left_out := sentences.left_out(metrics):
-        _paragraph(console, left_out)
-    _warnings(console, result.get("warnings", []))
+
+    if result["confused"]:
+        console.print(tables.confused_pairs_table(result["confused"]))
+    elif any("ap" in scores for scores in result["classes"].values()):
+        console.print(tables.weakest_classes_table(result["classes"]))
+    else:
+        console.print("No test row was misclassified.")
+    left_out = sentences.left_out(metrics)
+    if left_out:
+        _print_paragraph(console, left_out)
+    _recall_warnings(console, result.get("warnings", []))
     console.print()
 
 
-def _warnings(console: Console, warnings: list[str]) -> None:
-    """They have been logged to stderr, so they are printed again only where stdout goes somewhere else."""
-    if not warnings:
-        return
-    if _stdout_is_with_stderr():
-        _paragraph(console, f"Read this with the {sentences.counted(len(warnings), 'warning')} above.", "yellow")
-        return
+def _print_test_scores(console: Console, metrics: Metrics) -> None:
+    score = f"{score_in(metrics, 'test'):.2%} of {metrics['test_rows']:,} rows"
+    metric = metric_in(metrics)
+    method = metrics.get(f"{metric.name}_method")  # a metric that has several forms says which it took
+    if method:
+        score += f" ({method})"
+    _print_field(console, f"Test {metric.label}", score, "bold")
+    if "test_micro_f1" in metrics:
+        f1 = f"{metrics['test_micro_f1']:.2%} micro, {metrics['test_macro_f1']:.2%} macro"
+        _print_field(console, "Test F1", f1)
+
+
+def _print_validation_score(console: Console, result: RunResult) -> None:
+    metrics = result["metrics"]
+    score = f"{score_in(metrics, 'val'):.2%} of {metrics['val_rows']:,} rows"
+    epoch = f"at epoch {result['best_epoch']} of {result['epochs']}, which was kept"
+    _print_field(console, f"Validation {metric_in(metrics).label}", f"{score}, {epoch}")
+
+
+def _recall_warnings(console: Console, warnings: list[str]) -> None:
+    """Refer to the warnings that were logged to stderr, or print them again if stdout goes somewhere else."""
+    if warnings and _stdout_is_with_stderr():
+        _print_paragraph(console, f"Read this with the {counted(len(warnings), 'warning')} above.", "yellow")
+    else:
+        _print_warnings(console, warnings)
+
+
+def _print_warnings(console: Console, warnings: list[str]) -> None:
     for warning in warnings:
-        _paragraph(console, f"Warning: {warning}", "yellow")
+        _print_paragraph(console, f"Warning: {warning}", "yellow")
 
 
 def _stdout_is_with_stderr() -> bool:
@@ -164,44 +166,23 @@ def _stdout_is_with_stderr() -> bool:
         return False
 
 
-def _confused(pairs: list[dict[str, Any]]) -> Table | str:
-    table = _table("Most confused", ">Errors", ">Angle")
-    for pair in pairs:
-        table.add_row(plain(" ↔ ".join(pair["classes"])), f"{pair['errors']:,}", degrees(pair["angle_degrees"]))
-    return table if pairs else "No test row was misclassified."
+def _print_places(console: Console, result: ScoredResult | CompareResult) -> None:
+    """Print where the work can be found. Every result has a folder, and only some have the rest."""
+    _print_field(console, "Run folder", result["run_dir"])
+    report = result.get("report")
+    if report:
+        _print_field(console, "Report", str(report))
+    run_id = result.get("run_id")
+    if run_id:
+        _print_field(console, "MLflow", f"run {run_id} in {result.get('tracking_uri')}")
+    model_uri = result.get("model_uri")
+    if model_uri:
+        _print_field(console, "MLflow model", str(model_uri))
 
 
-def _weakest(classes: dict[str, Any]) -> Table:
-    table = _table("Weakest classes" if len(classes) > CLASSES else "Class", ">Rows", ">AP", ">Precision", ">Recall")
-    for name, scores in sentences.by_ap(classes)[:CLASSES]:
-        table.add_row(
-            plain(name), f"{scores['rows']:,}", *(percent(scores[key]) for key in ("ap", "precision", "recall"))
-        )
-    return table
+def _print_field(console: Console, label: str, value: str, style: str = "") -> None:
+    console.print(plain(f"{label:<{LABEL_WIDTH}} {value}", style), soft_wrap=True)
 
 
-def _places(console: Console, result: dict[str, Any]) -> None:
-    _line(console, "Run folder", result["run_dir"])
-    if result.get("report"):
-        _line(console, "Report", result["report"])
-    if result.get("run_id"):
-        _line(console, "MLflow", f"run {result['run_id']} in {result['tracking_uri']}")
-    if result.get("model_uri"):
-        _line(console, "MLflow model", result["model_uri"])
-
-
-def _table(*headers: str) -> Table:
-    """A header that starts with > heads a column of numbers."""
-    columns = (
-        Column(header[1:], justify="right", no_wrap=True) if header[0] == ">" else Column(header, overflow="fold")
-        for header in headers
-    )
-    return Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-
-
-def _line(console: Console, label: str, value: str, style: str = "") -> None:
-    console.print(plain(f"{label:<21}{value}", style), soft_wrap=True)
-
-
-def _paragraph(console: Console, text: str, style: str = "") -> None:
+def _print_paragraph(console: Console, text: str, style: str = "") -> None:
     console.print(plain(f"\n{text}", style), soft_wrap=True)

@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -12,94 +12,121 @@ if TYPE_CHECKING:
 
 # Okabe and Ito's, which colour-blind readers can tell apart. The first is for a baseline.
 COLOURS = ("#555c66", "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
-LINES = ("solid", "dashed", "dotted")  # names that CSS and matplotlib share
-MOST_POINTS, BINS = 300, 20
-Series = Sequence[float]
+GREY, BLUE, RED = COLOURS[:3]
+LINE_STYLES = ("solid", "dashed", "dotted")  # names that CSS and matplotlib share
+MOST_MARKED_EPOCHS = 30
+MOST_POINTS = 300  # more are averaged in bins
+BINS = 20
+_AXIS_LABELS = {"loss.lambda": "λ (loss.lambda)", "loss.margin": "m (loss.margin)"}
 
 
 class Pen(NamedTuple):
     colour: str
-    line: str = LINES[0]
+    line_style: str = "solid"
+
+
+class _Marker(NamedTuple):
+    shape: str
+    fill: str
+    edge: str
+    size: int
+
+
+# By a trial's status, in the order in which they are drawn.
+_TRIAL_MARKERS = {
+    "finished": _Marker("o", BLUE, BLUE, 6),
+    "stopped": _Marker("o", "none", BLUE, 6),
+    "winner": _Marker("*", RED, RED, 13),
+}
 
 
 def pen(number: int) -> Pen:
-    """An arm's. When the colours run out, they come again with another line."""
+    """Return the pen of a cell's arm. When the colours run out, they come again with another line style."""
     if number == 0:
-        return Pen(COLOURS[0])
-    lap, place = divmod(number - 1, len(COLOURS) - 1)
-    return Pen(COLOURS[1 + place], LINES[lap % len(LINES)])
+        return Pen(GREY)
+    colours = COLOURS[1:]
+    repeat, index = divmod(number - 1, len(colours))
+    return Pen(colours[index], LINE_STYLES[repeat % len(LINE_STYLES)])
 
 
-def data_uri(kind: str, content: bytes) -> str:
-    return f"data:{kind};base64,{base64.b64encode(content).decode()}"
+def data_uri(media_type: str, content: bytes) -> str:
+    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
 
 
 def by_epoch(
-    lines: Sequence[tuple[Series, Pen]], label: str, kept: int | None = None, second_stage: int | None = None
+    lines: Sequence[tuple[Sequence[float], Pen]],
+    label: str,
+    kept_epoch: int | None = None,
+    second_stage: int | None = None,
 ) -> str:
-    """The epochs from `second_stage` on are shaded."""
-    axes = _axes("Epoch", label)
-    for values, own in lines:
-        marked = len(values) == 1 or (len(values) <= 30 and own.line == LINES[0])  # marks would hide the dashes
+    """Draw lines that have a value for each epoch. The epochs from `second_stage` on are shaded."""
+    axes = _new_axes("Epoch", label)
+    for values, (colour, line_style) in lines:
+        # Markers would hide a line's dashes, but a line of one point is nothing without its marker.
+        has_markers = len(values) == 1 or (len(values) <= MOST_MARKED_EPOCHS and line_style == "solid")
         epochs = range(1, len(values) + 1)
-        axes.plot(epochs, values, color=own.colour, linestyle=own.line, marker="o", markersize=3 * marked)
+        axes.plot(epochs, values, color=colour, linestyle=line_style, marker="o", markersize=3 if has_markers else 0)
     if second_stage:
-        axes.axvspan(second_stage - 0.5, len(lines[0][0]) + 0.5, color="#f1f3f5", zorder=0)
-    if kept:
-        axes.axvline(kept, color=COLOURS[0], linestyle=":", linewidth=1)
-    _whole_ticks(axes)
-    return _image(axes)
+        last_epoch = len(lines[0][0])
+        axes.axvspan(second_stage - 0.5, last_epoch + 0.5, color="#f1f3f5", zorder=0)
+    if kept_epoch:
+        axes.axvline(kept_epoch, color=GREY, linestyle=":", linewidth=1)
+    _use_integer_ticks(axes)
+    return _as_data_uri(axes)
 
 
 def confusion_by_angle(degrees: np.ndarray, error_rates: np.ndarray) -> str:
-    """Each pair, or for many pairs the means of groups of like angle."""
-    axes = _axes("Angle between the two class vectors, degrees", "Rows taken for the other class, %")
+    """Draw a point for each pair of classes, or for many pairs the means of bins of like angle."""
+    axes = _new_axes("Angle between the two class vectors, degrees", "Rows taken for the other class, %")
     if len(degrees) > MOST_POINTS:
-        groups = np.array_split(np.argsort(degrees), BINS)
-        degrees, error_rates = (
-            np.array([values[group].mean() for group in groups]) for values in (degrees, error_rates)
-        )
-    axes.plot(degrees, 100 * error_rates, "o", color=COLOURS[1], alpha=0.7, markersize=5)
-    return _image(axes)
+        bins = np.array_split(np.argsort(degrees), BINS)
+        degrees = np.array([degrees[pairs].mean() for pairs in bins])
+        error_rates = np.array([error_rates[pairs].mean() for pairs in bins])
+    axes.plot(degrees, 100 * error_rates, "o", color=BLUE, alpha=0.7, markersize=5)
+    return _as_data_uri(axes)
 
 
 def score_by_value(
     key: str,
-    marks: dict[str, list[tuple[float, float]]],
-    control: float | None,
-    scores: Series,
-    log: bool,
-    measure: str,
+    points: Mapping[str, Sequence[tuple[float, float]]],
+    *,
+    all_scores: Sequence[float],
+    control_score: float | None,
+    metric_label: str,
+    log_scale: bool,
 ) -> str:
-    """`marks` holds the `finished`, `stopped` and `winner` points. `scores` sets the scale, the same in every chart."""
-    axes = _axes(
-        {"loss.lambda": "λ (loss.lambda)", "loss.margin": "m (loss.margin)"}.get(key, key), f"Validation {measure}, %"
-    )
-    if control is not None:
-        axes.axhline(control, color=COLOURS[0], linestyle="--", linewidth=1)
-    styles = {"finished": ("o", COLOURS[1], 6), "stopped": ("o", "none", 6), "winner": ("*", COLOURS[2], 13)}
-    for kind, (marker, face, size) in styles.items():
-        if marks[kind]:
-            edge = COLOURS[1] if face == "none" else face
-            axes.plot(
-                *zip(*marks[kind], strict=True), marker, markerfacecolor=face, markeredgecolor=edge, markersize=size
-            )
-    margin = 0.08 * (max(scores) - min(scores)) or 0.5
-    axes.set_ylim(min(scores) - margin, max(scores) + margin)
-    if log:
+    """Draw a search's validation scores, in per cent, against the values of one key.
+
+    Args:
+        points: the values and scores of the trials that are `finished`, `stopped` or the `winner`.
+        all_scores: these set the scale, so that it is the same in all of a search's charts.
+    """
+    axes = _new_axes(_AXIS_LABELS.get(key, key), f"Validation {metric_label}, %")
+    if control_score is not None:
+        axes.axhline(control_score, color=GREY, linestyle="--", linewidth=1)
+    for status, (shape, fill, edge, size) in _TRIAL_MARKERS.items():
+        if points.get(status):
+            values, scores = zip(*points[status], strict=True)
+            axes.plot(values, scores, shape, markerfacecolor=fill, markeredgecolor=edge, markersize=size)
+
+    lowest = min(all_scores)
+    highest = max(all_scores)
+    margin = 0.08 * (highest - lowest) or 0.5
+    axes.set_ylim(lowest - margin, highest + margin)
+    if log_scale:
         axes.set_xscale("log")
         axes.xaxis.set_major_formatter("{x:g}")
         axes.xaxis.set_minor_formatter("")
-    elif all(isinstance(value, int) for own in marks.values() for value, _ in own):
-        _whole_ticks(axes)
-    return _image(axes)
+    elif all(isinstance(value, int) for of_status in points.values() for value, _ in of_status):
+        _use_integer_ticks(axes)
+    return _as_data_uri(axes)
 
 
-def _whole_ticks(axes: "Axes") -> None:
+def _use_integer_ticks(axes: "Axes") -> None:
     axes.locator_params(axis="x", integer=True, min_n_ticks=1)
 
 
-def _axes(x_label: str, y_label: str) -> "Axes":
+def _new_axes(x_label: str, y_label: str) -> "Axes":
     from matplotlib.figure import Figure  # slow to import. A bare Figure leaves pyplot's state and backend alone.
 
     axes = Figure(figsize=(5.2, 3.1)).add_axes((0.135, 0.16, 0.84, 0.81))
@@ -111,6 +138,7 @@ def _axes(x_label: str, y_label: str) -> "Axes":
     return axes
 
 
-def _image(axes: "Axes") -> str:
-    axes.figure.figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None, "Creator": None})
+def _as_data_uri(axes: "Axes") -> str:
+    svg = io.BytesIO()
+    axes.figure.figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
     return data_uri("image/svg+xml", svg.getvalue())

@@ -1,8 +1,7 @@
 """Confusion and angle matrices side by side (the ICAL paper's Figure 1), among the classes that matter most."""
 
-import itertools
-from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,12 +12,19 @@ from ical_ray.tasks.single_label import SingleLabel
 
 MOST_CLASSES = 12
 FULL_COLOUR_AT = 0.25  # of a class's rows
-# A cell's text, and from 0 to 1 how strongly it is coloured.
-Matrix = list[list[tuple[str, float]]]
+SMALLEST_SPAN_DEGREES = 10  # of the colour scale, so that angles that hardly differ look alike
+
+
+class MatrixCell(NamedTuple):
+    text: str
+    strength: float  # of its colour, from 0 to 1
+
+
+Matrix = list[list[MatrixCell]]
 
 
 @dataclass(frozen=True)
-class Moment:
+class EpochMatrices:
     epoch: int
     confusion: Matrix
     angles: Matrix
@@ -26,52 +32,81 @@ class Moment:
 
 @dataclass(frozen=True)
 class Matrices:
-    names: list[str]
-    kept: Moment  # on the test rows
-    over_time: list[Moment]  # on the validation rows
+    names: list[str]  # of the classes that are shown
+    kept: EpochMatrices  # on the test rows
+    over_time: list[EpochMatrices]  # on the validation rows
+
+
+@dataclass(frozen=True)
+class _Snapshot:
+    epoch: int
+    labels: np.ndarray
+    predicted: np.ndarray
+    class_vectors: np.ndarray
 
 
 def matrices_of(run: Run) -> Matrices:
-    result, snapshots = run.result(), run.snapshots()
-    (logits, truth), val_truth = run.predictions("test"), run.predictions("val")[1]
-    called, vectors = SingleLabel.predicted(logits), snapshots.pop("kept")["class_vectors"]
-    shown = _shown(truth, called, vectors)
-    moments = [(result["best_epoch"], truth, called, vectors)] + [
-        (epoch, val_truth, snapshots[f"epoch-{epoch}"]["predicted"], snapshots[f"epoch-{epoch}"]["class_vectors"])
-        for epoch in sorted(int(name.removeprefix("epoch-")) for name in snapshots)
+    """Return the matrices of a single-label run: of the epoch that was kept, and of a few on the way."""
+    snapshots = _read_snapshots(run)
+    classes = _choose_classes(snapshots[0])
+    angles = [angle_matrix(snapshot.class_vectors[classes]) for snapshot in snapshots]
+    # All epochs share one colour scale, so that they can be read against each other.
+    off_diagonal = np.array(angles)[:, ~np.eye(len(classes), dtype=bool)]
+    smallest = off_diagonal.min()
+    largest = off_diagonal.max()
+    kept, *over_time = [
+        EpochMatrices(snapshot.epoch, _confusion_cells(snapshot, classes), _angle_cells(degrees, smallest, largest))
+        for snapshot, degrees in zip(snapshots, angles, strict=True)
     ]
-    angles = [angle_matrix(own[shown]) for *_, own in moments]
-    between = np.array(angles)[:, ~np.eye(len(shown), dtype=bool)]
-    kept, *over_time = (
-        Moment(epoch, _confusion(labels, predicted, shown), _angles(own, between.min(), between.max()))
-        for (epoch, labels, predicted, _), own in zip(moments, angles, strict=True)
-    )
-    names = list(result["classes"])
-    return Matrices([names[number] for number in shown], kept, over_time)
+    names = list(run.result()["classes"])
+    return Matrices([names[number] for number in classes], kept, over_time)
 
 
-def _shown(truth: np.ndarray, called: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-    """All classes if they are few. Else those of the most confused pairs, and then of the closest."""
-    if len(vectors) <= MOST_CLASSES:
-        return np.arange(len(vectors))
-    pairs: Sequence[tuple[int, ...]] = [pair for pair, _ in pair_errors(truth, called).most_common()]
-    closest = (pair[:2] for pair in closest_pairs(vectors, MOST_CLASSES))
-    return np.array(list(dict.fromkeys(itertools.chain(*pairs, *closest)))[:MOST_CLASSES])
+def _read_snapshots(run: Run) -> list[_Snapshot]:
+    """Return the kept epoch on the test rows, and then the stored epochs on the validation rows."""
+    stored = run.snapshots()
+    test_logits, test_labels = run.predictions("test")
+    _, val_labels = run.predictions("val")
+    kept_vectors = stored.pop("kept")["class_vectors"]
+    snapshots = [_Snapshot(run.result()["best_epoch"], test_labels, SingleLabel.predicted(test_logits), kept_vectors)]
+    for epoch in sorted(int(name.removeprefix("epoch-")) for name in stored):
+        arrays = stored[f"epoch-{epoch}"]
+        snapshots.append(_Snapshot(epoch, val_labels, arrays["predicted"], arrays["class_vectors"]))
+    return snapshots
 
 
-def _confusion(truth: np.ndarray, called: np.ndarray, shown: np.ndarray) -> Matrix:
-    counts, rows = confusion_matrix(truth, called, shown), np.bincount(truth, minlength=shown.max() + 1)[shown]
-    strengths = np.sqrt(counts / rows.clip(min=1)[:, None] / FULL_COLOUR_AT).clip(max=1)
-    return [
-        [(str(count) if count else "", strength) for count, strength in zip(*row, strict=True)]
-        for row in zip(counts.tolist(), strengths.tolist(), strict=True)
-    ]
+def _choose_classes(snapshot: _Snapshot) -> np.ndarray:
+    """Return all classes if they are few. Else return those of the most confused pairs, and then of the closest."""
+    class_count = len(snapshot.class_vectors)
+    if class_count <= MOST_CLASSES:
+        return np.arange(class_count)
+    confused = [pair for pair, _ in pair_errors(snapshot.labels, snapshot.predicted).most_common()]
+    closest = [(first, second) for first, second, _ in closest_pairs(snapshot.class_vectors, MOST_CLASSES)]
+    without_repeats = dict.fromkeys(number for pair in confused + closest for number in pair)
+    return np.array(list(without_repeats)[:MOST_CLASSES])
 
 
-def _angles(degrees: np.ndarray, smallest: float, largest: float) -> Matrix:
-    """One scale for all moments, so that they can be read against each other."""
-    span = max(largest - smallest, 10)
-    return [
-        [("", 0) if a == b else (f"{angle:.0f}", ((largest - angle) / span) ** 2) for b, angle in enumerate(row)]
-        for a, row in enumerate(degrees.tolist())
-    ]
+def _confusion_cells(snapshot: _Snapshot, classes: np.ndarray) -> Matrix:
+    counts = confusion_matrix(snapshot.labels, snapshot.predicted, classes)
+    class_rows = np.bincount(snapshot.labels, minlength=classes.max() + 1)[classes]
+    shares = counts / class_rows.clip(min=1)[:, None]
+    strengths = np.sqrt(shares / FULL_COLOUR_AT).clip(max=1)
+    matrix = []
+    for row_counts, row_strengths in zip(counts.tolist(), strengths.tolist(), strict=True):
+        texts = [str(count) if count else "" for count in row_counts]
+        matrix.append([MatrixCell(text, strength) for text, strength in zip(texts, row_strengths, strict=True)])
+    return matrix
+
+
+def _angle_cells(degrees: np.ndarray, smallest: float, largest: float) -> Matrix:
+    span = max(largest - smallest, SMALLEST_SPAN_DEGREES)
+
+    def cell(row: int, column: int) -> MatrixCell:
+        if row == column:
+            return MatrixCell("", 0)
+        angle = float(degrees[row, column])
+        closeness = (largest - angle) / span
+        return MatrixCell(f"{angle:.0f}", closeness**2)
+
+    indices = range(len(degrees))
+    return [[cell(row, column) for column in indices] for row in indices]

@@ -1,43 +1,96 @@
 """The report of one model. A search's report ends with these sections too, for its winner."""
 
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
+from ical_ray.config.keys import Keys
 from ical_ray.data.dataset import Dataset
 from ical_ray.pipelines.registry import spec_of
 from ical_ray.report import charts
-from ical_ray.report.multi_label import label_set_sections
 from ical_ray.report.page import write_page
-from ical_ray.report.sentences import measure_of, run_finding
-from ical_ray.report.single_label import confusion_sections
+from ical_ray.report.registry import TASK_REPORTS
 from ical_ray.runs.folder import Run
-from ical_ray.tasks.metrics import score_in
+from ical_ray.runs.records import RunRecord, RunResult
+from ical_ray.tasks.metrics import Metric, metric_in, score_in
+from ical_ray.tasks.records import EpochRecord
 
-EPOCHS = 6
+EPOCHS_IN_THE_TABLE = 6
+# For the smallest angle, the second and the third.
+_ANGLE_PENS = (charts.Pen(charts.BLUE), charts.Pen("#7fb8d8"), charts.Pen("#c2dded"))
+
+
+@dataclass(frozen=True)
+class RunView:
+    """What sections.html shows of a run."""
+
+    finding: str
+    result: RunResult
+    record: RunRecord
+    job: Keys
+    metric: Metric
+    class_names: list[str]
+    description: str | None  # of the model
+    task_template: str
+    task_sections: object
+    second_stage: int | None  # its first epoch
+    score_chart: str
+    angle_chart: str
+    epochs: list[EpochRecord]  # the few in the table
 
 
 def write_run_report(run: Run, dataset: Dataset | None) -> None:
-    """The run folder holds no inputs, so without the dataset the page shows no examples."""
-    write_page(run, "run.html", finding=run_finding(run.result()), warnings=run.warnings(), run=sections(run, dataset))
+    """Write a finished run's report. Its folder holds no inputs, so without the dataset the page shows no examples."""
+    view = view_of_run(run, dataset)
+    write_page(run, "run.html", finding=view.finding, warnings=run.warnings(), run=view)
 
 
-def sections(run: Run, dataset: Dataset | None) -> dict[str, Any]:
-    result, history = run.result(), run.history()
-    scores = [([100 * score_in(epoch, "val") for epoch in history], charts.pen(1))]
-    angles = zip(*([angle for *_, angle in epoch["closest_pairs"]] for epoch in history), strict=True)
-    angle_lines = list(zip(angles, [charts.pen(1), charts.Pen("#7fb8d8"), charts.Pen("#c2dded")], strict=False))[::-1]
-    epochs = np.unique([*np.linspace(1, len(history), EPOCHS).round().astype(int), result["best_epoch"]])
-    second_stage = next((epoch["epoch"] for epoch in history if epoch.get("stage") != history[0].get("stage")), None)
-    marks = result["best_epoch"], second_stage
-    return (label_set_sections if run.model_config().label_sets else confusion_sections)(run, dataset) | {
-        "result": result,
-        "description": spec_of(run.model_config()).describe(run.keys()),
-        "job": run.keys(),
-        "record": run.record(),
-        "names": list(result["classes"]),
-        "second_stage": second_stage,
-        "score_chart": charts.by_epoch(scores, f"Validation {measure_of(result['metrics'])}, %", *marks),
-        "angle_chart": charts.by_epoch(angle_lines, "Smallest angles, degrees", *marks),
-        "closest": [history[epoch - 1] for epoch in epochs],
-    }
+def view_of_run(run: Run, dataset: Dataset | None) -> RunView:
+    result = run.result()
+    history = run.history()
+    config = run.model_config()
+    job = run.keys()
+    task_report = TASK_REPORTS[config.task]
+    metric = metric_in(result["metrics"])
+
+    kept_epoch = result["best_epoch"]
+    second_stage = _first_epoch_of_second_stage(history)
+    scores = [100 * score_in(record, "val") for record in history]
+    score_lines = [(scores, charts.Pen(charts.BLUE))]
+    return RunView(
+        finding=task_report.finding(result),
+        result=result,
+        record=run.record(),
+        job=job,
+        metric=metric,
+        class_names=list(result["classes"]),
+        description=spec_of(config).describe(job),
+        task_template=task_report.template,
+        task_sections=task_report.sections(run, dataset),
+        second_stage=second_stage,
+        score_chart=charts.by_epoch(score_lines, f"Validation {metric.label}, %", kept_epoch, second_stage),
+        angle_chart=charts.by_epoch(_angle_lines(history), "Smallest angles, degrees", kept_epoch, second_stage),
+        epochs=_choose_epochs(history, kept_epoch),
+    )
+
+
+def _first_epoch_of_second_stage(history: Sequence[EpochRecord]) -> int | None:
+    first_stage = history[0].get("stage")
+    return next((record["epoch"] for record in history if record.get("stage") != first_stage), None)
+
+
+def _angle_lines(history: Sequence[EpochRecord]) -> list[tuple[list[float], charts.Pen]]:
+    """Return a line for each of the smallest angles. The very smallest comes last, so that it is drawn on top."""
+    pair_count = len(history[0]["closest_pairs"])
+    lines = []
+    for rank, pen in enumerate(_ANGLE_PENS[:pair_count]):
+        pairs = [record["closest_pairs"][rank] for record in history]
+        lines.append(([angle for _, _, angle in pairs], pen))
+    return lines[::-1]
+
+
+def _choose_epochs(history: Sequence[EpochRecord], kept_epoch: int) -> list[EpochRecord]:
+    """Return a few evenly spaced epochs, and the one that was kept."""
+    spaced = np.linspace(1, len(history), EPOCHS_IN_THE_TABLE).round().astype(int).tolist()
+    return [history[epoch - 1] for epoch in sorted({*spaced, kept_epoch})]

@@ -1,66 +1,132 @@
-"""The sections of a report that are about one label for each row: which classes are confused, and at what angle."""
+"""The sections of a single-label run's report: which classes are confused, on which rows, and at what angle."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from ical_ray.data.dataset import Dataset
-from ical_ray.metrics.confusion import angle_and_confusion
-from ical_ray.pipelines.model_config import ModelConfig
+from ical_ray.metrics.confusion import AngleAndConfusion, angle_and_confusion
 from ical_ray.report import charts
-from ical_ray.report.matrices import matrices_of
+from ical_ray.report.matrices import Matrices, matrices_of
+from ical_ray.report.ordering import weakest_first
+from ical_ray.report.sentences import count_errors
 from ical_ray.runs.folder import Run
-from ical_ray.tasks.single_label import SingleLabel
+from ical_ray.tasks.base import Task
+from ical_ray.tasks.records import ClassScores, ConfusedPair
+from ical_ray.tasks.registry import task_of
 
-EXAMPLES, SCORES = 4, 3
-TEXT_CHARACTERS, IMAGE_PIXELS = 400, 160
-
-
-def confusion_sections(run: Run, dataset: Dataset | None) -> dict[str, Any]:
-    result, (logits, truth) = run.result(), run.predictions("test")
-    task = SingleLabel(run.model_config())
-    link = angle_and_confusion(truth, task.predicted(logits), run.snapshots()["kept"]["class_vectors"])
-    examples = [_examples(run, task, pair["classes"], logits, truth) if dataset else [] for pair in result["confused"]]
-    if dataset:
-        inputs = dataset.inputs_of([example["row"] for own in examples for example in own])
-        examples = [
-            [example | _shown(inputs[example["row"]], run.model_config()) for example in own] for own in examples
-        ]
-    return {
-        "template": "single_label.html",
-        "matrices": matrices_of(run),
-        "pairs": [pair | {"examples": own} for pair, own in zip(result["confused"], examples, strict=True)],
-        "link": link,
-        "link_is_grouped": link and len(link.degrees) > charts.MOST_POINTS,
-        "link_chart": link and charts.confusion_by_angle(link.degrees, link.error_rates),
-        "classes": sorted(
-            result["classes"].items(), key=lambda item: 2 if item[1]["recall"] is None else item[1]["recall"]
-        ),
-    }
+EXAMPLES_OF_A_PAIR = 4
+SCORES_OF_AN_EXAMPLE = 3
+TEXT_CHARACTERS = 400
+IMAGE_PIXELS = 160
 
 
-def _examples(
-    run: Run, task: SingleLabel, pair: list[str], logits: np.ndarray, truth: np.ndarray
-) -> list[dict[str, Any]]:
-    """The surest errors between two classes, taking the two directions in turns."""
+class ClassProbability(NamedTuple):
+    name: str
+    probability: float
+    is_label: bool
+
+
+@dataclass(frozen=True)
+class Example:
+    """A misclassified test row. It has either a text or an image."""
+
+    label: str
+    scores: list[ClassProbability]
+    text: str | None = None
+    image: str | None = None  # a data URI
+
+
+@dataclass(frozen=True)
+class Correlation:
+    """Between the angle of two classes and how often they are confused."""
+
+    spearman: float
+    pairs: int
+    is_binned: bool  # whether the chart shows means of pairs
+    chart: str
+
+
+@dataclass(frozen=True)
+class SingleLabelSections:
+    """What single_label.html shows."""
+
+    matrices: Matrices
+    pairs: list[tuple[ConfusedPair, list[Example]]]
+    has_examples: bool
+    correlation: Correlation | None
+    errors: int
+    classes: list[tuple[str, ClassScores]]
+
+
+def single_label_sections(run: Run, dataset: Dataset | None) -> SingleLabelSections:
+    result = run.result()
+    task = task_of(run.model_config())
+    logits, labels = run.predictions("test")
+    confused = result["confused"]
+    examples = _examples(run, dataset, logits, labels) if dataset else [[] for _ in confused]
+    class_vectors = run.snapshots()["kept"]["class_vectors"]
+    by_pair = angle_and_confusion(labels, task.predicted(logits), class_vectors)
+    return SingleLabelSections(
+        matrices=matrices_of(run),
+        pairs=list(zip(confused, examples, strict=True)),
+        has_examples=any(examples),
+        correlation=_correlation(by_pair) if by_pair else None,
+        errors=count_errors(result),
+        classes=weakest_first(result["classes"], by="recall"),
+    )
+
+
+def _correlation(by_pair: AngleAndConfusion) -> Correlation:
+    pairs = len(by_pair.degrees)
+    chart = charts.confusion_by_angle(by_pair.degrees, by_pair.error_rates)
+    return Correlation(by_pair.correlation, pairs, is_binned=pairs > charts.MOST_POINTS, chart=chart)
+
+
+def _examples(run: Run, dataset: Dataset, logits: np.ndarray, labels: np.ndarray) -> list[list[Example]]:
+    """Return the examples of each confused pair. An index counts test rows, and a row counts the dataset's."""
+    config = run.model_config()
+    task = task_of(config)
+    rows = run.rows("test").tolist()
+    indices_by_pair = [_surest_errors(task, pair, logits, labels) for pair in run.result()["confused"]]
+    inputs = dataset.inputs_of([rows[index] for indices in indices_by_pair for index in indices])
+
+    def example(index: int) -> Example:
+        label = config.classes[labels[index]]
+        scores = _top_probabilities(task, logits[index], labels[index])
+        preview = config.inputs.preview(inputs[rows[index]], IMAGE_PIXELS, "PNG")
+        if isinstance(preview, bytes):
+            return Example(label, scores, image=charts.data_uri("image/png", preview))
+        return Example(label, scores, text=_shorten(preview))
+
+    return [[example(index) for index in indices] for indices in indices_by_pair]
+
+
+def _surest_errors(task: Task, pair: ConfusedPair, logits: np.ndarray, labels: np.ndarray) -> list[int]:
+    """Return the indices of the surest errors between two classes, taking the two directions in turns."""
+    predicted = task.predicted(logits)
+
+    def ranked(true_class: int, wrong_class: int) -> list[tuple[int, int]]:
+        errors = np.flatnonzero((labels == true_class) & (predicted == wrong_class))
+        margins = logits[errors, true_class] - logits[errors, wrong_class]
+        surest = errors[np.argsort(margins, kind="stable")]
+        return list(enumerate(surest[:EXAMPLES_OF_A_PAIR].tolist()))
+
+    first, second = (task.config.classes.index(name) for name in pair["classes"])
+    in_turns = sorted(ranked(first, second) + ranked(second, first))
+    return [index for _, index in in_turns[:EXAMPLES_OF_A_PAIR]]
+
+
+def _top_probabilities(task: Task, row_logits: np.ndarray, label: int) -> list[ClassProbability]:
+    """Return a row's likeliest classes. Its label is always among them."""
+    (probabilities,) = task.probabilities(row_logits[None])
+    numbers = np.argsort(-probabilities, kind="stable")[:SCORES_OF_AN_EXAMPLE].tolist()
+    if label not in numbers:
+        numbers[-1] = label
     names = task.config.classes
-    called, (a, b) = task.predicted(logits), map(names.index, pair)
-    turns = []
-    for true, wrong in (a, b), (b, a):
-        errors = np.flatnonzero((truth == true) & (called == wrong))
-        surest = errors[np.argsort(logits[errors, true] - logits[errors, wrong], kind="stable")]
-        turns += list(enumerate(surest[:EXAMPLES].tolist()))
-    examples, rows = [], run.rows("test")
-    for _, place in sorted(turns)[:EXAMPLES]:
-        scores = task.probabilities(logits[[place]])[0]
-        best = np.argsort(-scores, kind="stable")[:SCORES].tolist()
-        best = best if truth[place] in best else [*best[:-1], truth[place]]
-        shown = [(names[number], scores[number], number == truth[place]) for number in best]
-        examples.append({"row": int(rows[place]), "label": names[truth[place]], "scores": shown})
-    return examples
+    return [ClassProbability(names[number], probabilities[number], number == label) for number in numbers]
 
 
-def _shown(value: str | bytes, model_config: ModelConfig) -> dict[str, str]:
-    if isinstance(value, bytes):
-        return {"image": charts.data_uri("image/png", model_config.inputs.preview(value, IMAGE_PIXELS, "PNG"))}
-    return {"text": value[:TEXT_CHARACTERS] + "…" * (len(value) > TEXT_CHARACTERS)}
+def _shorten(text: str) -> str:
+    return text if len(text) <= TEXT_CHARACTERS else f"{text[:TEXT_CHARACTERS]}…"

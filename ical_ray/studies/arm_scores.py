@@ -1,98 +1,126 @@
-"""The test scores of an arm whose trials have all finished, for each kind of task."""
+"""The test scores of an arm whose trials have all finished, and how they differ from a baseline's."""
 
-from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import Self
 
 import numpy as np
 
 from ical_ray.metrics.angles import angle_degrees
-from ical_ray.metrics.average_precision import average_precisions
-from ical_ray.metrics.paired import Difference, over_seeds, resamples, with_both_noises
+from ical_ray.metrics.paired import Difference, over_folds, over_seeds, resamples, with_both_noises
 from ical_ray.metrics.scores import pair_errors
 from ical_ray.studies.design import Cell
 from ical_ray.studies.folder import TrialRun
-from ical_ray.tasks.single_label import SingleLabel
+from ical_ray.studies.records import ChangedPair
+from ical_ray.tasks.base import Task
+from ical_ray.tasks.metrics import score_in
 
 CHANGED_PAIRS = 5  # of each sign
+ClassPair = tuple[int, int]
 
 
-class ScoresOfArm(ABC):
-    metric: ClassVar[str]
+class ArmScores:
+    """The runs are in the order of the folds, and within each fold in that of the seeds."""
 
-    def __init__(self, cell: Cell, runs: Sequence[TrialRun]) -> None:
-        """The trials are in the order of the folds, and within each of the seeds."""
-        self.cell, self.runs, self.dataset = cell, runs, cell.arms[0].resolved.dataset
+    def __init__(self, cell: Cell, task: Task, runs: Sequence[TrialRun]) -> None:
+        self.cell = cell
+        self.task = task
+        self.runs = runs
         self.results = [run.result() for run in runs]
-        self.scores = np.array([result["metrics"][self.metric] for result in self.results])
-        self.rows = max(result["metrics"]["test_rows"] for result in self.results)
+        self.scores = np.array([score_in(result["metrics"], "test") for result in self.results])
+        self.test_rows = max(result["metrics"]["test_rows"] for result in self.results)
 
-    @abstractmethod
-    def over_seeds(self, baseline: Self) -> Difference:
-        """On one fixed split."""
+    def min_angle_degrees(self) -> float:
+        """Return the mean over the trials of the smallest angle between two classes."""
+        return float(np.mean([result["metrics"]["min_angle_degrees"] for result in self.results]))
 
-    def changed_pairs(self, baseline: Self) -> list[dict[str, Any]]:
-        return []
+    def warnings(self) -> list[str]:
+        return [warning for result in self.results for warning in result["warnings"]]
 
-    def by_class(self) -> dict[str, Any]:
-        return {}
+    def class_ap(self) -> dict[str, float | None]:
+        """Return each class's mean AP over the trials whose test rows have it, as in the HCP supplement's Table 6."""
+        means = {}
+        for name in self.task.config.classes:
+            aps = [result["classes"][name]["ap"] for result in self.results]
+            known = [ap for ap in aps if ap is not None]
+            means[name] = float(np.mean(known)) if known else None
+        return means
 
+    # The score against the baseline's
 
-class AccuracyOfArm(ScoresOfArm):
-    metric = "test_accuracy"
-
-    def __init__(self, cell: Cell, runs: Sequence[TrialRun]) -> None:
-        super().__init__(cell, runs)
-        self.hits: list[np.ndarray] = []  # for each trial and test row
-        self.errors = Counter[tuple[int, int]]()  # between each two classes, in all trials
-        for run in runs:
-            logits, labels = run.predictions("test")
-            self.hits.append(((called := SingleLabel.predicted(logits)) == labels).astype(float))
-            self.errors += pair_errors(labels, called)
-
-    def over_seeds(self, baseline: Self) -> Difference:
-        return over_seeds(np.array(self.hits) - np.array(baseline.hits))
-
-    def changed_pairs(self, baseline: Self) -> list[dict[str, Any]]:
-        """The most mended, then the most harmed. Errors are of one pass over all test rows, as a mean over seeds."""
-        mended, harmed = baseline.errors - self.errors, self.errors - baseline.errors
-        pairs = [pair for changes in (mended, harmed) for pair, _ in changes.most_common(CHANGED_PAIRS)]
-        return [
-            {
-                "classes": [self.dataset.classes[number] for number in pair],
-                "errors": self.errors[pair] / self.cell.seeds,
-                "baseline_errors": baseline.errors[pair] / self.cell.seeds,
-                "angle_degrees": ours,
-                "baseline_angle_degrees": theirs,
-            }
-            for pair, ours, theirs in zip(pairs, self._angles(pairs), baseline._angles(pairs), strict=True)
-        ]
-
-    def _angles(self, pairs: Sequence[tuple[int, int]]) -> list[float]:
-        vectors = (run.snapshots()["kept"]["class_vectors"] for run in self.runs)
-        return np.mean([[angle_degrees(own, *pair) for pair in pairs] for own in vectors], axis=0).tolist()
-
-
-class MapOfArm(ScoresOfArm):
-    metric = "test_map"
+    def difference_from(self, baseline: Self) -> Difference:
+        """Return the mean of the paired differences, with its variance."""
+        by_trial = self.scores - baseline.scores
+        if self.cell.folds > 1:
+            return over_folds(by_trial.reshape(self.cell.folds, self.cell.seeds), self.test_rows)
+        if self.task.metric.of_rows:
+            return over_seeds(self.row_scores - baseline.row_scores)
+        # The metric is no mean over rows, so the bootstrap has to be drawn.
+        by_resample = self.resampled_scores - baseline.resampled_scores
+        defined = by_resample[~np.isnan(by_resample)]
+        return with_both_noises(by_trial, defined.var(), self.test_rows)
 
     @cached_property
-    def resampled(self) -> np.ndarray:
-        """The mean mAP of the seeds on each bootstrap sample of the test rows, but for those without a label."""
-        copies = resamples(self.rows)
-        aps = np.mean(
-            [average_precisions(*run.predictions("test"), self.dataset.map_method, copies) for run in self.runs], axis=0
-        )
-        return np.nanmean(aps[~np.isnan(aps).all(axis=1)], axis=1)
+    def row_scores(self) -> np.ndarray:
+        """Each test row's score under each seed: (seeds, rows)."""
+        of_rows = self.task.metric.of_rows
+        assert of_rows
+        return np.array([of_rows(task, logits, labels) for task, logits, labels in self._test_predictions()])
 
-    def over_seeds(self, baseline: Self) -> Difference:
-        """mAP is no mean over rows, so the bootstrap has to be drawn."""
-        return with_both_noises(self.scores - baseline.scores, (self.resampled - baseline.resampled).var(), self.rows)
+    @cached_property
+    def resampled_scores(self) -> np.ndarray:
+        """The seeds' mean score on each bootstrap sample of the test rows. All arms get the same samples."""
+        of_resamples = self.task.metric.of_resamples
+        copies = resamples(self.test_rows)
+        by_seed = [of_resamples(task, logits, labels, copies) for task, logits, labels in self._test_predictions()]
+        return np.mean(by_seed, axis=0)
 
-    def by_class(self) -> dict[str, Any]:
-        """Table 6 of the HCP supplement: the mean over the trials whose test rows have the class."""
-        aps = {name: [result["classes"][name]["ap"] for result in self.results] for name in self.dataset.classes}
-        known = {name: [ap for ap in own if ap is not None] for name, own in aps.items()}
-        return {"class_ap": {name: float(np.mean(own)) if own else None for name, own in known.items()}}
+    def _test_predictions(self) -> Iterator[tuple[Task, np.ndarray, np.ndarray]]:
+        """Yield each trial's task, test logits and labels.
+
+        A metric may depend on thresholds. A trial stores no model, so they are fitted again as the trial fitted them.
+        """
+        for run in self.runs:
+            task = self.task.calibrated(*run.predictions("val"))
+            logits, labels = run.predictions("test")
+            yield task, logits, labels
+
+    # Confused classes against the baseline's
+
+    def changed_pairs(self, baseline: Self) -> list[ChangedPair]:
+        """Return the pairs of classes whose errors fell most, and then those whose errors rose most."""
+        mended = (baseline.errors - self.errors).most_common(CHANGED_PAIRS)
+        harmed = (self.errors - baseline.errors).most_common(CHANGED_PAIRS)
+        pairs = [pair for pair, _ in mended + harmed]
+        if not pairs:
+            return []
+        angles = self._mean_angles(pairs)
+        baseline_angles = baseline._mean_angles(pairs)
+        return [
+            ChangedPair(
+                classes=[self.task.config.classes[number] for number in pair],
+                errors=self.errors[pair] / self.cell.seeds,
+                baseline_errors=baseline.errors[pair] / self.cell.seeds,
+                angle_degrees=angle,
+                baseline_angle_degrees=baseline_angle,
+            )
+            for pair, angle, baseline_angle in zip(pairs, angles, baseline_angles, strict=True)
+        ]
+
+    @cached_property
+    def errors(self) -> Counter[ClassPair]:
+        """The errors between each two classes, summed over the trials."""
+        errors: Counter[ClassPair] = Counter()
+        for run, result in zip(self.runs, self.results, strict=True):
+            if result["confused"]:  # it lists only the worst pairs, so all are counted from the predictions
+                logits, labels = run.predictions("test")
+                errors += pair_errors(labels, self.task.predicted(logits))
+        return errors
+
+    def _mean_angles(self, pairs: Sequence[ClassPair]) -> list[float]:
+        by_trial = []
+        for run in self.runs:
+            class_vectors = run.snapshots()["kept"]["class_vectors"]
+            by_trial.append([angle_degrees(class_vectors, *pair) for pair in pairs])
+        return np.mean(by_trial, axis=0).tolist()

@@ -1,18 +1,22 @@
 """The folder of a comparison or a search, with a folder for each trial. A search's is also its winner's run folder."""
 
-from typing import Any, Literal
+from typing import cast
 
 from ical_ray.config.keys import Keys, without_credentials
+from ical_ray.data.warning_log import distinct
 from ical_ray.errors import DivergedError, TrainingError
 from ical_ray.runs import checkpoints
 from ical_ray.runs.folder import FILES, PIPELINE_FILES, RECORD, RESULT, SNAPSHOTS, STUDY_RECORD, Run
 from ical_ray.runs.stored import LOG, Stored, new_record
+from ical_ray.studies.records import Failure, Findings, StudyFacts, StudyRecord, TrialStatus, Verb
 
-FINDINGS, FAILURE = "findings.json", "failure.json"
-Status = Literal["unfinished", "finished", "stopped", "failed"]
+FINDINGS = "findings.json"
+FAILURE = "failure.json"
 
 
 class TrialRun(Run):
+    """A trial's folder: a run folder without a model."""
+
     keeps_model = False
 
     @property
@@ -20,77 +24,116 @@ class TrialRun(Run):
         return self.folder.name
 
     @property
-    def status(self) -> Status:
+    def status(self) -> TrialStatus:
         if self.finished:
             return "stopped" if self.result()["stopped_early"] else "finished"
         return "failed" if self.failure else "unfinished"
 
     @property
-    def failure(self) -> dict[str, Any] | None:
-        return self.json(FAILURE) if (self.folder / FAILURE).exists() and not self.finished else None
+    def failure(self) -> Failure | None:
+        return self.json(FAILURE) if self.has(FAILURE) and not self.finished else None
 
     @property
     def diverged(self) -> bool:
-        return bool((failure := self.failure) and failure["diverged"])
+        failure = self.failure
+        return failure is not None and failure["diverged"]
 
     @property
     def settled(self) -> bool:
         """Whether running it again would change nothing. A crash, unlike a divergence, may not recur."""
         return self.finished or self.diverged
 
-    def fail(self, error: TrainingError) -> None:
-        (self.folder / FAILURE).write_json({"error": str(error), "diverged": isinstance(error, DivergedError)})
+    def write_failure(self, error: TrainingError) -> None:
+        failure = Failure(error=str(error), diverged=isinstance(error, DivergedError))
+        (self.folder / FAILURE).write_json(failure)
 
-    def forget_failure(self) -> None:
+    def remove_failure(self) -> None:
         (self.folder / FAILURE).remove()
 
 
 class Study(Stored):
+    """A study's folder, at any stage of the study."""
+
     @property
     def started(self) -> bool:
-        return (self.folder / STUDY_RECORD).exists()
+        return self.has(STUDY_RECORD)
 
     @property
     def finished(self) -> bool:
-        return (self.folder / FINDINGS).exists() and self.findings()["complete"]
-
-    def begin(self, verb: str, keys: Keys, **facts: Any) -> None:
-        """Claim the folder, or reopen it for more trials."""
-        (self.folder / FINDINGS).remove()
-        record = self.record() if self.started else new_record() | {"verb": verb} | facts
-        (self.folder / STUDY_RECORD).write_json(without_credentials(record | {"keys": keys}))
-
-    def record(self) -> dict[str, Any]:
-        return self.versioned(STUDY_RECORD)
-
-    def findings(self) -> dict[str, Any]:
-        return self.json(FINDINGS)
-
-    def conclude(self, findings: dict[str, Any]) -> None:
-        (self.folder / FINDINGS).write_json(findings)
-
-    def trial(self, name: int | str) -> TrialRun:
-        return TrialRun(self.folder / "trials" / f"{int(name):04d}")
-
-    def trials(self) -> list[TrialRun]:
-        """Those that have begun."""
-        numbers = sorted(int(name) for name in (self.folder / "trials").names() if name.isdecimal())
-        return [trial for trial in map(self.trial, numbers) if trial.started]
+        return self.has(FINDINGS) and self.findings()["complete"]
 
     @property
     def winner(self) -> Run:
         return Run(self.folder)
+
+    # Writing
+
+    def begin(self, verb: Verb, keys: Keys, facts: StudyFacts) -> None:
+        """Claim the folder, or reopen it for more trials."""
+        (self.folder / FINDINGS).remove()
+        if self.started:
+            record = self.record()
+            record["keys"] = keys
+        else:
+            record = {**new_record(), "verb": verb, **facts, "keys": keys}
+        (self.folder / STUDY_RECORD).write_json(without_credentials(record))
+
+    def write_warnings(self, warnings: list[str]) -> None:
+        """Add the warnings about the data to the record of a study that has begun."""
+        record = self.record()
+        record["warnings"] = warnings
+        (self.folder / STUDY_RECORD).write_json(record)
+
+    def write_findings(self, findings: Findings) -> None:
+        (self.folder / FINDINGS).write_json(findings)
 
     def promote_best(self, trial: TrialRun) -> None:
         """Set the winner's run to go on from where this trial ended. Without its checkpoint, the run trains anew."""
         winner = self.winner
         if winner.started and winner.record()["trial"]["name"] == trial.name:
             return
-        for name in RESULT, RECORD, *(name for name in FILES if name != LOG):  # the marks of a whole run go first
-            (self.folder / name).remove()
-        winner.checkpoints.remove_all()
-        (self.folder / PIPELINE_FILES).remove_all()
+        self._remove_winner()
         saved = checkpoints.names_in(trial.checkpoints)
         if saved and trial.status == "finished":
+            newest = saved[-1]
             (self.folder / SNAPSHOTS).write((trial.folder / SNAPSHOTS).read())
-            (winner.checkpoints / saved[-1]).write((trial.checkpoints / saved[-1]).read())
+            (winner.checkpoints / newest).write((trial.checkpoints / newest).read())
+
+    def _remove_winner(self) -> None:
+        # These two go first, so that a removal that is cut short leaves nothing that looks like a whole run.
+        (self.folder / RESULT).remove()
+        (self.folder / RECORD).remove()
+        for name in FILES:
+            if name != LOG:
+                (self.folder / name).remove()
+        self.winner.checkpoints.remove_all()
+        (self.folder / PIPELINE_FILES).remove_all()
+
+    # Reading
+
+    def record(self) -> StudyRecord:
+        return cast(StudyRecord, self.versioned(STUDY_RECORD))
+
+    def findings(self) -> Findings:
+        """Return `ComparisonFindings` or `SearchFindings`, as the record's verb says."""
+        return self.json(FINDINGS)
+
+    def warnings(self) -> list[str]:
+        """Return the warnings about the data, and then those of a search's winner."""
+        of_data = self.record().get("warnings", [])
+        of_winner = self.winner.warnings() if self.winner.finished else []
+        return distinct([*of_data, *of_winner])
+
+    def trial(self, number: int | str) -> TrialRun:
+        return TrialRun(self.folder / "trials" / f"{int(number):04d}")
+
+    def trials(self) -> list[TrialRun]:
+        """Return the trials that have begun, in the order of their numbers."""
+        names = (self.folder / "trials").names()
+        numbers = sorted(int(name) for name in names if name.isdecimal())
+        trials = [self.trial(number) for number in numbers]
+        return [trial for trial in trials if trial.started]
+
+    def finished_trials(self) -> list[TrialRun]:
+        """Return the trials that have a score, which those that were stopped early have too."""
+        return [trial for trial in self.trials() if trial.finished]

@@ -1,73 +1,96 @@
-"""Which trial comes next, and what happens when one ends. The cluster asks; comparisons and searches answer."""
+"""Which trial comes next, and what happens when one ends. The backend asks; comparisons and searches answer."""
 
 import logging
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import Any
 
 from ical_ray.errors import DiskFullError, TrainingError
 from ical_ray.runs.folder import Run
+from ical_ray.runs.records import TrialInfo
 from ical_ray.runs.resolved_job import ResolvedJob
 from ical_ray.studies.folder import Study, TrialRun
+from ical_ray.studies.trial import Trial
 from ical_ray.tasks.metrics import score_in
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True, eq=False)
-class Trial:
-    resolved: ResolvedJob
-    run: Run
-    about: dict[str, Any]  # its `name`, a `label` for people, and the `keys` in which it differs from the others
-    with_test_rows: bool = True
-    may_stop: bool = False
-
-
 class TrialQueue(ABC):
+    """Hands out a study's trials, and records how each of them ends."""
+
     grace: float | None = None  # the share of its epochs after which a lagging trial is stopped
 
-    def __init__(self, study: Study, trials: int) -> None:
-        self.study, self.trials = study, trials
+    def __init__(self, study: Study, total: int) -> None:
+        self.study = study
+        self.total = total  # it falls when trials turn out to be needless
         self.done = sum(run.settled for run in study.trials())
+        # Another thread reads this list, so it is replaced and never changed in place.
         self.running: list[Trial] = []
-        self.preparing = False  # whether the next trial waits for its data
+        self.is_preparing = False  # whether the next trial waits for its data
+        self._resolved_by_trial: dict[Trial, ResolvedJob] = {}
+
+    # For subclasses
 
     @abstractmethod
     def choose(self) -> Trial | None:
-        """None if there is no other, or none until those that are running have ended."""
+        """Return the next trial. None means that there is no other, or none until the running ones have ended."""
 
-    def next(self) -> Trial | None:
-        if trial := self.choose():
-            self.running = [*self.running, trial]
-            if isinstance(trial.run, TrialRun):
-                trial.run.forget_failure()
+    def make_trial(self, resolved: ResolvedJob, run: Run, info: TrialInfo, **options: bool) -> Trial:
+        """Return a trial of the job, and keep the job's data for `resolved_job`. The options are fields of `Trial`."""
+        trial = Trial(resolved.job, run, info, data=None, **options)
+        self._resolved_by_trial[trial] = resolved
         return trial
 
-    def announce(self, kind: str, name: str) -> None:
-        opening, left = ("Resuming", f", of which {self.done} are done") if self.study.started else (kind, "")
-        log.info("%s %s: %d trials%s", opening, name, self.trials, left)
-
-    def scored(self) -> list[TrialRun]:
-        return [run for run in self.study.trials() if run.finished]
-
-    def ended(self, trial: Trial, error: TrainingError | None) -> None:
-        self.running = [other for other in self.running if other is not trial]
-        if not isinstance(run := trial.run, TrialRun) or isinstance(error, DiskFullError):
-            if error:
-                raise error
-            return
-        self.done += 1
-        place = f"[{self.done}/{self.trials}] {trial.about['label']}"
-        if error:
-            run.fail(error)
-            log.warning("%s failed. %s", place, error)
-        else:
-            result = run.result()
-            rows, split = ("test", "test") if trial.with_test_rows else ("validation", "val")
-            stopped = f", stopped after epoch {result['epochs']}" if result["stopped_early"] else ""
-            log.info("%s: %s %.2f%%%s", place, rows, 100 * score_in(result["metrics"], split), stopped)
-        self.tidy(run)
-
-    def tidy(self, run: TrialRun) -> None:
+    def after_trial(self, run: TrialRun) -> None:
+        """Remove the checkpoints that are no longer needed."""
         if run.settled:
             run.checkpoints.remove_all()
+
+    # For the workflow and the backend
+
+    def announce(self, kind: str, name: str) -> None:
+        if self.study.started:
+            log.info("Resuming %s: %d trials, of which %d are done", name, self.total, self.done)
+        else:
+            log.info("%s %s: %d trials", kind, name, self.total)
+
+    def next(self) -> Trial | None:
+        """Return the trial that `choose` gives, which from now on counts as running."""
+        trial = self.choose()
+        if trial is None:
+            return None
+        self.running = [*self.running, trial]
+        if isinstance(trial.run, TrialRun):
+            trial.run.remove_failure()
+        return trial
+
+    def resolved_job(self, trial: Trial) -> ResolvedJob:
+        return self._resolved_by_trial[trial]
+
+    def record_end(self, trial: Trial, error: TrainingError | None) -> None:
+        """Note that a trial has ended. A full disk, or a failure of the winner's run, ends the whole study."""
+        self.running = [other for other in self.running if other is not trial]
+        run = trial.run
+        is_fatal = isinstance(error, DiskFullError) or not isinstance(run, TrialRun)
+        if error and is_fatal:
+            raise error
+        if not isinstance(run, TrialRun):
+            return
+        self.done += 1
+        heading = f"[{self.done}/{self.total}] {trial.info['label']}"
+        if error:
+            run.write_failure(error)
+            log.warning("%s failed. %s", heading, error)
+        else:
+            log.info("%s: %s", heading, _describe_score(trial))
+        self.after_trial(run)
+
+
+def _describe_score(trial: Trial) -> str:
+    result = trial.run.result()
+    if trial.with_test_rows:
+        text = f"test {score_in(result['metrics'], 'test'):.2%}"
+    else:
+        text = f"validation {score_in(result['metrics'], 'val'):.2%}"
+    if result["stopped_early"]:
+        text += f", stopped after epoch {result['epochs']}"
+    return text

@@ -12,56 +12,70 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from ical_ray.config.keys import Keys
 from ical_ray.config.space import Choice, Dimensions, Range, Space, branch_name
 
-# TPE may dwell on points that were tried. After so many of them, proposals are drawn at random.
-GUIDED_PROPOSALS, RANDOM_PROPOSALS = 8, 200
-SCORES_BEFORE_GUIDING = 5
-# Given a dimension's name, its key and itself: a number from a range, or the place of a value in a choice.
+TPE_PROPOSALS = 8  # TPE may dwell on points that were tried, so the proposals after these are random
+RANDOM_PROPOSALS = 200
+SCORES_BEFORE_TPE = 5
+# A dimension's name, its key and the dimension → a number from a range, or the index of a value in a choice.
 Pick = Callable[[str, str, Range | Choice], Any]
 
 
 def proposals(space: Space, scored: Sequence[tuple[Keys, float]], number: int, seed: int) -> Iterator[Keys]:
-    """Points for trial `number`, for the caller to take the first that is new. `scored` holds whole jobs' keys."""
+    """Yield points for trial `number`, of which the caller takes the first that is new.
+
+    `scored` holds the whole job and the score of each earlier trial.
+    """
     optuna.logging.set_verbosity(optuna.logging.WARNING)
-    seed = (seed * 1_000_003 + number) % 2**32
-    study = optuna.create_study(
-        direction="maximize", sampler=optuna.samplers.TPESampler(seed=seed, n_startup_trials=SCORES_BEFORE_GUIDING)
-    )
-    study.add_trials([trial for keys, score in scored if (trial := _as_trial(space, keys, score))])
+    trial_seed = (seed * 1_000_003 + number) % 2**32
+    sampler = optuna.samplers.TPESampler(seed=trial_seed, n_startup_trials=SCORES_BEFORE_TPE)
+    study = optuna.create_study(direction="maximize", sampler=sampler)
+    earlier = [_as_optuna_trial(space, keys, score) for keys, score in scored]
+    study.add_trials([trial for trial in earlier if trial])
+
     grid = space.grid()
-    for attempt in range(GUIDED_PROPOSALS + max(RANDOM_PROPOSALS, len(grid))):
-        if attempt == GUIDED_PROPOSALS:
-            study.sampler = optuna.samplers.RandomSampler(seed)
-        turn = attempt if space.is_all_grid() else number - len(space.first) + attempt
-        yield _draw(space, study.ask(), grid[turn % len(grid)])
-
-
-def _draw(space: Space, trial: optuna.Trial, fixed: dict[str, int]) -> Keys:
-    def pick(name: str, key: str, dimension: Range | Choice) -> Any:
-        if isinstance(dimension, Choice):
-            return fixed[name] if name in fixed else trial.suggest_categorical(name, range(len(dimension.values)))
-        if dimension.kind == "integer":
-            return trial.suggest_int(name, int(dimension.low), int(dimension.high))
-        drawn = trial.suggest_float(name, dimension.low, dimension.high, log=dimension.kind == "log_uniform")
-        return min(max(float(f"{drawn:.4g}"), dimension.low), dimension.high)  # short enough to type
-
-    return _walk(space.dimensions, pick)
+    # A pure grid is walked from its start. Beside other dimensions, its points take turns from trial to trial.
+    grid_start = 0 if space.is_all_grid() else number - len(space.first)
+    for attempt in range(TPE_PROPOSALS + max(RANDOM_PROPOSALS, len(grid))):
+        if attempt == TPE_PROPOSALS:
+            study.sampler = optuna.samplers.RandomSampler(trial_seed)
+        grid_point = grid[(grid_start + attempt) % len(grid)]
+        yield _draw_point(space, study.ask(), grid_point)
 
 
 def searched_keys(space: Space, keys: Keys) -> Keys:
-    """The values in a whole job of the keys that the space searches on that job's branch."""
-
-    def within(dimensions: Dimensions) -> Iterator[str]:
-        for key, dimension in dimensions.items():
-            yield key
-            if isinstance(dimension, Choice) and keys.get(key) in dimension.values:
-                yield from within(dimension.branches[dimension.values.index(keys.get(key))])
-
-    return {key: keys[key] for key in within(space.dimensions) if key in keys}
+    """Return a whole job's values for the keys that the space searches on that job's branch."""
+    return {key: keys[key] for key in _keys_on_branch(space.dimensions, keys) if key in keys}
 
 
-def _as_trial(space: Space, keys: Keys, score: float) -> optuna.trial.FrozenTrial | None:
-    """None for a job outside the space, as a control may be."""
-    params, distributions = {}, {}
+def _keys_on_branch(dimensions: Dimensions, keys: Keys) -> Iterator[str]:
+    for key, dimension in dimensions.items():
+        yield key
+        value = keys.get(key)
+        if isinstance(dimension, Choice) and value in dimension.values:
+            branch = dimension.branches[dimension.values.index(value)]
+            yield from _keys_on_branch(branch, keys)
+
+
+def _draw_point(space: Space, trial: optuna.Trial, grid_point: dict[str, int]) -> Keys:
+    """Return a point with the grid point's choices, and Optuna's suggestions for the other dimensions."""
+
+    def pick(name: str, key: str, dimension: Range | Choice) -> Any:
+        if isinstance(dimension, Choice):
+            if name in grid_point:
+                return grid_point[name]
+            return trial.suggest_categorical(name, range(len(dimension.values)))
+        if dimension.kind == "integer":
+            return trial.suggest_int(name, int(dimension.low), int(dimension.high))
+        drawn = trial.suggest_float(name, dimension.low, dimension.high, log=dimension.kind == "log_uniform")
+        rounded = float(f"{drawn:.4g}")  # short enough to type
+        return min(max(rounded, dimension.low), dimension.high)
+
+    return _pick_point(space.dimensions, pick)
+
+
+def _as_optuna_trial(space: Space, keys: Keys, score: float) -> optuna.trial.FrozenTrial | None:
+    """Return a scored job as Optuna's trial, or None if it lies outside the space, as a control may."""
+    params: dict[str, Any] = {}
+    distributions: dict[str, BaseDistribution] = {}
 
     def pick(name: str, key: str, dimension: Range | Choice) -> Any:
         distributions[name] = _distribution(dimension)
@@ -69,7 +83,7 @@ def _as_trial(space: Space, keys: Keys, score: float) -> optuna.trial.FrozenTria
         return params[name]
 
     try:
-        _walk(space.dimensions, pick)
+        _pick_point(space.dimensions, pick)
         return optuna.trial.create_trial(params=params, distributions=distributions, value=score)
     except (KeyError, ValueError):
         return None
@@ -83,11 +97,15 @@ def _distribution(dimension: Range | Choice) -> BaseDistribution:
     return FloatDistribution(dimension.low, dimension.high, log=dimension.kind == "log_uniform")
 
 
-def _walk(dimensions: Dimensions, pick: Pick, prefix: str = "") -> Keys:
+def _pick_point(dimensions: Dimensions, pick: Pick, prefix: str = "") -> Keys:
+    """Return the point that `pick` chooses, following the branch of each value that it picks."""
     point = {}
     for key, dimension in dimensions.items():
-        point[key] = picked = pick(prefix + key, key, dimension)
+        name = prefix + key
+        picked = pick(name, key, dimension)
         if isinstance(dimension, Choice):
             point[key] = dimension.values[picked]
-            point |= _walk(dimension.branches[picked], pick, branch_name(prefix + key, picked))
+            point |= _pick_point(dimension.branches[picked], pick, branch_name(name, picked))
+        else:
+            point[key] = picked
     return point

@@ -1,4 +1,4 @@
-"""A space and a job → the resolved of any point in the space."""
+"""A space and a job → the resolved job of any point in the space. A point is a value for each searched key."""
 
 import itertools
 import logging
@@ -19,86 +19,124 @@ from ical_ray.config.keys import (
 from ical_ray.config.own_code import check_named, code_named_in
 from ical_ray.config.space import Space
 from ical_ray.errors import JobError
+from ical_ray.runs.records import TrialInfo
 from ical_ray.runs.resolved_job import JobResolver, ResolvedJob
-from ical_ray.studies.loss_settings import warn_of_unused, withheld_from
+from ical_ray.studies.loss_settings import unset_other_losses_keys, warn_of_unused_keys
 from ical_ray.studies.sampler import proposals, searched_keys
 
-TRIALS = 20
+DEFAULT_TRIALS = 20
 log = logging.getLogger(__name__)
 
 
 class Search:
-    """Building one checks what can be checked: every choice, the ends of every range, and a grid in full."""
+    """Making one checks what can be checked: every choice, the ends of every range, and a grid in full."""
 
     def __init__(self, keys: Keys, space: Space) -> None:
-        self.space, self.resolver = space, JobResolver()
-        self.tune = Tune.model_validate(section(keys, "tune"))
-        self.base = without_none(one_job(keys))
-        self.seed = self.base.get("train.seed", 0)
-        self.code = {name for named in (self.base, *space.first, *space.corners()) for name in code_named_in(named)}
+        self.space = space
+        self.resolver = JobResolver()
+        self.settings = Tune.model_validate(section(keys, "tune"))
+        self.base_keys = without_none(one_job(keys))
+        self.seed = self.base_keys.get("train.seed", 0)
+        self.named_code = self._find_named_code()
 
-        grid = list(itertools.islice(proposals(space, [], 0, 0), len(space.grid()))) if space.is_all_grid() else []
+        # Those of the points that are checked before any trial starts. `resolve` holds the others to the first.
         self.resolved_jobs: list[ResolvedJob] = []
-        for point in (points := [*space.first, *(grid or space.corners())]):
+        points = self._points_to_check()
+        for point in points:
             self.resolved_jobs.append(self.resolve(point))
-        if all(point.get("loss.name") for point in points):
-            losses = list(dict.fromkeys(point["loss.name"] for point in points))
-            warn_of_unused(self.base, losses, "The space can set it for any.")
-        # The trials that are not left to the sampler.
-        whole_grid = len({str(sorted(resolved.effective_keys.items())) for resolved in self.resolved_jobs})
-        self.required = whole_grid if grid else len(space.first) + len(space.grid()) * bool(space.keys_of_kind("grid"))
-        self.trials = self.tune.trials or (whole_grid if grid else max(TRIALS, self.required))
+        self._warn_of_unused_loss_keys(points)
 
-    def changes(self, point: Keys) -> Keys:
-        """What turns the job into the point's trial. The job's own λ, say, must not reach a softmax control."""
-        return (withheld_from(point["loss.name"], self.base) if point.get("loss.name") else {}) | point
+        self.required_trials = self._count_required_trials()
+        default_trials = self.required_trials if space.is_all_grid() else max(DEFAULT_TRIALS, self.required_trials)
+        self.trials = self.settings.trials or default_trials
+
+    def overrides_of(self, point: Keys) -> Keys:
+        """Return what turns the job into the point's trial. The job's λ, say, must not reach a softmax control."""
+        loss = point.get("loss.name")
+        unset = unset_other_losses_keys(loss, self.base_keys) if loss else {}
+        return unset | point
 
     def resolve(self, point: Keys) -> ResolvedJob:
+        """Return the point's job, or refuse a point whose score could not be ranked with the others'."""
         try:
-            resolved = self.resolver.resolve(merged(self.base, self.changes(point)))
+            resolved = self.resolver.resolve(merged(self.base_keys, self.overrides_of(point)))
         except JobError as error:
-            blames_the_point = self.resolved_jobs or any(key in str(error) for key in point)
-            raise JobError(f"With {label(point)}: {error}" if blames_the_point else str(error)) from None
+            # Until one point has been resolved, the fault may lie in the job itself.
+            is_points_fault = bool(self.resolved_jobs) or any(key in str(error) for key in point)
+            raise JobError(f"With {_label(point)}: {error}" if is_points_fault else str(error)) from None
         if self.resolved_jobs and not resolved.has_rows_of(self.resolved_jobs[0], "val"):
             raise JobError(
-                f"With {label(point)}, the validation rows are others, so the trials' scores cannot be ranked. "
+                f"With {_label(point)}, the validation rows are others, so the trials' scores cannot be ranked. "
                 "Set data.val_path."
             )
         return resolved
 
-    def keys_of(self, point: Keys, resolved: ResolvedJob) -> Keys:
-        """The point, with the defaults that it takes for searched keys."""
-        return point | searched_keys(self.space, keys_of(resolved.job))
-
-    def record_of(self, point: Keys, resolved: ResolvedJob) -> dict[str, Any]:
-        """What a trial's folder keeps of its point. A value that loses a secret is also noted by its place."""
-        keys = self.keys_of(point, resolved)
-        stored = without_credentials(keys)
-        record = {"label": label(stored), "keys": stored}
-        places = {key: self._values_of(key).index(value) for key, value in keys.items() if value != stored[key]}
-        return record | {"places": places} if places else record
-
-    def point_of(self, record: dict[str, Any]) -> Keys:
-        """The reverse of `record_of`, and the only way from a folder to a resolved: it refuses code that is not named."""
-        point = dict(record["keys"])
-        check_named(point, self.code, f"Trial {record['name']} of {self.base['name']}")
-        for key, place in record.get("places", {}).items():
-            point[key] = self._values_of(key)[place]
-        return point
-
-    def _values_of(self, key: str) -> list[Any]:
-        """Those that a trial may have. A point that lacks the key takes the job's."""
-        return [*self.space.values_of(key), self.base.get(key)]
-
     def candidates(self, scored: Sequence[tuple[Keys, float]], number: int) -> Iterator[tuple[Keys, ResolvedJob]]:
-        """Points for trial `number`, best first. Some may have been tried."""
-        yield from ((point, self.resolve(point)) for point in self.space.first)
+        """Yield points for trial `number` with their jobs, best first. Some may have been tried."""
+        for point in self.space.first:
+            yield point, self.resolve(point)
         for point in proposals(self.space, scored, number, self.seed):
             try:
                 yield point, self.resolve(point)
             except JobError as error:
                 log.warning("Passing over a point. %s", error)
 
+    # Points in trials' folders
 
-def label(point: Keys) -> str:
+    def info_of(self, name: str, point: Keys, resolved: ResolvedJob) -> TrialInfo:
+        """Return what a trial's folder keeps of its point, with the defaults that it takes for searched keys.
+
+        Secrets are not stored, so a value that loses one is also noted by its place in the space.
+        """
+        keys = point | searched_keys(self.space, keys_of(resolved.job))
+        stored = without_credentials(keys)
+        info = TrialInfo(name=name, label=_label(stored), keys=stored)
+        places = {key: self._possible_values(key).index(value) for key, value in keys.items() if value != stored[key]}
+        if places:
+            info["places"] = places
+        return info
+
+    def point_of(self, info: TrialInfo) -> Keys:
+        """Return the point that `info_of` stored. A folder may come from anyone, so this refuses unnamed code."""
+        point = dict(info["keys"])
+        check_named(point, self.named_code, f"Trial {info['name']} of {self.base_keys['name']}")
+        for key, place in info.get("places", {}).items():
+            point[key] = self._possible_values(key)[place]
+        return point
+
+    def _possible_values(self, key: str) -> list[Any]:
+        """Return the values that a trial may have. A point that lacks the key takes the job's."""
+        return [*self.space.values_of(key), self.base_keys.get(key)]
+
+    # The constructor's steps
+
+    def _find_named_code(self) -> set[str]:
+        """Return the `py:` models and losses that the job or the space names."""
+        sources = [self.base_keys, *self.space.first, *self.space.corners()]
+        return {name for keys in sources for name in code_named_in(keys)}
+
+    def _points_to_check(self) -> list[Keys]:
+        space = self.space
+        if not space.is_all_grid():
+            return [*space.first, *space.corners()]
+        in_order = proposals(space, scored=[], number=0, seed=0)
+        return [*space.first, *itertools.islice(in_order, len(space.grid()))]
+
+    def _warn_of_unused_loss_keys(self, points: list[Keys]) -> None:
+        if all(point.get("loss.name") for point in points):
+            losses = list(dict.fromkeys(point["loss.name"] for point in points))
+            warn_of_unused_keys(self.base_keys, losses, "The space can set it for any.")
+
+    def _count_required_trials(self) -> int:
+        """Return how many trials the space asks for by name, and does not leave to the sampler."""
+        space = self.space
+        if space.is_all_grid():
+            distinct_jobs = {str(sorted(resolved.effective_keys.items())) for resolved in self.resolved_jobs}
+            return len(distinct_jobs)
+        if space.keys_of_kind("grid"):
+            return len(space.first) + len(space.grid())
+        return len(space.first)
+
+
+def _label(point: Keys) -> str:
     return " ".join(as_overrides(without_credentials(point))) or "the job as it is"

@@ -1,4 +1,4 @@
-"""A search's schedule: what an earlier command left unfinished, then new points, then the winner's own run."""
+"""The order of a search's trials: what an earlier command left unfinished, then new points, then the winner's run."""
 
 import logging
 
@@ -7,76 +7,101 @@ from ical_ray.errors import TrainingError
 from ical_ray.runs.folder import Run
 from ical_ray.runs.resolved_job import ResolvedJob
 from ical_ray.studies.folder import Study, TrialRun
-from ical_ray.studies.queue import Trial, TrialQueue
+from ical_ray.studies.queue import TrialQueue
 from ical_ray.studies.search import Search
+from ical_ray.studies.trial import Trial
 from ical_ray.tasks.metrics import score_in
 
 log = logging.getLogger(__name__)
 
 
-def ranked(study: Study) -> list[TrialRun]:
-    """The trials that have a score, best first. Of equals the earliest leads, so that a tie goes to the control."""
-    return sorted((run for run in study.trials() if run.finished), key=lambda run: -_score(run))
+def ranked_trials(study: Study) -> list[TrialRun]:
+    """Return the trials that have a score, best first. Of equals the earliest leads, so a tie goes to the control."""
+    return sorted(study.finished_trials(), key=lambda run: -_score(run))
 
 
 def _score(run: TrialRun) -> float:
+    """Return the validation score. A trial that diverged gets the worst, so that the sampler avoids its region."""
     return score_in(run.result()["metrics"], "val") if run.finished else 0.0
 
 
 class SearchQueue(TrialQueue):
     def __init__(self, study: Study, search: Search) -> None:
         super().__init__(study, search.trials)
-        self.search, self.has_promoted = search, False
-        self.grace = search.tune.grace if search.tune.early_stopping else None
+        self.search = search
+        self.grace = search.settings.grace if search.settings.early_stopping else None
+        self.has_promoted = False
+
         earlier = study.trials()
-        self.left_over = [run for run in earlier if not run.settled]
-        # Planned anew, since a stored job may hold other paths and workers than today's.
-        self.resolved_jobs = {run.name: search.resolve(self._point_of(run)) for run in earlier}
+        self.unfinished = [run for run in earlier if not run.settled]
+        # By the trial's name. Earlier ones are resolved anew, since their paths and workers may not be today's.
+        self.jobs = {run.name: search.resolve(self._point_of(run)) for run in earlier}
         self.scores = {run.name: _score(run) for run in earlier if run.settled}
-        self.firsts = [search.resolve(point).effective_keys for point in search.space.first]
+        # The space's `first` points are its controls, which are never stopped early.
+        self.control_keys = [search.resolve(point).effective_keys for point in search.space.first]
         if study.winner.started:  # so that code which only its record names is refused before Ray starts
             self._point_of(study.winner)
+
+    def choose(self) -> Trial | None:
+        if self.unfinished:
+            run = self.unfinished.pop(0)
+            point = self._point_of(run)
+            return self._trial_of_point(run, point, self.search.resolve(point))
+        if len(self.jobs) < self.total:
+            trial = self._new_trial()
+            if trial:
+                return trial
+            log.info("The space has no other point to try")
+            self.total = len(self.jobs)
+        if self.running or self.has_promoted:
+            return None
+        return self._winners_trial()
+
+    def after_trial(self, run: TrialRun) -> None:
+        """Note the trial's score. Only the leader keeps its checkpoint, from which the winner's run is made."""
+        if run.settled:
+            self.scores[run.name] = _score(run)
+        ranking = sorted(self.scores, key=lambda name: (-self.scores[name], int(name)))
+        for name in ranking[1:]:
+            self.study.trial(name).checkpoints.remove_all()
 
     def _point_of(self, run: Run) -> Keys:
         return self.search.point_of(run.record()["trial"])
 
-    def choose(self) -> Trial | None:
-        if self.left_over:
-            run = self.left_over.pop(0)
-            point = self._point_of(run)
-            return self._trial(run, point, self.search.resolve(point))
-        if len(self.resolved_jobs) < self.trials:
-            scored = [(keys_of(self.resolved_jobs[name].job), score) for name, score in sorted(self.scores.items())]
-            tried = [resolved.effective_keys for resolved in self.resolved_jobs.values()]
-            for point, resolved in self.search.candidates(scored, len(self.resolved_jobs)):
-                if resolved.effective_keys not in tried:
-                    return self._trial(
-                        self.study.trial(max(map(int, self.resolved_jobs), default=0) + 1), point, resolved
-                    )
-            log.info("The space has no other point to try")
-            self.trials = len(self.resolved_jobs)
-        return None if self.running or self.has_promoted else self._winner()
+    def _new_trial(self) -> Trial | None:
+        """Return a trial of the first candidate that has not been tried, if there is one."""
+        scored = [(keys_of(self.jobs[name].job), score) for name, score in sorted(self.scores.items())]
+        tried = [resolved.effective_keys for resolved in self.jobs.values()]
+        last_number = max((int(name) for name in self.jobs), default=0)
+        for point, resolved in self.search.candidates(scored, len(self.jobs)):
+            if resolved.effective_keys not in tried:
+                return self._trial_of_point(self.study.trial(last_number + 1), point, resolved)
+        return None
 
-    def _trial(self, run: TrialRun, point: Keys, resolved: ResolvedJob) -> Trial:
-        self.resolved_jobs[run.name] = resolved
-        about = {"name": run.name} | self.search.record_of(point, resolved)
-        return Trial(resolved, run, about, with_test_rows=False, may_stop=resolved.effective_keys not in self.firsts)
+    def _trial_of_point(self, run: TrialRun, point: Keys, resolved: ResolvedJob) -> Trial:
+        self.jobs[run.name] = resolved
+        return self.make_trial(
+            resolved,
+            run,
+            self.search.info_of(run.name, point, resolved),
+            with_test_rows=False,
+            reports_epochs=self.grace is not None,
+            may_stop=resolved.effective_keys not in self.control_keys,
+        )
 
-    def _winner(self) -> Trial | None:
+    def _winners_trial(self) -> Trial | None:
+        """Promote the best trial, and return the run that scores it on the test rows, unless that has finished."""
         self.has_promoted = True
-        if not (ranking := ranked(self.study)):
-            failure = next(failure for run in self.study.trials() if (failure := run.failure))
-            raise TrainingError(f"Every trial failed. The first: {failure['error']}")
-        self.study.promote_best(ranking[0])
+        ranking = ranked_trials(self.study)
+        if not ranking:
+            failures = (run.failure for run in self.study.trials())
+            first_error = next(failure["error"] for failure in failures if failure)
+            raise TrainingError(f"Every trial failed. The first: {first_error}")
+        best = ranking[0]
+        self.study.promote_best(best)
         if self.study.winner.finished:
             return None
-        about = ranking[0].record()["trial"]
-        log.info("Scoring the winner on the test rows: %s", about["label"])
-        return Trial(self.search.resolve(self.search.point_of(about)), self.study.winner, about)
-
-    def tidy(self, run: TrialRun) -> None:
-        """Only the leader keeps its checkpoint."""
-        if run.settled:
-            self.scores[run.name] = _score(run)
-        for name in sorted(self.scores, key=lambda name: (-self.scores[name], int(name)))[1:]:
-            self.study.trial(name).checkpoints.remove_all()
+        info = best.record()["trial"]
+        log.info("Scoring the winner on the test rows: %s", info["label"])
+        resolved = self.search.resolve(self.search.point_of(info))
+        return self.make_trial(resolved, self.study.winner, info)

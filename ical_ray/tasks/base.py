@@ -26,6 +26,7 @@ class Task(ABC):
     default_loss: ClassVar[str]
     metric: ClassVar[Metric]  # chooses the epoch, ranks trials and decides verdicts
     output_fields: ClassVar[list[pa.Field]]  # of a `Decision`
+    has_class_ap: ClassVar[bool] = False  # whether `evaluate` gives each class's average precision
 
     config: TaskConfig
 

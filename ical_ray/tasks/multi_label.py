@@ -26,6 +26,7 @@ class MultiLabel(Task):
     table_advice = "Set data.label_separator."
     default_loss = "binary-cross-entropy"
     metric = mean_average_precision
+    has_class_ap = True
     output_fields: ClassVar = [
         pa.field("prediction", pa.list_(pa.string())),
         pa.field("confidence", pa.list_(pa.float64())),

@@ -1,21 +1,20 @@
 """The steps that `compare` and `tune` share: opening the folder, running the trials, and handing over the findings."""
 
 import logging
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 from ical_ray.config.defaults import fresh_name, storage_of
 from ical_ray.config.keys import Keys, keys_of, without_credentials, without_none
 from ical_ray.credentials import scrub
-from ical_ray.data.warning_log import announce, announcing_once, distinct
+from ical_ray.data.warning_log import announce, announcing_once
 from ical_ray.io.paths import locate
-from ical_ray.runs.progress import Pace, Progress, StudyProgress
+from ical_ray.runs.records import Places
 from ical_ray.runs.resolved_job import ResolvedJob
 from ical_ray.studies.folder import Study
+from ical_ray.studies.progress import StudyFollower, StudyProgress
 from ical_ray.studies.queue import TrialQueue
-from ical_ray.studies.warnings import store_warnings, stored_warnings
+from ical_ray.studies.records import StudyFacts, Verb
 from ical_ray.tracking.logger import StudyLogger
 from ical_ray.workflows.claims import claimed
 from ical_ray.workflows.rerun import MAY_DIFFER, check_same_data, earlier_study, is_same, refuse, with_stored_study_keys
@@ -26,98 +25,91 @@ log = logging.getLogger(__name__)
 
 
 @contextmanager
-def open_study(given: Keys, verb: str) -> Iterator[tuple[Study, Keys]]:
+def open_study(given: Keys, verb: Verb) -> Iterator[tuple[Study, Keys]]:
+    """Hold the study's name for the block, and give its folder and its keys. A stored study adds to the keys."""
     with claimed(given) as claim, announcing_once():
-        if study := earlier_study(given, verb):
-            yield study, with_stored_study_keys(given, study)
-            return
-        keys = {"name": fresh_name(without_none(given), verb), "storage": storage_of(given)} | without_none(given)
-        claim(keys["name"])
-        yield Study(locate(keys["storage"]) / keys["name"]), keys
+        study = earlier_study(given, verb)
+        if study:
+            keys = with_stored_study_keys(given, study)
+        else:
+            keys = without_none(given)
+            keys = {"name": fresh_name(keys, verb), "storage": storage_of(given)} | keys
+            claim(keys["name"])
+            study = Study(locate(keys["storage"]) / keys["name"])
+        yield study, keys
 
 
-def facts_of(study: Study, keys: Keys, resolved_jobs: Sequence[ResolvedJob], settings: Keys) -> dict[str, Any]:
-    """For the record: the data of these resolved_jobs, and the keys that all share. A study that goes on must keep both."""
+def gather_facts(resolved_jobs: Sequence[ResolvedJob], settings: Keys) -> StudyFacts:
+    """Return the jobs' data and the keys that they all share. `settings` holds the study's keys, such as its folds."""
     jobs = [without_credentials(keys_of(resolved.job)) for resolved in resolved_jobs]
-    shared = {key: value for key, value in jobs[0].items() if all(job.get(key) == value for job in jobs)} | settings
-    data = [resolved.data_facts() for resolved in resolved_jobs]
-    if study.started:
-        check_same_data(study, keys, study.record()["data"], data)
-        changed = [
-            f"the default of {key} was {value} and is now {shared.get(key)}"
-            for key, value in study.record()["shared"].items()
-            if not key.startswith(MAY_DIFFER) and not is_same(shared.get(key), value)
-        ]
-        if changed and not study.finished:
-            refuse(study, changed)
-    return {"data": data, "shared": shared}
+    shared = {key: value for key, value in jobs[0].items() if all(job.get(key) == value for job in jobs)}
+    return StudyFacts(data=[resolved.data_facts() for resolved in resolved_jobs], shared=shared | settings)
+
+
+def check_same_facts(study: Study, keys: Keys, facts: StudyFacts) -> None:
+    """Refuse to go on with a stored study whose data has changed, or an unfinished one whose defaults have."""
+    if not study.started:
+        return
+    record = study.record()
+    check_same_data(study, keys, record["data"], facts["data"])
+    changes = []
+    for key, stored in record["shared"].items():
+        current = facts["shared"].get(key)
+        if not key.startswith(MAY_DIFFER) and not is_same(current, stored):
+            changes.append(f"the default of {key} was {stored} and is now {current}")
+    if changes and not study.finished:
+        refuse(study, changes)
 
 
 def run_study(
-    mirror: StudyLogger,
-    schedule: TrialQueue,
+    logger: StudyLogger,
+    queue: TrialQueue,
     resolved_jobs: Sequence[ResolvedJob],
+    *,
+    warnings: list[str],
     begin: Callable[[], None],
     conclude: Callable[[], None],
     show: Show,
-    warnings: list[str] | None = None,
 ) -> None:
-    """`begin` claims the folder once the cluster is known to hold every one of `resolved_jobs`.
+    """Run the queue's trials on Ray Tune.
 
-    `warnings` are about the data. Without them, they are those of the resolved_jobs.
+    Args:
+        resolved_jobs: the kinds of job among the trials. The cluster must have room for each.
+        warnings: about the data.
+        begin: claims the folder, once the cluster is known to have that room.
+        conclude: writes the findings, after the last trial.
     """
-    if warnings is None:
-        warnings = distinct(warning for resolved in resolved_jobs for warning in resolved.warnings.as_list())
     announce(warnings)
-    # A job that is refused need not wait for Ray's import.
+    scalings = [resolved.job.scaling for resolved in resolved_jobs]
+    if any(scaling.backend == "local" for scaling in scalings):
+        log.warning("scaling.backend=local has no effect here: comparisons and searches always run on Ray Tune")
+    # Ray is imported late, so that a job that is refused need not wait for it.
     from ical_ray.backends.ray.backend import RayBackend
     from ical_ray.backends.ray.nodes import admit
 
     backend = RayBackend()
-    with running(backend, schedule.study, mirror):
-        admit(
-            [resolved.job.scaling for resolved in resolved_jobs],
-            locate(mirror.storage),
-            backend.is_embedded,
-            alone=False,
-        )
+    with running(backend, queue.study, logger):
+        admit(scalings, locate(logger.storage), backend.is_embedded, alone=False)
         begin()
-        store_warnings(schedule.study, warnings)
-        with watching(mirror, _follower(schedule, show)):
+        queue.study.write_warnings(warnings)
+        with watching(logger, StudyFollower(queue, show)):
             from ical_ray.backends.ray.tune import run_trials
 
-            run_trials(schedule, backend)
+            run_trials(queue, backend)
             conclude()
 
 
-def outcome(mirror: StudyLogger) -> dict[str, Any]:
-    study = mirror.study
-    warnings = stored_warnings(study)
+def hand_over(logger: StudyLogger) -> tuple[list[str], Places]:
+    """Bring MLflow up to date with a concluded study, and return its warnings and where it can be found."""
+    study = logger.study
+    warnings = study.warnings()
     announce(warnings)
-    return study.findings() | {
-        "warnings": warnings,
-        "name": mirror.keys["name"],
-        "run_dir": study.folder.uri,
-        "report": study.report,
-        "run_id": mirror.sync("FINISHED"),
-        "tracking_uri": scrub(mirror.uri),
-    }
-
-
-def _follower(schedule: TrialQueue, show: Show) -> Callable[[], object]:
-    pace, said, stepped = Pace(), set[str](), False
-
-    def look() -> object:
-        nonlocal stepped
-        under_way = [progress for trial in schedule.running if (progress := Progress.read(trial.run))]
-        for notice in {notice for progress in under_way for notice in progress.notices} - said:
-            log.warning("%s", notice)
-            said.add(notice)
-        work = min(schedule.done + sum(each.step / each.steps for each in under_way), schedule.trials)
-        if stepped := stepped or bool(under_way):
-            pace.note(time.monotonic(), work, paused=schedule.preparing)
-        left = pace.seconds_for(schedule.trials - work)
-        show(StudyProgress(schedule.done, schedule.trials, work / schedule.trials, left))
-        return schedule.done, [each.latest for each in under_way]
-
-    return look
+    run_id = logger.sync("FINISHED")
+    places = Places(
+        name=logger.keys["name"],
+        run_dir=study.folder.uri,
+        report=study.report,
+        run_id=run_id,
+        tracking_uri=scrub(logger.uri),
+    )
+    return warnings, places

@@ -8,6 +8,7 @@ import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from ray import tune
@@ -20,15 +21,16 @@ from ical_ray.backends.ray.halving import Halving
 from ical_ray.backends.ray.interrupts import interruptible
 from ical_ray.backends.ray.nodes import can_grow, keeping_room, live_nodes
 from ical_ray.backends.ray.shared_data import ObjectStore
-from ical_ray.backends.ray.trial import FAILURES, Order, resources_of, run_trial
+from ical_ray.backends.ray.trial import actor_resources, error_in, run_trial
 from ical_ray.environment import default_variables
 from ical_ray.errors import IcalError, TrainingError
 from ical_ray.io.paths import locate
 from ical_ray.runs.preprocessor import Preprocessor
 from ical_ray.runs.resumption import warn_if_it_will_differ
-from ical_ray.studies.queue import Trial, TrialQueue
+from ical_ray.studies.queue import TrialQueue
+from ical_ray.studies.trial import Trial
 
-SETTINGS = {
+TUNE_VARIABLES = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",  # a trial's last result has no score
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000",
@@ -37,147 +39,181 @@ WORKERS_ASKED_OF_AN_AUTOSCALER = 8
 log = logging.getLogger(__name__)
 
 
-def run_trials(schedule: TrialQueue, backend: RayBackend) -> None:
-    """Run trials until the schedule has no more. It takes one Tune run, but for two cases that each end one.
+def run_trials(queue: TrialQueue, backend: RayBackend) -> None:
+    """Run trials until the queue has no more.
 
-    A trial needs data that Ray Data has yet to prepare, for which it needs the cores. Or it needs other workers.
+    That takes one Tune experiment, unless a trial needs other workers than those before it, or data that Ray Data has
+    yet to preprocess, for which it needs the cores. Such a trial begins a new experiment.
     """
-    supply, waiting, announced = None, schedule.next(), None
-    while waiting:
-        supply = supply or ObjectStore(Preprocessor(locate(waiting.resolved.job.storage)), backend)
-        wave = _Wave(schedule, supply, backend.is_embedded, waiting)
-        schedule.preparing = True
-        with keeping_room(wave.placement, wave.scaling):
-            supply.share(waiting.resolved, wave.placement.use_gpu)
-        schedule.preparing = False
-        if wave.placement != announced:
-            log.info("Each trial trains on %s, %d at a time", announced := wave.placement, wave.at_once)
-        waiting = wave.run() or schedule.next()
+    trial = queue.next()
+    if trial is None:
+        return
+    store = ObjectStore(Preprocessor(locate(trial.job.storage)), backend)
+    announced_placement = None
+    while trial:
+        experiment = _Experiment(queue, store, backend.is_embedded, first=trial)
+        placement = experiment.placement
+
+        queue.is_preparing = True
+        with keeping_room(placement, trial.job.scaling):
+            store.share(queue.resolved_job(trial), placement.use_gpu)
+        queue.is_preparing = False
+
+        if placement != announced_placement:
+            log.info("Each trial trains on %s, %d at a time", placement, experiment.trials_at_once)
+            announced_placement = placement
+        experiment.run()
+        trial = experiment.waiting or queue.next()
 
 
-class _Wave:
-    def __init__(self, schedule: TrialQueue, supply: ObjectStore, embedded: bool, first: Trial) -> None:
-        self.schedule, self.supply, self.embedded, self.nodes = schedule, supply, embedded, live_nodes()
-        self.placement, self.max_failures = self.place(first), first.resolved.job.train.max_failures
-        self.scaling, workers = first.resolved.job.scaling, self.placement.workers
-        room, most = max(self.placement.room(self.nodes) // workers, 1), self.scaling.trials_at_once
-        if not embedded and can_grow():  # trials that wait for a node are what makes it grow
-            room = most or max(room, WORKERS_ASKED_OF_AN_AUTOSCALER // workers)
-        self.at_once = min(room, most or room)
+class _Experiment:
+    """One call of `Tuner.fit`, for the trials in a row that need the same workers and whose data is preprocessed."""
+
+    def __init__(self, queue: TrialQueue, store: ObjectStore, is_embedded: bool, first: Trial) -> None:
+        self.queue = queue
+        self.store = store
+        self.is_embedded = is_embedded
+        self.nodes = live_nodes()
+        self.scaling = first.job.scaling
+        self.max_failures = first.job.train.max_failures
+        self.placement = self._place(first)
+        self.trials_at_once = self._count_trials_at_once()
+
+        self.waiting: Trial | None = first  # taken from the queue, and not yet given to Tune
+        self.running: dict[str, Trial] = {}  # by Tune's id
+        self.is_closed = False  # whether Tune has been told that no more trials will come
         self.error: IcalError | None = None
-        self.waiting: Trial | None = first
-        self.live: dict[str, Trial] = {}
-        self.closed = False
 
-    def place(self, trial: Trial) -> Placement:
-        return place(trial.resolved.job.scaling, self.nodes, self.embedded, alone=False, waits=True)
-
-    def run(self) -> Trial | None:
-        """Returns the trial that did not fit in, if there is one."""
+    def run(self) -> None:
+        """Run trials while they fit this experiment. The first that does not is left in `waiting`."""
         try:
-            with default_variables(**SETTINGS), keeping_room(self.placement, self.scaling), interruptible():
-                self.tune()
+            with default_variables(**TUNE_VARIABLES), keeping_room(self.placement, self.scaling), interruptible():
+                self._fit()
         except Exception:
             if not self.error:
                 raise
         if self.error:
             raise self.error
-        return self.waiting
+
+    # What Tune calls, through the searcher and the callback
+
+    def suggest(self, trial_id: str) -> dict[str, Any] | str | None:
+        """Return the next trial's config, None for Tune to ask again later, or `Searcher.FINISHED`."""
+        with self._keeping_errors():
+            if self.waiting is None:
+                self.waiting = self.queue.next()
+            trial = self.waiting
+            if trial is None and self.running:
+                return None  # what comes next may depend on how those end
+            if trial is None or not self._can_run(trial):
+                self.is_closed = True
+                return Searcher.FINISHED
+            self.waiting = None
+            self.running[trial_id] = trial
+            return {"trial": self._begin(trial), "placement": self.placement}
+
+    def record_end(self, trial_id: str, error: TrainingError | None) -> None:
+        with self._keeping_errors():
+            self.queue.record_end(self.running.pop(trial_id), error)
 
     @contextmanager
-    def noting_errors(self) -> Iterator[None]:
-        """Tune wraps what its searcher and callbacks raise in an error of its own."""
+    def _keeping_errors(self) -> Iterator[None]:
+        """Keep the block's error for `run` to raise, since Tune wraps it in an error of its own."""
         try:
             yield
         except IcalError as error:
             self.error = self.error or error
             raise
 
-    def tune(self) -> None:
-        grace = self.schedule.grace
+    # The steps
+
+    def _place(self, trial: Trial) -> Placement:
+        return place(trial.job.scaling, self.nodes, self.is_embedded, alone=False, waits=True)
+
+    def _count_trials_at_once(self) -> int:
+        workers = self.placement.workers
+        limit = self.scaling.trials_at_once
+        room = max(self.placement.room(self.nodes) // workers, 1)
+        if not self.is_embedded and can_grow():  # trials that wait for a node are what makes the cluster grow
+            return limit or max(room, WORKERS_ASKED_OF_AN_AUTOSCALER // workers)
+        return min(room, limit) if limit else room
+
+    def _can_run(self, trial: Trial) -> bool:
+        if self._place(trial) != self.placement:
+            return False
+        return not self.store.preprocessor.pending_steps(self.queue.resolved_job(trial))
+
+    def _begin(self, trial: Trial) -> Trial:
+        """Claim the trial's folder, and return the trial as its actor gets it: with its workers and its data."""
+        resolved = self.queue.resolved_job(trial)
+        job = self.placement.applied_to(trial.job)
+        data = self.store.share(resolved, self.placement.use_gpu)
+        warn_if_it_will_differ(trial.run, job, resolved)
+        trial.run.begin(job, resolved.describe_data(data.vector_coverage), trial.info)
+        return replace(trial, job=job, data=data)
+
+    def _fit(self) -> None:
+        grace = self.queue.grace
+        tune_config = tune.TuneConfig(
+            search_alg=_QueueSearcher(self),
+            scheduler=Halving(grace, self.queue.study.finished_trials()) if grace else None,
+            num_samples=-1,
+            max_concurrent_trials=self.trials_at_once,
+            reuse_actors=True,
+            trial_dirname_creator=lambda trial: trial.trial_id,
+        )
+        trainable = tune.with_resources(run_trial, actor_resources(self.placement))
         with tempfile.TemporaryDirectory(prefix="ical-") as scratch:
-            tune.Tuner(
-                tune.with_resources(run_trial, resources_of(self.placement)),
-                tune_config=tune.TuneConfig(
-                    search_alg=_Feeder(self),
-                    scheduler=Halving(grace, self.schedule.scored()) if grace else None,
-                    num_samples=-1,
-                    max_concurrent_trials=self.at_once,
-                    reuse_actors=True,
-                    trial_dirname_creator=lambda trial: trial.trial_id,
-                ),
-                run_config=tune.RunConfig(
-                    name=f"ical-{uuid.uuid4().hex[:8]}",
-                    storage_path=scratch,
-                    verbose=0,
-                    callbacks=[_Listener(self)],
-                    failure_config=tune.FailureConfig(max_failures=self.max_failures),
-                ),
-            ).fit()
-        if self.live or not self.closed:  # Tune answers Ctrl-C by returning
+            run_config = tune.RunConfig(
+                name=f"ical-{uuid.uuid4().hex[:8]}",
+                storage_path=scratch,
+                verbose=0,
+                callbacks=[_QueueCallback(self)],
+                failure_config=tune.FailureConfig(max_failures=self.max_failures),
+            )
+            tune.Tuner(trainable, tune_config=tune_config, run_config=run_config).fit()
+        if self.running or not self.is_closed:  # Tune answers Ctrl-C by returning
             raise KeyboardInterrupt
 
-    def suggest(self, trial_id: str) -> Any:
-        self.waiting = trial = self.waiting or self.schedule.next()
-        if trial is None and self.live:
-            return None  # what comes next may depend on those
-        if (
-            trial is None
-            or self.place(trial) != self.placement
-            or self.supply.preprocessor.pending_steps(trial.resolved)
-        ):
-            self.closed = True
-            return Searcher.FINISHED
-        self.waiting, self.live[trial_id] = None, trial
-        job, rows = (
-            self.placement.applied_to(trial.resolved.job),
-            self.supply.share(trial.resolved, self.placement.use_gpu),
-        )
-        warn_if_it_will_differ(trial.run, job, trial.resolved)
-        trial.run.begin(job, trial.resolved.describe_data(rows.vector_coverage), trial.about)
-        reports = bool(self.schedule.grace) and not trial.with_test_rows
-        return {"order": Order(job, trial.run, rows, self.placement, trial.with_test_rows, reports, trial.may_stop)}
 
-    def ended(self, trial_id: str, error: TrainingError | None) -> None:
-        with self.noting_errors():
-            self.schedule.ended(self.live.pop(trial_id), error)
-
-
-class _Unsaved:
-    """Tune pickles its searcher and callbacks, and the wave holds all the data."""
+class _PickledEmpty:
+    """Tune pickles its searcher and callbacks, and through the experiment they would carry all the data."""
 
     def __getstate__(self) -> dict[str, Any]:
         return {}
 
 
-class _Feeder(_Unsaved, Searcher):
-    def __init__(self, wave: _Wave) -> None:
+class _QueueSearcher(_PickledEmpty, Searcher):
+    """Gives Tune the queue's trials."""
+
+    def __init__(self, experiment: _Experiment) -> None:
         super().__init__()
-        self.wave = wave
+        self.experiment = experiment
 
     def suggest(self, trial_id: str) -> Any:
-        with self.wave.noting_errors():
-            return self.wave.suggest(trial_id)
+        return self.experiment.suggest(trial_id)
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
-        """The listener hears of it, with the error's text."""
+        """Do nothing. The callback hears of it too, and with the error's text."""
 
     def save(self, checkpoint_path: str) -> None:
-        """There is no state but the trials' folders."""
+        """Do nothing. There is no state but the trials' folders."""
 
 
-class _Listener(_Unsaved, tune.Callback):
-    def __init__(self, wave: _Wave) -> None:
-        self.wave = wave
+class _QueueCallback(_PickledEmpty, tune.Callback):
+    """Tells the queue how each trial ends. Each method's `trial` is Tune's."""
+
+    def __init__(self, experiment: _Experiment) -> None:
+        self.experiment = experiment
 
     def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
-        failure = trial.last_result["failure"]
-        self.wave.ended(trial.trial_id, FAILURES[trial.last_result["kind"]](failure) if failure else None)
+        self.experiment.record_end(trial.trial_id, error_in(trial.last_result))
 
     def on_trial_recover(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
-        log.warning("The worker of %s failed, and is restarted", self.wave.live[trial.trial_id].about["label"])
+        label = self.experiment.running[trial.trial_id].info["label"]
+        log.warning("The worker of %s failed, and is restarted", label)
 
     def on_trial_error(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
         cause = last_line(trial.get_error())
-        restarts = f"after {self.wave.max_failures} restarts (train.max_failures)"
-        self.wave.ended(trial.trial_id, TrainingError(f"The worker failed, {restarts}: {cause}"))
+        restarts = f"after {self.experiment.max_failures} restarts (train.max_failures)"
+        self.experiment.record_end(trial.trial_id, TrainingError(f"The worker failed, {restarts}: {cause}"))
