@@ -1,1 +1,1 @@
-"""Mirrors a run folder into MLflow. The only MLflow imports."""
+"""Logs the folders of runs and studies to MLflow. Nothing else imports MLflow."""

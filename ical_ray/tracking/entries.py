@@ -1,34 +1,40 @@
 """What MLflow is to hold of a run, a comparison or a search."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import cast
 
 from ical_ray.config.keys import Keys
 from ical_ray.io.paths import Location
-from ical_ray.runs.folder import FILES, STUDY_RECORD, Run
-from ical_ray.studies.folder import FAILURE, FINDINGS, Study, TrialRun
+from ical_ray.runs.folder import Run
+from ical_ray.runs.records import Record
+from ical_ray.studies.folder import FINDINGS, Study, TrialRun
+from ical_ray.studies.records import ArmSummary, ComparisonFindings, SearchFindings
+from ical_ray.tasks.records import ClassScores, EpochRecord
+
+MetricValues = dict[str, float | None]
+_NOT_EPOCH_METRICS = ("epoch", "val_rows", "closest_pairs", "stage")
 
 
 @dataclass(frozen=True)
 class Entry:
+    """The content of one MLflow run."""
+
     name: str
-    record: dict[str, Any]  # with the `id` and the `versions`
+    record: Record
     folder: Location
     params: Keys
-    epochs: list[dict[str, Any]] = field(default_factory=list)
-    metrics: dict[str, float | None] = field(default_factory=dict)
+    epochs: dict[int, dict[str, float]] = field(default_factory=dict)  # each epoch's metrics, by its number
+    metrics: MetricValues = field(default_factory=dict)  # of the end. One that is None is not sent.
     tags: dict[str, str] = field(default_factory=dict)
-    files: tuple[str, ...] = (*FILES, STUDY_RECORD, FINDINGS, FAILURE)
 
 
 def of_run(run: Run, name: str, keys: Keys, tags: dict[str, str] | None = None) -> Entry:
     record = run.record()
-    params = keys | {f"data.{key}": value for key, value in record["data"].items() if key.endswith("print") and value}
-    epochs = [
-        {key: value for key, value in epoch.items() if key not in ("val_rows", "closest_pairs", "stage")}
-        for epoch in run.history()
-    ]
-    return Entry(name, record, run.folder, params, epochs, _final_metrics(run), tags or {})
+    facts = record["data"].items()
+    fingerprints = {f"data.{key}": value for key, value in facts if key.endswith("fingerprint") and value}
+    epochs = {epoch["epoch"]: _epoch_metrics(epoch) for epoch in run.history()}
+    return Entry(name, record, run.folder, keys | fingerprints, epochs, _final_metrics(run), tags or {})
 
 
 def of_trial(trial: TrialRun, parent_id: str) -> Entry:
@@ -37,36 +43,79 @@ def of_trial(trial: TrialRun, parent_id: str) -> Entry:
 
 
 def of_study(study: Study, keys: Keys) -> Entry:
-    record, metrics = study.record(), dict[str, float | None]()
-    tags = {"ical.verb": record["verb"]}
-    if (study.folder / FINDINGS).exists():
+    record = study.record()
+    metrics: MetricValues = {}
+    tags: dict[str, str] = {"ical.verb": record["verb"]}
+    if study.has(FINDINGS):
         findings = study.findings()
-        tags["mlflow.note.content"] = "```\n" + findings["finding"].replace("`", "'") + "\n```"  # it is Markdown
-        for number, arm in enumerate(findings.get("arms", [])):
-            low, high = arm["interval"] or (None, None)
-            figures = {"mean": arm["mean"], "difference": arm["difference"], "low": low, "high": high}
-            metrics |= {_numbered(name, number, arm["name"]): value for name, value in figures.items()}
-            tags |= {_numbered("verdict", number, arm["name"]): arm["verdict"]} if arm["verdict"] else {}
-        if "best" in findings:
-            metrics |= _final_metrics(study.winner) | {"trials": len(findings["trials"])}
-            tags["best"] = " ".join(f"{key}={value}" for key, value in findings["best"].items())
-    return Entry(keys["name"], record, study.folder, record["shared"] | keys, [], metrics, tags)
+        tags["mlflow.note.content"] = _as_code_block(findings["finding"])
+        if record["verb"] == "compare":
+            arms = cast(ComparisonFindings, findings)["arms"]
+            metrics = _arm_metrics(arms)
+            tags |= _verdict_tags(arms)
+        else:
+            search = cast(SearchFindings, findings)
+            metrics = _final_metrics(study.winner)
+            metrics["trials"] = len(search["trials"])
+            tags["best"] = " ".join(f"{key}={value}" for key, value in search["best"].items())
+    return Entry(keys["name"], record, study.folder, record["shared"] | keys, metrics=metrics, tags=tags)
 
 
-def _final_metrics(run: Run) -> dict[str, float | None]:
-    if not run.finished:
-        return {}
-    result, coverage = run.result(), run.record()["data"]["vector_coverage"] or {}
-    # Names that the epochs use too get a prefix: these describe the epoch that was kept, not the last one.
-    figures = {name: value for name, value in result["metrics"].items() if not isinstance(value, str | list)}
-    metrics = {name if name.startswith("test_") else f"best_{name}": value for name, value in figures.items()}
-    metrics["best_epoch"] = result["best_epoch"]
-    metrics |= {f"vector_coverage/{name}": share for name, share in coverage.items()}
-    for number, (name, scores) in enumerate(result.get("classes", {}).items()):
-        metrics |= {_numbered(f"test_{key}", number, name): scores[key] for key in ("recall", "ap") if key in scores}
+def _as_code_block(text: str) -> str:
+    """Return a text so that MLflow, which reads a note as Markdown, interprets nothing in it."""
+    without_fences = text.replace("`", "'")
+    return f"```\n{without_fences}\n```"
+
+
+def _arm_metrics(arms: Sequence[ArmSummary]) -> MetricValues:
+    metrics: MetricValues = {}
+    for number, arm in enumerate(arms):
+        low, high = arm["interval"] or (None, None)
+        figures = {"mean": arm["mean"], "difference": arm["difference"], "low": low, "high": high}
+        for group, value in figures.items():
+            metrics[_name_in_group(group, number, arm["name"])] = value
     return metrics
 
 
-def _numbered(group: str, number: int, name: str) -> str:
-    """The number keeps apart names that differ only in characters that MLflow refuses."""
+def _verdict_tags(arms: Sequence[ArmSummary]) -> dict[str, str]:
+    return {
+        _name_in_group("verdict", number, arm["name"]): arm["verdict"]
+        for number, arm in enumerate(arms)
+        if arm["verdict"]
+    }
+
+
+def _epoch_metrics(epoch: EpochRecord) -> dict[str, float]:
+    return {name: cast(float, value) for name, value in epoch.items() if name not in _NOT_EPOCH_METRICS}
+
+
+def _final_metrics(run: Run) -> MetricValues:
+    if not run.finished:
+        return {}
+    result = run.result()
+    metrics: MetricValues = {}
+    for name, value in result["metrics"].items():
+        if isinstance(value, int | float):
+            # The epochs use the other names too. These describe the epoch that was kept, and not the last one.
+            metrics[name if name.startswith("test_") else f"best_{name}"] = value
+    metrics["best_epoch"] = result["best_epoch"]
+    coverage = run.record()["data"]["vector_coverage"] or {}
+    for name, share in coverage.items():
+        metrics[f"vector_coverage/{name}"] = share
+    return metrics | _class_metrics(result.get("classes", {}))
+
+
+def _class_metrics(classes: Mapping[str, ClassScores]) -> MetricValues:
+    metrics: MetricValues = {}
+    for number, (name, scores) in enumerate(classes.items()):
+        metrics[_name_in_group("test_recall", number, name)] = scores.get("recall")
+        metrics[_name_in_group("test_ap", number, name)] = scores.get("ap")
+    return metrics
+
+
+def _name_in_group(group: str, number: int, name: str) -> str:
+    """Return a name that MLflow shows under the group.
+
+    The number keeps apart names that differ only in characters that MLflow refuses.
+    """
     return f"{group}/{number} {name.replace('/', '_')}"

@@ -1,47 +1,60 @@
 """Brings MLflow up to date with a folder. It is safe to repeat, and never fails the run."""
 
-from typing import Any
-
 from ical_ray.config.job import Job
 from ical_ray.config.keys import Keys, keys_of
 from ical_ray.runs.folder import Run
-from ical_ray.studies.folder import Study
+from ical_ray.studies.folder import Study, TrialRun
 from ical_ray.tracking import entries
 from ical_ray.tracking.tracker import Tracker
 
-_STATUS_OF_A_TRIAL = {"finished": "FINISHED", "stopped": "KILLED", "failed": "FAILED"}
+_MLFLOW_STATUS_OF_A_TRIAL = {"finished": "FINISHED", "stopped": "KILLED", "failed": "FAILED"}
 
 
 class MlflowLogger(Tracker):
+    """Logs a run, and its model once it has finished."""
+
     def __init__(self, job: Job, run: Run) -> None:
         super().__init__(keys_of(job))
         self.run = run
 
     def update(self, status: str) -> str:
-        run_id = self.send(entries.of_run(self.run, self.keys["name"], self.keys), status)
+        entry = entries.of_run(self.run, self.keys["name"], self.keys)
+        run_id = self.experiment.send(entry, status)
         if status == "FINISHED":
-            self.send_model(self.run, run_id)
+            self.model_uri = self.experiment.send_model(self.run, run_id)
         return run_id
 
 
 class StudyLogger(Tracker):
-    """A parent run, with a child for each trial."""
+    """Logs a study as a parent run, with a child for each trial."""
 
     def __init__(self, keys: Keys, study: Study) -> None:
         super().__init__(keys)
         self.study = study
-        self.sent: dict[str, Any] = {}
+        # By a trial's name, what it was when it was last sent: its status there, its status here, and its epochs.
+        self.sent_states: dict[str, tuple[str, str, int]] = {}
 
     def update(self, status: str) -> str:
         parent = entries.of_study(self.study, self.keys)
-        parent_id = self.send(parent, "RUNNING") if status == "RUNNING" else self.find_or_create(parent).info.run_id
+        is_running = status == "RUNNING"
+        # A parent starts before its children, and ends after them.
+        if is_running:
+            parent_id = self.experiment.send(parent, status)
+        else:
+            parent_id = self.experiment.find_or_create_run(parent).info.run_id
         for trial in self.study.trials():
-            own = _STATUS_OF_A_TRIAL.get(trial.status, "RUNNING" if status == "RUNNING" else "KILLED")
-            if (state := (own, trial.status, len(trial.history()))) != self.sent.get(trial.name):
-                self.send(entries.of_trial(trial, parent_id), own)
-                self.sent[trial.name] = state
-        if status != "RUNNING":
-            self.send(parent, status)
+            self._send_trial_if_changed(trial, parent_id, is_running)
+        if not is_running:
+            self.experiment.send(parent, status)
         if status == "FINISHED" and self.study.winner.finished:
-            self.send_model(self.study.winner, parent_id)
+            self.model_uri = self.experiment.send_model(self.study.winner, parent_id)
         return parent_id
+
+    def _send_trial_if_changed(self, trial: TrialRun, parent_id: str, study_is_running: bool) -> None:
+        status = trial.status
+        if_unfinished = "RUNNING" if study_is_running else "KILLED"
+        mlflow_status = _MLFLOW_STATUS_OF_A_TRIAL.get(status, if_unfinished)
+        state = (mlflow_status, status, len(trial.history()))
+        if state != self.sent_states.get(trial.name):
+            self.experiment.send(entries.of_trial(trial, parent_id), mlflow_status)
+            self.sent_states[trial.name] = state

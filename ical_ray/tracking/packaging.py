@@ -4,7 +4,7 @@ import tempfile
 import warnings
 from importlib.metadata import packages_distributions, version
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
@@ -15,15 +15,19 @@ from ical_ray.pipelines.registry import pipeline_of
 from ical_ray.runs.decisions import schema_of
 from ical_ray.runs.folder import Run
 
+if TYPE_CHECKING:
+    from mlflow.models import ModelSignature
+
 # What `served.py` imports. A pipeline adds its own.
-_ALWAYS = ("mlflow", "numpy", "pillow", "pyarrow", "pydantic", "pyyaml", "regex", "safetensors", "scipy", "torch")
+_PACKAGES = ("mlflow", "numpy", "pillow", "pyarrow", "pydantic", "pyyaml", "regex", "safetensors", "scipy", "torch")
 
 
 def save_model(run: Run, path: Path, run_id: str, model_id: str) -> None:
+    """Write the run's model to a folder, as an MLflow model that has these ids."""
     from mlflow import pyfunc
     from mlflow.models import Model
 
-    model_config = run.model_config()
+    config = run.model_config()
     with tempfile.TemporaryDirectory(prefix="ical-") as scratch, warnings.catch_warnings():
         # An example would put one of the user's rows in the tracker, and have the model loaded to try it.
         warnings.filterwarnings("ignore", ".*input example was not provided")
@@ -34,36 +38,49 @@ def save_model(run: Run, path: Path, run_id: str, model_id: str) -> None:
             data_path=f"{scratch}/run",
             code_paths=[str(Path(__file__).parents[1])],
             mlflow_model=Model(run_id=run_id, model_id=model_id),
-            signature=_signature(model_config),
-            pip_requirements=pins(model_config),
+            signature=_signature(config),
+            pip_requirements=pinned_requirements(config),
         )
 
 
-def pins(model_config: ModelConfig) -> list[str]:
-    """The versions that are installed. A local part such as `+cpu` is on no index."""
-    names = {*_ALWAYS, *pipeline_of(model_config).requirements()}
-    if is_own(model_config.backbone):
-        modules = [
-            model_config.backbone.split(":")[1],
-            *(n for own in model_config.code.items() for n in imports_in(*own)),
-        ]
-        carried = {"ical_ray", *(path.removesuffix(".py").partition("/")[0] for path in model_config.code)}
-        providers = packages_distributions()
-        for module in {module.partition(".")[0] for module in modules} - carried:
-            names.update(name.lower() for name in providers.get(module, ()))
-    return [f"{name}=={version(name).partition('+')[0]}" for name in sorted(names)]
+def pinned_requirements(config: ModelConfig) -> list[str]:
+    """Return the packages that the model needs, each at the version that is installed."""
+    names = {*_PACKAGES, *pipeline_of(config).requirements()}
+    if is_own(config.backbone):
+        names |= _packages_of_users_code(config)
+    return [f"{name}=={_public_version(name)}" for name in sorted(names)]
 
 
-def _signature(model_config: ModelConfig) -> Any:
+def _public_version(package: str) -> str:
+    """Return the installed version without a local part such as `+cpu`, which is on no index."""
+    return version(package).partition("+")[0]
+
+
+def _packages_of_users_code(config: ModelConfig) -> set[str]:
+    """Return the installed packages that a `py:` backbone comes from or imports."""
+    modules = [config.backbone.split(":")[1]]
+    for path, source in config.code.items():
+        modules += imports_in(path, source)
+    imported = {module.partition(".")[0] for module in modules}
+    stored = {path.removesuffix(".py").partition("/")[0] for path in config.code}
+    external = imported - stored - {"ical_ray"}
+    packages_by_module = packages_distributions()
+    return {name.lower() for module in external for name in packages_by_module.get(module, ())}
+
+
+def _signature(config: ModelConfig) -> "ModelSignature":
     from mlflow.models import ModelSignature
     from mlflow.types.schema import Array, ColSpec, DataType, Schema
 
-    def type_of(kind: pa.DataType) -> Any:
-        plain = {pa.string(): DataType.string, pa.float64(): DataType.double, pa.int64(): DataType.long}
-        return plain.get(kind) or Array(type_of(kind.value_type))
+    input_types = {"text": DataType.string, "image": DataType.binary}
+    scalar_types = {pa.string(): DataType.string, pa.float64(): DataType.double, pa.int64(): DataType.long}
 
-    modality = model_config.inputs.modality
-    inputs = [ColSpec(DataType.string if modality == "text" else DataType.binary, modality)]
-    return ModelSignature(
-        Schema([*inputs]), Schema([ColSpec(type_of(c.type), c.name) for c in schema_of(model_config)])
-    )
+    def mlflow_type(arrow_type: pa.DataType) -> Any:
+        if arrow_type in scalar_types:
+            return scalar_types[arrow_type]
+        return Array(mlflow_type(arrow_type.value_type))
+
+    modality = config.inputs.modality
+    inputs = Schema([ColSpec(input_types[modality], modality)])
+    outputs = Schema([ColSpec(mlflow_type(column.type), column.name) for column in schema_of(config)])
+    return ModelSignature(inputs, outputs)

@@ -10,22 +10,25 @@ _DATABASE_PORTS = {"postgresql": 5432, "mysql": 3306, "mssql": 1433}
 _GATEWAY_ERRORS = (502, 503, 504)
 
 
-def reach(uri: str, was_there: bool) -> None:
-    """Raises ConnectionError, with a few words of cause."""
+def check_reachable(uri: str, was_reachable: bool) -> None:
+    """Raise an OSError, with a few words of cause, unless the tracker's server or database answers."""
     parts = urlsplit(scrub_uri(uri))  # a / or # in the password would have part of it taken for the port
     if parts.scheme in ("http", "https"):
-        _reach_server(uri)
-    elif was_there and parts.scheme.startswith("mysql"):
+        _check_server(uri)
+        return
+    if was_reachable and parts.scheme.startswith("mysql"):
         return  # it bars a host that hangs up a hundred times
-    elif parts.hostname and (port := _DATABASE_PORTS.get(parts.scheme.partition("+")[0])):
-        socket.create_connection((parts.hostname, parts.port or port), SECONDS_TO_ANSWER).close()
+    dialect = parts.scheme.partition("+")[0]
+    if parts.hostname and dialect in _DATABASE_PORTS:
+        port = parts.port or _DATABASE_PORTS[dialect]
+        socket.create_connection((parts.hostname, port), SECONDS_TO_ANSWER).close()
 
 
-def _reach_server(uri: str) -> None:
+def _check_server(uri: str) -> None:
     import requests
 
     try:
-        status = requests.get(f"{uri.rstrip('/')}/health", timeout=SECONDS_TO_ANSWER, allow_redirects=False).status_code
+        response = requests.get(f"{uri.rstrip('/')}/health", timeout=SECONDS_TO_ANSWER, allow_redirects=False)
     except requests.exceptions.SSLError:  # something is there, and MLflow has certificate settings of its own
         return
     except requests.Timeout:
@@ -34,5 +37,5 @@ def _reach_server(uri: str) -> None:
         raise ConnectionError("no connection") from None
     except ValueError:  # its text would quote a part of the address
         raise ConnectionError("not a valid address; percent-encode any password in it") from None
-    if status in _GATEWAY_ERRORS:
-        raise ConnectionError(f"HTTP status {status}")
+    if response.status_code in _GATEWAY_ERRORS:
+        raise ConnectionError(f"HTTP status {response.status_code}")

@@ -10,22 +10,36 @@ from ical_ray.runs.folder import Run
 from ical_ray.runs.predictor import Predictor
 
 
+def _read_texts(cells: list[Any]) -> list[Any]:
+    return [cell or "" for cell in cells]
+
+
+def _read_images(cells: list[Any]) -> list[Any]:
+    if not all(isinstance(cell, bytes) for cell in cells):  # a text would be taken for a path
+        raise JobError("Each image should be a file's content.")
+    return cells
+
+
+# By the input column's name: its cells, with None for a missing one → the model's inputs.
+_READERS = {"text": _read_texts, "image": _read_images}
+
+
 class Served:
+    """A run's model behind MLflow's `pyfunc` interface."""
+
     def __init__(self, run: Run) -> None:
         # Loading any MLflow model runs the code that comes with it.
         self.predictor = Predictor(run, trust_code=True)
 
     def predict(self, frame: Any, params: Any = None) -> Any:
-        """A pandas frame with the column `text`, or `image` of files' contents → one with our columns."""
+        """Return a pandas frame of decisions, for one with a column `text`, or `image` of files' contents."""
         from mlflow.exceptions import MlflowException
 
-        column = frame[self.predictor.modality]
-        inputs = [None if absent else cell for cell, absent in zip(column, column.isna(), strict=True)]
+        name = self.predictor.modality
+        column = frame[name]
+        cells = [None if is_missing else cell for cell, is_missing in zip(column, column.isna(), strict=True)]
         try:
-            if self.predictor.modality == "text":
-                inputs = [cell or "" for cell in inputs]
-            elif not all(isinstance(cell, bytes) for cell in inputs):  # a text would be taken for a path
-                raise JobError("Each image should be a file's content.")
+            inputs = _READERS[name](cells)
             decisions = decide(self.predictor, inputs)
         except JobError as error:
             raise MlflowException.invalid_parameter_value(str(error)) from None
@@ -33,4 +47,5 @@ class Served:
 
 
 def _load_pyfunc(folder: str) -> Served:
+    """Return the model in a folder. MLflow calls this function by its name."""
     return Served(Run(locate(absolute(folder))))
