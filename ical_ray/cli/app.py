@@ -210,6 +210,7 @@ def main() -> None:
     warnings.filterwarnings("ignore", "Image size .* exceeds limit")  # Pillow's, which is lower than ours
     logging.getLogger("matplotlib").setLevel(logging.ERROR)  # it warns of a read-only HOME, and does without
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that half-written files are cleared away
+    gc.set_threshold(10_000)  # at Python's 700, a sixth of the time of importing torch and MLflow goes to collecting
     atexit.register(gc.freeze)  # or Python spends its last second collecting the objects of torch, Ray and MLflow
     remember_secrets(*sys.argv)
     with guarded_streams():

@@ -65,7 +65,8 @@ def mean_average_precision(
 
 def metric_in(scores: Mapping[str, Any]) -> Metric:
     """Return the metric that an epoch's record, a result's metrics or a trial's summary goes by."""
-    return next(metric for name, metric in METRICS.items() if f"val_{name}" in scores or f"test_{name}" in scores)
+    # Only that one is computed on the validation rows, where the test rows may have several.
+    return next(metric for split in ("val", "test") for name, metric in METRICS.items() if f"{split}_{name}" in scores)
 
 
 def score_in(scores: Mapping[str, Any], split: str) -> Any:

@@ -9,13 +9,20 @@ from pathlib import Path
 from ical_ray.errors import StorageError
 from ical_ray.io.paths import locate
 
+FILE = "mlflow.db"
 
-def create_database(path: Path) -> None:
+
+def database_uri(folder: Path) -> str:
+    return "sqlite:///" + str(folder / FILE).replace("%", "%25").replace("?", "%3F")
+
+
+def create_database(folder: Path) -> None:
     """Create MLflow's empty database, unless there is one. Where this fails, MLflow's client creates it or says why.
 
     On a disk, MLflow's migrations wait some 400 times for a write to last, which takes seconds, and a command that is
     killed meanwhile leaves a database that no later one can open. So they run in memory, and the file appears whole.
     """
+    path = folder / FILE
     if path.exists():
         return
     from mlflow import MlflowClient

@@ -13,6 +13,7 @@ from ical_ray.credentials import scrub
 from ical_ray.environment import forced_attribute
 from ical_ray.runs.folder import FILES, PIPELINE_FILES, STUDY_RECORD, Run
 from ical_ray.studies.folder import FAILURE, FINDINGS
+from ical_ray.tracking.database import create_database, database_uri
 from ical_ray.tracking.entries import Entry
 from ical_ray.tracking.packaging import save_model
 
@@ -50,6 +51,8 @@ class Experiment:
             return MlflowClient(self.uri)
         from mlflow.store.db import utils
 
+        if self.uri == database_uri(self.local_folder):
+            create_database(self.local_folder)
         # MLflow would try for 100 s to open a database that refuses it. The next sync tries again anyway.
         with forced_attribute(utils, "MAX_RETRY_COUNT", 1):
             return MlflowClient(self.uri)

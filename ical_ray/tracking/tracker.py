@@ -11,6 +11,7 @@ from ical_ray.config.keys import Keys, section, without_none
 from ical_ray.credentials import remember_secrets, scrub, scrub_uri
 from ical_ray.environment import cache_dir, default_variables, location_in
 from ical_ray.io.paths import locate
+from ical_ray.tracking import database
 from ical_ray.tracking.experiment import Experiment
 from ical_ray.tracking.reach import check_reachable
 
@@ -38,7 +39,7 @@ class Tracker(ABC):
         self.keys = without_none(keys)
         self.storage = keys["storage"]
         settings = Tracking.model_validate(section(keys, "tracking"))
-        local_folder = locate(self.storage).local or cache_dir("mlflow.db").parent
+        local_folder = locate(self.storage).local or cache_dir(database.FILE).parent
         self.uri = settings.uri or location_in("MLFLOW_TRACKING_URI") or self._default_uri(local_folder)
         remember_secrets(self.uri)
         self.experiment = Experiment(self.uri, settings, local_folder)
@@ -76,8 +77,7 @@ class Tracker(ABC):
                 scrub_uri(self.storage),
                 local_folder,
             )
-        path = str(local_folder / "mlflow.db")
-        return "sqlite:///" + path.replace("%", "%25").replace("?", "%3F")
+        return database.database_uri(local_folder)
 
     def _attempt(self, send: Callable[[], str | None], is_last: bool) -> str | None:
         """Return what `send` returns, or None if anything goes wrong."""

@@ -56,7 +56,7 @@ def test_a_trial_stores_no_secret_and_gets_its_own_back(tickets, web_server, sec
     file = read_space({"job": tickets | {"name": "x"}, "space": {"data.path": {"grid": uris}}})
     search = Search(file.job, file.space)
     for point in ({"data.path": uri} for uri in uris):
-        record = {"name": "0001"} | search.record_of(point, search.resolve(point))
+        record = search.info_of("0001", point, search.resolve(point))
         assert secret not in json.dumps(record)
         assert search.point_of(record) == point
 

@@ -1,4 +1,6 @@
 import socket
+import sqlite3
+from contextlib import closing
 
 import pytest
 from mlflow import MlflowClient
@@ -6,6 +8,7 @@ from mlflow import MlflowClient
 from ical_ray.config.job import Scaling
 from ical_ray.runs.trainer import train_worker
 from ical_ray.tracking import tracker
+from ical_ray.tracking.database import create_database, database_uri
 from ical_ray.tracking.logger import MlflowLogger
 from ical_ray.training.group import Group
 from tests.support.commands import free_port, mlflow_server
@@ -88,3 +91,12 @@ def test_the_database_lies_in_storage_whatever_that_is_called(tickets, tmp_path)
     assert MlflowLogger(job, run).sync("RUNNING")
     assert [path.name for path in tmp_path.iterdir()] == ["a%20b?c"]
     assert (tmp_path / "a%20b?c/mlflow.db").exists()
+
+
+def test_the_first_database_appears_whole_and_is_never_replaced(tmp_path):
+    create_database(tmp_path)
+    assert [file.name for file in tmp_path.iterdir()] == ["mlflow.db"]
+    MlflowClient(database_uri(tmp_path)).create_experiment("kept")
+    create_database(tmp_path)
+    with closing(sqlite3.connect(tmp_path / "mlflow.db")) as connection:
+        assert ("kept",) in connection.execute("select name from experiments").fetchall()

@@ -5,8 +5,9 @@ import time
 from ical_ray.io.paths import locate
 from ical_ray.runs.progress import Progress
 from ical_ray.studies.folder import Study
-from ical_ray.studies.queue import Trial, TrialQueue
-from ical_ray.workflows.study import _follower
+from ical_ray.studies.progress import StudyFollower
+from ical_ray.studies.queue import TrialQueue
+from ical_ray.studies.trial import Trial
 
 
 class Ten(TrialQueue):
@@ -15,11 +16,11 @@ class Ten(TrialQueue):
 
 
 def test_only_the_trials_own_time_sets_the_pace(tmp_path, monkeypatch):
-    schedule, shown = Ten(Study(locate(tmp_path)), 10), []
-    look, trial = _follower(schedule, shown.append), schedule.next()
+    queue, shown = Ten(Study(locate(tmp_path)), 10), []
+    look, trial = StudyFollower(queue, shown.append), queue.next()
 
     def left_at(second, step, preparing=False):
-        schedule.preparing = preparing
+        queue.is_preparing = preparing
         Progress(step, 100, 1, None, None, None, [], "attempt", 0).write(trial.run)
         with monkeypatch.context() as patch:
             patch.setattr(time, "monotonic", lambda: second)

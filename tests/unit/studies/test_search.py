@@ -62,7 +62,7 @@ def test_fractions_for_a_models_whole_number_are_refused_before_any_work(tickets
 
 def test_figure_2_is_its_whole_grid_and_nothing_is_stopped():
     found = search(SPACES / "figure_2.yaml", "data.name=digits")
-    assert (found.trials, found.tune.early_stopping) == (8, False)
+    assert (found.trials, found.settings.early_stopping) == (8, False)
     points = [point for point, _ in itertools.islice(found.candidates([], 0), 8)]
     assert [point.get("loss.margin") or point.get("loss.lambda") for point in points] == [
         None,
