@@ -16,6 +16,7 @@ import torch
 from ical_ray.backends.base import Backend
 from ical_ray.backends.output import last_line, printing_to
 from ical_ray.backends.placement import Placement, place, this_machine
+from ical_ray.backends.torch_state import default_torch_state, torch_threads
 from ical_ray.config.job import Job, Scaling
 from ical_ray.data.readers.unlabelled import Block
 from ical_ray.errors import DiskFullError, DivergedError, IcalError, TrainingError
@@ -59,7 +60,7 @@ class LocalBackend(Backend):
     def map_blocks(self, step: Step, function: BlockFunction, blocks: Blocks, use_gpu: bool) -> Iterator[pa.Table]:
         """A block gets one thread, as in a Ray task. So its rounding does not depend on the number of cores."""
         threads = 1 if use_gpu and step.runs_model else int(this_machine()["CPU"])
-        with self.explaining(step.message), _torch_threads(1):
+        with self.explaining(step.message), default_torch_state(), torch_threads(1):
             yield from _map_in_threads(function, blocks, threads)
 
     def fit(self, job: Job, data: TrainData, run: Run, placement: Placement) -> None:
@@ -67,7 +68,7 @@ class LocalBackend(Backend):
         restarts = job.train.max_failures
         for attempt in range(1 + restarts):
             try:
-                with _torch_threads(placement.cpus_per_worker), _callers_generators_kept(group), torch.enable_grad():
+                with default_torch_state(), torch_threads(placement.cpus_per_worker), _callers_generators_kept(group):
                     train_worker(job, data, run, group)
                 return
             except (DivergedError, DiskFullError):  # a restart would end likewise
@@ -84,17 +85,6 @@ class LocalBackend(Backend):
     ) -> Iterator[tuple[Block, pa.Table]]:
         for block in blocks:
             yield block, decide(predictor, block.inputs, top_k)
-
-
-@contextmanager
-def _torch_threads(count: int) -> Iterator[None]:
-    """Set torch's threads for this thread and for those that start in the block."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(count)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
 
 
 def _callers_generators_kept(group: Group) -> AbstractContextManager[None]:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextvars import copy_context
 
 from ical_ray.backends.choice import backend_for_training
+from ical_ray.backends.torch_state import default_torch_state
 from ical_ray.config.given import JobSource, Overrides, given_keys, keys_for
 from ical_ray.config.job import Job
 from ical_ray.config.keys import Keys, keys_of, nest, one_job, without_none
@@ -44,7 +45,8 @@ def train(job: JobSource, overrides: Overrides, show: Show = lambda progress: No
 
 def _resolve(given: Keys, keys: Keys, earlier: Run | None) -> ResolvedJob:
     check_code_is_named(given, keys)
-    resolved = resolve_job(keys)
+    with default_torch_state():  # it builds the network, and loads its pretrained weights
+        resolved = resolve_job(keys)
     for key in sorted(resolved.idle_keys & without_none(given).keys()):
         log.warning("%s has no effect on this job, given its other keys", key)
     if earlier:

@@ -4,6 +4,9 @@ import json
 import logging
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 import torch
@@ -76,6 +79,30 @@ def test_local_training_leaves_the_callers_torch_as_it_was(tickets, tmp_path, mo
     assert "Backend: local" in caplog.text
     assert torch.get_num_threads() == threads
     assert torch.equal(torch.get_rng_state(), generator)
+
+
+@contextmanager
+def float64_by_default():
+    torch.set_default_dtype(torch.float64)
+    try:
+        yield
+        assert torch.get_default_dtype() == torch.float64
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+def trained_weights(tickets, storage):
+    result = ical_ray.train(tickets, {"storage": storage, "scaling.cpus_per_worker": 1})
+    return Path(result["run_dir"], "model.safetensors").read_bytes()
+
+
+def test_the_callers_torch_modes_and_other_runs_do_not_change_a_run(tickets, tmp_path):
+    expected = trained_weights(tickets, tmp_path)
+    with float64_by_default(), torch.inference_mode(), torch.autocast("cpu"):
+        assert trained_weights(tickets, tmp_path) == expected
+        assert torch.is_inference_mode_enabled()
+    with ThreadPoolExecutor(2) as threads:
+        assert list(threads.map(trained_weights, [tickets] * 2, [tmp_path] * 2)) == [expected] * 2
 
 
 def test_train_and_predict_never_import_ray(tickets, tmp_path):

@@ -1,0 +1,45 @@
+"""Torch's state in a Python caller's process. A Ray worker starts with the defaults, and local work must too."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+# A process has one random generator and one default dtype, so two runs at once would change each other's results.
+_ONE_RUN_AT_A_TIME = threading.RLock()
+
+
+@contextmanager
+def default_torch_state() -> Iterator[None]:
+    """Undo the caller's modes and defaults for the length of the block. Other threads' blocks wait for their turn."""
+    with (
+        _ONE_RUN_AT_A_TIME,
+        _default_dtype(torch.float32),
+        torch.inference_mode(False),
+        torch.enable_grad(),
+        torch.autocast("cpu", enabled=False),
+        torch.autocast("cuda", enabled=False),
+    ):
+        yield
+
+
+@contextmanager
+def torch_threads(count: int) -> Iterator[None]:
+    """Set torch's threads for this thread and for those that start in the block."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+@contextmanager
+def _default_dtype(dtype: torch.dtype) -> Iterator[None]:
+    before = torch.get_default_dtype()
+    torch.set_default_dtype(dtype)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(before)
