@@ -2,23 +2,27 @@
 
 import logging
 import sys
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
 from ical_ray.io.streams import LogFile, as_text
+
+_REDIRECTING = threading.Lock()
+# While output is redirected: the process's own stdout and stderr, and then a pair for each block that is still running.
+_streams: list[tuple[TextIO, TextIO]] = []
 
 
 @contextmanager
 def printing_to(log_file: Path) -> Iterator[None]:
     """Append what the block prints to the file, and what Ray's loggers say."""
     log_file.parent.mkdir(parents=True, exist_ok=True)
-    stderr = sys.stderr
-    with as_text(LogFile(log_file, "a")) as stream:
+    with as_text(LogFile(log_file, "a")) as stream, _redirected_to(stream) as stderr:
         _repoint_log_handlers("ray", stderr, stream)
         try:
-            with _warnings_kept_on(stderr), redirect_stdout(stream), redirect_stderr(stream):
+            with _warnings_kept_on(stderr):
                 yield
         finally:
             _repoint_log_handlers("", stream, stderr)  # also those that were made meanwhile
@@ -27,6 +31,28 @@ def printing_to(log_file: Path) -> Iterator[None]:
 def last_line(error: object) -> str:
     """Return the end of an error's text, which for a traceback is its cause."""
     return str(error).strip().rpartition("\n")[2] or type(error).__name__
+
+
+@contextmanager
+def _redirected_to(stream: TextIO) -> Iterator[TextIO]:
+    """Point stdout and stderr at the stream, and give the process's own stderr.
+
+    Blocks in several threads end in any order, after which `redirect_stdout` would leave a closed file in place.
+    """
+    with _REDIRECTING:
+        if not _streams:
+            _streams.append((sys.stdout, sys.stderr))
+        _, stderr = _streams[0]
+        _streams.append((stream, stream))
+        sys.stdout, sys.stderr = _streams[-1]
+    try:
+        yield stderr
+    finally:
+        with _REDIRECTING:
+            _streams.remove((stream, stream))
+            sys.stdout, sys.stderr = _streams[-1]
+            if len(_streams) == 1:
+                _streams.clear()
 
 
 @contextmanager

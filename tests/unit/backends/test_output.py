@@ -10,3 +10,16 @@ def test_prints_go_to_the_log_and_our_warnings_stay_in_sight(tmp_path, capsys, m
         logging.getLogger("ical_ray.data").warning("3 images are left out")
     assert (tmp_path / "log").read_text() == "from a library\n"
     assert capsys.readouterr() == ("", "3 images are left out\n")
+
+
+def test_blocks_that_end_in_the_order_in_which_they_began_give_the_streams_back(tmp_path, capsys):
+    first = printing_to(tmp_path / "first")
+    second = printing_to(tmp_path / "second")
+    first.__enter__()
+    second.__enter__()
+    first.__exit__(None, None, None)
+    print("during")
+    second.__exit__(None, None, None)
+    print("after")
+    assert (tmp_path / "second").read_text() == "during\n"
+    assert capsys.readouterr().out == "after\n"
