@@ -16,7 +16,7 @@ import typer
 
 from ical_ray.cli.display import Display
 from ical_ray.cli.records import PredictResult
-from ical_ray.cli.standard_streams import guarded_streams
+from ical_ray.cli.standard_streams import guarded_streams, stdout_kept_clear
 from ical_ray.credentials import remember_secrets, scrub_uri
 from ical_ray.errors import IcalError, JobError
 from ical_ray.version import __version__
@@ -56,7 +56,7 @@ def inspect(arguments: JobAndSettings = None, as_json: Json = False) -> None:
 
     It reads data.path, or data.name, exactly as train does.
     """
-    with _displaying() as display:
+    with _displaying() as display, stdout_kept_clear():
         from ical_ray.cli.summary import print_inspection
         from ical_ray.workflows.inspect import inspect
 
@@ -72,7 +72,7 @@ def train(arguments: JobAndSettings = None, as_json: Json = False) -> None:
     The main keys are data.name or data.path, model.name, loss.name, train.epochs and scaling.workers. The same name
     and job resume a run, or print its result.
     """
-    with _displaying() as display:
+    with _displaying() as display, stdout_kept_clear():
         keys = _parse_job(arguments)
         from ical_ray.cli.summary import print_run
         from ical_ray.workflows.train import train
@@ -88,7 +88,7 @@ def compare(arguments: JobAndSettings = None, as_json: Json = False) -> None:
     The main keys are those of train, and 'compare.losses=[softmax,ical]' or compare.arms.NAME.KEY=VALUE,
     compare.folds and compare.seeds. The first arm is the baseline. The same name and job resume.
     """
-    with _displaying() as display:
+    with _displaying() as display, stdout_kept_clear():
         keys = _parse_job(arguments)
         from ical_ray.cli.summary import print_comparison
         from ical_ray.workflows.compare import compare
@@ -108,7 +108,7 @@ def tune(
     The keys reach the space's job, and tune.trials sets how many are tried. The same name resumes, and may ask for
     more trials.
     """
-    with _displaying() as display:
+    with _displaying() as display, stdout_kept_clear():
         from ical_ray.config.given import given_keys
         from ical_ray.config.space_file import read_space
 
@@ -124,7 +124,7 @@ def tune(
 @app.command()
 def evaluate(run_dir: RunDir, settings: Settings = None, trust_code: TrustCode = False, as_json: Json = False) -> None:
     """Score a run on its own test rows, or on data.path."""
-    with _displaying():
+    with _displaying(), stdout_kept_clear():
         from ical_ray.cli.summary import print_run
         from ical_ray.workflows.evaluate import evaluate
 
@@ -148,18 +148,24 @@ def predict(
     with _displaying() as display:
         from ical_ray.io.outputs import spooled
         from ical_ray.io.writers import plain_rows, write_csv
-        from ical_ray.workflows.predict import Labelling
+        from ical_ray.workflows.predict import Labelling, Tables
 
-        labelling = Labelling(run_dir, source, settings, top_k, trust_code)
+        with stdout_kept_clear():
+            labelling = Labelling(run_dir, source, settings, top_k, trust_code)
+
+        def tables() -> Tables:
+            with stdout_kept_clear():  # and no longer, since the rows may be written to stdout
+                yield from labelling.tables()
+
         predictions = None
         if output:
-            labelling.write(output, labelling.tables())
+            labelling.write(output, tables())
             display.say(f"Wrote {labelling.input.rows:,} rows to {output}")
         elif as_json:
-            predictions = [row for table in labelling.tables() for row in plain_rows(table)]
+            predictions = [row for table in tables() for row in plain_rows(table)]
         else:
             with spooled(lambda: nullcontext(sys.stdout.buffer)) as file:
-                write_csv(labelling.tables(), labelling.schema, file)
+                write_csv(tables(), labelling.schema, file)
                 display.live.stop()
     if as_json:
         written = scrub_uri(output) if output else output

@@ -1,9 +1,10 @@
 """A command's stdout and stderr, either of which may be closed, full, or a pipe that nobody reads any more."""
 
+import ctypes
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout, suppress
 
 from ical_ray.io.streams import LogFile, TolerantFile, as_text
 
@@ -28,6 +29,28 @@ def guarded_streams() -> Iterator[None]:
         if not isinstance(stdout.failure, BrokenPipeError):  # a reader such as `head` has all that it wants
             print(f"Error: cannot write to stdout: {stdout.failure.strerror}.", file=sys.stderr)
         raise SystemExit(1)
+
+
+@contextmanager
+def stdout_kept_clear() -> Iterator[None]:
+    """Send to stderr what the block prints, also from C or a subprocess, since stdout is for the result alone."""
+    saved = os.dup(STDOUT)
+    os.dup2(STDERR, STDOUT)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        _flush_buffers()
+        os.dup2(saved, STDOUT)
+        os.close(saved)
+
+
+def _flush_buffers() -> None:
+    """Python's first stdout and C's would otherwise keep their text until the process ends."""
+    if sys.__stdout__:
+        with suppress(OSError, ValueError):
+            sys.__stdout__.flush()
+    ctypes.CDLL(None).fflush(None)
 
 
 def _occupy_closed_descriptors() -> None:

@@ -1,7 +1,9 @@
 """`py:` backbones and losses."""
 
 import importlib
+import json
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -113,3 +115,36 @@ def test_in_a_comparison_its_arguments_reach_only_the_loss_that_takes_them(ticke
 def test_a_mistake_is_named_before_any_work(job, keys, message):
     with pytest.raises(JobError, match=message):
         resolve_job(given_keys(job | keys))
+
+
+NOISY = """
+import ctypes, os, sys
+from torch import nn
+
+def make_noise(*_):
+    print("noise from Python")
+    print("noise past the redirection", file=sys.__stdout__)
+    ctypes.CDLL(None).puts(b"noise from C")
+    os.system("echo noise from a subprocess")
+
+make_noise()
+
+def net(words):
+    bag = nn.EmbeddingBag(words.count, 8)
+    bag.register_forward_hook(make_noise)
+    return bag
+"""
+
+
+def test_what_a_model_prints_stays_out_of_the_result(job):
+    def stdout_of(*arguments):
+        done = subprocess.run([sys.executable, "-m", "ical_ray", *arguments], capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        assert "noise from C" in done.stderr
+        return done.stdout
+
+    Path("noisy.py").write_text(NOISY)
+    keys = job | {"model.name": "py:noisy:net", "train.epochs": 1}
+    result = json.loads(stdout_of("train", *(f"{key}={value}" for key, value in keys.items()), "--json"))
+    rows = stdout_of("predict", result["run_dir"], job["data.test_path"], "--trust-code")
+    assert len(rows.splitlines()) == 1 + 30
