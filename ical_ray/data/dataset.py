@@ -47,7 +47,7 @@ class Dataset:
     repeats_may_cross_splits: bool = False  # as they do in the papers' experiments
     map_method: MapMethod = "all-points"
     inferred_keys: Mapping[str, Any] = field(default_factory=dict)
-    origins: "Origins | None" = None  # for users' row_labels files
+    origins: "Origins | None" = None  # for users' own files
 
     @classmethod
     def of(cls, modality: Modality, splits: Mapping[str, Rows], **settings: Any) -> "Dataset":
