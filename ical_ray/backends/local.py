@@ -55,7 +55,7 @@ class LocalBackend(Backend):
             raise
         except Exception as error:
             traceback.print_exc()
-            raise TrainingError(f"{doing} failed: {last_line(error)}") from error
+            raise TrainingError(f"{doing} failed: {_describe(error)}") from error
 
     def map_blocks(self, step: Step, function: BlockFunction, blocks: Blocks, use_gpu: bool) -> Iterator[pa.Table]:
         """A block gets one thread, as in a Ray task. So its rounding does not depend on the number of cores."""
@@ -77,7 +77,7 @@ class LocalBackend(Backend):
                 traceback.print_exc()
                 if attempt == restarts:
                     raise TrainingError(
-                        f"The worker failed, after {restarts} restarts (train.max_failures): {last_line(error)}"
+                        f"The worker failed, after {restarts} restarts (train.max_failures): {_describe(error)}"
                     ) from error
 
     def predict(
@@ -85,6 +85,11 @@ class LocalBackend(Backend):
     ) -> Iterator[tuple[Block, pa.Table]]:
         for block in blocks:
             yield block, decide(predictor, block.inputs, top_k)
+
+
+def _describe(error: Exception) -> str:
+    """Return the last line of the error's traceback. Without its type, a `KeyError` would be only the key."""
+    return last_line("".join(traceback.format_exception_only(error)))
 
 
 def _callers_generators_kept(group: Group) -> AbstractContextManager[None]:
