@@ -15,7 +15,7 @@ def default_torch_state() -> Iterator[None]:
     """Undo the caller's modes and defaults for the length of the block. Other threads' blocks wait for their turn."""
     with (
         _ONE_RUN_AT_A_TIME,
-        _default_dtype(torch.float32),
+        _float32(),
         torch.inference_mode(False),
         torch.enable_grad(),
         torch.autocast("cpu", enabled=False),
@@ -36,10 +36,15 @@ def torch_threads(count: int) -> Iterator[None]:
 
 
 @contextmanager
-def _default_dtype(dtype: torch.dtype) -> Iterator[None]:
-    before = torch.get_default_dtype()
-    torch.set_default_dtype(dtype)
+def _float32() -> Iterator[None]:
+    """Make float32 the default dtype, and have its matrix products keep all their bits."""
+    on_cpu = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
+    dtype = torch.get_default_dtype()
+    cpu_precision = on_cpu.fp32_precision
+    torch.set_default_dtype(torch.float32)
+    on_cpu.fp32_precision = "ieee" if cpu_precision in ("bf16", "tf32") else cpu_precision
     try:
         yield
     finally:
-        torch.set_default_dtype(before)
+        torch.set_default_dtype(dtype)
+        on_cpu.fp32_precision = cpu_precision

@@ -7,7 +7,6 @@ from ical_ray.factories import is_own
 from ical_ray.models.classifier import Backbone
 from ical_ray.models.dcnn import DCNN
 from ical_ray.models.densenet import DenseNet
-from ical_ray.models.encoders import Encoder
 from ical_ray.models.genpool import GenPool
 from ical_ray.models.libraries import Timm, Torchvision
 from ical_ray.models.lsoftmax_net import LSoftmaxNet
@@ -42,23 +41,17 @@ LIBRARIES: dict[str, dict[str, type[Timm] | type[Torchvision]]] = {
 }
 
 
-def _is_encoder(name: str) -> bool:
-    return name.startswith("hf:")
-
-
 def factory_of(name: str, modality: str) -> Callable[..., Backbone]:
     """Return what builds the backbone of this name."""
     if is_own(name):
         return partial(OwnBackbone, name)
-    if _is_encoder(name):
-        return Encoder
     library, colon, model = name.partition(":")
     return partial(LIBRARIES[modality][library], model) if colon else BACKBONES[modality][name]
 
 
 def known_names(like: str, modality: str) -> list[str]:
     """Return the models of the library that `like` names, or else the built-in ones. Some cannot be listed."""
-    if is_own(like) or (_is_encoder(like) and modality == "text"):
+    if is_own(like):
         return [like]
     library = like.partition(":")[0]
     if library in LIBRARIES[modality]:

@@ -1,7 +1,7 @@
 """A pipeline knows one kind of model from raw input to prediction: its network, preprocessing, stages and needs."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
@@ -16,7 +16,7 @@ from ical_ray.errors import JobError
 from ical_ray.factories import make_importable
 from ical_ray.models.classifier import Backbone, CachedFeatures, Classifier, Head
 from ical_ray.models.pretrained import Pretrained
-from ical_ray.models.registry import factory_of
+from ical_ray.models.registry import factory_of, known_names
 from ical_ray.pipelines.features import FeatureExtractor, find_live_features, mask_dead_features
 from ical_ray.pipelines.model_config import ModelConfig
 from ical_ray.pipelines.pretrained import Downloads
@@ -90,6 +90,16 @@ class Pipeline(ABC, Generic[Config]):
 
     # The network
 
+    @classmethod
+    def known_models(cls, like: str, modality: str) -> list[str]:
+        """Return the names among which a `model.name` like this one must be."""
+        return known_names(like, modality)
+
+    @classmethod
+    def backbone_factory(cls, name: str, modality: str) -> Callable[..., Backbone]:
+        """Return what builds the backbone from `backbone_argument` and `model.args`."""
+        return factory_of(name, modality)
+
     @abstractmethod
     def backbone_argument(self, word_vectors: WordVectors | None) -> Any:
         """Return the first argument of the backbone's factory, which describes its inputs."""
@@ -115,7 +125,7 @@ class Pipeline(ABC, Generic[Config]):
             if cached_width:
                 backbone: Backbone = CachedFeatures(cached_width)
             else:
-                factory = factory_of(config.backbone, config.inputs.modality)
+                factory = self.backbone_factory(config.backbone, config.inputs.modality)
                 backbone = factory(self.backbone_argument(word_vectors), **config.args)
             head = Head(backbone.width, len(config.classes), config.head, config.head_scale)
             model = self.make_classifier(backbone, head)
@@ -136,10 +146,9 @@ class Pipeline(ABC, Generic[Config]):
     def feature_step(self) -> Step:
         """Return the step that caches a frozen backbone's features."""
         assert self.pretrained
-        network = self.config.model_dump(include={"backbone", "args", "inputs"})
         return Step(
             name="features",
-            settings=[network, self.pretrained.fingerprint],
+            settings=[self.network_settings(), self.pretrained.fingerprint],
             message="Computing features",
             transform=FeatureExtractor(self),
             dtype="float32",
@@ -148,6 +157,10 @@ class Pipeline(ABC, Generic[Config]):
             runs_model=True,
             reuses_rows=True,
         )
+
+    def network_settings(self) -> dict[str, Any]:
+        """Return all that a frozen backbone's features depend on, beside its weights and the inputs."""
+        return self.config.model_dump(include={"backbone", "args", "inputs"})
 
     def features_of(self, model: Classifier, block: pa.Table, device: str) -> Tensor:
         """Return the features of a block's rows. Several threads may call this with one model."""

@@ -7,7 +7,6 @@ from ical_ray.errors import JobError, suggestion
 from ical_ray.factories import factory_called, is_own
 from ical_ray.losses.base import Loss
 from ical_ray.losses.registry import LOSSES, loss_of
-from ical_ray.models.registry import factory_of, known_names
 from ical_ray.pipelines.arguments import completed
 from ical_ray.pipelines.registry import choose_model
 from ical_ray.pipelines.spec import PipelineSpec
@@ -22,7 +21,7 @@ def complete_job(given: Keys, modality: str, task: type[Task]) -> tuple[Job, Pip
     """Return the checked job with every default filled in, and the spec of its pipeline."""
     spec, given = choose_model(without_none(given), modality, task.name)
     loss_name = given.get("loss.name", task.default_loss)
-    _check_model_name(given["model.name"], modality)
+    _check_model_name(given["model.name"], spec)
     check_loss_name(loss_name, task, "loss.name")
     loss = loss_of(loss_name, task.name)
     defaults = {
@@ -37,7 +36,7 @@ def complete_job(given: Keys, modality: str, task: type[Task]) -> tuple[Job, Pip
     }
     job = Job.model_validate(nest(defaults | given))
     _check_consistent(job, loss)
-    job = _with_complete_args(job, modality, loss)
+    job = _with_complete_args(job, spec, loss)
     spec.check(job)
     task.check(job)
     return job, spec
@@ -57,8 +56,9 @@ def check_loss_name(name: str, task: type[Task], key: str) -> None:
     raise JobError(f"{key}: no loss is called {name}. {suggestion(name, losses)}")
 
 
-def _check_model_name(name: str, modality: str) -> None:
-    known = known_names(name, modality)
+def _check_model_name(name: str, spec: PipelineSpec) -> None:
+    modality = spec.modality
+    known = spec.pipeline_type().known_models(name, modality)
     if name not in known:
         raise JobError(
             f"model.name: no {modality} model is called {name}. {suggestion(name, known)} "
@@ -82,9 +82,12 @@ def _check_consistent(job: Job, loss: type[Loss]) -> None:
         )
 
 
-def _with_complete_args(job: Job, modality: str, loss: type[Loss]) -> Job:
+def _with_complete_args(job: Job, spec: PipelineSpec, loss: type[Loss]) -> Job:
     """Return the job with its factories' defaults in `model.args` and `loss.args`."""
-    model_factory = factory_called(job.model.name) if is_own(job.model.name) else factory_of(job.model.name, modality)
+    if is_own(job.model.name):
+        model_factory = factory_called(job.model.name)
+    else:
+        model_factory = spec.pipeline_type().backbone_factory(job.model.name, spec.modality)
     loss_factory = factory_called(job.loss.name) if is_own(job.loss.name) else loss
     model = job.model.model_copy(update={"args": completed(model_factory, job.model.args, "model.args")})
     loss_section = job.loss.model_copy(update={"args": completed(loss_factory, job.loss.args, "loss.args")})

@@ -15,6 +15,7 @@ from ical_ray.data.warning_log import announce, announcing_once
 from ical_ray.errors import StorageError
 from ical_ray.io.paths import locate
 from ical_ray.report.of_run import write_run_report
+from ical_ray.runs import checkpoints
 from ical_ray.runs.folder import Run
 from ical_ray.runs.preprocessor import Preprocessor
 from ical_ray.runs.progress import Progress
@@ -129,6 +130,7 @@ class _ProgressFollower:
         self.show = show
         self.shown = Progress.read(run)  # what an earlier command left is not shown again
         self.has_started = False
+        self.is_resumed = bool(checkpoints.names_in(run.checkpoints))
         self.has_warned = False
         self.context = copy_context()  # the calls come from another thread, which must know what has been announced
 
@@ -148,7 +150,8 @@ class _ProgressFollower:
         for notice in progress.notices:
             log.warning("%s", notice)
         place = f"step {progress.first_step:,} of {progress.steps:,}"
-        if self.has_started:
+        # The first attempt may have failed between two looks.
+        if self.has_started or (progress.first_step and not self.is_resumed):
             log.warning("A worker failed. Training has restarted from %s", place)
         elif progress.first_step:
             log.info("Going on from %s", place)

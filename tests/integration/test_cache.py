@@ -81,6 +81,14 @@ def test_rows_come_from_several_earlier_files(features_of, rows, encoded):
     assert not encoded
 
 
+def test_an_encoder_that_has_moved_keeps_its_features(features_of, rows, encoded, encoder, tmp_path):
+    first = features_of(rows)
+    encoded.clear()
+    moved = shutil.copytree(encoder, tmp_path / "moved")
+    assert np.array_equal(features_of(rows, **{"model.name": f"hf:{moved}"}), first)
+    assert not encoded
+
+
 def test_streamed_rows_are_reused_too(features_of, rows, encoded):
     first = features_of(rows[:690])
     encoded.clear()

@@ -1,6 +1,6 @@
 """A pretrained text encoder: frozen, with its features cached, or fine-tuned on its tokens."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -53,6 +53,15 @@ class TextEncoderPipeline(Pipeline[TextEncoderConfig]):
     def requirements(self) -> set[str]:
         return {"tokenizers", "transformers"}
 
+    @classmethod
+    def known_models(cls, like: str, modality: str) -> list[str]:
+        """The hub's cannot be listed, so any name is tried."""
+        return [like]
+
+    @classmethod
+    def backbone_factory(cls, name: str, modality: str) -> Callable[..., Backbone]:
+        return encoders.Encoder
+
     def backbone_argument(self, word_vectors: WordVectors | None) -> dict[str, Any]:
         return self.config.inputs.config
 
@@ -73,6 +82,10 @@ class TextEncoderPipeline(Pipeline[TextEncoderConfig]):
             holds_gil=True,
         )
         return [step]
+
+    def network_settings(self) -> dict[str, Any]:
+        """The encoder's own configuration describes it, so its folder may move."""
+        return self.config.model_dump(include={"args", "inputs"})
 
     def learning_rate_factors(self, job: Job, backbone: Backbone) -> dict[Tensor, float]:
         return dict.fromkeys(backbone.parameters(), job.train.encoder_rate_factor or 1.0)
