@@ -97,8 +97,10 @@ def _abort_on_ctrl_c(controller: Any) -> None:
 def _start_loopback_group(folder: str, workers: Any, config: Any) -> None:
     """Have the workers of one machine meet at a file. Ray Train's own TCPStore listens on every interface."""
     file = f"{folder}/store-{uuid.uuid4().hex}"  # workers that restart must not find the old one
-    join = partial(_join_loopback_group, file, len(workers), config.backend, config.timeout_s)
-    ray.get([workers.execute_single_async(rank, join, rank) for rank in range(len(workers))])
+    size = len(workers)
+    # Ray names each task for its function, so that cannot be a `partial`.
+    arguments = (file, size, config.backend, config.timeout_s)
+    ray.get([workers.execute_single_async(rank, _join_loopback_group, *arguments, rank) for rank in range(size)])
 
 
 def _join_loopback_group(file: str, size: int, backend: str, timeout_seconds: float, rank: int) -> None:
