@@ -71,14 +71,21 @@ class StepCache:
             needed = {name: earlier[name] for name in self.step.needs}
             row_bytes = self.step.row_bytes(self.dataset)
             writer = _BlockWriter(transform, needed, reusable, attempt, row_bytes)
-            written = backend.map_blocks(self.step, writer, self.step.blocks(self.dataset), use_gpu)
+            # As a list, so that Ctrl-C cannot leave the backend's blocks running while the attempt is removed.
+            written = list(backend.map_blocks(self.step, writer, self.step.blocks(self.dataset), use_gpu))
             files = sorted((file["first_row"], file["bytes"]) for table in written for file in table.to_pylist())
         except BaseException:
-            with suppress(IcalError):
-                attempt.remove_all()
+            self._discard(attempt)
             raise
         manifest = {"parts": attempt.name, "rows": len(self.hashes), "row_bytes": row_bytes, "files": files}
         write_manifest(self.folder, manifest | {"lexicon": lexicon})
+
+    def _discard(self, attempt: Location) -> None:
+        """Remove an attempt, and the entry's folder unless another attempt lies in it."""
+        with suppress(IcalError, OSError):
+            attempt.remove_all()
+            if self.folder.local:
+                self.folder.local.rmdir()
 
     def _bound_transform(self, backend: BlockMapper, use_gpu: bool) -> tuple[BlockFunction, list[str]]:
         """Return the transform as a function of a block alone, and the lexicon that it needs, if any."""
