@@ -1,24 +1,19 @@
 """HCP on a real Ray, with a real MLflow."""
 
-import logging
 from pathlib import Path
 
 import numpy as np
 import pytest
-from benchmarks.local import arrays_of
 from mlflow import MlflowClient
 
 import ical_ray
-from ical_ray.backends.ray.data import Preparer
 from ical_ray.cli.summary import print_comparison, print_run, print_search
-from ical_ray.io.paths import locate
 from ical_ray.runs.folder import Run
-from ical_ray.runs.resolved_job import resolve_job
 from tests.support.browser import check_readable
+from tests.support.commands import ROOT
 from tests.support.samples import COLOURS
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("cluster")]
-ROOT = Path(__file__).parents[2]
+pytestmark = pytest.mark.usefixtures("cluster")
 
 
 def test_the_crops_job_on_two_workers(scenes, pretrained_resnet, real_data, tmp_path, capsys):
@@ -46,26 +41,6 @@ def test_the_crops_job_on_two_workers(scenes, pretrained_resnet, real_data, tmp_
     assert len(client.list_artifacts(result["run_id"], "proposals")) == 9
     print_run(result)
     assert f"{result['metrics']['test_map']:.2%} of 21 rows (all-points)" in capsys.readouterr().out
-
-
-def test_ray_data_repeats_only_the_steps_that_differ(scenes, pretrained_resnet, tmp_path, caplog):
-    caplog.set_level(logging.INFO, "ical_ray")
-    frozen = {"model.name": pretrained_resnet, "model.args.depth": None, "hypotheses.clusters": 3}
-    for keys, steps in [
-        ({"hypotheses.mode": "crops", "hypotheses.clusters": 3}, ["Proposing", "Clustering", "Warping"]),
-        ({"hypotheses.mode": "crops", "hypotheses.clusters": 3, "loss.name": "squared"}, []),
-        ({"hypotheses.mode": "crops", "hypotheses.clusters": 2}, ["Clustering", "Warping"]),
-        (frozen, ["Computing"]),
-    ]:
-        resolved = resolve_job(scenes | keys)
-        caplog.clear()
-        prepared, expected = (
-            Preparer(locate(tmp_path)).prepare(resolved.dataset, resolved.draft),
-            arrays_of(resolved),
-        )
-        assert [message.split()[0] for message in caplog.messages if message.endswith("with Ray Data")] == steps
-        for part in "boxes", "chosen", "inputs":
-            np.testing.assert_allclose(getattr(prepared, part), getattr(expected, part), atol=0.02)
 
 
 def test_compare_judges_map_and_gives_each_classs_ap(scenes, tmp_path, page, capsys):

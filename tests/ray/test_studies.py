@@ -1,13 +1,9 @@
 """Whole comparisons and searches on a real Ray, with a real MLflow."""
 
 import json
-import os
 import shlex
 import shutil
 import signal
-import subprocess
-import sys
-import time
 from pathlib import Path
 
 import numpy as np
@@ -24,11 +20,12 @@ from ical_ray.metrics.paired import over_folds, over_seeds
 from ical_ray.runs.folder import Run
 from ical_ray.studies.folder import Study
 from tests.support.browser import check_readable
+from tests.support.commands import ROOT, Command, marking, wait_until
 from tests.support.samples import train_locally
 
-pytestmark = pytest.mark.slow
-SPACE = Path(__file__).parents[2] / "tune_spaces/lambda_vs_margin.yaml"
-CRIPPLED, WILD = {"train.learning_rate": 1e-9}, {"train.optimizer": "sgd", "train.learning_rate": 1e30}
+SPACE = ROOT / "tune_spaces/lambda_vs_margin.yaml"
+CRIPPLED = {"train.learning_rate": 1e-9}
+WILD = {"train.optimizer": "sgd", "train.learning_rate": 1e30}
 ODD = "<img src=x> [red]遅い"
 
 
@@ -55,29 +52,20 @@ def ical(*arguments):
     return done.stdout
 
 
-def signalled_midway(cluster, folder, number, *arguments):
-    """Runs the command until two trials have finished. Returns its status, and their results' times."""
-    command = [
-        sys.executable,
-        "-m",
-        "ical_ray",
-        *map(str, arguments),
-        f"storage={folder.parent}",
-        f"name={folder.name}",
-    ]
-    with subprocess.Popen(command, env=os.environ | {"RAY_ADDRESS": cluster}) as process:
-        while len(list(folder.glob("trials/*/result.json"))) < 2 and process.poll() is None:
-            time.sleep(0.02)
-        process.send_signal(number)
-    assert cores_come_free()
-    return process.returncode, {path: path.stat().st_mtime_ns for path in folder.glob("trials/*/result.json")}
+def signalled_midway(cluster, folder, number, verb, keys, arguments=()):
+    """Run the command until two trials have finished. Returns its status, and the times of the trials' results."""
+    place = {"storage": folder.parent, "name": folder.name}
+    with marking() as variables:
+        command = Command(verb, keys | place, variables | {"RAY_ADDRESS": cluster}, arguments)
+        command.until(lambda: len(list(folder.glob("trials/*/result.json"))) >= 2)
+        command.process.send_signal(number)
+        status = command.process.wait(400)
+    wait_until_the_cores_are_free()
+    return status, {path: path.stat().st_mtime_ns for path in folder.glob("trials/*/result.json")}
 
 
-def cores_come_free():
-    deadline = time.monotonic() + 60
-    while ray.available_resources().get("CPU", 0) < 2 and time.monotonic() < deadline:
-        time.sleep(0.1)
-    return ray.available_resources().get("CPU") == 2
+def wait_until_the_cores_are_free():
+    wait_until(lambda: ray.available_resources().get("CPU") == 2, 60)
 
 
 @pytest.fixture(scope="module")
@@ -147,10 +135,9 @@ def test_a_finished_comparison_is_printed_again_and_another_is_refused(compariso
         ical_ray.train(tickets, again)
 
 
-@pytest.mark.cluster
 def test_an_interrupted_comparison_on_folds_resumes(cluster, storage):
-    keys = "data.name=digits", "train.epochs=4", "compare.folds=4", "compare.seeds=2"
-    status, finished = signalled_midway(cluster, storage / "folds", signal.SIGINT, "compare", *keys)
+    keys = {"data.name": "digits", "train.epochs": 2, "compare.folds": 4, "compare.seeds": 2}
+    status, finished = signalled_midway(cluster, storage / "folds", signal.SIGINT, "compare", keys)
     assert status == 130
     assert len(finished) < 16
     assert not MlflowClient(f"sqlite:///{storage}/mlflow.db").search_runs(["1"], "status = 'RUNNING'")
@@ -166,8 +153,8 @@ def test_an_interrupted_comparison_on_folds_resumes(cluster, storage):
 @pytest.fixture(scope="module")
 def search(cluster, storage):
     """The shipped search, whose first driver is killed."""
-    keys = "tune.trials=9", "train.epochs=6"
-    _, finished = signalled_midway(cluster, storage / "search", signal.SIGKILL, "tune", SPACE, *keys)
+    keys = {"tune.trials": 9, "train.epochs": 6}
+    _, finished = signalled_midway(cluster, storage / "search", signal.SIGKILL, "tune", keys, [SPACE])
     assert 2 <= len(finished) < 9
     result = ical_ray.tune(SPACE, {"storage": storage, "name": "search"})
     assert {path: path.stat().st_mtime_ns for path in finished} == finished
@@ -207,7 +194,7 @@ def test_the_winner_is_an_ordinary_run_whose_job_file_trains_it_again(search, tm
     assert ical_ray.evaluate(moved)["metrics"]["test_accuracy"] == search["metrics"]["test_accuracy"]
     assert ical_ray.evaluate(moved, {"data.name": "digits"})["seen_rows"] == 1455
     assert len(ical_ray.load(moved).predict(np.zeros((2, 8, 8), np.uint8))) == 2
-    again = ical_ray.train(moved / "job.yaml")
+    again = ical_ray.train(moved / "job.yaml", {"scaling.backend": "local"})
     assert again["run_dir"] != search["run_dir"]
     assert (Path(again["run_dir"]) / "model.safetensors").read_bytes() == (moved / "model.safetensors").read_bytes()
 
@@ -221,7 +208,7 @@ def test_the_printed_command_gives_the_verdict(search, storage):
     assert result["arms"][1]["interval"]
 
 
-def test_a_search_may_grow_and_then_crowns_a_better_winner(cluster, tickets, storage):
+def test_a_search_may_grow_and_then_promotes_a_better_winner(cluster, tickets, storage):
     space = {
         "job": tickets,
         "first": [CRIPPLED],
@@ -243,14 +230,13 @@ def test_a_search_may_grow_and_then_crowns_a_better_winner(cluster, tickets, sto
         ical_ray.tune(space | {"first": [WILD]}, place)
 
 
-@pytest.mark.cluster
 def test_asha_stops_a_trial_of_two_workers_and_the_next_gets_them(cluster, tickets, storage):
     space = {"job": tickets, "space": {"train.learning_rate": {"grid": [1.0, 1e-9]}}}
     result = ical_ray.tune(space, {"storage": storage, "scaling.workers": 2, "train.epochs": 60, "tune.grace": 0.1})
     assert [trial["status"] for trial in result["trials"]] == ["finished", "stopped"]
     assert Run.open_finished(result["run_dir"]).keys()["scaling.workers"] == 2
     assert result["metrics"]["test_accuracy"] > 0.8
-    assert cores_come_free()
+    wait_until_the_cores_are_free()
 
 
 def test_trials_that_can_never_be_scheduled_are_refused_and_leave_nothing(cluster, tickets, tmp_path):
@@ -259,10 +245,10 @@ def test_trials_that_can_never_be_scheduled_are_refused_and_leave_nothing(cluste
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.cluster
 def test_a_submitted_comparison_resumes_from_another_copy_of_the_working_directory(cluster, tickets, tmp_path):
     def submit(package):
-        (copy := tmp_path / "runtime_resources/working_dir_files" / package).mkdir(parents=True)
+        copy = tmp_path / "runtime_resources/working_dir_files" / package
+        copy.mkdir(parents=True)
         sets = {"ours": {"data.path": shutil.copy(tickets["data.path"], copy)}}
         keys = {key: value for key, value in tickets.items() if not key.startswith("data.")}
         keys |= {"compare.data": sets, "compare.folds": 2, "train.epochs": 2, "storage": tmp_path, "name": "moved"}
@@ -270,7 +256,8 @@ def test_a_submitted_comparison_resumes_from_another_copy_of_the_working_directo
         shutil.rmtree(copy)
         return result
 
-    study = study_of(first := submit("_ray_pkg_1"))
+    first = submit("_ray_pkg_1")
+    study = study_of(first)
     (study.folder.local / "findings.json").unlink()
     (study.trial(4).folder.local / "result.json").unlink()
     assert submit("_ray_pkg_2")["arms"] == first["arms"]

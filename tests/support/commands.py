@@ -2,6 +2,8 @@
 
 import json
 import os
+import pty
+import re
 import signal
 import socket
 import subprocess
@@ -31,7 +33,7 @@ def wait_until(condition, seconds=300):
 
 
 def marked(mark):
-    """The living descendants of a process that was given this mark, whoever has adopted them."""
+    """Return the living descendants of a process that was given this mark, whoever has adopted them."""
     found = []
     for process in psutil.process_iter():
         with suppress(psutil.Error):
@@ -40,9 +42,25 @@ def marked(mark):
     return found
 
 
+def is_alive(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def wait_until_gone(processes, seconds=60):
+    wait_until(lambda: not any(map(is_alive, processes)), seconds)
+
+
+def wait_until_nothing_is_left(environment, seconds=60):
+    """Wait for the end of every process that was started with these variables of `marking`."""
+    wait_until(lambda: not marked(environment[MARK]), seconds)
+
+
 @contextmanager
 def marking():
-    """Variables for processes that are all to be gone when the block ends."""
+    """Give variables for processes that are all to be gone when the block ends."""
     # Ray renames its workers over the memory that shows their environment, but for its end.
     variables = {"SPT_NOENV": "1", MARK: uuid.uuid4().hex}
     try:
@@ -57,11 +75,12 @@ def marking():
 class Command:
     """`ical VERB … --json`, in a process group of its own as at a terminal."""
 
-    def __init__(self, verb, keys, environment, before=(), cwd=None):
-        self.output, self.errors = tempfile.TemporaryFile("w+"), tempfile.NamedTemporaryFile()  # noqa: SIM115
+    def __init__(self, verb, keys, environment, arguments=(), cwd=None):
+        self.output = tempfile.TemporaryFile("w+")  # noqa: SIM115
+        self.errors = tempfile.NamedTemporaryFile()  # noqa: SIM115
         settings = [f"{key}={value}" for key, value in keys.items()]
         self.process = subprocess.Popen(
-            [*before, sys.executable, "-m", "ical_ray", verb, *settings, "--json"],
+            [sys.executable, "-m", "ical_ray", verb, *arguments, *settings, "--json"],
             stdout=self.output,
             stderr=self.errors,
             env=os.environ | environment,
@@ -80,8 +99,10 @@ class Command:
     def until_it_says(self, text):
         self.until(lambda: text in self.said)
 
-    def until_epoch(self, run, epoch):
-        self.until(lambda: len(run.history()) >= epoch)
+    def until_held(self, gate, workers=1):
+        """Return the workers' processes, once so many wait at the gate."""
+        self.until(lambda: len(gate.waiting()) == workers)
+        return gate.waiting()
 
     def ends(self, status):
         assert self.process.wait(400) == status, self.said
@@ -97,12 +118,20 @@ class Command:
         os.killpg(self.process.pid, signal.SIGINT)
 
 
-def workers_among(processes, name="RayTrainWorker"):
-    found = []
-    for process in processes:
-        with suppress(psutil.Error):
-            found += [process] * "".join(process.cmdline()).startswith(f"ray::{name}")
-    return found
+def at_a_terminal(command, on_output=lambda process: None, **settings):
+    """Run the command on a pseudo-terminal, and return all that it drew. It must succeed."""
+    reader, terminal = pty.openpty()
+    output = b""
+    with subprocess.Popen(command, stdout=terminal, stderr=terminal, **settings) as process:
+        os.close(terminal)
+        with suppress(OSError):  # how a pseudo-terminal ends
+            while chunk := os.read(reader, 65536):  # the spinner keeps this turning
+                output += chunk
+                on_output(process)
+    os.close(reader)
+    screen = re.sub(r"\x1b\[[?\d;]*\w", "", output.decode())
+    assert process.returncode == 0, screen
+    return screen
 
 
 def free_port():
@@ -120,9 +149,8 @@ def serving(port, *command):
 
     with marking() as variables:
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        variables = variables | {
-            "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"
-        }  # seven processes that nothing here uses
+        # Otherwise MLflow starts seven processes that nothing here uses.
+        variables = variables | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
         server = subprocess.Popen([sys.executable, "-m", *map(str, command)], env=os.environ | variables, **quiet)
         wait_until(answers)
         yield f"http://127.0.0.1:{port}"
@@ -134,8 +162,15 @@ def mlflow_server(folder, port):
     return serving(port, "mlflow", "server", "--host", "127.0.0.1", "--port", port, "--workers", 1, *places)
 
 
+def has_logged_an_epoch(tracking_uri):
+    client = MlflowClient(tracking_uri)
+    experiment = client.get_experiment_by_name("ical")
+    return experiment and any(run.data.metrics for run in client.search_runs([experiment.experiment_id]))
+
+
 def check_tracked_once(result):
-    client, history = MlflowClient(result["tracking_uri"]), Run.open_finished(result["run_dir"]).history()
+    client = MlflowClient(result["tracking_uri"])
+    history = Run.open_finished(result["run_dir"]).history()
     experiment = client.get_experiment_by_name("ical").experiment_id
     (tracked,) = client.search_runs([experiment], f"run_name = '{result['name']}'")
     assert (tracked.info.run_id, tracked.info.status) == (result["run_id"], "FINISHED")
@@ -144,8 +179,11 @@ def check_tracked_once(result):
         assert logged == [(record["epoch"], record[name]) for record in history]
 
 
-def check_equal(result, unbroken):
-    ours, theirs = (Run.open_finished(own["run_dir"]) for own in (result, unbroken))
-    assert [record["loss"] for record in ours.history()] == [record["loss"] for record in theirs.history()]
-    assert (ours.folder / "model.safetensors").read() == (theirs.folder / "model.safetensors").read()
-    assert ours.result() == theirs.result()
+def check_equal(result, expected_result):
+    """Two runs have ended alike, bit for bit."""
+    run = Run.open_finished(result["run_dir"])
+    expected = Run.open_finished(expected_result["run_dir"])
+    assert [record["loss"] for record in run.history()] == [record["loss"] for record in expected.history()]
+    for name in "model.json", "model.safetensors", "predictions.parquet":
+        assert (run.folder / name).read() == (expected.folder / name).read(), name
+    assert run.result() == expected.result()

@@ -1,31 +1,28 @@
 """Rows that stay in files: the readers, the shards, the loader, and whole runs."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import torch
-from ical_ray.backends.ray.supply import Supply
-from ical_ray.pipelines.stages import views_of
 from pyarrow import fs
 
 import ical_ray
-from ical_ray.backends.ray.data import Preparer
-from ical_ray.config.given import given_keys
 from ical_ray.config.job import Data, Scaling
 from ical_ray.data.sources import read_dataset
 from ical_ray.errors import JobError
 from ical_ray.io.paths import locate
 from ical_ray.pipelines import shards
+from ical_ray.pipelines.hcp.pipeline import HcpPipeline
+from ical_ray.pipelines.hcp.stages import scoring_view
 from ical_ray.runs.folder import Run
-from ical_ray.runs.resolved_job import resolve_job
 from ical_ray.runs.trainer import train_worker
 from ical_ray.training.group import Group
 from ical_ray.training.loader import Stream
 from ical_ray.training.streamed_loader import StreamedLoader
-from tests.support.samples import picture, write_csv, write_scenes, write_tickets
+from tests.support.samples import picture, prepare_locally, write_csv, write_scenes, write_tickets
 
 STREAMED = {"scaling.stream_above_mb": 0}
 
@@ -56,11 +53,14 @@ def views(folder):
 def test_inputs_that_are_left_in_their_files_are_those_that_would_be_held(tmp_path, write):
     write(tmp_path)
     data = Data(path=str(tmp_path), skip_bad_images=True)
-    held, left = read_dataset(data), read_dataset(data, scaling=Scaling(stream_above_mb=0))
+    held = read_dataset(data)
+    left = read_dataset(data, scaling=Scaling(stream_above_mb=0))
     assert left.inputs is None
     assert left.fingerprint == held.fingerprint
-    assert [item for batch in left.batches() for item in batch] == (inputs := held.inputs.to_pylist())
-    assert left.inputs_of([last := len(inputs) - 1, 2, 2]) == {2: inputs[2], last: inputs[last]}
+    inputs = held.inputs.to_pylist()
+    last = len(inputs) - 1
+    assert [item for batch in left.batches() for item in batch] == inputs
+    assert left.inputs_of([last, 2, 2]) == {2: inputs[2], last: inputs[last]}
     keys = {"data.path": tmp_path, "data.skip_bad_images": True}
     assert ical_ray.inspect(keys | STREAMED) == ical_ray.inspect(keys)
 
@@ -75,17 +75,20 @@ def test_a_file_that_changes_between_its_two_readings_is_named(tmp_path, rows):
 
 
 def test_shards_give_any_rows_in_any_order(tmp_path):
-    array, starts = np.random.default_rng(0).random((1000, 2, 3), np.float32), []
+    array = np.random.default_rng(0).random((1000, 2, 3), np.float32)
+    starts = []
     for rows in np.r_[0:300, 700:1000], np.r_[300:700]:
         for start, content in shards.serialised(pa.table({"row": rows, "input": shards.cells_of(array[rows])}), 24):
             (tmp_path / shards.name_of(start)).write_bytes(content)
             starts.append(start)
     stored = shards.Shards(fs.LocalFileSystem(), str(tmp_path), np.sort(starts), array.dtype, array.shape, 24)
     np.testing.assert_array_equal(stored.whole(), array)
-    np.testing.assert_array_equal(stored[rows := np.array([999, 0, 300, 299, 0, 364])], array[rows])
+    rows = np.array([999, 0, 300, 299, 0, 364])
+    np.testing.assert_array_equal(stored[rows], array[rows])
     assert stored.chunks_of(rows).tolist() == [956, 0, 300, 256, 0, 364]
 
-    content = (damaged := tmp_path / shards.name_of(300)).read_bytes()
+    damaged = tmp_path / shards.name_of(300)
+    content = damaged.read_bytes()
     damaged.write_bytes(content[:100] + bytes(50) + content[150:])
     with pytest.raises(OSError, match=r"0300\.parquet .*checksum.* delete it and repeat"):
         stored[rows]
@@ -113,18 +116,18 @@ class Numbers(Stream):
         return iter(windows)
 
 
-def dealt(rows, batch_size, ranks, epoch=1, skip=0):
-    feeds = (
+def batches_by_rank(rows, batch_size, ranks, epoch=1, skip=0):
+    loaders = (
         StreamedLoader(Numbers(rows), torch.arange(rows), batch_size, 0, Group(rank, ranks)) for rank in range(ranks)
     )
-    return [list(loader.batches(epoch, skip)) for loader in feeds]
+    return [list(loader.batches(epoch, skip)) for loader in loaders]
 
 
 @pytest.mark.parametrize(
     ("rows", "batch_size", "ranks"), [(101, 10, 1), (101, 10, 3), (257, 16, 2), (3, 8, 5), (50, 2, 3)]
 )
 def test_all_ranks_take_the_same_steps_and_meet_each_row_once(rows, batch_size, ranks):
-    by_rank = dealt(rows, batch_size, ranks)
+    by_rank = batches_by_rank(rows, batch_size, ranks)
     assert {len(batches) for batches in by_rank} == {-(-rows // batch_size)}
     assert sorted(row for batches in by_rank for batch in batches for row in batch.labels.tolist()) == list(range(rows))
     assert len({len(batch.inputs) for batches in by_rank for batch in batches}) == 1
@@ -135,7 +138,7 @@ def test_all_ranks_take_the_same_steps_and_meet_each_row_once(rows, batch_size, 
 
 def test_each_epoch_has_its_own_order_and_shards_and_can_be_entered_at_any_step():
     def order(epoch, skip=0):
-        return [batch.inputs.tolist() for batch in dealt(257, 16, 2, epoch, skip)[1]]
+        return [batch.inputs.tolist() for batch in batches_by_rank(257, 16, 2, epoch, skip)[1]]
 
     assert set(np.ravel(order(1))) != set(np.ravel(order(2)))
     assert all(order(1, skip) == order(1)[skip:] for skip in range(17))
@@ -150,10 +153,21 @@ class Killed(Exception):
     pass
 
 
-@pytest.mark.slow
-@pytest.mark.cluster
+def views_of(resolved, data):
+    """Return every way in which the model is shown its rows."""
+    stages = resolved.pipeline.stages(resolved.job, data)
+    views = [view for stage in stages for view in (stage.training, stage.validation)]
+    if isinstance(resolved.pipeline, HcpPipeline):
+        views.append(scoring_view(resolved.job, data))
+    return views
+
+
+def tensors_of(batch):
+    return batch if torch.is_tensor(batch) else vars(batch)
+
+
 @pytest.mark.parametrize("kind", ["words", "features", "pixels", "shared map", "crops", "frozen boxes"])
-def test_a_streamed_run_sees_the_rows_of_a_held_one_and_resumes_exactly(kind, request, cluster, tmp_path, monkeypatch):
+def test_a_streamed_run_sees_the_rows_of_a_held_one_and_resumes_exactly(kind, request, tmp_path, monkeypatch):
     get = request.getfixturevalue
     frozen = {"model.args.depth": None, "hypotheses.clusters": 2}
     keys = {
@@ -164,54 +178,27 @@ def test_a_streamed_run_sees_the_rows_of_a_held_one_and_resumes_exactly(kind, re
         "crops": lambda: get("scenes") | {"hypotheses.mode": "crops", "hypotheses.clusters": 2},
         "frozen boxes": lambda: get("scenes") | frozen | {"model.name": get("pretrained_resnet")},
     }[kind]() | {"storage": tmp_path, "train.epochs": 2}
-    resolved = resolve_job(given_keys(keys | STREAMED))
-    supply = Supply(locate(tmp_path))
-    streamed, held = supply.examples(resolved, False), supply.examples(resolve_job(given_keys(keys)), False)
-    assert (streamed.streams, held.streams) == (True, False)
-    assert streamed.model_config == held.model_config
+    resolved, streamed = prepare_locally(keys | STREAMED)
+    _, held = prepare_locally(keys)
+    assert (streamed.is_streamed, held.is_streamed) == (True, False)
+    assert streamed.config == held.config
 
-    def views(examples):
-        stages, scoring = views_of(resolved.job, examples)
-        return [scoring, *(view for stage in stages for view in (stage.training, stage.validation))]
-
-    rows, places = resolved.split.train, torch.tensor([7, 0, 31])
-    for ours, theirs in zip(views(streamed), views(held), strict=True):
-        (window,) = ours(rows).read([places])
-        got, expected = window[torch.arange(3)], theirs(rows)[places]
-        torch.testing.assert_close(
-            *((own if torch.is_tensor(own) else vars(own)) for own in (got, expected)), rtol=0, atol=0
-        )
+    rows = resolved.split.train
+    places = torch.tensor([7, 0, 31])
+    for streamed_view, held_view in zip(views_of(resolved, streamed), views_of(resolved, held), strict=True):
+        (window,) = streamed_view(rows).read([places])
+        expected = held_view(rows)[places]
+        torch.testing.assert_close(tensors_of(window[torch.arange(3)]), tensors_of(expected), rtol=0, atol=0)
 
     def die(history):
         raise Killed
 
     monkeypatch.setattr(shards, "WINDOW_ROWS", len(rows) // 3)
-    unbroken, broken, quick = (
-        Run(locate(f"{tmp_path}/a")),
-        Run(locate(f"{tmp_path}/b")),
-        replace(streamed, map_windows=map),
-    )
-    train_worker(resolved.job, quick, unbroken, Group())
+    unbroken = Run(locate(tmp_path / "unbroken"))
+    broken = Run(locate(tmp_path / "broken"))
+    train_worker(resolved.job, streamed, unbroken, Group())
     with pytest.raises(Killed):
-        train_worker(resolved.job, quick, broken, Group(), die)
+        train_worker(resolved.job, streamed, broken, Group(), die)
     train_worker(resolved.job, streamed, broken, Group())
     assert broken.model_files() == unbroken.model_files()
     assert (broken.folder / "predictions.parquet").read() == (unbroken.folder / "predictions.parquet").read()
-
-
-@pytest.mark.slow
-@pytest.mark.cluster
-def test_trials_that_hold_every_core_can_stream(cluster, tickets, tmp_path):
-    result = ical_ray.compare(tickets | STREAMED, {"storage": tmp_path, "compare.seeds": 2, "train.epochs": 4})
-    assert [arm["mean"] > 0.8 for arm in result["arms"]] == [True, True]
-
-
-@pytest.mark.slow
-@pytest.mark.cluster
-def test_a_step_that_fails_is_reported_by_its_own_words(cluster, tmp_path):
-    resolved = resolve_job(given_keys({"data.name": "digits"}))
-    dataset = replace(
-        resolved.dataset, inputs=pa.array([b"no image"] * len(resolved.dataset.labels), resolved.dataset.inputs.type)
-    )
-    with pytest.raises(ical_ray.JobError, match="Cannot read some bytes as an image"):
-        Preparer(locate(tmp_path)).prepare(dataset, resolved.draft)

@@ -1,0 +1,67 @@
+"""What the tests of faults share on both backends: ways to damage a run, and what must hold at its end."""
+
+import errno
+import subprocess
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from ical_ray.runs.folder import FILES
+from tests.support.commands import check_equal, check_tracked_once
+from tests.support.gate import LAMBDA
+
+ON_TWO_WORKERS = LAMBDA | {"scaling.workers": 2, "scaling.cpus_per_worker": 1, "scaling.use_gpu": "false"}
+
+
+def place_of_the_unbroken_run(tmp_path_factory):
+    """Return one place for `tickets` on two workers. The first test trains it there, and later ones find it done."""
+    return {"storage": tmp_path_factory.getbasetemp() / "two-workers", "name": "unbroken"}
+
+
+def check_as_if_unbroken(result, unbroken):
+    """The run has an unbroken one's result, is in MLflow once, and has left neither a stray file nor its lease."""
+    check_equal(result, unbroken)
+    check_tracked_once(result)
+    folder = Path(result["run_dir"])
+    assert sorted(path.name for path in folder.iterdir()) == sorted(FILES)
+    assert not list(folder.parent.glob(".lease*"))
+
+
+def cut_newest_checkpoint(run):
+    """Leave the folder as a crash in the middle of writing may. Returns the checkpoint that is now damaged."""
+    *older, newest = sorted(run.checkpoints.local.glob("*.safetensors"))
+    assert len(older) == 1
+    newest.write_bytes(newest.read_bytes()[: newest.stat().st_size // 2])
+    (run.folder.local / ".0123.staged").write_bytes(b"half")
+    return newest
+
+
+@contextmanager
+def small_disk(mount_point):
+    """Give a folder on a disk of 64 MB. It is mounted in a namespace, which every process reaches through /proc."""
+    mount_point.mkdir()
+    script = f"mount -t tmpfs -o size=64m small '{mount_point}' && echo mounted && exec sleep 1000"
+    command = ["unshare", "--mount", "--map-root-user", "sh", "-c", script]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as holder:
+        try:
+            if not holder.stdout.readline():
+                pytest.skip("needs a mount namespace")
+            yield Path(f"/proc/{holder.pid}/root{mount_point}")
+        finally:
+            holder.kill()
+
+
+@contextmanager
+def filled(disk):
+    """Keep the disk full for the length of the block."""
+    ballast = disk / "ballast"
+    with ballast.open("wb", buffering=0) as file:
+        try:
+            while True:
+                file.write(bytes(2**16))
+        except OSError as error:
+            if error.errno != errno.ENOSPC:
+                raise
+    yield
+    ballast.unlink()
