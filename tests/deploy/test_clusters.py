@@ -8,10 +8,11 @@ import re
 import subprocess
 import sys
 import tempfile
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import boto3
+import psutil
 import pytest
 from mlflow import MlflowClient
 from ray.autoscaler._private.fake_multi_node.node_provider import FAKE_HEAD_NODE_ID, FakeMultiNodeProvider
@@ -33,11 +34,12 @@ from tests.support.commands import (
     marking,
     mlflow_server,
     serving,
-    workers_among,
+    wait_until_gone,
+    wait_until_nothing_is_left,
 )
+from tests.support.faults import ON_TWO_WORKERS, check_as_if_unbroken, place_of_the_unbroken_run
+from tests.support.gate import after_epoch, gate_in
 from tests.support.samples import write_scenes
-
-pytestmark = [pytest.mark.slow, pytest.mark.cluster]
 
 
 @pytest.fixture(scope="module")
@@ -49,26 +51,73 @@ def bucket():
         variables = {"ENDPOINT_URL": endpoint, "ACCESS_KEY_ID": "id", "SECRET_ACCESS_KEY": "key", "REGION": "us-east-1"}
         for name, value in variables.items():
             patch.setenv(f"AWS_{name}", value)
-        (client := boto3.client("s3")).create_bucket(Bucket="ours")
+        client = boto3.client("s3")
+        client.create_bucket(Bucket="ours")
 
         def put(path):
-            for file in filter(Path.is_file, [path := Path(path), *path.rglob("*")]):
+            path = Path(path)
+            for file in filter(Path.is_file, [path, *path.rglob("*")]):
                 client.put_object(Bucket="ours", Key=f"data/{file.relative_to(path.parent)}", Body=file.read_bytes())
             return f"s3://ours/data/{path.name}"
 
         yield put
 
 
+class Nodes:
+    """A head for the driver alone, and nodes with room for a worker each."""
+
+    def __init__(self, variables):
+        self.variables = variables
+        self.workers = []
+        quick_to_miss_a_node = {"health_check_initial_delay_ms": 1000, "health_check_period_ms": 500}
+        head = {"num_cpus": 0, "include_dashboard": False, "_system_config": quick_to_miss_a_node}
+        with self._marked():
+            self.cluster = Cluster(initialize_head=True, head_node_args=head)
+
+    def add(self):
+        with self._marked():
+            self.workers.append(self.cluster.add_node(num_cpus=1))
+
+    def remove(self):
+        self.cluster.remove_node(self.workers.pop(), allow_graceful=False)
+
+    def wait_until_no_worker_trains(self):
+        def is_train_worker(process):
+            with suppress(psutil.Error):
+                return "".join(process.cmdline()).startswith("ray::RayTrainWorker")
+
+        wait_until_gone(list(filter(is_train_worker, marked(self.variables[MARK]))))
+
+    @contextmanager
+    def _marked(self):
+        with pytest.MonkeyPatch.context() as patch:
+            for name, value in self.variables.items():
+                patch.setenv(name, value)
+            yield
+
+
 @pytest.fixture(scope="module")
-def two_nodes(bucket):
-    with marking() as variables, pytest.MonkeyPatch.context() as patch:
-        for name, value in variables.items():
-            patch.setenv(name, value)
-        cluster = Cluster(initialize_head=True, head_node_args={"num_cpus": 1, "include_dashboard": False})
-        cluster.add_node(num_cpus=1)
-        patch.undo()
-        yield variables | {"RAY_ADDRESS": cluster.address}
-        cluster.shutdown()
+def nodes(bucket):
+    """It starts after the bucket, so that the nodes have its address."""
+    with marking() as variables:
+        nodes = Nodes(variables)
+        yield nodes
+        nodes.cluster.shutdown()
+
+
+@pytest.fixture
+def two_nodes(nodes):
+    """The variables of a command that joins that cluster. A node that an earlier test removed is replaced."""
+    while len(nodes.workers) < 2:
+        nodes.add()
+    with marking() as variables:
+        yield variables | {"RAY_ADDRESS": nodes.cluster.address}
+
+
+@pytest.fixture
+def gate(tmp_path):
+    with gate_in(tmp_path / "gate") as gate:
+        yield gate
 
 
 @pytest.fixture(scope="module")
@@ -79,17 +128,20 @@ def remote(tickets, bucket, tmp_path_factory):
         yield tickets | data | {"storage": "s3://ours/my%20runs", "tracking.uri": uri}
 
 
-def test_a_worker_on_each_node_streams_from_s3_and_resumes_there(two_nodes, remote, tickets):
-    keys = remote | {"name": "né", "scaling.workers": 2, "scaling.stream_above_mb": 0, "train.epochs": 4}
+def test_a_worker_on_each_node_streams_from_s3_and_resumes_there(two_nodes, remote, gate):
+    keys = remote | gate.keys | {"name": "né", "scaling.workers": 2, "scaling.stream_above_mb": 0, "train.epochs": 4}
+    run = Run(locate(remote["storage"]) / "né")
+    gate.hold_at(after_epoch(2))
     first = Command("train", keys, two_nodes)
-    first.until_epoch(run := Run(locate(remote["storage"]) / "né"), 1)
-    raylets = [worker.ppid() for worker in workers_among(marked(two_nodes[MARK]))]
-    assert len(raylets) == len(set(raylets)) == 2
-    first.press_ctrl_c()
-    first.ends(130)
-    result = (again := Command("train", keys, two_nodes)).result()
+    raylets = {worker.ppid() for worker in first.until_held(gate, 2)}
+    assert len(raylets) == 2
+    first.process.terminate()  # which is answered as Ctrl-C is
+    assert "To resume, repeat the command with name=né" in first.ends(130)
+    gate.open()
+    again = Command("train", keys, two_nodes)
+    result = again.result()
 
-    assert "Going on from step" in again.said
+    assert "Going on from step 22 of 44" in again.said
     assert "Warning" not in again.said
     assert result["metrics"]["test_accuracy"] > 0.9
     assert run.folder.names() == sorted(FILES)
@@ -104,8 +156,10 @@ def test_a_worker_on_each_node_streams_from_s3_and_resumes_there(two_nodes, remo
     assert sum(row["prediction"] == row["label"] for row in rows) == round(30 * result["metrics"]["test_accuracy"])
 
 
-def test_a_comparison_on_s3(two_nodes, remote):
-    result = Command("compare", remote | {"compare.seeds": 2, "train.epochs": 3}, two_nodes).result()
+def test_trials_that_hold_every_core_can_stream_from_s3(two_nodes, remote):
+    keys = remote | {"scaling.stream_above_mb": 0, "compare.seeds": 2, "train.epochs": 4}
+    result = Command("compare", keys, two_nodes).result()
+    assert [arm["mean"] > 0.8 for arm in result["arms"]] == [True, True]
     assert [arm["status"] for arm in result["arms"]] == ["finished"] * 2
     client = MlflowClient(remote["tracking.uri"])
     children = client.search_runs(["1"], f"tags.mlflow.parentRunId = '{result['run_id']}'")
@@ -121,12 +175,39 @@ def test_storage_that_the_nodes_do_not_share_is_found_before_any_work(two_nodes,
     assert not list((tmp_path / "runs").iterdir())
 
 
+def test_a_node_is_removed_and_another_comes(nodes, two_nodes, tickets, gate, tmp_path, tmp_path_factory):
+    job = tickets | ON_TWO_WORKERS
+    unbroken = Command("train", job | place_of_the_unbroken_run(tmp_path_factory), two_nodes).result()
+
+    gate.hold_at(after_epoch(2))
+    command = Command("train", job | gate.keys | {"storage": tmp_path / "runs"}, two_nodes)
+    command.until_held(gate, 2)
+    nodes.remove()
+    command.until_it_says("Waiting for nodes")
+    gate.open()
+    nodes.add()
+    check_as_if_unbroken(command.result(), unbroken)
+    assert "needs 2 workers with 1 CPU each, and the cluster has room for 1" in command.said
+    wait_until_nothing_is_left(two_nodes)
+    nodes.wait_until_no_worker_trains()
+
+
+def test_a_node_that_never_comes_fails_the_job(nodes, two_nodes, tickets, gate, tmp_path):
+    keys = tickets | gate.keys | {"storage": tmp_path / "runs", "scaling.workers": 2, "scaling.wait_minutes": 0.05}
+    gate.hold_at(after_epoch(1))
+    command = Command("train", keys, two_nodes)
+    command.until_held(gate, 2)
+    nodes.remove()
+    assert "No node came in 0.05 minutes (scaling.wait_minutes)" in command.ends(1)
+    nodes.wait_until_no_worker_trains()
+
+
 def test_every_kind_of_data_reads_from_s3_as_from_a_disk(bucket, real_data, tmp_path):
-    scenes, trec = write_scenes(tmp_path / "scenes", 12), real_data / "text/trec"
-    for name, folder in (None, scenes), ("trec", trec):
+    for name, folder in (None, write_scenes(tmp_path / "scenes", 12)), ("trec", real_data / "text/trec"):
         there, here = (read_dataset(Data(name=name, path=path)) for path in (bucket(folder), str(folder)))
         assert there.fingerprint == here.fingerprint
-    (vectors := tmp_path / "v.txt").write_text("my 1 2\n")
+    vectors = tmp_path / "v.txt"
+    vectors.write_text("my 1 2\n")
     assert load_vectors(bucket(vectors)).matrix.tolist() == [[1, 2]]
     vectors.write_text("")
     with pytest.raises(ical_ray.JobError, match=r"s3://ours/data/v\.txt holds no vectors"):
@@ -143,7 +224,8 @@ def test_a_name_on_s3_is_held_once_and_a_missing_bucket_is_named(bucket, tickets
 @contextmanager
 def autoscaler(version, resources):
     """Ray's own autoscaler, which may start two nodes on this machine beside a head without cores."""
-    head, port = "ray.head.default", free_port()
+    head = "ray.head.default"
+    port = free_port()
     # Under its own type, this provider needs a file of defaults that Ray's wheel lacks.
     provider = {"type": "external", "module": f"{FakeMultiNodeProvider.__module__}.FakeMultiNodeProvider"}
     provider |= {"gcs_address": f"127.0.0.1:{port}", "launch_multiple": True}
@@ -163,23 +245,23 @@ def autoscaler(version, resources):
         **{f"{name}_commands": [] for name in ("initialization", "setup", "head_setup", "worker_setup")},
         **{name: [] for name in ("head_start_ray_commands", "worker_start_ray_commands", "cluster_synced_files")},
     }
-    own = {
+    of_the_head = {
         "RAY_FAKE_CLUSTER": "1",
         "AUTOSCALER_UPDATE_INTERVAL_S": "1",
         "RAY_OVERRIDE_NODE_ID_FOR_TESTING": FAKE_HEAD_NODE_ID,
     }
-    own |= {"RAY_enable_autoscaler_v2": "1", "RAY_CLOUD_INSTANCE_ID": FAKE_HEAD_NODE_ID} if version == 2 else {}
+    if version == 2:
+        of_the_head |= {"RAY_enable_autoscaler_v2": "1", "RAY_CLOUD_INSTANCE_ID": FAKE_HEAD_NODE_ID}
     with tempfile.TemporaryDirectory() as scratch, marking() as variables:
-        (file := Path(scratch, "cluster.yaml")).write_text(json.dumps(config))
-        ray, variables = (
-            Path(sys.executable).with_name("ray"),
-            variables | {"RAY_TMPDIR": scratch, "RAY_AUTH_MODE": "token"},
-        )
+        file = Path(scratch, "cluster.yaml")
+        file.write_text(json.dumps(config))
+        ray = Path(sys.executable).with_name("ray")
+        variables = variables | {"RAY_TMPDIR": scratch, "RAY_AUTH_MODE": "token"}
         subprocess.run(
             [ray, "get-auth-token", "--generate"], env=os.environ | variables, capture_output=True, check=True
         )
         options = [f"--port={port}", "--num-cpus=0", "--include-dashboard=false", f"--autoscaling-config={file}"]
-        subprocess.run([ray, "start", "--head", *options], env=os.environ | variables | own, check=True)
+        subprocess.run([ray, "start", "--head", *options], env=os.environ | variables | of_the_head, check=True)
         yield variables | {"RAY_ADDRESS": f"127.0.0.1:{port}"}
 
 
@@ -196,7 +278,7 @@ def test_a_job_waits_for_the_autoscalers_nodes_unless_they_can_never_come(ticket
 def test_the_older_autoscaler_is_waited_for_too_and_its_gpus_are_used(tmp_path):
     script = (
         "import ray; from ical_ray.backends.ray.nodes import admit; from ical_ray.config.job import Scaling; "
-        "from ical_ray.io.paths import Location, locate; ray.init(); "
+        "from ical_ray.io.paths import locate; ray.init(); "
         f"print(*admit([Scaling(workers=2)], locate('{tmp_path}'), False, True))"
     )
     with autoscaler(1, {"CPU": 2, "GPU": 1}) as environment:

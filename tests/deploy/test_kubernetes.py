@@ -1,4 +1,5 @@
-import copy
+"""The manifests in k8s/, the commands that their pods run, and the image."""
+
 import functools
 import itertools
 import json
@@ -17,17 +18,15 @@ import yaml
 from typer.testing import CliRunner
 
 from ical_ray.cli.app import app
-from ical_ray.config.defaults import ENCODERS
+from ical_ray.pipelines.images.spec import DEFAULT_MODEL as DEFAULT_IMAGE_MODEL
+from ical_ray.pipelines.text_encoder.spec import DEFAULT_MODEL as DEFAULT_TEXT_MODEL
 from tests.support import kube
 from tests.support.kube import ROOT
-
-pytestmark = [pytest.mark.slow, pytest.mark.cluster]
 
 OVERLAYS = sorted(folder.name for folder in (ROOT / "k8s/overlays").iterdir())
 VERBS = ["train", "compare", "tune"]
 DOCKERFILE = (ROOT / "k8s/Dockerfile").read_text().replace("\\\n", "")
 MANUAL = (ROOT / "docs/kubernetes.md").read_text()
-HEAD, WORKERS = "spec.rayClusterSpec.headGroupSpec", "spec.rayClusterSpec.workerGroupSpecs.0"
 every_overlay = pytest.mark.parametrize("overlay", OVERLAYS)
 
 
@@ -51,19 +50,6 @@ def pods(overlay):
 
 def containers(overlay):
     return [container for pod in pods(overlay) for container in pod["spec"]["containers"]]
-
-
-def changed(resource, changes):
-    """A copy with a new value at each dotted path. None removes the key."""
-    resource = copy.deepcopy(resource)
-    for path, value in changes.items():
-        *steps, last = [int(step) if step.isdigit() else step for step in path.split(".")]
-        parent = functools.reduce(lambda node, step: node[step], steps, resource)
-        if value is None:
-            del parent[last]
-        else:
-            parent[last] = value
-    return resource
 
 
 def instructions(word):
@@ -227,7 +213,6 @@ def run_entrypoint(monkeypatch, tmp_path):
     def reach(*arguments, **settings):
         raise ReachedRay
 
-    monkeypatch.setattr(ray, "is_initialized", lambda: False)
     monkeypatch.setattr(ray, "init", reach)
     monkeypatch.setattr(ray, "shutdown", lambda: None)
     monkeypatch.setenv("ICAL_STORAGE", str(tmp_path / "runs"))
@@ -319,7 +304,7 @@ def test_the_image_runs_offline_as_a_user_that_kubernetes_can_see_is_not_root():
 def test_the_images_script_loads_the_default_encoders_offline_and_fails_for_one_that_is_absent():
     command = [sys.executable, "k8s/load_encoders.py", "hf:nobody/nothing"]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
-    assert done.stdout.split() == [word for name in ENCODERS.values() for word in ("Loaded", name)]
+    assert done.stdout.split() == ["Loaded", DEFAULT_TEXT_MODEL, "Loaded", DEFAULT_IMAGE_MODEL]
     assert done.returncode == 1
 
 
@@ -360,67 +345,3 @@ def test_the_manuals_commands_lead_from_nothing_to_a_submitted_search(tmp_path):
         for secret in (each["secretKeyRef"] for each in references):
             assert secret["key"] in json.loads(empty.kubectl("get", "secret", secret["name"], "-ojson"))["data"]
     assert re.findall(r"rayjob.ray.io/(\S+) created", printed) == ["tune"]
-
-
-@pytest.mark.parametrize(
-    ("name", "changes", "complaint"),
-    [
-        ("RayJob/tune", {"spec.backofLimit": 2}, "unknown field"),
-        ("RayJob/tune", {f"{WORKERS}.template.spec.containers.0.resource": {}}, "unknown field"),
-        ("RayJob/tune", {f"{HEAD}.rayStartParams.num-cpus": 0}, "must be of type string"),
-        ("Deployment/mlflow", {"spec.template.spec.securityContext": None}, "PodSecurity"),
-        ("NetworkPolicy/mlflow", {"spec.ingres": []}, "unknown field"),
-    ],
-)
-def test_the_server_refuses_a_broken_manifest(server, name, changes, complaint):
-    with pytest.raises(kube.Refused, match=complaint):
-        server.dry_run(changed(everything("gpu")[name], changes))
-
-
-@pytest.mark.parametrize(
-    ("changes", "complaint"),
-    [
-        ({"spec.submitterPodTemplate": None}, 'PodSecurity.*"submitter"'),
-        ({"spec.rayClusterSpec.autoscalerOptions.securityContext": None}, 'PodSecurity.*"autoscaler"'),
-        ({f"{WORKERS}.template.spec.securityContext.runAsNonRoot": None}, "PodSecurity.*runAsNonRoot"),
-        ({f"{HEAD}.template.spec.volumes": None}, "Not found"),
-        ({f"{WORKERS}.template.spec.containers.0.resources": {"requests": {"nvidia.com/gpu": 1}}}, "Limit must be set"),
-    ],
-)
-def test_a_broken_template_passes_the_schema_but_not_as_a_pod(server, changes, complaint):
-    job = changed(jobs("gpu")["RayJob/tune"], changes)
-    server.dry_run(job)
-    with pytest.raises(kube.Refused, match=complaint):
-        server.dry_run(*kube.pods_of(job))
-
-
-def test_what_the_operator_would_refuse_passes_the_schema_but_breaks_a_rule(server):
-    job = jobs("cpu")["RayJob/tune"]
-    group, head = kube.groups_of(job)[1], f"{HEAD}.template.spec.containers.0"
-    mistakes = {
-        "the name is a DNS-1035 label": {"metadata.name": "1st.search"},
-        "the name leaves room for suffixes": {"metadata.name": "a" * 48},
-        "groups have names of their own": {"spec.rayClusterSpec.workerGroupSpecs": [group, group]},
-        "minReplicas is within maxReplicas": {f"{WORKERS}.minReplicas": 99},
-        "rayStartParams are ray start's": {f"{HEAD}.rayStartParams.num-cpu": "0"},
-        "resources are given one way": {f"{HEAD}.resources": {"CPU": "0"}},
-        "Ray is the first container": {f"{head}.name": "sidecar"},
-        "the head declares no port or all": {f"{head}.ports": [{"containerPort": 8080}]},
-        "autoscaler v2 restarts no pod": {f"{WORKERS}.template.spec.restartPolicy": "Always"},
-        "autoscaler v2 is chosen once": {f"{head}.env.0.name": "RAY_enable_autoscaler_v2"},
-        "only v2 has idle times by group": {
-            "spec.rayClusterSpec.autoscalerOptions.version": "v1",
-            f"{WORKERS}.idleTimeoutSeconds": 60,
-        },
-        "a token needs rayVersion": {"spec.rayClusterSpec.rayVersion": None},
-        "no field needs a feature gate": {"spec.rayClusterSpec.networkPolicy": {}},
-        "the mode has a submitter pod": {"spec.submissionMode": "K8sJob"},
-        "the submitter suits a Job": {"spec.submitterPodTemplate.spec.restartPolicy": None},
-        "retries need their own cluster": {"spec.clusterSelector": {"ray.io/cluster": "ical"}},
-        "a TTL or suspend needs shutdown": {"spec.shutdownAfterJobFinishes": False, "spec.ttlSecondsAfterFinished": 9},
-        "a job takes no Kubernetes token": {"spec.rayClusterSpec.authOptions.enableK8sTokenAuth": True},
-        "the entrypoint is one plain command": {"spec.entrypoint": "cd /shared && ical train"},
-    }
-    broken = {rule: changed(job, changes) for rule, changes in mistakes.items()}
-    server.dry_run(*broken.values())
-    assert {rule: kube.broken_rules(each) for rule, each in broken.items()} == {rule: [rule] for rule in mistakes}

@@ -22,13 +22,17 @@ from packaging.utils import canonicalize_name
 import ical_ray
 from tests.support.samples import picture, train_locally, write_csv
 
-pytestmark = [pytest.mark.slow, pytest.mark.cluster]
+
+@pytest.fixture(scope="module")
+def storage(tmp_path_factory):
+    """The tests share its MLflow database, which takes seconds to make."""
+    return tmp_path_factory.mktemp("served")
 
 
-def logged(folder, storage):
+def logged(folder, storage, name):
     """Asking for a finished run again delivers it to the tracker."""
-    shutil.copytree(folder, storage / "run", dirs_exist_ok=True)
-    return ical_ray.train({"name": "run", "storage": storage})
+    shutil.copytree(folder, storage / name)
+    return ical_ray.train({"name": name, "storage": storage})
 
 
 def downloaded(result, folder):
@@ -75,18 +79,19 @@ def answers(table):
     return [row | {"confidence": pytest.approx(row["confidence"], abs=1e-5)} for row in rows]
 
 
-def test_the_server_labels_texts_as_ical_predict_does(finished_run, tmp_path):
-    texts, result = ["my login is locked", "refund 配送", "007", ""], logged(finished_run, tmp_path)
+def test_the_server_labels_texts_as_ical_predict_does(finished_run, storage, tmp_path):
+    texts = ["my login is locked", "refund 配送", "007", ""]
+    result = logged(finished_run, storage, "texts")
     expected = answers(
         ical_ray.predict(finished_run, write_csv(tmp_path / "new.csv", [("id", "text"), *enumerate(texts)]))
     )
     with served(result, tmp_path / "log") as ask:
         assert ask({"dataframe_records": [{"id": 1, "text": text} for text in texts]}) == expected
         assert ask({"inputs": {"text": texts}}) == expected
-    assert ical_ray.train({"name": "run", "storage": tmp_path})["model_uri"] == result["model_uri"]
+    assert ical_ray.train({"name": "texts", "storage": storage})["model_uri"] == result["model_uri"]
 
 
-def test_the_server_labels_images_and_reads_no_path(colours_run, tmp_path):
+def test_the_server_labels_images_and_reads_no_path(colours_run, storage, tmp_path):
     (tmp_path / "new").mkdir()
     for name, colour in ("a", (230, 0, 0)), ("b", (0, 0, 230)):
         (tmp_path / f"new/{name}.png").write_bytes(picture(colour))
@@ -97,7 +102,7 @@ def test_the_server_labels_images_and_reads_no_path(colours_run, tmp_path):
             "dataframe_split": {"columns": ["image"], "data": [[base64.b64encode(own).decode()] for own in contents]}
         }
 
-    with served(logged(colours_run, tmp_path), tmp_path / "log") as ask:
+    with served(logged(colours_run, storage, "images"), tmp_path / "log") as ask:
         assert ask(body(map(Path.read_bytes, files))) == answers(ical_ray.predict(colours_run, tmp_path / "new"))
         with pytest.raises(urllib.error.HTTPError, match="400"):
             ask(body([bytes(files[0])]))
@@ -126,7 +131,7 @@ print(model.predict(pandas.DataFrame(inputs)).to_json(orient="records"))
 
 
 @pytest.mark.parametrize("kind", ["hf", "py", "hcp"])
-def test_a_model_runs_on_its_own_code_and_pins(tickets, encoder, scenes, tmp_path, kind):
+def test_a_model_runs_on_its_own_code_and_pins(tickets, encoder, scenes, storage, tmp_path, kind):
     text = {"data.path": tickets["data.path"]}
     jobs = {
         "hf": text | {"model.name": f"hf:{encoder}"},
@@ -134,7 +139,7 @@ def test_a_model_runs_on_its_own_code_and_pins(tickets, encoder, scenes, tmp_pat
         "hcp": scenes | {"hypotheses.generator": "edgeboxes", "hypotheses.stages": "image"},
     }
     run = train_locally(jobs[kind] | {"train.epochs": 1, "storage": tmp_path / "trained"}).folder.local
-    folder = downloaded(logged(run, tmp_path), tmp_path / "model")
+    folder = downloaded(logged(run, storage, kind), tmp_path / "model")
     assert not [file for file in folder.rglob("*") if file.suffix in (".pkl", ".pickle", ".pt")]
 
     pins = [Requirement(line) for line in (folder / "requirements.txt").read_text().split()]
@@ -142,9 +147,10 @@ def test_a_model_runs_on_its_own_code_and_pins(tickets, encoder, scenes, tmp_pat
     brought = with_their_requirements(pin.name for pin in pins) | {"ical-ray"}
     hidden = [own for own, names in packages_distributions().items() if not brought & {*map(canonicalize_name, names)}]
     assert "ray" in hidden
-    image = [f"{scenes['data.path']}/JPEGImages/001.png"] * (kind == "hcp")
+    image = [f"{scenes['data.path']}/JPEGImages/001.png"] if kind == "hcp" else []
     command = [sys.executable, "-c", WITH_THE_PINS_ALONE, folder, json.dumps(hidden), *image]
     done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
-    (found,), (expected,) = json.loads(done.stdout), ical_ray.load(run, trust_code=True).predict(image or "my login")
+    (found,) = json.loads(done.stdout)
+    (expected,) = ical_ray.load(run, trust_code=True).predict(image or "my login")
     assert found == expected | {"confidence": pytest.approx(expected["confidence"], abs=1e-5)}
