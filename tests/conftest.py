@@ -64,15 +64,6 @@ def real_data():
 
 
 @pytest.fixture(scope="session")
-def cluster():
-    """The address of the Ray cluster that the tests share. This process is connected to it."""
-    import ray
-
-    yield ray.init(address="local", num_cpus=2, num_gpus=0, include_dashboard=False).address_info["gcs_address"]
-    ray.shutdown()
-
-
-@pytest.fixture(scope="session")
 def tickets(tmp_path_factory):
     """The keys of a small text job, with 101 training, 21 validation and 30 test rows."""
     folder = tmp_path_factory.mktemp("tickets")

@@ -17,7 +17,6 @@ import numpy as np
 from ical_ray.environment import can_write, default_variables, temporary_cache
 from ical_ray.errors import JobError, suggestion
 from ical_ray.io.paths import locate
-from ical_ray.io.tables.unread import FASTTEXT_MODEL_MAGIC
 
 LARGEST_NUMBER = 1e4
 _SPACE = "a token holds a space, which the format cannot express: remove that token, or join it with _"
@@ -101,6 +100,8 @@ def _open_as_gensim_does(path: Path) -> BinaryIO:
 
 def _detect_layout(path: Path) -> dict[str, bool | str]:
     """Return gensim's options for a file, by its first bytes. Names mislead, and gensim would read text as binary."""
+    from ical_ray.io.tables.unread import FASTTEXT_MODEL_MAGIC  # a served model has no pins for the table formats
+
     with _open_as_gensim_does(path) as file:
         start = file.read(4096)
     if re.match(rb"\x80[\x02-\x05]", start):
