@@ -24,8 +24,6 @@ def angle_and_confusion(
     truth: np.ndarray, predicted: np.ndarray, class_vectors: np.ndarray
 ) -> AngleAndConfusion | None:
     """Relate angle to confusion over the commonest classes. Return None if they are too few, or if nothing varies."""
-    from scipy.stats import spearmanr  # slow to import
-
     rows = np.bincount(truth)
     classes = np.argsort(-rows, kind="stable")[: min(np.count_nonzero(rows), MOST_CLASSES)]
     if len(classes) < FEWEST_CLASSES:
@@ -37,4 +35,11 @@ def angle_and_confusion(
     error_rates = errors / (rows[classes[first]] + rows[classes[second]])
     if not np.ptp(degrees) or not np.ptp(error_rates):
         return None
-    return AngleAndConfusion(degrees, error_rates, float(spearmanr(degrees, error_rates).statistic))
+    correlation = np.corrcoef(_ranks(degrees), _ranks(error_rates))[0, 1]
+    return AngleAndConfusion(degrees, error_rates, float(correlation))
+
+
+def _ranks(values: np.ndarray) -> np.ndarray:
+    """Return each value's rank, with the mean rank for ties. `scipy.stats` would take half a second to import."""
+    _, groups, sizes = np.unique(values, return_inverse=True, return_counts=True)
+    return (sizes.cumsum() - (sizes - 1) / 2)[groups]

@@ -4,9 +4,11 @@ import os
 import sqlite3
 import uuid
 from contextlib import closing, suppress
+from importlib.metadata import version
 from pathlib import Path
 
-from ical_ray.errors import StorageError
+from ical_ray.environment import cache_dir
+from ical_ray.errors import IcalError, StorageError
 from ical_ray.io.paths import locate
 
 FILE = "mlflow.db"
@@ -19,23 +21,34 @@ def database_uri(folder: Path) -> str:
 def create_database(folder: Path) -> None:
     """Create MLflow's empty database, unless there is one. Where this fails, MLflow's client creates it or says why.
 
-    On a disk, MLflow's migrations wait some 400 times for a write to last, which takes seconds, and a command that is
-    killed meanwhile leaves a database that no later one can open. So they run in memory, and the file appears whole.
+    The file appears whole. A command that was killed while MLflow made it would leave one that nobody can open.
     """
     path = folder / FILE
     if path.exists():
         return
-    from mlflow import MlflowClient
-
-    name = f"ical-{uuid.uuid4().hex}"
-    in_memory = f"file:{name}?mode=memory&cache=shared"
-    with closing(sqlite3.connect(in_memory, uri=True)) as connection:
-        MlflowClient(f"sqlite:///{in_memory}&uri=true")
-        content = connection.serialize()
-    staged = path.with_name(f".{name}.staged")
-    with suppress(OSError, StorageError):
-        locate(staged).write(content)
+    staged = path.with_name(f".{uuid.uuid4().hex}.staged")
+    with suppress(OSError, IcalError):
+        locate(staged).write(_empty_database())
         try:
             os.link(staged, path)  # unlike a rename, it never replaces one that another command has just made
         finally:
             staged.unlink()
+
+
+def _empty_database() -> bytes:
+    """Return an empty database's content, which this machine's cache keeps for each version of MLflow.
+
+    Its migrations take a second in memory. On a disk they take five, since they wait 400 times for a write to last.
+    """
+    cached = locate(cache_dir(f"mlflow-{version('mlflow')}-empty.db"))
+    if cached.exists():
+        return cached.read()
+    from mlflow import MlflowClient
+
+    in_memory = f"file:ical-{uuid.uuid4().hex}?mode=memory&cache=shared"
+    with closing(sqlite3.connect(in_memory, uri=True)) as connection:
+        MlflowClient(f"sqlite:///{in_memory}&uri=true")
+        content = connection.serialize()
+    with suppress(StorageError):
+        cached.write(content)
+    return content

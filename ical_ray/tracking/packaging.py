@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
+from ical_ray.environment import forced_attribute
 from ical_ray.factories import imports_in, is_own
 from ical_ray.io.paths import locate
 from ical_ray.pipelines.model_config import ModelConfig
@@ -26,9 +27,12 @@ def save_model(run: Run, path: Path, run_id: str, model_id: str) -> None:
     """Write the run's model to a folder, as an MLflow model that has these ids."""
     from mlflow import pyfunc
     from mlflow.models import Model
+    from mlflow.utils import environment
 
     config = run.model_config()
-    with tempfile.TemporaryDirectory(prefix="ical-") as scratch, warnings.catch_warnings():
+    # The pins are the installed versions, so MLflow need not spend a third of a second on comparing the two.
+    unchecked = forced_attribute(environment, "warn_dependency_requirement_mismatches", lambda pins: None)
+    with tempfile.TemporaryDirectory(prefix="ical-") as scratch, warnings.catch_warnings(), unchecked:
         # An example would put one of the user's rows in the tracker, and have the model loaded to try it.
         warnings.filterwarnings("ignore", ".*input example was not provided")
         locate(f"{scratch}/run").write_all(run.model_files())

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from ical_ray.models.words import WordTable
 from ical_ray.training.adadelta import Adadelta
+from ical_ray.training.adamw import AdamW
 from ical_ray.training.group import Group
 from ical_ray.training.rowwise import ACCUMULATORS, ADAGRAD_EPS, RowwiseOptimizer, as_dense
 
@@ -25,7 +26,7 @@ class OptimizerConfig:
     def leaves_unused_rows_alone(self) -> bool:
         return self.name in ACCUMULATORS and not self.weight_decay and not self.momentum
 
-    def build(self, parameters: list[nn.Parameter], fused: bool) -> torch.optim.Optimizer:
+    def build(self, parameters: list[nn.Parameter], fused: bool) -> torch.optim.Optimizer | AdamW:
         """Return the ordinary, dense optimiser for these parameters."""
         learning_rate = self.learning_rate
         decay = self.weight_decay
@@ -44,7 +45,7 @@ class OptimizerConfig:
                     fused=fused,
                 )
             case "adamw":
-                return torch.optim.AdamW(parameters, learning_rate, weight_decay=decay, fused=fused)
+                return AdamW(parameters, learning_rate, decay, fused)
         raise ValueError(f"no optimiser is named {self.name}")
 
 

@@ -93,10 +93,13 @@ def test_the_database_lies_in_storage_whatever_that_is_called(tickets, tmp_path)
     assert (tmp_path / "a%20b?c/mlflow.db").exists()
 
 
-def test_the_first_database_appears_whole_and_is_never_replaced(tmp_path):
+def test_the_first_database_appears_whole_and_is_never_replaced(tmp_path, tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
     create_database(tmp_path)
     assert [file.name for file in tmp_path.iterdir()] == ["mlflow.db"]
     MlflowClient(database_uri(tmp_path)).create_experiment("kept")
     create_database(tmp_path)
     with closing(sqlite3.connect(tmp_path / "mlflow.db")) as connection:
         assert ("kept",) in connection.execute("select name from experiments").fetchall()
+    create_database(tmp_path / "other")
+    assert [found.name for found in MlflowClient(database_uri(tmp_path / "other")).search_experiments()] == ["Default"]
