@@ -9,7 +9,7 @@ import csv
 import io
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -43,18 +43,21 @@ def write_texts(folder: Path, rows: int) -> Path:
     return folder / "texts.csv"
 
 
-def write_images(folder: Path, rows: int) -> Path:
-    """Write JPEGs of 320 by 240 pixels."""
+def write_images(folder: Path, rows: int, labels: Sequence[object] = "ab") -> Path:
+    """Write JPEGs of 320 by 240 pixels, which take the labels in turns."""
     generator = np.random.default_rng(0)
     files = []
     for _ in range(rows):
         file = io.BytesIO()
         Image.fromarray(generator.integers(256, size=(12, 16, 3), dtype=np.uint8)).resize((320, 240)).save(file, "JPEG")
         files.append(file.getvalue())
-    pq.write_table(
-        pa.table({"image": files, "label": ["ab"[row % 2] for row in range(rows)]}), folder / "images.parquet"
-    )
+    table = pa.table({"image": files, "label": [labels[row % len(labels)] for row in range(rows)]})
+    pq.write_table(table, folder / "images.parquet")
     return folder / "images.parquet"
+
+
+def write_multi_label_images(folder: Path, rows: int) -> Path:
+    return write_images(folder, rows, [["a"], ["b"], ["a", "b"]])
 
 
 @dataclass(frozen=True)
@@ -74,7 +77,7 @@ class Work:
 
     def predicting_seconds(self, path: Path, backend: str) -> float:
         with tempfile.TemporaryDirectory() as storage:
-            job = {"data.path": self.write(Path(storage), 400), "model.name": self.model, "storage": storage}
+            job = {"data.path": self.write(Path(storage), 40), "model.name": self.model, "storage": storage}
             run = ical_ray.train(job, ["train.epochs=1", "scaling.backend=local"])["run_dir"]
             start = time.perf_counter()
             ical_ray.predict(run, path, {"scaling.backend": backend})
@@ -85,6 +88,7 @@ WORK = {
     "tokenising": (Work(write_texts, "cnn-rand", (20_000, 400_000)), Work.preparing_seconds),
     "predict-texts": (Work(write_texts, "cnn-rand", (2_000, 60_000)), Work.predicting_seconds),
     "predict-images": (Work(write_images, "resnet-20", (500, 15_000)), Work.predicting_seconds),
+    "predict-hcp": (Work(write_multi_label_images, "timm:resnet18.a1_in1k", (20, 300)), Work.predicting_seconds),
 }
 
 

@@ -1,4 +1,4 @@
-"""`scaling.backend` → the backend. Ray takes half a minute to start, so `auto` needs a reason to take it."""
+"""`scaling.backend` → the backend. Ray takes a quarter of a minute to start, so `auto` needs a reason to take it."""
 
 import logging
 import os
@@ -12,9 +12,9 @@ from ical_ray.errors import JobError
 from ical_ray.runs.preprocessor import Preprocessor
 from ical_ray.runs.resolved_job import ResolvedJob
 
-# Threads cannot share a step that holds the GIL. From this size, Ray Data's processes make up for their start.
-# benchmarks/backends.py measures it.
-TOKENISING_BYTES_FOR_RAY = 100 * 2**20
+# Threads cannot share a step that holds the GIL. From this size, Ray Data's processes make up for the start
+# of Ray and of Ray Train. docs/performance.md has the measurements.
+TOKENISING_BYTES_FOR_RAY = 50 * 2**20
 log = logging.getLogger(__name__)
 
 
@@ -22,7 +22,7 @@ def backend_for_training(resolved: ResolvedJob, preprocessor: Preprocessor) -> B
     return _choose(resolved.job.scaling, reason_to_train_on_ray(resolved, preprocessor))
 
 
-def backend_for_prediction(scaling: Scaling, rows: int, rows_for_ray: int) -> Backend:
+def backend_for_prediction(scaling: Scaling, rows: int, rows_for_ray: int | None) -> Backend:
     return _choose(scaling, reason_to_predict_on_ray(scaling, rows, rows_for_ray))
 
 
@@ -30,8 +30,9 @@ def reason_to_train_on_ray(resolved: ResolvedJob, preprocessor: Preprocessor) ->
     return _reason_in_the_setup(resolved.job.scaling) or _reason_in_the_training(resolved, preprocessor)
 
 
-def reason_to_predict_on_ray(scaling: Scaling, rows: int, rows_for_ray: int) -> str | None:
-    is_large = rows >= rows_for_ray and not scaling.workers and this_machine()["CPU"] > 1
+def reason_to_predict_on_ray(scaling: Scaling, rows: int, rows_for_ray: int | None) -> str | None:
+    may_spread = not scaling.workers and this_machine()["CPU"] > 1
+    is_large = may_spread and rows_for_ray is not None and rows >= rows_for_ray
     return _reason_in_the_setup(scaling) or (f"{rows:,} rows are quicker with Ray Data" if is_large else None)
 
 

@@ -40,8 +40,8 @@ class ModelOutputs:
 class Pipeline(ABC, Generic[Config]):
     """The driver makes one with `for_job`, and preprocesses with it. Workers and predictors need only `config`."""
 
-    # The input rows from which `predict` is quicker on Ray Data than in one process.
-    rows_for_ray: ClassVar[int]
+    # The input rows from which `predict` is quicker on Ray Data than in one process, if it ever is.
+    rows_for_ray: ClassVar[int | None] = None
     # The columns that `predict` gives beside the task's.
     output_fields: ClassVar[Sequence[pa.Field]] = ()
 

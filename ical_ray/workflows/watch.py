@@ -68,8 +68,8 @@ def watching(tracker: Tracker, look: Callable[[], object]) -> Iterator[None]:
         look()
 
     def track() -> None:
-        sent = news
-        tracker.sync("RUNNING")
+        # The first sync waits too. It imports MLflow, which would slow a local run that is over by then.
+        sent = object()
         while not done.wait(SECONDS_BETWEEN_SYNCS):
             if news != sent or tracker.failed_at:
                 sent = news

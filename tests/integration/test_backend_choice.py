@@ -58,6 +58,7 @@ def test_much_text_goes_to_ray_until_it_is_cached(reason, tickets, tmp_path, mon
 
 def test_many_rows_are_predicted_on_ray_unless_one_worker_is_asked_for(monkeypatch):
     monkeypatch.setattr(choice, "this_machine", lambda: {"CPU": 2, "GPU": 0})
+    assert choice.reason_to_predict_on_ray(Scaling(), 10**6, None) is None
     assert choice.reason_to_predict_on_ray(Scaling(), 99, 100) is None
     assert choice.reason_to_predict_on_ray(Scaling(), 100, 100) == "100 rows are quicker with Ray Data"
     assert choice.reason_to_predict_on_ray(Scaling(workers=1), 100, 100) is None

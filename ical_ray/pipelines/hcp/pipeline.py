@@ -43,6 +43,7 @@ CENTRE_ROWS = 64  # that give the features' centre, where each costs a pass thro
 class HcpPipeline(ImagePipeline[HcpConfig]):
     """Its `files` are the model of the generator that proposes the boxes."""
 
+    rows_for_ray = 500  # one process proposes boxes on one core
     output_fields = (pa.field("boxes", pa.list_(pa.list_(pa.int64()))),)
 
     @classmethod

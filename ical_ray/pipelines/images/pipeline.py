@@ -35,8 +35,6 @@ Config = TypeVar("Config", bound=ImageConfig)
 
 
 class ImagePipeline(Pipeline[Config]):
-    rows_for_ray = 5_000
-
     @classmethod
     def for_job(cls, job: Job, dataset: Dataset, fields: dict[str, Any], downloads: Downloads) -> Self:
         config: Any = ImageConfig(**fields, inputs=initial_inputs(job, dataset, mean=0, std=1))

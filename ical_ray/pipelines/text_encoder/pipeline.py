@@ -25,8 +25,6 @@ from ical_ray.pipelines.words.spec import DEFAULT_MODEL as MODEL_WITHOUT_DOWNLOA
 
 
 class TextEncoderPipeline(Pipeline[TextEncoderConfig]):
-    rows_for_ray = 50_000
-
     @classmethod
     def for_job(cls, job: Job, dataset: Dataset, fields: dict[str, Any], downloads: Downloads) -> Self:
         name = job.model.name

@@ -27,8 +27,6 @@ from ical_ray.pipelines.words.transforms import find_words, number_words
 
 @dataclass(frozen=True, eq=False)
 class WordsPipeline(Pipeline[WordsConfig]):
-    rows_for_ray = 50_000
-
     vectors: Vectors | None = None
 
     @classmethod
