@@ -16,9 +16,10 @@ demo: install
 	$(BIN)/ical train jobs/digits.yaml
 	$(BIN)/ical compare data.name=digits 'compare.losses=[softmax,ical]'
 
-# ARGS reaches pytest. ARGS=-n0 keeps the tests in one process, as a debugger needs.
+# The slow tier comes first, so that both processes end together. ARGS reaches pytest.
+# ARGS=-n0 keeps the tests in one process, as a debugger needs.
 test: install
-	$(BIN)/pytest tests/unit tests/integration -n2 $(ARGS)
+	$(BIN)/pytest tests/integration tests/unit -n2 --no-loadscope-reorder $(ARGS)
 
 test-quick: install
 	$(BIN)/pytest tests/unit -n2 $(ARGS)

@@ -171,16 +171,19 @@ def test_a_compiled_network_is_guarded_at_every_size():
     assert compiled_types == [torch.bfloat16, torch.bfloat16, torch.float32]
 
 
-def scripted(pixels):
+SCRIPTED = """
+import torch
+from torch import nn
+
+def net(pixels):
     return torch.jit.script(nn.Sequential(nn.Conv2d(pixels.channels, 4, 8), nn.Flatten()))
+"""
 
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit.script")
-def test_torchscript_trains_in_float32_on_a_cpu():
-    keys = {
-        "data.name": "digits",
-        "model.name": f"py:{__name__}:scripted",
-        "train.precision": "bfloat16",
-    }
+def test_torchscript_trains_in_float32_on_a_cpu(tmp_path, monkeypatch):
+    (tmp_path / "scripted.py").write_text(SCRIPTED)
+    monkeypatch.syspath_prepend(tmp_path)
+    keys = {"data.name": "digits", "model.name": "py:scripted:net", "train.precision": "bfloat16"}
     resolved, data = prepare_locally(keys)
     assert not build_learner(resolved.job, data, Group()).objective.in_bfloat16
