@@ -89,3 +89,10 @@ def test_the_readers_warnings_and_cut_texts_are_in_the_result(finished_run, tmp_
     assert "1 of 42 rows have no label" in unlabelled
     assert cut.startswith("1 of 41 texts have more than 40 tokens")
     assert "Raise" not in cut
+
+
+def test_evaluate_reads_by_the_first_rules_if_asked(finished_run, tmp_path):
+    rows = [("text", "label", "split"), ("new invoice", "007", "train"), ("new login", "007", "test")]
+    keys = {"data.path": write_csv(tmp_path / "new.csv", rows)}
+    assert ical_ray.evaluate(finished_run, keys)["metrics"]["test_rows"] == 1
+    assert ical_ray.evaluate(finished_run, keys | {"data.rules_version": 1})["metrics"]["test_rows"] == 2
