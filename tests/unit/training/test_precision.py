@@ -153,6 +153,7 @@ def test_a_compiled_network_is_guarded_at_every_size():
     from functorch.compile import make_boxed_func
     from torch._dynamo.backends.common import aot_autograd
 
+    torch.compiler.reset()  # it remembers the sizes that earlier tests gave this class
     compiled_types = []
 
     def compiler(graph, inputs):
