@@ -75,6 +75,14 @@ class PipelineSpec(ABC):
         return InputSurvey()
 
 
+def has_first_defaults(given: Keys) -> bool:
+    """Whether these are the keys of a job or study of format 1.
+
+    A study stores only the keys that it was given, and must go on with the defaults that its first trials had.
+    """
+    return given.get("data.rules_version") == 1
+
+
 def refuse_image_keys(job: Job) -> None:
     train = job.train
     if train.augment != "none" or train.compile or train.conv_rate_factor or train.fc_rate_factor:

@@ -14,7 +14,7 @@ from ical_ray.errors import JobError
 from ical_ray.factories import is_own
 from ical_ray.pipelines import recipes
 from ical_ray.pipelines.model_config import InputConfig, ModelConfig
-from ical_ray.pipelines.spec import PipelineSpec, check_frozen, refuse_encoder_keys
+from ical_ray.pipelines.spec import PipelineSpec, check_frozen, has_first_defaults, refuse_encoder_keys
 from ical_ray.tasks.config import TaskName
 
 if TYPE_CHECKING:
@@ -110,7 +110,7 @@ def is_pretrained(given: Keys) -> bool:
         return False
     # `model.args` get their types only once the job is whole, so this one may still be a text such as "false".
     pretrained = given.get("model.args.pretrained", True)
-    if given.get("data.rules_version") == 1:  # a stored study goes on with the recipe that its first trials had
+    if has_first_defaults(given):
         return bool(pretrained)
     try:
         return TypeAdapter(bool).validate_python(pretrained)
