@@ -40,7 +40,8 @@ $(KUBERNETES)/bin/kube-apiserver:
 # The tests that need pretrained weights skip until these are in the cache.
 test-models: install
 	$(BIN)/python -c 'import timm; timm.create_model("resnet18.a1_in1k", pretrained=True)'
-	$(BIN)/python -c 'from ical_ray.models.encoders import fetch; fetch("sentence-transformers/all-MiniLM-L6-v2")'
+	$(BIN)/python -c 'from ical_ray.pipelines.text_encoder import download, language; \
+		download.fetch(language.ENGLISH_ENCODER); download.fetch(language.MULTILINGUAL_ENCODER)'
 
 lint: install
 	$(BIN)/ruff check .

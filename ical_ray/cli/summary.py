@@ -29,7 +29,9 @@ def print_inspection(result: InspectResult) -> None:
         _print_field(console, "Columns", ", ".join(columns))
     _print_field(console, "Rows", f"{result['rows']:,}")
     if result["splits"]:
-        splits = "{train:,} training, {val:,} validation and {test:,} test rows".format(**result["splits"])
+        splits = sentences.describe_rows(result["splits"])
+        if result["folds"] > 1:
+            splits += f". With this model, `ical train` cross-validates in {result['folds']} folds instead"
         _print_field(console, "Splits", splits)
     balance = "of {min:,} to {max:,} rows each".format(**result["balance"])
     _print_field(console, "Classes", f"{len(result['classes']):,}, {balance}")
@@ -110,8 +112,10 @@ def _print_scores(console: Console, result: ScoredResult) -> None:
     if seen_rows:
         _print_field(console, "Left out", f"{counted(seen_rows, 'row')} seen in training")
     if "best_epoch" in result:
-        _print_validation_score(console, cast(RunResult, result))
+        _print_training(console, cast(RunResult, result))
     _print_field(console, "Smallest angle", f"{metrics['min_angle_degrees']:.1f}° between two class vectors")
+    if "cross_validation" in result:
+        _print_paragraph(console, sentences.cross_validation_note(result["cross_validation"]))
     console.print()
 
     if result["confused"]:
@@ -139,11 +143,13 @@ def _print_test_scores(console: Console, metrics: Metrics) -> None:
         _print_field(console, "Test F1", f1)
 
 
-def _print_validation_score(console: Console, result: RunResult) -> None:
+def _print_training(console: Console, result: RunResult) -> None:
     metrics = result["metrics"]
     score = f"{score_in(metrics, 'val'):.2%} of {metrics['val_rows']:,} rows"
     epoch = f"at epoch {result['best_epoch']} of {result['epochs']}, which was kept"
     _print_field(console, f"Validation {metric_in(metrics).label}", f"{score}, {epoch}")
+    if "member_weights" in result:
+        _print_field(console, "Scores", sentences.describe_members(result["member_weights"]))
 
 
 def _recall_warnings(console: Console, warnings: list[str]) -> None:

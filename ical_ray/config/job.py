@@ -115,10 +115,10 @@ class Data(Section):
     """The sheet of a workbook. Inferred where only one holds such a table."""
     skip_bad_images: Annotated[bool, Mark.READING] = False
     """Leave out the images that cannot be read, and count them in a warning."""
-    max_tokens: Annotated[int, Field(ge=1, le=4096)] = 40
-    """Texts are cut to this many tokens, or to an encoder's own limit. Default: 256 for `hf:`, else 40."""
+    max_tokens: Annotated[int, Field(ge=1, le=4096)] | None = None
+    """Texts are cut to this many tokens. Default: no cut for a frozen `hf:`, its own length if fine-tuned, else 40."""
     rules_version: Annotated[int, Field(ge=1, le=2), WhenAbsent(1), Mark.SHARED_BY_TRIALS] = 2
-    """The version of the rules that read, split and decode rows. A stored run keeps its own, so leave it out."""
+    """The version of the rules that read and split rows and set defaults. A stored run keeps its own: leave it out."""
 
     @property
     def has_first_rules(self) -> bool:
@@ -135,8 +135,20 @@ class Model(Section):
     """Pretrained word vectors: a word2vec or GloVe file, or a gensim-data name. Without them, words start random."""
     freeze: bool = False
     """Train only the head, on cached features. On for `hf:`, the default pretrained models, and HCP but for `crops`."""
+    standardise: bool = False
+    """Give each frozen feature zero mean and unit variance over the training rows. On for `hf:`."""
+    hidden: Annotated[int, Field(ge=0, le=16384)] = 0
+    """The width of a hidden layer between frozen features and the head, or 0 for none. Default: 512 for `hf:`."""
+    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    """Dropout on frozen features, and on that hidden layer. Default: 0.4 for `hf:`."""
+    ngrams: bool = False
+    """Add the scores of a linear SVM on word and character n-grams. On for a frozen `hf:` encoder."""
+    probe: bool = False
+    """Add the scores of a logistic regression on the encoder's embedding. On for a frozen `hf:` encoder."""
+    label_names: bool = False
+    """Learn from each class's name too, as far as the validation rows show that it helps. On with `model.probe`."""
     adapter: bool = False
-    """Train a square linear layer between frozen features and the head. On for a loss that acts on features."""
+    """Train a square layer on frozen features. On for a loss that acts on features, if there is no hidden layer."""
     head: Literal["linear", "bias-free", "normalised", "cosine"] = "linear"
     """`linear`, `bias-free`, `normalised` (unit rows) or `cosine` (unit features too). Some losses need one kind."""
     head_scale: PositiveFloat = 30.0
@@ -188,6 +200,10 @@ class Loss(Section):
 class Train(Section):
     epochs: PositiveInt
     """Passes over the training rows, in each stage. The validation rows choose the epoch that is kept."""
+    keep: Literal["best", "latest"] = "best"
+    """Keep the `best` epoch, or the `latest` within noise of it. Default: `latest` if frozen or multi-label."""
+    folds: Annotated[int, Field(ge=1, le=20), WhenAbsent(1), Mark.SHARED_BY_TRIALS] = 1
+    """Above 1, cross-validate, and train the kept model on every row. Default: 5 if frozen and on few rows, else 1."""
     batch_size: PositiveInt
     """Rows in each step, over all workers together."""
     seed: NonNegativeInt = 0
@@ -207,11 +223,11 @@ class Train(Section):
     momentum: Annotated[float, Field(ge=0, lt=1)] = 0.0
     """Nesterov momentum, for `sgd`."""
     weight_decay: NonNegativeFloat = 0.0
-    """Applies to every parameter but the word vectors."""
+    """Applies to every parameter but word vectors, n-grams and probes."""
     word_optimizer: OptimizerName | None = None
-    """A separate optimiser for the word vectors, without momentum. Default: `sgd` for the LSTMs."""
+    """A separate optimiser, without momentum, for word vectors (`sgd` in LSTMs) or n-grams and probes (`adagrad`)."""
     word_learning_rate: PositiveFloat | None = None
-    """A separate learning rate for the word vectors."""
+    """A separate learning rate for those."""
     max_norm: NonNegativeFloat = 0.0
     """After each step, longer class vectors are scaled down to this length. 0 sets no cap."""
     augment: Literal["none", "flip", "crop-flip", "crop-flip-erase"] = "none"

@@ -23,12 +23,24 @@ class Split:
     val: np.ndarray
     test: np.ndarray
 
+    def sizes(self) -> dict[str, int]:
+        return {name: len(rows) for name, rows in vars(self).items()}
+
+    @property
+    def tests_by_folds(self) -> bool:
+        """Whether the test rows are training rows that cross-validation scores."""
+        return self.validates_by_folds and np.array_equal(self.test, self.val)
+
+    @property
+    def validates_by_folds(self) -> bool:
+        return bool(len(self.val)) and self.val[0] in self.train
+
 
 def split_rows(dataset: Dataset, rules_version: int = 2) -> Split:
     """Return the source's splits. A missing one is a stratified tenth of the training rows, test first."""
     check_labels_are_known(dataset)
     _check_two_classes(dataset)
-    groups = _group_ids(dataset)
+    groups = group_ids(dataset)
     always_trained = rows_of_large_groups(dataset, rules_version)
     train = np.setdiff1d(dataset.rows_in("train"), always_trained, assume_unique=True)
     val = dataset.rows_in("val")
@@ -61,14 +73,10 @@ def fold_rows(dataset: Dataset, folds: int, rules_version: int = 2) -> list[Spli
     Large groups of duplicates and the source's test rows are never a fold's test rows.
     """
     given_val = dataset.rows_in("val")
-    groups = _group_ids(dataset)
+    groups = group_ids(dataset)
     always_trained = rows_of_large_groups(dataset, rules_version)
     rows = np.setdiff1d(dataset.rows_in("train"), always_trained, assume_unique=True)
-    _, first, group_of = np.unique(groups[rows], return_index=True, return_inverse=True)
-    # The groups are dealt out class by class, like cards.
-    group_strata = _strata(dataset.labels[rows])[first]
-    group_ranks = np.argsort(np.argsort(group_strata, kind="stable"))
-    fold_of = group_ranks[group_of] % folds
+    fold_of = deal_folds(dataset, rows, folds)
     splits = []
     for fold in range(folds):
         train = rows[fold_of != fold]
@@ -78,9 +86,18 @@ def fold_rows(dataset: Dataset, folds: int, rules_version: int = 2) -> list[Spli
             train, val = hold_out(train, dataset.labels, groups)
         split = Split(np.sort(np.concatenate([train, always_trained])), val, test)
         if not _can_be_scored(split, dataset):
-            raise JobError(f"{len(first)} distinct rows are too few for compare.folds={folds}. Choose another number.")
+            distinct = len(np.unique(groups[rows]))
+            raise JobError(f"{distinct} distinct rows are too few for compare.folds={folds}. Choose another number.")
         splits.append(split)
     return splits
+
+
+def deal_folds(dataset: Dataset, rows: np.ndarray, folds: int) -> np.ndarray:
+    """Return each row's fold. The groups are dealt out class by class, like cards."""
+    _, first, group_of = np.unique(group_ids(dataset)[rows], return_index=True, return_inverse=True)
+    group_strata = _strata(dataset.labels[rows])[first]
+    group_ranks = np.argsort(np.argsort(group_strata, kind="stable"))
+    return group_ranks[group_of] % folds
 
 
 def rows_of_large_groups(dataset: Dataset, rules_version: int) -> np.ndarray:
@@ -92,7 +109,7 @@ def rows_of_large_groups(dataset: Dataset, rules_version: int) -> np.ndarray:
     if rules_version == 1 or not len(rows):
         return rows[:0]
     _, first, group_of, sizes = np.unique(
-        _group_ids(dataset)[rows], return_index=True, return_inverse=True, return_counts=True
+        group_ids(dataset)[rows], return_index=True, return_inverse=True, return_counts=True
     )
     _, strata = np.unique(_strata(dataset.labels[rows])[first], return_inverse=True)
     large = np.zeros(len(sizes), dtype=bool)
@@ -148,7 +165,7 @@ def _strata(labels: np.ndarray) -> np.ndarray:
     return np.where(present.any(axis=1), rarest, -1)
 
 
-def _group_ids(dataset: Dataset) -> np.ndarray:
+def group_ids(dataset: Dataset) -> np.ndarray:
     """Return each row's group id. Rows of one group stay on one side of a split."""
     if dataset.repeats_may_cross_splits:
         return hash64([b"%d" % row for row in range(len(dataset.labels))])
@@ -185,12 +202,12 @@ def hold_out(rows: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> tuple[
 
     A group's id is a hash, so the order of the ids is a shuffle that needs no generator.
     """
-    group_ids, first, group_of = np.unique(groups[rows], return_index=True, return_inverse=True)
+    distinct, first, group_of = np.unique(groups[rows], return_index=True, return_inverse=True)
     row_labels = labels[rows]
     group_labels = _strata(row_labels)[first]
     # Groups queue by how far into their class they lie, so that any head of the queue is stratified. Each class's
     # last group stays out of it.
-    position = np.full(len(group_ids), np.inf)
+    position = np.full(len(distinct), np.inf)
     for label in np.unique(group_labels):
         members = np.flatnonzero(group_labels == label)
         position[members] = (np.arange(len(members)) + 0.5) / len(members)
@@ -198,6 +215,6 @@ def hold_out(rows: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> tuple[
         last_group = group_of[_has_class(row_labels, label)].max()
         position[last_group] = np.inf
     queue = np.argsort(position, kind="stable")[: np.isfinite(position).sum()]
-    held_out_groups = queue[: max(round(HELD_OUT_SHARE * len(group_ids)), 1)]
+    held_out_groups = queue[: max(round(HELD_OUT_SHARE * len(distinct)), 1)]
     is_held_out = np.isin(group_of, held_out_groups)
     return rows[~is_held_out], rows[is_held_out]

@@ -67,35 +67,58 @@ class Head(nn.Linear):
 
 
 class Classifier(nn.Module):
-    """A backbone, an optional adapter and a head.
+    """A backbone and a head. Between them, a frozen backbone may have a neck and an adapter.
 
     The adapter is a square matrix that starts as the identity. It gives a loss that acts on features something to
-    train when the backbone is frozen.
+    train where there is no hidden layer.
     """
+
+    # Of an ensemble, whose scores are a weighted sum of its members':
+    member_weights: Tensor  # (M,)
+    shift: Tensor
 
     def __init__(self, backbone: Backbone, head: Head, adapter: bool = False, log_odds: bool = False) -> None:
         super().__init__()
         self.backbone = backbone
         self.head = head
         self.log_odds = log_odds
-        self.adapter = nn.Parameter(torch.eye(backbone.width)) if adapter else None
+        self.neck: nn.Module | None = None
+        self.adapter = nn.Parameter(torch.eye(head.in_features)) if adapter else None
+        self.prior_weights = {"head": 1.0}  # of each member, by name
 
     @property
     def scoring_rows(self) -> int:
         return self.backbone.scoring_rows
 
     def features(self, inputs: Any) -> Tensor:
-        features = self.backbone(inputs)
+        """Return what the head is given."""
+        return self.adapted(self.backbone(inputs))
+
+    def adapted(self, features: Tensor) -> Tensor:
+        if self.neck is not None:
+            features = self.neck(features)
         return features if self.adapter is None else features @ self.adapter
 
     def logits(self, features: Tensor) -> Tensor:
         """Return the logits (B, K) that the loss is given."""
         return self.head(features)
 
-    def forward(self, inputs: Any) -> Tensor:
-        """Return the class scores (B, K). A multi-label model that was trained through a softmax gives its log-odds."""
-        logits = self.logits(self.features(inputs))
+    def scores(self, features: Tensor) -> Tensor:
+        """Return the head's scores (B, K). A multi-label model that was trained through a softmax gives log-odds."""
+        logits = self.logits(features)
         return softmax_log_odds(logits) if self.log_odds else logits
+
+    def forward(self, inputs: Any) -> Tensor:
+        """Return the class scores (B, K)."""
+        return self.scores(self.features(inputs))
+
+    def member_scores(self, inputs: Any) -> Tensor:
+        """Return each member's class scores (B, K, M)."""
+        return self(inputs)[..., None]
+
+    def member_loss(self, inputs: Any, labels: Tensor, row_weights: Tensor) -> Tensor | None:
+        """Return the summed loss of the members that learn apart from the head, if there are any."""
+        return None
 
 
 def softmax_log_odds(logits: Tensor) -> Tensor:

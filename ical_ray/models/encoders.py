@@ -1,13 +1,16 @@
 """Any text encoder of Hugging Face's `transformers`, pooled to one vector for each text.
 
-A batch is a (B, T) tensor of the tokenizer's numbers, padded on the right with −1. Building an encoder needs only its
-configuration, and downloads nothing. `fetch` does, once, for the caller to hand to every copy.
+A batch is a (B, T) tensor of the tokenizer's numbers, padded on the right with −1, or for long texts `Windows`.
+Building an encoder needs only its configuration, and downloads nothing. `fetch` does, once, for the caller to hand to
+every copy.
 """
 
 import json
+import math
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import torch
@@ -15,51 +18,111 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ical_ray.models.classifier import FEATURE_LENGTH, Backbone
+from ical_ray.models.limits import require_positive
 from ical_ray.models.pretrained import Pretrained
+from ical_ray.models.sentence_embedding import POOLINGS, SentenceEmbedding
 
 # A pass costs its longest text for every row, so texts of like length go together. A GPU needs more work to be busy.
 TOKENS_IN_A_PASS = {"cpu": 1024, "cuda": 32_768}
 
 
+@dataclass(frozen=True)
+class Architecture:
+    """An encoder as it was published."""
+
+    config: Mapping[str, Any]  # its `config.json`
+    poolings: Sequence[str] = ("mean",)
+    layers: Sequence[Mapping[str, Any]] = ()  # that follow the pooling
+
+
+@dataclass(frozen=True)
+class Windows:
+    """B texts, each cut into one or more windows that the encoder reads apart."""
+
+    tokens: Tensor  # (W, T)
+    counts: Tensor  # (B,) how many consecutive windows each text has
+
+    def to(self, device: torch.device | str) -> "Windows":
+        return Windows(self.tokens.to(device), self.counts.to(device))
+
+
 class Encoder(Backbone):
+    """Its features are the means of `layers` − 1 evenly spaced inner layers, and last its embedding.
+
+    All these parts have one length. A long text's are the means over its windows, weighted by their tokens.
+    """
+
     scoring_rows = 512
     may_skip_parameters = True
 
-    def __init__(self, config: Mapping[str, Any], *, pooling: Literal["mean", "first"] = "mean") -> None:
+    def __init__(
+        self, architecture: Architecture, *, pooling: Literal["own", "mean", "first"] = "mean", layers: int = 1
+    ) -> None:
         super().__init__()
+        require_positive(layers=layers)
         with _quietly():
             from transformers import AutoConfig, AutoModel
 
             # These keys could have code fetched from a hub, and a stored configuration may come from anyone.
+            config = architecture.config
             safe = {key: value for key, value in config.items() if key[0] != "_" and "implementation" not in key}
             network = AutoModel.from_config(AutoConfig.for_model(**safe), dtype=torch.float32, trust_remote_code=False)
         self.network = _encoding_part(network)
-        self.pooling = pooling
-        self.width = network.config.hidden_size
+        hidden_size = network.config.hidden_size
+        if pooling == "own":
+            self.embedding = SentenceEmbedding(hidden_size, architecture.poolings, architecture.layers)
+        else:
+            self.embedding = SentenceEmbedding(hidden_size, ["cls" if pooling == "first" else "mean"])
+        depth = network.config.num_hidden_layers
+        self.inner_layers = sorted({math.ceil(depth * part / layers) for part in range(1, layers)} - {depth})
+        self.part_widths = [hidden_size] * len(self.inner_layers) + [self.embedding.width]
+        self.width = sum(self.part_widths)
         if pooling == "first":
-            with torch.no_grad():
-                one, other = (self.eval().pooled(torch.tensor([[2, second]])) for second in (3, 4))
-            if torch.equal(one, other):
-                raise ValueError("its first token sees nothing of the rest of a text. Leave model.args.pooling out.")
-            self.train()
+            self._check_first_token()
 
-    def forward(self, tokens: Tensor) -> Tensor:
-        lengths, order = (tokens >= 0).sum(dim=1).clamp(min=1).sort(descending=True, stable=True)
+    def forward(self, inputs: Tensor | Windows) -> Tensor:
+        if isinstance(inputs, Windows):
+            weighted = self._pooled_in_passes(inputs.tokens) * _lengths(inputs.tokens)[:, None]
+            texts = torch.repeat_interleave(inputs.counts)
+            pooled = weighted.new_zeros(len(inputs.counts), self.width).index_add_(0, texts, weighted)
+        else:
+            pooled = self._pooled_in_passes(inputs)
+        parts = [F.normalize(part, dim=1) for part in pooled.split(self.part_widths, dim=1)]
+        return FEATURE_LENGTH / math.sqrt(len(parts)) * torch.cat(parts, dim=1)
+
+    def _pooled_in_passes(self, tokens: Tensor) -> Tensor:
+        lengths, order = _lengths(tokens).sort(descending=True, stable=True)
         longest = lengths.tolist()  # among the rows from each place on
         pooled = []
         start = 0
         while start < len(tokens):
             rows = order[start : start + TOKENS_IN_A_PASS[tokens.device.type] // longest[start] + 1]
-            pooled.append(self.pooled(tokens[rows, : longest[start]]))
+            pooled.append(self._pooled(tokens[rows, : longest[start]]))
             start += len(rows)
-        return FEATURE_LENGTH * F.normalize(torch.cat(pooled)[order.argsort()], dim=1)
+        return torch.cat(pooled)[order.argsort()]
 
-    def pooled(self, tokens: Tensor) -> Tensor:
-        """Return one vector for each text. The sum stands for the mean, since only its direction is kept."""
-        real = tokens >= 0
-        real[:, 0] = True  # an empty text has no token at all with some tokenizers
-        states = self.network(input_ids=tokens.clamp(min=0).long(), attention_mask=real.long()).last_hidden_state
-        return states[:, 0].float() if self.pooling == "first" else (states.float() * real[..., None]).sum(dim=1)
+    def _pooled(self, tokens: Tensor) -> Tensor:
+        is_real = tokens >= 0
+        is_real[:, 0] = True  # an empty text has no token at all with some tokenizers
+        outputs = self.network(
+            input_ids=tokens.clamp(min=0).long(),
+            attention_mask=is_real.long(),
+            output_hidden_states=bool(self.inner_layers),
+        )
+        inner = [POOLINGS["mean"](outputs.hidden_states[layer].float(), is_real) for layer in self.inner_layers]
+        return torch.cat([*inner, self.embedding(outputs.last_hidden_state.float(), is_real)], dim=1)
+
+    @torch.no_grad()
+    def _check_first_token(self) -> None:
+        self.eval()
+        one, other = (self._pooled(torch.tensor([[2, second]]))[:, -self.embedding.width :] for second in (3, 4))
+        if torch.equal(one, other):
+            raise ValueError("its first token sees nothing of the rest of a text. Leave model.args.pooling out.")
+        self.train()
+
+
+def _lengths(tokens: Tensor) -> Tensor:
+    return (tokens >= 0).sum(dim=1).clamp(min=1)
 
 
 def fetch(name: str) -> Pretrained:

@@ -17,6 +17,10 @@ class Pretrained:
     config: dict[str, Any] = field(default_factory=dict)
     tokenizer: str = ""  # as `tokenizers` serialises it
     max_tokens: int = 0
+    # Of a sentence-transformers model:
+    poolings: list[str] = field(default_factory=lambda: ["mean"])
+    layers: list[dict[str, Any]] = field(default_factory=list)  # after the pooling
+    own_length: int | None = None
 
     @classmethod
     def of(cls, state: Mapping[str, Tensor], **fields: Any) -> "Pretrained":

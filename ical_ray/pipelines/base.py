@@ -15,14 +15,15 @@ from ical_ray.data.dataset import Dataset
 from ical_ray.errors import JobError
 from ical_ray.factories import make_importable
 from ical_ray.models.classifier import Backbone, CachedFeatures, Classifier, Head
+from ical_ray.models.neck import Neck
 from ical_ray.models.pretrained import Pretrained
 from ical_ray.models.registry import factory_of, known_names
-from ical_ray.pipelines.features import FeatureExtractor, find_live_features, mask_dead_features
+from ical_ray.pipelines.features import FeatureExtractor, feature_statistics, find_live_features, mask_dead_features
 from ical_ray.pipelines.model_config import ModelConfig
 from ical_ray.pipelines.pretrained import Downloads
 from ical_ray.pipelines.steps import Step
 from ical_ray.pipelines.train_data import TrainData, Weights, WordVectors
-from ical_ray.pipelines.views import StageViews, gather_inputs, make_view
+from ical_ray.pipelines.views import StageViews, View, gather_inputs, make_view
 from ical_ray.training.group import Group
 from ical_ray.training.loader import logits_of
 from ical_ray.training.seeds import derive
@@ -76,7 +77,7 @@ class Pipeline(ABC, Generic[Config]):
         """Return the fingerprints of what the model starts from, by their keys in `run.json`."""
         return {"weights_fingerprint": self.pretrained.fingerprint} if self.pretrained else {}
 
-    def input_warnings(self, dataset: Dataset, train_rows: np.ndarray) -> list[str]:
+    def input_warnings(self, job: Job, dataset: Dataset, train_rows: np.ndarray) -> list[str]:
         """Return warnings about what the model will miss of a job's inputs."""
         return []
 
@@ -127,8 +128,10 @@ class Pipeline(ABC, Generic[Config]):
             else:
                 factory = self.backbone_factory(config.backbone, config.inputs.modality)
                 backbone = factory(self.backbone_argument(word_vectors), **config.args)
-            head = Head(backbone.width, len(config.classes), config.head, config.head_scale)
+            head = Head(config.hidden or backbone.width, len(config.classes), config.head, config.head_scale)
             model = self.make_classifier(backbone, head)
+            if config.standardise or config.hidden or config.dropout:
+                model.neck = Neck(backbone.width, config.standardise, config.hidden, config.dropout)
         if weights and not cached_width:
             backbone.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
         return model
@@ -165,11 +168,16 @@ class Pipeline(ABC, Generic[Config]):
     def features_of(self, model: Classifier, block: pa.Table, device: str) -> Tensor:
         """Return the features of a block's rows. Several threads may call this with one model."""
         inputs = torch.from_numpy(self.encode(block["input"].to_pylist()))
-        return model.features(inputs.to(device))
+        return model.backbone(inputs.to(device))
 
     def fit_preprocessing(self, job: Job, dataset: Dataset, data: TrainData, lexicon: list[str]) -> TrainData:
         """Return the data with what is learnt from its training rows, such as a vocabulary."""
-        return replace(data, is_alive=find_live_features(data)) if job.model.freeze else data
+        if job.model.standardise:
+            mean, std = feature_statistics(data)
+            data = replace(data, fitted={"neck.scaler.mean": mean, "neck.scaler.std": std})
+        if job.model.freeze and not job.model.hidden:
+            data = replace(data, is_alive=find_live_features(data))
+        return data
 
     # Training
 
@@ -177,6 +185,8 @@ class Pipeline(ABC, Generic[Config]):
         """Return the model as training begins. A frozen backbone is no part of it."""
         cached_width = data.arrays["inputs"].shape[-1] if job.model.freeze else None
         model = self.build(job.train.seed, data.weights, data.word_vectors, cached_width)
+        for name, array in data.fitted.items():
+            model.get_buffer(name).copy_(torch.tensor(array))
         if data.is_alive is not None and not data.is_alive.all():
             mask_dead_features(model.head, data.is_alive, group.device)
         return model
@@ -188,13 +198,17 @@ class Pipeline(ABC, Generic[Config]):
         """Return the share of the learning rate for each parameter that does not get all of it."""
         return {}
 
+    def view(self, data: TrainData) -> View:
+        """Return the view of the preprocessed rows that the model trains on, and is scored on."""
+        return make_view(data, gather_inputs, ["inputs"])
+
     def stages(self, job: Job, data: TrainData) -> list[StageViews]:
-        view = make_view(data, gather_inputs, ["inputs"])
+        view = self.view(data)
         return [StageViews(name=None, training=view, validation=view)]
 
     def score(self, job: Job, model: Classifier, data: TrainData, rows: np.ndarray, group: Group) -> ModelOutputs:
         """Run the trained model on held-out rows, as it will be run on new inputs."""
-        inputs = make_view(data, gather_inputs, ["inputs"])(rows)
+        inputs = self.view(data)(rows)
         return ModelOutputs(logits_of(model, inputs, len(self.config.classes), group).numpy())
 
     def state_to_store(self, job: Job, model: Classifier, data: TrainData) -> dict[str, Tensor]:
@@ -214,5 +228,9 @@ class Pipeline(ABC, Generic[Config]):
         logits = np.empty((len(inputs), len(self.config.classes)), dtype=np.float32)
         for start in range(0, len(inputs), model.scoring_rows):
             batch = slice(start, start + model.scoring_rows)
-            logits[batch] = model(torch.from_numpy(self.encode(inputs[batch]))).numpy()
+            logits[batch] = model(self.model_inputs(inputs[batch])).numpy()
         return ModelOutputs(logits)
+
+    def model_inputs(self, inputs: Sequence[Any]) -> Any:
+        """Return raw inputs as the whole model takes them."""
+        return torch.from_numpy(self.encode(inputs))

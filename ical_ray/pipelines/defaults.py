@@ -9,7 +9,7 @@ from ical_ray.losses.base import Loss
 from ical_ray.losses.registry import LOSSES, loss_of
 from ical_ray.pipelines.arguments import completed
 from ical_ray.pipelines.registry import choose_model
-from ical_ray.pipelines.spec import PipelineSpec
+from ical_ray.pipelines.spec import PipelineSpec, has_first_defaults
 from ical_ray.tasks.base import Task
 from ical_ray.tasks.registry import TASKS
 
@@ -24,10 +24,12 @@ def complete_job(given: Keys, modality: str, task: type[Task]) -> tuple[Job, Pip
     _check_model_name(given["model.name"], spec)
     check_loss_name(loss_name, task, "loss.name")
     loss = loss_of(loss_name, task.name)
+    keeps_latest = given["model.freeze"] and not has_first_defaults(given)
     defaults = {
         "name": fresh_name(given, given["model.name"]),
         "storage": storage_of(given),
-        "model.adapter": given["model.freeze"] and loss.acts_on_features,
+        "model.adapter": given["model.freeze"] and loss.acts_on_features and not given.get("model.hidden"),
+        "train.keep": "latest" if task.has_noisy_peaks or keeps_latest else "best",
         "model.head": loss.heads[0] if loss.heads else "linear",
         "loss.name": loss_name,
         "loss.lambda": PAPER_LAMBDA[modality] if loss_name == "ical" else 0.0,
@@ -75,7 +77,7 @@ def _check_consistent(job: Job, loss: type[Loss]) -> None:
         raise JobError(f"loss.name={job.loss.name} needs model.head={' or '.join(loss.heads)}. Leave model.head out.")
     if job.model.head != "cosine" and job.model.head_scale != FIELDS["model.head_scale"].default:
         raise JobError(f"model.head_scale is for model.head=cosine, not {job.model.head}. Leave it out.")
-    if loss.acts_on_features and job.model.freeze and not job.model.adapter:
+    if loss.acts_on_features and job.model.freeze and not (job.model.adapter or job.model.hidden):
         raise JobError(
             f"loss.name={job.loss.name} shapes the features, which model.freeze fixes. "
             "Set model.adapter=true or model.freeze=false."

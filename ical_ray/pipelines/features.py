@@ -1,4 +1,4 @@
-"""A frozen backbone: the step that computes its features once, and the features that never fire."""
+"""A frozen backbone: the step that computes its features once, their statistics, and those that never fire."""
 
 import threading
 from functools import reduce
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from ical_ray.pipelines.base import Pipeline
 
 DEAD_SHARE = 1e-3  # of a typical feature's size
+ROUNDING_SHARE = 1e-4  # likewise: a spread below this is the encoder's rounding
+TYPICAL_ROWS = 10  # a variance from few rows is drawn to the typical one, as if this many more rows had that
 _BUILDING = threading.Lock()  # building seeds torch's one generator
 
 
@@ -35,6 +37,26 @@ class FeatureExtractor:
         batches = (block.slice(start, batch_rows) for start in range(0, len(block), batch_rows))
         features = [self.pipeline.features_of(self.model, batch, device).cpu().numpy() for batch in batches]
         return result_of(block, np.concatenate(features))
+
+
+def feature_statistics(data: TrainData) -> tuple[np.ndarray, np.ndarray]:
+    """Return each feature's mean over the training rows, and the spread by which to divide it.
+
+    That is a little more than its standard deviation, so that a feature which hardly varies stays small.
+    """
+    rows = len(data.split.train)
+    mean, mean_square = reduce(np.add, data.summarise_training_rows(_sums)).reshape(2, -1) / rows
+    variance = (mean_square - mean**2).clip(min=0)
+    typical = np.median(variance)
+    std = np.sqrt((rows * variance + TYPICAL_ROWS * typical) / (rows + TYPICAL_ROWS))
+    floor = 0.1 * np.sqrt(typical) + ROUNDING_SHARE * np.sqrt(mean_square.mean()) + 1e-30
+    return mean.astype(np.float32), (std + floor).astype(np.float32)
+
+
+def _sums(features: np.ndarray) -> np.ndarray:
+    """Return the features' sums, and then the sums of their squares."""
+    squares = np.einsum("nd,nd->d", features, features, dtype=np.float64)
+    return np.concatenate([features.sum(axis=0, dtype=np.float64), squares])
 
 
 def find_live_features(data: TrainData) -> np.ndarray:

@@ -26,6 +26,9 @@ class ModelConfig(TaskConfig):
     head: Literal["linear", "bias-free", "normalised", "cosine"] = "linear"
     head_scale: float = 30.0
     adapter: bool = False
+    standardise: bool = False
+    hidden: int = 0
+    dropout: float = 0.0
     code: dict[str, str] = Field(default_factory=dict)  # a `py:` backbone's files
     inputs: InputConfig
     hypotheses: BaseModel | None = None  # the format has this key for every model, and only HCP fills it

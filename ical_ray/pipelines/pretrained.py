@@ -34,6 +34,8 @@ class Downloads:
         try:
             with redirect_stdout(sys.stderr):
                 self._networks[name, variant] = _download_to_a_usable_cache(name, download)
+        except JobError:
+            raise
         except Exception as error:  # each hub client has failures of its own
             cause = scrub(str(error)).strip().partition("\n")[0][:200].rstrip(".")
             raise JobError(

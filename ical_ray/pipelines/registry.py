@@ -4,11 +4,12 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from ical_ray.config.keys import Keys
+from ical_ray.data.dataset import Dataset
 from ical_ray.errors import JobError
 from ical_ray.pipelines.hcp.spec import HcpSpec
 from ical_ray.pipelines.images.spec import ImageSpec
 from ical_ray.pipelines.model_config import ModelConfig
-from ical_ray.pipelines.spec import PipelineSpec
+from ical_ray.pipelines.spec import PipelineSpec, has_first_defaults
 from ical_ray.pipelines.text_encoder.spec import TextEncoderSpec
 from ical_ray.pipelines.words.spec import WordsSpec
 
@@ -28,6 +29,28 @@ def choose_model(given: Keys, modality: str, task: str) -> tuple[PipelineSpec, K
     _refuse_other_pipelines_keys(given, spec)
     keys = {"model.name": name} | given
     return spec, spec.model_defaults(keys, is_default_model="model.name" not in given) | keys
+
+
+class DataDefaults:
+    """Finds the defaults that depend on one dataset. Choosing a model for it may read its inputs, and is done once."""
+
+    def __init__(self, dataset: Dataset, task: str) -> None:
+        self.dataset = dataset
+        self.task = task
+        self._models: dict[str, str | None] = {}  # by the default that each replaces
+
+    def under(self, given: Keys) -> Keys:
+        """Return the given keys over the columns that were inferred, and over those defaults."""
+        keys = {**self.dataset.inferred_keys, **given}
+        spec, settled = choose_model(keys, self.dataset.modality, self.task)
+        if "model.name" not in given and not has_first_defaults(given):
+            default = settled["model.name"]
+            if default not in self._models:
+                self._models[default] = spec.model_for_data(settled, self.dataset)
+            if self._models[default]:
+                keys["model.name"] = self._models[default]
+                spec, settled = choose_model(keys, self.dataset.modality, self.task)
+        return spec.data_defaults(settled, self.dataset) | keys
 
 
 def spec_of(config: ModelConfig) -> PipelineSpec:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -52,13 +53,15 @@ class Shards:
     starts: np.ndarray  # each file's first row, rising
     dtype: np.dtype
     shape: tuple[int, ...]
-    row_bytes: int  # the mean, for rows that are files' contents
+    row_bytes: int  # the mean, for rows that differ in size
 
     def __len__(self) -> int:
         return self.shape[0]
 
-    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
-        return array_of(self.cells(rows), self.dtype, self.shape[1:])
+    def __getitem__(self, rows: np.ndarray) -> Any:
+        """Return the rows as a NumPy array, or as Arrow's binary cells if they differ in size."""
+        cells = self.cells(rows)
+        return cells if self.dtype.hasobject else array_of(cells, self.dtype, self.shape[1:])
 
     def chunks_of(self, rows: np.ndarray) -> np.ndarray:
         """Return the first row of each row's chunk."""
@@ -79,7 +82,9 @@ class Shards:
             cells = pa.concat_arrays([chunk for chunks in pool.map(self._read, by_file) for chunk in chunks])
         return cells if np.array_equal(wanted, rows) else cells.take(indices)
 
-    def whole(self) -> np.ndarray:
+    def whole(self) -> np.ndarray | pa.Array:
+        if self.dtype.hasobject:
+            return self.cells(np.arange(len(self)))
         array = np.empty(self.shape, self.dtype)
         for rows in self.windows(np.arange(len(self))):
             array[rows[0] : rows[-1] + 1] = self[rows]

@@ -8,6 +8,7 @@ import numpy as np
 
 from ical_ray.config.job import Job
 from ical_ray.config.keys import Keys
+from ical_ray.data.cross_validation import DEFAULT_FOLDS, has_few_rows
 from ical_ray.data.dataset import Dataset, Modality
 from ical_ray.errors import JobError
 from ical_ray.pipelines.model_config import ModelConfig
@@ -15,6 +16,10 @@ from ical_ray.tasks.config import TaskName
 
 if TYPE_CHECKING:
     from ical_ray.pipelines.base import Pipeline
+
+# Of `model`: the keys of the layers on frozen features, and of the linear models beside them.
+NECK_KEYS = ("standardise", "hidden", "dropout")
+ENSEMBLE_KEYS = ("ngrams", "probe", "label_names")
 
 
 @dataclass(frozen=True)
@@ -47,6 +52,16 @@ class PipelineSpec(ABC):
     @abstractmethod
     def default_model(self, given: Keys) -> str | None:
         """Return the model for a job that names none, or None to leave the job to another pipeline."""
+
+    def model_for_data(self, given: Keys, dataset: Dataset) -> str | None:
+        """Return a model that suits these inputs better than `default_model` does, if there is one."""
+        return None
+
+    def data_defaults(self, given: Keys, dataset: Dataset) -> Keys:
+        """Return the defaults that depend on the data. More heads on cached features cost little."""
+        if given["model.freeze"] and not has_first_defaults(given) and has_few_rows(dataset):
+            return {"train.folds": DEFAULT_FOLDS}
+        return {}
 
     @abstractmethod
     def model_defaults(self, given: Keys, is_default_model: bool) -> Keys:
@@ -95,11 +110,20 @@ def refuse_image_keys(job: Job) -> None:
 def refuse_encoder_keys(job: Job) -> None:
     if job.train.encoder_rate_factor:
         raise JobError(f"train.encoder_rate_factor is for hf: encoders, not {job.model.name}. Leave it out.")
+    for key in ENSEMBLE_KEYS:
+        if getattr(job.model, key):
+            raise JobError(f"model.{key} is for frozen hf: encoders, not {job.model.name}. Leave it out.")
 
 
 def check_frozen(job: Job, is_pretrained: bool) -> None:
     """Refuse `model.freeze` without pretrained weights, or beside keys that act on a backbone in training."""
     if not job.model.freeze:
+        for key in (*NECK_KEYS, *ENSEMBLE_KEYS):
+            if getattr(job.model, key):
+                raise JobError(
+                    f"model.{key} is for a backbone with model.freeze=true. Leave it out. "
+                    "A backbone's own settings are under model.args."
+                )
         return
     if not is_pretrained:
         raise JobError("model.freeze needs a pretrained backbone of hf:, timm: or torchvision:.")

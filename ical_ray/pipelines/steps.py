@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from ical_ray.data.readers.origins import Extract
 
 BLOCK_BYTES = 2**24
-FILE_CONTENTS = "object"  # the `dtype` of rows that are files, each of its own size
+FILE_CONTENTS = "object"  # the `dtype` of rows that differ in size, such as files
 Array = np.ndarray | Shards
 BlockFunction = Callable[[pa.Table], pa.Table]
 # Like `map`, over windows of row numbers.
@@ -40,6 +40,7 @@ class Step:
     transform: Callable[..., pa.Table]
     dtype: str
     row_shape: tuple[int, ...]
+    growth: int = 1  # of rows that differ in size: about how many times larger than their inputs they are
     max_block_rows: int = 4096
     # A first pass that gives each block's distinct words. The transform then gets them all, sorted, as `lexicon`.
     find_words: BlockFunction | None = None
@@ -55,7 +56,7 @@ class Step:
 
     def row_bytes(self, dataset: Dataset) -> int:
         if self.dtype == FILE_CONTENTS:
-            return _mean_input_bytes(dataset)
+            return self.growth * _mean_input_bytes(dataset)
         return int(np.prod(self.row_shape)) * np.dtype(self.dtype).itemsize
 
     def blocks(self, dataset: Dataset) -> "Blocks":

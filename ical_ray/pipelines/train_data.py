@@ -1,7 +1,7 @@
 """What a worker is sent to train on."""
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -38,7 +38,13 @@ class TrainData:
     word_vectors: WordVectors | None = None
     vector_coverage: dict[str, float] | None = None
     # Of frozen backbones:
+    fitted: Mapping[str, np.ndarray] = field(default_factory=dict)  # the model's buffers by name, such as a mean
     is_alive: np.ndarray | None = None  # which features are not always zero
+    # Where the run cross-validates, each fold's data. They leave out `arrays`, `weights` and `files`: see `fold`.
+    folds: Sequence["TrainData"] = ()
+
+    def fold(self, number: int) -> "TrainData":
+        return replace(self.folds[number], arrays=self.arrays, weights=self.weights, files=self.files)
 
     @property
     def is_streamed(self) -> bool:
@@ -49,12 +55,19 @@ class TrainData:
         inputs = self.arrays["inputs"][rows]
         return inputs if self.renumber is None else self.renumber[inputs]
 
-    def summarise_training_rows(self, summarise: Callable[[np.ndarray], np.ndarray]) -> Iterator[np.ndarray]:
-        """Yield a vector for each window of the training rows' preprocessed inputs."""
-        inputs = self.arrays["inputs"]
-        if not isinstance(inputs, Shards):
-            yield summarise(inputs[self.split.train])
+    def summarise_training_rows(
+        self, summarise: Callable[[Any], np.ndarray], name: str = "inputs"
+    ) -> Iterator[np.ndarray]:
+        """Yield a vector for each window of the training rows, from their part of the array with this name."""
+        array = self.arrays[name]
+        if not isinstance(array, Shards):
+            yield summarise(take(array, self.split.train))
             return
-        windows = inputs.windows(self.split.train)
-        for table in self.map_windows(lambda rows: pa.table({"value": summarise(inputs[rows])}), windows):
+        windows = array.windows(self.split.train)
+        for table in self.map_windows(lambda rows: pa.table({"value": summarise(array[rows])}), windows):
             yield table["value"].to_numpy()
+
+
+def take(array: np.ndarray | pa.Array, rows: np.ndarray) -> Any:
+    """Return some rows of an array in memory. Rows that differ in size are the binary cells of an Arrow array."""
+    return array.take(rows) if isinstance(array, pa.Array) else array[rows]

@@ -8,7 +8,7 @@ import numpy as np
 from ical_ray.config.keys import Keys
 from ical_ray.data.dataset import Dataset
 from ical_ray.pipelines.registry import spec_of
-from ical_ray.report import charts
+from ical_ray.report import charts, sentences
 from ical_ray.report.page import write_page
 from ical_ray.report.registry import TASK_REPORTS
 from ical_ray.runs.folder import Run
@@ -32,6 +32,8 @@ class RunView:
     metric: Metric
     class_names: list[str]
     description: str | None  # of the model
+    members: str | None  # of an ensemble
+    cross_validation: str | None  # a note on the scores
     task_template: str
     task_sections: object
     second_stage: int | None  # its first epoch
@@ -54,6 +56,7 @@ def view_of_run(run: Run, dataset: Dataset | None) -> RunView:
     task_report = TASK_REPORTS[config.task]
     metric = metric_in(result["metrics"])
 
+    cross_validation = result.get("cross_validation")
     kept_epoch = result["best_epoch"]
     second_stage = _first_epoch_of_second_stage(history)
     scores = [100 * score_in(record, "val") for record in history]
@@ -66,6 +69,8 @@ def view_of_run(run: Run, dataset: Dataset | None) -> RunView:
         metric=metric,
         class_names=list(result["classes"]),
         description=spec_of(config).describe(job),
+        members=sentences.describe_members(result["member_weights"]) if "member_weights" in result else None,
+        cross_validation=sentences.cross_validation_note(cross_validation) if cross_validation else None,
         task_template=task_report.template,
         task_sections=task_report.sections(run, dataset),
         second_stage=second_stage,

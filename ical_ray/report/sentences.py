@@ -4,21 +4,46 @@ from collections.abc import Sequence
 
 from ical_ray.report.formatting import counted, degrees, interval, listed, points, quoted
 from ical_ray.report.ordering import group_by_cell, weakest_first
-from ical_ray.runs.records import RunResult
+from ical_ray.runs.records import CrossValidated, RunResult
 from ical_ray.studies.records import ArmSummary, TrialSummary
 from ical_ray.tasks.metrics import metric_in, metric_of_key, score_in
 from ical_ray.tasks.records import Metrics
 
 MOST_ARMS_NAMED = 3  # with their differences, in one sentence
+MEMBERS = {"head": "head", "ngrams": "n-grams", "probe": "probe", "label_names": "probe with class names"}
 
 # Runs
+
+
+def describe_rows(sizes: dict[str, int], folds: int = 0, tests_by_folds: bool = False) -> str:
+    """Return how many rows each split has, or that cross-validation takes the place of some."""
+    if folds < 2:
+        return "{train:,} training, {val:,} validation and {test:,} test rows".format(**sizes)
+    if tests_by_folds:
+        return f"{sizes['train']:,} rows, all trained on. Cross-validation in {folds} folds chooses and scores"
+    rows = "{train:,} training and {test:,} test rows".format(**sizes)
+    return f"{rows}. Cross-validation in {folds} folds takes the place of validation rows"
+
+
+def cross_validation_note(cross_validation: CrossValidated) -> str:
+    """Return where the scores of a run that cross-validated come from."""
+    scores = "These scores come" if cross_validation["gives_test_score"] else "The validation score comes"
+    return (
+        f"{scores} from cross-validation in {cross_validation['folds']} folds: each row was scored by a model that "
+        "had not seen it. The kept model was trained on all those rows, and so is likely to be a little better."
+    )
+
+
+def describe_members(weights: dict[str, float]) -> str:
+    """Return an ensemble's members with their weights, without those that validation gave none."""
+    return " + ".join(f"{weight:.2f} × {MEMBERS[name]}" for name, weight in weights.items() if weight >= 0.005)
 
 
 def single_label_finding(result: RunResult) -> str:
     """Return how many test rows are labelled correctly, and which two classes are confused most."""
     rows = result["metrics"]["test_rows"]
     errors = count_errors(result)
-    score = f"The model labels {(rows - errors) / rows:.1%} of {counted(rows, 'test row')} correctly."
+    score = f"The model labels {(rows - errors) / rows:.1%} of {_scored_rows(result)} correctly."
     if not result["confused"]:
         return score
     pair = result["confused"][0]
@@ -31,6 +56,12 @@ def single_label_finding(result: RunResult) -> str:
     return f"{score} {share} between {names}, whose class vectors stand {degrees(pair['angle_degrees'])} apart."
 
 
+def _scored_rows(result: RunResult) -> str:
+    cross_validation = result.get("cross_validation")
+    by_folds = cross_validation and cross_validation["gives_test_score"]
+    return counted(result["metrics"]["test_rows"], "cross-validated row" if by_folds else "test row")
+
+
 def count_errors(result: RunResult) -> int:
     """Return the test rows that a single-label model got wrong, whichever metric the run goes by."""
     correct = sum(round(scores["rows"] * (scores["recall"] or 0)) for scores in result["classes"].values())
@@ -40,7 +71,7 @@ def count_errors(result: RunResult) -> int:
 def multi_label_finding(result: RunResult) -> str:
     """Return the test score, and the class with the lowest average precision."""
     metrics = result["metrics"]
-    rows = counted(metrics["test_rows"], "test row")
+    rows = _scored_rows(result)
     score = f"The model's {metric_in(metrics).label} on {rows} is {score_in(metrics, 'test'):.1%}."
     name, scores = weakest_first(result["classes"], by="ap")[0]
     if scores["ap"] == 1:

@@ -31,7 +31,7 @@ def build_learner(job: Job, data: TrainData, group: Group) -> Learner:
     make_importable(data.code)
     pipeline = pipeline_of(data.config, data.files)
     model = pipeline.initial_model(job, data, group)
-    loss = _build_loss(job, data, model.backbone.width, group)
+    loss = _build_loss(job, data, model.head.in_features, group)
 
     rows = len(data.split.train)
     class_counts = task_of(data.config).class_counts(data.labels[data.split.train])

@@ -2,6 +2,8 @@
 
 import logging
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from ical_ray.io.paths import Location
@@ -57,7 +59,9 @@ class Preprocessor:
             map_windows=backend.map_windows,
         )
         with backend.explaining("Reading the prepared rows"):
-            data = pipeline.fit_preprocessing(resolved.job, resolved.dataset, data, lexicon)
+            fit = partial(pipeline.fit_preprocessing, resolved.job, resolved.dataset, lexicon=lexicon)
+            folds = [fit(replace(data, split=split)) for split in resolved.folds]
+            data = replace(fit(data), folds=[replace(fold, arrays={}, weights=None, files={}) for fold in folds])
         self._announce(resolved, data)
         return data
 

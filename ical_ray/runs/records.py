@@ -50,6 +50,13 @@ class RunRecord(Record):
     trial: NotRequired[TrialInfo]
 
 
+class CrossValidated(TypedDict):
+    """The validation scores are out of fold, and the kept model was trained on the validation rows too."""
+
+    folds: int
+    gives_test_score: bool  # likewise out of fold, since there are no test rows
+
+
 class RunResult(TypedDict):
     """`result.json`. A search's trials have no test rows, and so neither `confused` nor `classes`."""
 
@@ -60,6 +67,8 @@ class RunResult(TypedDict):
     warnings: list[str]  # about how it learnt
     best_epoch: int
     epochs: int
+    member_weights: NotRequired[dict[str, float]]  # of an ensemble
+    cross_validation: NotRequired[CrossValidated]
     stopped_early: NotRequired[bool]  # of a trial
 
 
@@ -90,6 +99,7 @@ class EvaluateResult(Evaluation):
     """What `ical evaluate --json` prints."""
 
     seen_rows: int | None
+    cross_validation: NotRequired[CrossValidated]  # where these are the run's own scores
     warnings: list[str]
     run_dir: str
 
@@ -101,6 +111,7 @@ class InspectResult(TypedDict):
     modality: str
     rows: int
     splits: dict[str, int] | None
+    folds: int
     columns: dict[str, str | list[str]]
     classes: dict[str, int]
     balance: dict[str, int]

@@ -1,5 +1,6 @@
 """Everything about a job that can be read and checked before any work starts."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self, cast
@@ -10,6 +11,7 @@ from ical_ray.config.defaults import data_section, scaling_section
 from ical_ray.config.job import Job
 from ical_ray.config.keys import Keys, keys_of, without_none
 from ical_ray.data import faults
+from ical_ray.data.cross_validation import CrossValidation, cross_validate
 from ical_ray.data.dataset import Dataset
 from ical_ray.data.sources import read_dataset
 from ical_ray.data.splits import Split, split_rows
@@ -22,6 +24,7 @@ from ical_ray.losses.registry import loss_of
 from ical_ray.pipelines.base import Pipeline
 from ical_ray.pipelines.defaults import complete_job
 from ical_ray.pipelines.pretrained import Downloads
+from ical_ray.pipelines.registry import DataDefaults
 from ical_ray.pipelines.spec import PipelineSpec
 from ical_ray.pipelines.steps import Step
 from ical_ray.runs.folder import DataDescription
@@ -31,6 +34,8 @@ from ical_ray.tasks.registry import task_of, task_type_of
 
 # A pipeline depends on the job's other sections.
 _SECTIONS_WITHOUT_EFFECT_ON_A_PIPELINE = {"name", "storage", "tracking", "loss", "train", "scaling"}
+_STORED_MODEL_KEYS = {"args", "head", "head_scale", "adapter", "standardise", "hidden", "dropout"}
+_KEYS_OF_READING = {"name", "vectors", "freeze", "args", "ngrams"}  # of `model`, on which its warnings depend
 _FINGERPRINTS = ("vectors_fingerprint", "weights_fingerprint", "proposals_fingerprint")
 
 
@@ -58,6 +63,7 @@ class ResolvedJob:
     loss: type[Loss]
     code: Code  # of a `py:` backbone and a `py:` loss
     warnings: DataWarnings
+    folds: Sequence[Split] = ()  # where the run cross-validates
 
     @property
     def task(self) -> Task:
@@ -109,7 +115,7 @@ class ResolvedJob:
             **dict.fromkeys(_FINGERPRINTS),
             **self.pipeline.fingerprints(),
             "code_fingerprint": fingerprint_of(self.code),
-            "rows": {name: len(rows) for name, rows in vars(self.split).items()},
+            "rows": self.split.sizes(),
         }
         return cast(DataFacts, facts)
 
@@ -118,18 +124,26 @@ class ResolvedJob:
         facts = self.data_facts()
         facts["vector_coverage"] = vector_coverage
         identities = {name: self.dataset.identities[rows] for name, rows in vars(self.split).items()}
+        if self.split.tests_by_folds:  # the kept model has no test rows of its own
+            identities["test"] = identities["test"][:0]
         return DataDescription(facts, self.warnings.as_list(), identities)
 
 
 class JobResolver:
-    """Resolves many jobs, and reads each dataset, vectors file and network once. Jobs that agree share a pipeline."""
+    """Resolves many jobs, and reads each dataset, vectors file and network once. Jobs that agree share a pipeline.
 
-    def __init__(self) -> None:
+    With `holds_test_rows_out`, a job that cross-validates has test rows all the same, as a search needs.
+    """
+
+    def __init__(self, holds_test_rows_out: bool = False) -> None:
         use_own_files()
+        self._holds_test_rows_out = holds_test_rows_out
+        self._data_defaults: dict[int, DataDefaults] = {}  # by the dataset's identity, as is the next
+        self._cross_validations: dict[tuple[int, int], tuple[CrossValidation, list[str]]] = {}
         self._downloads = Downloads()
         self._datasets: dict[str, tuple[Dataset, Split, DataWarnings]] = {}
         self._pipelines: dict[tuple[str, bool], Pipeline[Any]] = {}
-        self._input_warnings: dict[tuple[str, str, str | None], list[str]] = {}
+        self._input_warnings: dict[tuple[object, ...], list[str]] = {}
 
     def read_data(self, keys: Keys) -> tuple[Dataset, Split, DataWarnings]:
         data = data_section(keys)
@@ -145,25 +159,48 @@ class JobResolver:
     def resolve(self, keys: Keys) -> ResolvedJob:
         dataset, split, warnings = self.read_data(keys)
         task = task_type_of(dataset)
-        job, spec = complete_job({**dataset.inferred_keys, **without_none(keys)}, dataset.modality, task)
+        job, spec = complete_job(self.with_data_defaults(keys), dataset.modality, task)
+        folds: Sequence[Split] = ()
+        if job.train.folds > 1:
+            cross_validation, of_rows = self._cross_validation(job, dataset, split)
+            split = cross_validation.split
+            folds = cross_validation.folds
+            warnings = replace(warnings, of_rows=of_rows)
         loss = loss_of(job.loss.name, task.name)
         pipeline = self._pipeline(job, dataset, spec, loss)
         _try_loss(job, loss, pipeline)
 
         # These take a pass over the inputs, so a search's trials share them.
-        reading = (job.data.model_dump_json(), job.model.name, job.model.vectors)
+        reading = (job.data.model_dump_json(), job.model.model_dump_json(include=_KEYS_OF_READING))
         if reading not in self._input_warnings:
-            self._input_warnings[reading] = pipeline.input_warnings(dataset, split.train)
+            self._input_warnings[reading] = pipeline.input_warnings(job, dataset, split.train)
         warnings = replace(warnings, of_inputs=self._input_warnings[reading])
         code = pipeline.config.code | code_of(job.loss.name)
-        return ResolvedJob(job, dataset, split, spec, pipeline, loss, code, warnings)
+        return ResolvedJob(job, dataset, split, spec, pipeline, loss, code, warnings, folds)
+
+    def with_data_defaults(self, keys: Keys) -> Keys:
+        """Return the keys over the defaults that depend on their data."""
+        dataset, _, _ = self.read_data(keys)
+        if id(dataset) not in self._data_defaults:
+            self._data_defaults[id(dataset)] = DataDefaults(dataset, task_type_of(dataset).name)
+        return self._data_defaults[id(dataset)].under(without_none(keys))
+
+    def _cross_validation(self, job: Job, dataset: Dataset, split: Split) -> tuple[CrossValidation, list[str]]:
+        """Return the job's folds, and the warnings about its rows."""
+        key = (id(dataset), job.train.folds)
+        if key not in self._cross_validations:
+            test = split.test if self._holds_test_rows_out else dataset.rows_in("test")
+            cross_validation = cross_validate(dataset, job.train.folds, test)
+            warnings = faults.data_warnings(dataset, job.data, [cross_validation.split])
+            self._cross_validations[key] = cross_validation, warnings
+        return self._cross_validations[key]
 
     def _pipeline(self, job: Job, dataset: Dataset, spec: PipelineSpec, loss: type[Loss]) -> Pipeline[Any]:
         key = (job.model_dump_json(exclude=_SECTIONS_WITHOUT_EFFECT_ON_A_PIPELINE), loss.classes_compete)
         if key not in self._pipelines:
             fields = {
                 **dict(task_type_of(dataset).initial_config(dataset, loss.classes_compete)),
-                **job.model.model_dump(include={"args", "head", "head_scale", "adapter"}),
+                **job.model.model_dump(include=_STORED_MODEL_KEYS),
                 "backbone": job.model.name,
                 "code": code_of(job.model.name),
             }
@@ -177,7 +214,7 @@ def resolve_job(keys: Keys) -> ResolvedJob:
 
 def _try_loss(job: Job, loss: type[Loss], pipeline: Pipeline[Any]) -> None:
     """Refuse `loss.args` that do not fit, and a user's loss that would fail in the first step."""
-    setting = Setting(len(pipeline.config.classes), pipeline.width, steps=1, margin=job.loss.margin)
+    setting = Setting(len(pipeline.config.classes), job.model.hidden or pipeline.width, steps=1, margin=job.loss.margin)
     try:
         built = loss(setting, **job.loss.args)
     except ValueError as error:

@@ -25,7 +25,7 @@ def overlap_with(run: Run, dataset: Dataset, rows: np.ndarray) -> Overlap | None
     identities = dataset.identities[rows]
     if np.array_equal(np.sort(identities), hashes["test"]):
         is_own_test = np.ones(len(rows), dtype=bool)
-    elif dataset.fingerprint == run.record()["data"]["fingerprint"]:
+    elif len(hashes["test"]) and dataset.fingerprint == run.record()["data"]["fingerprint"]:
         is_own_test = np.isin(rows, run.rows("test"))
     else:
         is_own_test = np.zeros(len(rows), dtype=bool)

@@ -16,14 +16,15 @@ from ical_ray.pipelines.registry import pipeline_of
 from ical_ray.pipelines.train_data import TrainData
 from ical_ray.runs import checkpoints
 from ical_ray.runs.folder import Run
+from ical_ray.runs.folds import Folds
 from ical_ray.runs.learners import build_learner, build_stage
 from ical_ray.runs.progress import Progress
-from ical_ray.runs.records import RunResult
+from ical_ray.runs.records import CrossValidated, RunResult
+from ical_ray.runs.validation import HeldOutRows, Validation, epoch_tolerance, is_ensemble
 from ical_ray.tasks.base import Task
 from ical_ray.tasks.records import EpochRecord
 from ical_ray.tasks.registry import task_of
 from ical_ray.training.group import Group
-from ical_ray.training.loader import logits_of
 from ical_ray.training.loop import Hooks, State, fit
 
 SECONDS_BETWEEN_REPORTS = 0.5
@@ -57,15 +58,20 @@ class _Trainer:
 
         self.learner = build_learner(job, data, group)
         self.pipeline = pipeline_of(data.config, data.files)
-        self.views = self.pipeline.stages(job, data)
-        self.stages = [build_stage(job, data, views, group) for views in self.views]
+        self.stages = [build_stage(job, data, views, group) for views in self.pipeline.stages(job, data)]
 
         self.attempt = secrets.token_hex(4)
         self.notices: list[str] = []
         self.state = checkpoints.restore(run.checkpoints, self.learner, self.notices.append)
+        self.validation = self._validation()
         self.first_step = self.state.step
         self.reported_epochs = len(self.state.history)
         self.began_at = self.reported_at = self.saved_at = time.monotonic()
+
+    def _validation(self) -> Validation:
+        if self.data.folds:
+            return Folds(self.job, self.data, self.learner.model, self.group, finished_epochs=len(self.history))
+        return HeldOutRows(self.job, self.data, self.learner.model, self.group)
 
     @property
     def history(self) -> list[EpochRecord]:
@@ -82,12 +88,12 @@ class _Trainer:
             hooks,
             seed=self.job.train.seed,
             select_by=f"val_{self.task.metric.name}",
-            tolerance=self.task.epoch_tolerance(self.val_labels),
+            tolerance=epoch_tolerance(self.job, self.data),
             checkpoint_seconds=60 * self.job.train.checkpoint_minutes,
             state=self.state,
         )
         held_out = np.concatenate([self.data.split.val, self.data.split.test])
-        outputs = self.pipeline.score(self.job, self.learner.model, self.data, held_out, self.group)
+        outputs = self.validation.outputs()
         self.check_finite(outputs.logits)
         if self.group.is_main:
             self.publish(held_out, outputs)
@@ -96,9 +102,7 @@ class _Trainer:
 
     def validate(self) -> dict[str, Any]:
         epoch = len(self.history) + 1
-        views = self.views[(epoch - 1) // self.job.train.epochs]
-        inputs = views.validation(self.data.split.val)
-        logits = logits_of(self.learner.model, inputs, len(self.data.config.classes), self.group).numpy()
+        logits = self.validation.logits_after(epoch)
         self.check_finite(logits)
         vectors = self.class_vectors()
         if epoch in (1, (self.job.epochs + 1) // 2, self.job.epochs):
@@ -175,6 +179,12 @@ class _Trainer:
             result["metrics"] = {**evaluation["metrics"], **result["metrics"]}
             result["confused"] = evaluation["confused"]
             result["classes"] = evaluation["classes"]
+        model = self.learner.model
+        if is_ensemble(model):
+            result["member_weights"] = dict(zip(model.prior_weights, model.member_weights.tolist(), strict=True))
+        if self.data.folds:
+            gives_test_score = self.data.split.tests_by_folds
+            result["cross_validation"] = CrossValidated(folds=len(self.data.folds), gives_test_score=gives_test_score)
         if not self.run.keeps_model:
             result["stopped_early"] = len(self.history) < self.job.epochs
         return result

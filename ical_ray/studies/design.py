@@ -129,12 +129,14 @@ def _design_cell(data: str, model: str, keys: Keys, resolver: JobResolver) -> Ce
 
 def _resolve_arms(compare: Compare, keys: Keys, resolver: JobResolver) -> dict[str, ResolvedJob]:
     """Return each arm's job by its name, with the baseline first."""
+    if (keys.get("train.folds") or 1) > 1:
+        log.warning("train.folds has no effect on a comparison, whose folds are compare.folds")
     jobs: dict[str, ResolvedJob] = {}
     for name, overrides in _arm_overrides(compare, keys, resolver).items():
         check_variable(overrides, f"compare.arms.{name}")
         # The baseline is resolved first, so what is wrong with it is most likely wrong with the whole job.
         with _prefixing_errors(f"Arm {name}" if jobs else ""):
-            resolved = resolver.resolve(merged(one_job(keys), overrides))
+            resolved = resolver.resolve(merged(one_job(keys), overrides) | {"train.folds": 1})
         for other_name, other in jobs.items():
             if other.effective_keys == resolved.effective_keys:
                 raise JobError(f"The arms {other_name} and {name} are the same job, so they cannot differ. Change one.")

@@ -26,6 +26,7 @@ class Task(ABC):
     default_loss: ClassVar[str]
     metric: ClassVar[Metric]  # chooses the epoch, ranks trials and decides verdicts
     output_fields: ClassVar[list[pa.Field]]  # of a `Decision`
+    has_noisy_peaks: ClassVar[bool] = False  # whether the best epoch's lead is mostly luck, whatever the model
     has_class_ap: ClassVar[bool] = False  # whether `evaluate` gives each class's average precision
 
     config: TaskConfig
@@ -100,9 +101,10 @@ class Task(ABC):
 
     # While it trains
 
-    def epoch_tolerance(self, labels: np.ndarray) -> float:
-        """Return how far an earlier epoch's score on these validation rows must lead, to be kept over a later one."""
-        return 0.0
+    def score_noise(self, labels: np.ndarray) -> float:
+        """Return about how much two equally good epochs' scores differ on these validation rows."""
+        rows, _ = self.positives(labels)
+        return 0.25 / float(np.sqrt(max(len(rows), 1)))
 
     def snapshot(self, logits: np.ndarray) -> dict[str, np.ndarray]:
         """Return what the report shows of an epoch's validation predictions."""

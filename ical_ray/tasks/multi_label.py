@@ -26,6 +26,7 @@ class MultiLabel(Task):
     table_advice = "Set data.label_separator."
     default_loss = "binary-cross-entropy"
     metric = mean_average_precision
+    has_noisy_peaks = True
     has_class_ap = True
     output_fields: ClassVar = [
         pa.field("prediction", pa.list_(pa.string())),
@@ -115,10 +116,6 @@ class MultiLabel(Task):
         metrics["test_macro_f1"] = _mean(f1.each)
         metrics["classes_left_out"] = [name for name, scores in classes.items() if not scores["rows"]]
         return Evaluation(metrics=metrics, confused=[], classes=classes)
-
-    def epoch_tolerance(self, labels: np.ndarray) -> float:
-        """With few labels, most peaks of the mAP are luck."""
-        return 0.25 / float(np.sqrt((labels == PRESENT).sum()))
 
     def learning_warning(self, history: Sequence[EpochRecord], labels: np.ndarray, job: Job) -> str | None:
         """On few rows, random scores reach a fair mAP."""

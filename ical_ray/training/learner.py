@@ -54,9 +54,11 @@ class Objective(nn.Module):
         features = features[: len(labels)].to(head.weight.dtype)  # without the batch's padding
         outputs = Outputs(features, self.model.logits(features), head.class_vectors)
         row_losses = self.loss(outputs, labels)
-        if self.class_weights is not None:
-            row_losses = row_losses * self.class_weights[labels]
-        loss = row_weight * row_losses.sum()
+        weights = row_losses.new_ones(len(labels)) if self.class_weights is None else self.class_weights[labels]
+        loss = row_weight * (row_losses * weights).sum()
+        member_loss = self.model.member_loss(inputs, labels, weights)
+        if member_loss is not None:  # it adds its gradient, and leaves the loss that is reported the head's
+            loss = loss + row_weight * (member_loss - member_loss.detach())
         if self.ical_lambda:
             loss = loss + self.ical_lambda * ical_penalty(head.weight)
         return loss

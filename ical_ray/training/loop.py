@@ -84,7 +84,7 @@ def fit(
             _record_epoch(state, stage, hooks.validate())
 
             stage_scores = [record[select_by] for record in state.history[earlier_epochs:]]
-            if stage_scores[-1] >= max(stage_scores) - tolerance:
+            if keeps_latest(stage_scores, tolerance):
                 state.best_epoch = epoch
                 state.best_weights = {name: value.clone() for name, value in learner.model.state_dict().items()}
             hooks.checkpoint(state)
@@ -96,6 +96,11 @@ def fit(
         earlier_epochs = last_epoch
     learner.model.load_state_dict(state.best_weights)
     return state
+
+
+def keeps_latest(scores: Sequence[float], tolerance: float) -> bool:
+    """Whether the latest of a stage's epochs, which have these scores, replaces the one that was kept."""
+    return scores[-1] >= max(scores) - tolerance
 
 
 def _train_epoch(

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor, nn
 
+from ical_ray.models.linear_members import LinearMember
 from ical_ray.models.words import WordTable
 from ical_ray.training.adadelta import Adadelta
 from ical_ray.training.adamw import AdamW
@@ -50,7 +51,7 @@ class OptimizerConfig:
 
 
 class Optimizers:
-    """All optimisers of one model: `word_config` for the word vectors, and `config` for every other parameter.
+    """All optimisers of one model: `word_config` for word vectors and linear members, and `config` for the rest.
 
     Word vectors are updated row by row where that is exact. A parameter in `rate_factors` has its learning rate
     multiplied by that factor.
@@ -68,17 +69,21 @@ class Optimizers:
         word_config = word_config or config
         rate_factors = rate_factors or {}
         tables = [layer for layer in module.modules() if isinstance(layer, WordTable) and layer.weight.requires_grad]
-        table_weights = {table.weight for table in tables}
+        members = [layer for layer in module.modules() if isinstance(layer, LinearMember)]
+        member_parameters = [parameter for member in members for parameter in member.parameters(recurse=False)]
+        set_apart = {*member_parameters, *(table.weight for table in tables)}
 
         by_learning_rate: dict[float, list[nn.Parameter]] = {}
         for parameter in module.parameters():
-            if parameter.requires_grad and parameter not in table_weights:
+            if parameter.requires_grad and parameter not in set_apart:
                 learning_rate = config.learning_rate * rate_factors.get(parameter, 1)
                 by_learning_rate.setdefault(learning_rate, []).append(parameter)
         self.parts = [
             replace(config, learning_rate=learning_rate).build(parameters, fused=fast)
             for learning_rate, parameters in by_learning_rate.items()
         ]
+        if member_parameters:
+            self.parts.append(word_config.build(member_parameters, fused=fast))
 
         rowwise = fast and group.device.type == "cpu" and word_config.leaves_unused_rows_alone
         for table in tables:

@@ -51,7 +51,11 @@ def evaluate(run_dir: str | os.PathLike[str], overrides: Overrides, trust_code: 
     scored = _score_data(run, predictor, keys) if keys else _stored_scores(run)
     announce(scored.warnings)
     evaluation = predictor.task.evaluate(scored.logits, scored.labels, predictor.class_vectors)
-    return EvaluateResult(**evaluation, seen_rows=scored.seen_rows, warnings=scored.warnings, run_dir=run.folder.uri)
+    result = EvaluateResult(**evaluation, seen_rows=scored.seen_rows, warnings=scored.warnings, run_dir=run.folder.uri)
+    cross_validation = run.result().get("cross_validation")
+    if cross_validation and not keys:
+        result["cross_validation"] = cross_validation
+    return result
 
 
 def _stored_scores(run: Run) -> Scored:

@@ -6,12 +6,13 @@ from ical_ray.config.defaults import data_section, scaling_section
 from ical_ray.config.given import JobSource, Overrides, given_keys
 from ical_ray.config.keys import one_job, without_none
 from ical_ray.data import faults, survey
+from ical_ray.data.cross_validation import cross_validate
 from ical_ray.data.dataset import Dataset
 from ical_ray.data.sources import read_dataset
-from ical_ray.data.splits import check_labels_are_known, split_rows
+from ical_ray.data.splits import Split, check_labels_are_known, split_rows
 from ical_ray.data.warning_log import readers_warnings
 from ical_ray.errors import JobError
-from ical_ray.pipelines.registry import choose_model
+from ical_ray.pipelines.registry import DataDefaults, choose_model
 from ical_ray.runs.records import InspectResult
 from ical_ray.tasks.registry import task_type_of
 
@@ -23,11 +24,15 @@ def inspect(job: JobSource, overrides: Overrides) -> InspectResult:
         dataset = read_dataset(data, scaling=scaling_section(given))
         check_labels_are_known(dataset)
     task = task_type_of(dataset)
-    spec, keys = choose_model({**dataset.inferred_keys, **given}, dataset.modality, task.name)
+    spec, keys = choose_model(DataDefaults(dataset, task.name).under(given), dataset.modality, task.name)
+    folds = keys.get("train.folds", 1)
+    held_out: Split | None
+    split: Split | None
     try:
-        split = split_rows(dataset, data.rules_version)
+        held_out = split_rows(dataset, data.rules_version)
+        split = cross_validate(dataset, folds, dataset.rows_in("test")).split if folds > 1 else held_out
     except JobError as error:
-        split = None
+        held_out = split = None
         warnings.append(f"`ical train` would refuse this. {error}")
     warnings += faults.data_warnings(dataset, data, [split] if split else [])
 
@@ -39,7 +44,8 @@ def inspect(job: JobSource, overrides: Overrides) -> InspectResult:
         task=task.name,
         modality=dataset.modality,
         rows=len(rows),
-        splits={name: len(part) for name, part in vars(split).items()} if split else None,
+        splits=held_out.sizes() if held_out else None,
+        folds=folds,
         columns=_columns(dataset),
         classes=classes,
         balance=survey.spread(list(classes.values()) or [0]),

@@ -15,6 +15,7 @@ from ical_ray.data.warning_log import announce, announcing_once
 from ical_ray.errors import StorageError
 from ical_ray.io.paths import locate
 from ical_ray.report.of_run import write_run_report
+from ical_ray.report.sentences import describe_rows
 from ical_ray.runs import checkpoints
 from ical_ray.runs.folder import Run
 from ical_ray.runs.preprocessor import Preprocessor
@@ -114,8 +115,8 @@ def _announce_job(resolved: ResolvedJob, run: Run) -> None:
     opening = "Resuming" if run.started else "Run"
     penalty = f", λ = {job.loss.ical_lambda:g}" if job.loss.ical_lambda else ""
     log.info("%s %s: %s with %s%s", opening, job.name, job.model.name, job.loss.name, penalty)
-    counted = (resolved.dataset.classes, resolved.split.train, resolved.split.val, resolved.split.test)
-    log.info("%s classes; %s training, %s validation and %s test rows", *(f"{len(items):,}" for items in counted))
+    rows = describe_rows(resolved.split.sizes(), len(resolved.folds), resolved.split.tests_by_folds)
+    log.info("%s classes; %s", f"{len(resolved.dataset.classes):,}", rows)
     description = resolved.spec.describe(keys_of(job))
     if description:
         log.info("%s", description)

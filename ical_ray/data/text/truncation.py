@@ -30,11 +30,9 @@ class TokenLimit:
         return cls(lambda text: len(TOKENIZERS[tokenizer](text)), max_tokens, advice)
 
     @classmethod
-    def of_encoder(cls, tokenizer: str, max_tokens: int, encoder_limit: int) -> "TokenLimit":
-        """Return the lower of the job's limit and the encoder's. `tokenizer` is the content of a `tokenizer.json`."""
-        most = min(encoder_limit, MOST_TOKENS)
-        advice = f"Raise data.max_tokens, up to {most:,}" if max_tokens < most else "This encoder can be given no more"
-        return cls(partial(subwords.count, tokenizer=tokenizer), min(max_tokens, encoder_limit), advice)
+    def of_encoder(cls, tokenizer: str, max_tokens: int, advice: str) -> "TokenLimit":
+        """Return the limit of a pretrained encoder. `tokenizer` is the content of its `tokenizer.json`."""
+        return cls(partial(subwords.count, tokenizer=tokenizer), max_tokens, advice)
 
 
 def cut_rows(dataset: Dataset, rows: np.ndarray, limit: TokenLimit) -> np.ndarray:

@@ -5,26 +5,44 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
+from pydantic import Field
 
 from ical_ray.config.job import Job
 from ical_ray.config.keys import Keys
 from ical_ray.data import faults
 from ical_ray.data.dataset import Dataset
-from ical_ray.data.text import subwords
-from ical_ray.data.text.encoder_files import token_limit_of
+from ical_ray.data.splits import split_rows
+from ical_ray.data.text import ngrams, subwords
 from ical_ray.data.text.normalise import cleaned
+from ical_ray.data.text.truncation import TokenLimit
 from ical_ray.errors import JobError
 from ical_ray.pipelines import recipes
 from ical_ray.pipelines.model_config import InputConfig, ModelConfig
-from ical_ray.pipelines.spec import InputSurvey, PipelineSpec, check_frozen, refuse_image_keys
+from ical_ray.pipelines.spec import InputSurvey, PipelineSpec, check_frozen, has_first_defaults, refuse_image_keys
+from ical_ray.pipelines.text_encoder import language
+from ical_ray.pipelines.text_encoder.files import EncoderFiles
+from ical_ray.pipelines.text_encoder.lengths import USUAL_WINDOW, Lengths, lengths_for
 
 if TYPE_CHECKING:
     from ical_ray.pipelines.text_encoder.pipeline import TextEncoderPipeline
 
 PREFIX = "hf:"
-DEFAULT_MODEL = "hf:sentence-transformers/all-MiniLM-L6-v2"
-DEFAULT_MAX_TOKENS = 256
+DEFAULT_MODEL = PREFIX + language.ENGLISH_ENCODER
+MULTILINGUAL_MODEL = PREFIX + language.MULTILINGUAL_ENCODER
 MAX_SPECIAL_TOKENS = 4  # that an encoder adds to a text
+FROZEN_MODEL: Keys = {
+    "model.args.layers": 3,
+    "model.standardise": True,
+    "model.hidden": 512,
+    "model.dropout": 0.4,
+    "model.ngrams": True,
+    "model.probe": True,
+}
+FROZEN: Keys = recipes.FROZEN | {"epochs": 15, "weight_decay": 0.3}
+LINEAR_MEMBERS: Keys = {"train.word_optimizer": "adagrad", "train.word_learning_rate": 0.5}
+# The default batch is the largest of these that gives an epoch so many steps.
+BATCH_SIZES = (8, 16, 32, 64, 128)
+STEPS_IN_AN_EPOCH = 16
 FINE_TUNING: Keys = {
     **recipes.ADAMW,
     **recipes.ONE_CYCLE,
@@ -38,17 +56,41 @@ log = logging.getLogger(__name__)
 
 class EncoderInputs(InputConfig):
     modality: Literal["text"] = "text"
-    max_tokens: int
+    max_tokens: int | None  # None reads whole texts
+    window: int | None = None  # the tokens that are read at once, if a text may have more
     config: dict[str, Any]  # the encoder's `config.json`
+    poolings: list[str] = Field(default=["mean"])  # a sentence-transformers model's own
+    layers: list[dict[str, Any]] = Field(default=[])  # likewise, after the pooling
     tokenizer: str  # its `tokenizer.json`
 
     def encode(self, texts: Sequence[Any]) -> np.ndarray:
-        """Return the texts' token numbers (N, max_tokens)."""
+        """Return the texts' token numbers (N, max_tokens), for a model without a `window`."""
+        assert self.max_tokens
         return subwords.encode([cleaned(text) for text in texts], self.tokenizer, self.max_tokens)
+
+    def encode_windows(self, texts: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
+        """Return the token numbers (W, window) of the texts' windows, and how many windows each text has."""
+        assert self.window
+        return subwords.encode_windows([cleaned(text) for text in texts], self.tokenizer, self.window, self.max_tokens)
+
+    def ngrams(self, texts: Sequence[Any]) -> list[np.ndarray]:
+        """Return the codes of each text's n-grams. They end where the encoder's tokens do."""
+        texts = [cleaned(text) for text in texts]
+        if self.max_tokens:
+            texts = [subwords.cut(text, self.tokenizer, self.max_tokens) for text in texts]
+        return [ngrams.encode(text) for text in texts]
 
 
 class TextEncoderConfig(ModelConfig):
     inputs: EncoderInputs
+    # Of the linear members. A size of 0 means that there is no such member.
+    ngram_vocabulary: int = 0
+    probe_width: int = 0
+    label_names: bool = False
+
+    @property
+    def has_members(self) -> bool:
+        return bool(self.ngram_vocabulary or self.probe_width)
 
 
 class TextEncoderSpec(PipelineSpec):
@@ -67,27 +109,60 @@ class TextEncoderSpec(PipelineSpec):
         """The built-in sets get the papers' models, which need no download. So does a job with word vectors."""
         return None if "data.name" in given or "model.vectors" in given else DEFAULT_MODEL
 
+    def model_for_data(self, given: Keys, dataset: Dataset) -> str | None:
+        try:
+            rows = split_rows(dataset).train
+        except JobError:  # which the caller will meet again
+            return None
+        return MULTILINGUAL_MODEL if language.needs_multilingual(language.sample_texts(dataset, rows)) else None
+
+    def data_defaults(self, given: Keys, dataset: Dataset) -> Keys:
+        defaults = super().data_defaults(given, dataset)
+        if _gets_ensemble(given):
+            rows = len(dataset.rows_in("train"))
+            sizes = [size for size in BATCH_SIZES if size * STEPS_IN_AN_EPOCH <= rows]
+            defaults["train.batch_size"] = max(sizes, default=BATCH_SIZES[0])
+        return defaults
+
     def model_defaults(self, given: Keys, is_default_model: bool) -> Keys:
-        return {"model.freeze": True, "data.max_tokens": DEFAULT_MAX_TOKENS}
+        if has_first_defaults(given):
+            return {"model.freeze": True, "data.max_tokens": USUAL_WINDOW}
+        defaults: Keys = {"model.freeze": True, "model.args.pooling": "own"}
+        if _gets_ensemble(defaults | given):
+            defaults |= FROZEN_MODEL | {"model.label_names": given.get("model.probe", True)}
+        return defaults
 
     def training_defaults(self, given: Keys) -> Keys:
-        return recipes.train_keys(recipes.FROZEN if given["model.freeze"] else FINE_TUNING, given)
+        if not _gets_ensemble(given):
+            return recipes.train_keys(recipes.FROZEN if given["model.freeze"] else FINE_TUNING, given)
+        defaults = recipes.train_keys(FROZEN, given)
+        has_members = given["model.ngrams"] or given["model.probe"]
+        if has_members and given.get("train.word_optimizer") in (None, "adagrad"):
+            defaults |= LINEAR_MEMBERS
+        return defaults
 
     def check(self, job: Job) -> None:
         if job.model.vectors:
             raise JobError(
                 f"{job.model.name} has vectors of its own. Leave model.vectors out, or set model.name=cnn-static."
             )
+        if job.model.label_names and not job.model.probe:
+            raise JobError("model.label_names needs model.probe=true. Leave it out.")
         refuse_image_keys(job)
         check_frozen(job, is_pretrained=True)
 
     def survey(self, keys: Keys, dataset: Dataset, train_rows: np.ndarray) -> InputSurvey:
-        """Count the texts that would be cut, or warn that they cannot be counted."""
+        """Find what the tokenizer makes of the texts, or warn that cut texts cannot be counted."""
         model = keys["model.name"]
-        max_tokens = keys["data.max_tokens"]
-        limit = token_limit_of(model.removeprefix(PREFIX), max_tokens)
-        if limit:
-            return InputSurvey(faults.cut_warnings(dataset, np.arange(len(dataset.labels)), limit))
+        files = EncoderFiles(model.removeprefix(PREFIX))
+        tokenization = files.tokenization()
+        if tokenization:
+            own_length = files.own_length() if keys.get("model.args.pooling") == "own" else None
+            lengths = lengths_for(keys, tokenization.limit, own_length)
+            return InputSurvey(input_warnings(keys, tokenization.tokenizer, lengths, dataset, train_rows))
+        max_tokens = lengths_for(keys, USUAL_WINDOW, None).max_tokens
+        if max_tokens is None:
+            return InputSurvey()
         notice = f"Cut texts are not counted, as the tokenizer.json of {model} cannot be had. `ical train` counts them"
         # A text has at most a token for each byte.
         sizes = (len(text.encode()) for batch in dataset.batches() for text in batch)
@@ -95,3 +170,18 @@ class TextEncoderSpec(PipelineSpec):
             return InputSurvey([notice])
         log.info("%s", notice)
         return InputSurvey()
+
+
+def input_warnings(keys: Keys, tokenizer: str, lengths: Lengths, dataset: Dataset, train_rows: np.ndarray) -> list[str]:
+    """Warn of a language that the encoder does not know, and of texts that are cut."""
+    source = keys["model.name"].removeprefix(PREFIX)
+    texts = language.sample_texts(dataset, train_rows)
+    warnings = language.language_warnings(source, tokenizer, texts, has_ngrams=keys.get("model.ngrams", False))
+    if lengths.max_tokens is None:
+        return warnings
+    limit = TokenLimit.of_encoder(tokenizer, lengths.max_tokens, lengths.advice)
+    return warnings + faults.cut_warnings(dataset, np.arange(len(dataset.labels)), limit)
+
+
+def _gets_ensemble(given: Keys) -> bool:
+    return given["model.freeze"] and not has_first_defaults(given)

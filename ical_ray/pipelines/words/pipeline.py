@@ -21,7 +21,7 @@ from ical_ray.pipelines.base import Pipeline
 from ical_ray.pipelines.pretrained import Downloads
 from ical_ray.pipelines.steps import Step
 from ical_ray.pipelines.train_data import TrainData, WordVectors
-from ical_ray.pipelines.words.spec import WordInputs, WordsConfig, survey_words
+from ical_ray.pipelines.words.spec import DEFAULT_MAX_TOKENS, WordInputs, WordsConfig, survey_words
 from ical_ray.pipelines.words.transforms import find_words, number_words
 
 
@@ -34,7 +34,7 @@ class WordsPipeline(Pipeline[WordsConfig]):
         vectors = downloads.vectors(job.model.vectors) if job.model.vectors else None
         inputs = WordInputs(
             tokenizer=dataset.tokenizer,
-            max_tokens=job.data.max_tokens,
+            max_tokens=job.data.max_tokens or DEFAULT_MAX_TOKENS,
             vector_dim=vectors.matrix.shape[1] if vectors else None,
             vocabulary=[],
         )
@@ -44,7 +44,7 @@ class WordsPipeline(Pipeline[WordsConfig]):
     def fingerprints(self) -> dict[str, str]:
         return {"vectors_fingerprint": self.vectors.fingerprint} if self.vectors else {}
 
-    def input_warnings(self, dataset: Dataset, train_rows: np.ndarray) -> list[str]:
+    def input_warnings(self, job: Job, dataset: Dataset, train_rows: np.ndarray) -> list[str]:
         return survey_words(dataset, train_rows, self.config.inputs.max_tokens, self.vectors).warnings
 
     def evaluation_warnings(self, dataset: Dataset, rows: np.ndarray) -> list[str]:

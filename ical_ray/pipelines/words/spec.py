@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import pyarrow as pa
 
-from ical_ray.config.defaults import data_section
 from ical_ray.config.job import Job
 from ical_ray.config.keys import Keys
 from ical_ray.data import faults, survey
@@ -26,6 +25,7 @@ if TYPE_CHECKING:
     from ical_ray.pipelines.words.pipeline import WordsPipeline
 
 DEFAULT_MODEL = "cnn-rand"
+DEFAULT_MAX_TOKENS = 40
 _KIM: Keys = {"epochs": 25, "batch_size": 50, "optimizer": "adadelta"}
 _TAI: Keys = {"epochs": 10, "batch_size": 25, "optimizer": "adagrad", "weight_decay": 1e-4, "word_optimizer": "sgd"}
 # A backbone that is not listed gets Kim's.
@@ -71,7 +71,7 @@ class WordsSpec(PipelineSpec):
         return DEFAULT_MODEL
 
     def model_defaults(self, given: Keys, is_default_model: bool) -> Keys:
-        defaults: Keys = {"model.freeze": False}
+        defaults: Keys = {"model.freeze": False, "data.max_tokens": DEFAULT_MAX_TOKENS}
         # Kalchbrenner et al. use a smaller DCNN for TREC than for sentiment.
         if given["model.name"] == "dcnn" and given.get("data.name") == "trec":
             defaults |= {"model.args.windows": [8], "model.args.maps": [5]}
@@ -95,7 +95,7 @@ class WordsSpec(PipelineSpec):
 
     def survey(self, keys: Keys, dataset: Dataset, train_rows: np.ndarray) -> InputSurvey:
         vectors = load_vectors(keys["model.vectors"]) if keys.get("model.vectors") else None
-        return survey_words(dataset, train_rows, data_section(keys).max_tokens, vectors)
+        return survey_words(dataset, train_rows, keys["data.max_tokens"], vectors)
 
 
 def survey_words(dataset: Dataset, train_rows: np.ndarray, max_tokens: int, vectors: Vectors | None) -> InputSurvey:

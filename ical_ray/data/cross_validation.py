@@ -1,0 +1,58 @@
+"""Cross-validation within one run, for data that has too few rows to hold any out."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ical_ray.data.dataset import PRESENT, Dataset
+from ical_ray.data.splits import HELD_OUT_SHARE, Split, deal_folds, group_ids, rows_of_large_groups
+from ical_ray.errors import JobError
+
+DEFAULT_FOLDS = 5
+# Held-out rows are few below the first number, or below the second for each class.
+FEW_HELD_OUT = 200
+FEW_HELD_OUT_IN_A_CLASS = 3
+MOST_ROWS = 5000  # for which to train so many more heads unasked
+
+
+@dataclass(frozen=True)
+class CrossValidation:
+    """The kept model trains on all of `split.train`. Each of `split.val` is among those, and is held out in one fold.
+
+    Where there are no test rows of their own, `split.test` is `split.val`.
+    """
+
+    split: Split
+    folds: list[Split]  # they have no test rows
+
+
+def has_few_rows(dataset: Dataset) -> bool:
+    """Whether the validation rows would be too few to choose by. Those that the data names are always taken."""
+    rows = len(dataset.rows_in("train"))
+    enough = max(FEW_HELD_OUT, FEW_HELD_OUT_IN_A_CLASS * len(dataset.classes))
+    return not len(dataset.rows_in("val")) and HELD_OUT_SHARE * rows < enough and rows <= MOST_ROWS
+
+
+def cross_validate(dataset: Dataset, folds: int, test: np.ndarray) -> CrossValidation:
+    """Deal the training rows, but for those in `test`, into stratified folds. Copies of a row stay in one fold."""
+    if len(dataset.rows_in("val")):
+        raise JobError("train.folds takes the place of validation rows, and this data has its own. Leave it out.")
+    train = np.setdiff1d(dataset.rows_in("train"), test)
+    always_trained = np.union1d(rows_of_large_groups(dataset, rules_version=2), _sole_examples(dataset, train))
+    scored = np.setdiff1d(train, always_trained)
+    if not len(scored):
+        raise JobError("No class has two distinct training rows, so none can be cross-validated. Label more rows.")
+    fold_of = deal_folds(dataset, scored, folds)
+    held_out = [scored[fold_of == fold] for fold in np.unique(fold_of)]
+    splits = [Split(np.setdiff1d(train, rows), rows, rows[:0]) for rows in held_out]
+    return CrossValidation(Split(train, scored, test if len(test) else scored), splits)
+
+
+def _sole_examples(dataset: Dataset, rows: np.ndarray) -> np.ndarray:
+    """Return the rows without which, and their copies, some class would have none."""
+    labels = dataset.labels[rows]
+    groups = group_ids(dataset)[rows]
+    places, classes = np.nonzero(labels == PRESENT) if dataset.multi_label else (np.arange(len(rows)), labels)
+    pairs = np.unique(np.stack([classes.astype(np.uint64), groups[places]]), axis=1)
+    _, first, group_counts = np.unique(pairs[0], return_index=True, return_counts=True)
+    return rows[np.isin(groups, pairs[1, first[group_counts == 1]])]
