@@ -6,7 +6,7 @@ from ical_ray.data.readers.advice import format_setting
 from ical_ray.data.readers.labels import parse_flag
 from ical_ray.data.readers.sample import Sample
 from ical_ray.errors import JobError
-from ical_ray.io.tables.table import normalise_name
+from ical_ray.io.column_names import normalise_name
 
 FILE_COLUMN_NAME = re.compile(r"(.*_)?(image|img|photo|picture|file)s?_?(id|name|path)?")
 _METADATA_COLUMN_NAME = re.compile(

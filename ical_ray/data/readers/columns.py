@@ -11,7 +11,8 @@ from ical_ray.data.readers import column_guesses as guesses
 from ical_ray.data.readers.image_root import ImageRoot
 from ical_ray.data.readers.sample import Sample
 from ical_ray.errors import JobError
-from ical_ray.io.tables.table import Table, normalise_name
+from ical_ray.io.column_names import normalise_name
+from ical_ray.io.tables.table import Table
 
 # By a column's role, which is also the start of its key, as in `data.text_column`.
 USUAL_NAMES = {

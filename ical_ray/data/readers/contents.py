@@ -10,10 +10,11 @@ from ical_ray.data.readers import layouts
 from ical_ray.data.readers.columns import USUAL_NAMES, header_names
 from ical_ray.data.readers.image_root import ImageRoot
 from ical_ray.errors import JobError, some
+from ical_ray.io.column_names import normalise_name
 from ical_ray.io.paths import Location
 from ical_ray.io.tables import ARROW_SUFFIXES, READERS, open_table, suffix_of
 from ical_ray.io.tables.first_lines import looks_like_table, read_first_lines
-from ical_ray.io.tables.table import Table, normalise_name
+from ical_ray.io.tables.table import Table
 from ical_ray.io.tables.unread import ARCHIVES, refuse_versioned_table
 
 SAMPLE_FILES = 20  # that are opened to tell text files from tables

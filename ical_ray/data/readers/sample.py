@@ -7,8 +7,8 @@ from typing import Any
 from ical_ray.data.image.images import SUFFIXES
 from ical_ray.data.readers.labels import MISSING_MARKS, parse_flag
 from ical_ray.data.readers.layouts import SPLIT_WORDS
-from ical_ray.io.tables.nested import names_within
-from ical_ray.io.tables.table import Table, normalise_name
+from ical_ray.io.column_names import names_within, normalise_name
+from ical_ray.io.tables.table import Table
 
 MIN_ROWS_FOR_UNIQUE = 20  # fewer rows may all differ by chance
 _DATE_OR_TIME = re.compile(

@@ -12,7 +12,8 @@ from ical_ray.data.readers.columns import header_names
 from ical_ray.data.readers.layouts import SPLIT_NAMES, SPLIT_WORDS, partitions_of, split_from_name
 from ical_ray.data.readers.sample import Sample
 from ical_ray.errors import JobError
-from ical_ray.io.tables.table import Table, normalise_name
+from ical_ray.io.column_names import normalise_name
+from ical_ray.io.tables.table import Table
 
 NO_COLUMN = "none"  # as `data.split_column`
 _USUAL_NAME = re.compile(r"(.*_)?(split|set|subset|dataset|partition|fold)(_name)?")

@@ -21,7 +21,8 @@ from ical_ray.data.readers.origins import TableColumn
 from ical_ray.data.readers.split_columns import NO_COLUMN, find_row_splits
 from ical_ray.data.text.normalise import text_in
 from ical_ray.errors import JobError, at, some
-from ical_ray.io.tables.table import Batch, Table, normalise_name
+from ical_ray.io.column_names import normalise_name
+from ical_ray.io.tables.table import Batch, Table
 
 _PRODIGY_ANSWERS = {"accept", "reject", "ignore"}
 log = logging.getLogger(__name__)

@@ -4,9 +4,10 @@ import logging
 
 from ical_ray.config.job import Data
 from ical_ray.errors import JobError, some, suggestion
+from ical_ray.io.column_names import normalise_name
 from ical_ray.io.paths import Location
 from ical_ray.io.tables.grid import Record, find_header, grid_table, take_sample
-from ical_ray.io.tables.table import Table, normalise_name
+from ical_ray.io.tables.table import Table
 from ical_ray.io.tables.workbook import Workbook
 
 log = logging.getLogger(__name__)

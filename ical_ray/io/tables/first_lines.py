@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from itertools import islice
 
 from ical_ray.config.job import Data
+from ical_ray.io.column_names import normalise_name
 from ical_ray.io.paths import Location
 from ical_ray.io.tables.grid import TITLE_ROWS
 from ical_ray.io.tables.lines import read_lines
-from ical_ray.io.tables.table import normalise_name
 
 _FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__\S")
 _JSON_OBJECT = re.compile(r'\{\s*"[^"]*"\s*:.*\}')

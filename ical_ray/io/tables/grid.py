@@ -10,8 +10,9 @@ import pyarrow as pa
 
 from ical_ray.errors import JobError
 from ical_ray.io.batches import in_batches
+from ical_ray.io.column_names import normalise_name
 from ical_ray.io.paths import Location
-from ical_ray.io.tables.table import Batch, Table, empty_table, normalise_name
+from ical_ray.io.tables.table import Batch, Table, empty_table
 
 SAMPLE_ROWS = 200
 TITLE_ROWS = 20  # the header is looked for among this many rows, since titles may stand above it

@@ -3,9 +3,8 @@
 from typing import Any
 
 from ical_ray.errors import JobError, some
+from ical_ray.io.column_names import normalise_name, value_at
 from ical_ray.io.paths import Location
-from ical_ray.io.tables.nested import value_at
-from ical_ray.io.tables.table import normalise_name
 
 COCO_KEYS = {"images", "annotations", "categories"}
 _SAVE_RECORDS = 'From pandas, save it with orient="records".'

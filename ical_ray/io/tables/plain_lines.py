@@ -9,11 +9,12 @@ import pyarrow as pa
 from ical_ray.config.job import Data
 from ical_ray.errors import JobError
 from ical_ray.io.batches import in_batches
+from ical_ray.io.column_names import normalise_name
 from ical_ray.io.paths import Location
 from ical_ray.io.tables import READERS, open_table, suffix_of
 from ical_ray.io.tables.first_lines import looks_like_table, read_first_lines
 from ical_ray.io.tables.lines import read_lines
-from ical_ray.io.tables.table import Batch, Table, normalise_name
+from ical_ray.io.tables.table import Batch, Table
 from ical_ray.io.tables.unread import refuse_unread_format
 
 _NAME = re.compile(r"[^\W\u0e00-\u9fff]+|\w{1,4}")  # in scripts without spaces, more characters make a sentence

@@ -1,16 +1,14 @@
 """The table that every format's reader returns: a schema, and batches that are read on demand."""
 
 import json
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pyarrow as pa
 
+from ical_ray.io.column_names import value_at
 from ical_ray.io.paths import Location
-from ical_ray.io.tables.nested import value_at
-from ical_ray.io.unicode import normalised
 
 
 @dataclass(frozen=True)
@@ -76,9 +74,3 @@ def column_values(column: pa.ChunkedArray) -> list[Any]:
     if isinstance(column.type, pa.JsonType):  # a column of mixed types holds each cell as JSON
         return [json.loads(cell) if cell else cell for cell in cells]
     return cells
-
-
-def normalise_name(name: str) -> str:
-    """Return a column's name without differences of case and spacing: ` Ticket Text` becomes `ticket_text`."""
-    folded = normalised(name, "NFKC").casefold().strip()
-    return re.sub(r"[\s_-]+", "_", folded)

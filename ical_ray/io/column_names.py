@@ -1,9 +1,18 @@
-"""Dotted names for the values inside a cell of nested JSON or Parquet."""
+"""How a name finds a column: in any case and spacing, or with dots inside a cell of nested JSON or Parquet."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from ical_ray.io.unicode import normalised
+
 MAX_DEPTH = 8  # of the names that are offered in a message
+
+
+def normalise_name(name: str) -> str:
+    """Return a column's name without differences of case and spacing: ` Ticket Text` becomes `ticket_text`."""
+    folded = normalised(name, "NFKC").casefold().strip()
+    return re.sub(r"[\s_-]+", "_", folded)
 
 
 def value_at(path: Sequence[str], cell: Any) -> Any:
