@@ -85,6 +85,8 @@ class Data(Section):
     """Test rows, likewise. Default: the data's own, else a stratified tenth of all rows."""
     text_column: Annotated[Column, Mark.READING] = None
     """The column of texts. Inferred where only one reading is sensible."""
+    text_columns: Annotated[DistinctNames | None, Mark.NAMES_CELLS, Mark.READING] = None
+    """Several columns that are joined into one text, as in `[subject,body]`. The model then takes the same ones."""
     image_column: Annotated[Column, Mark.READING] = None
     """The column of images: their bytes, or paths relative to the table. Inferred likewise."""
     image_root: Annotated[DataPath, Mark.READING] = None

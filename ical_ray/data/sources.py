@@ -9,6 +9,7 @@ from ical_ray.data.builtin.sentence_sets import SETS, read_sentence_set
 from ical_ray.data.dataset import Dataset, Modality
 from ical_ray.data.readers.gathering import Gatherer
 from ical_ray.data.readers.layouts import holds_annotations
+from ical_ray.data.readers.text_columns import check_text_columns_stand_alone
 from ical_ray.data.readers.user_data import UserDataReader
 from ical_ray.data.readers.voc import read_voc2007, read_voc_folders
 from ical_ray.errors import JobError, suggestion
@@ -43,6 +44,7 @@ def read_dataset(
         raise JobError("A model reads texts or images. Set only one of data.text_column and data.image_column.")
     if data.text_column and data.image_root:
         raise JobError("A model reads texts or images. Set only one of data.text_column and data.image_root.")
+    check_text_columns_stand_alone(data, modality)
     if data.label_column and data.label_columns:
         raise JobError("Set data.label_column for one column of labels, or data.label_columns for flags, not both.")
     given = {"train": data.path, "val": data.val_path, "test": data.test_path}

@@ -15,6 +15,20 @@ def normalise_name(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", folded)
 
 
+def find_name(name: str, names: Sequence[str]) -> str | None:
+    """Return this name if it is among `names`, or else the only one that differs in just case and spacing."""
+    if name in names:
+        return name
+    alike = [other for other in names if normalise_name(other) == normalise_name(name)]
+    return alike[0] if len(alike) == 1 else None
+
+
+def split_dotted(name: str, columns: Sequence[str]) -> tuple[str, list[str]] | None:
+    """Return the column that a dotted name leads into, and the path within its cells. The longest such column wins."""
+    outer = max((column for column in columns if name.startswith(f"{column}.")), key=len, default=None)
+    return None if outer is None else (outer, name.removeprefix(f"{outer}.").split("."))
+
+
 def value_at(path: Sequence[str], cell: Any) -> Any:
     """Return the value at this path, or None. In a list, a number picks one item, and a name that field of each."""
     if not path or cell is None:
@@ -36,6 +50,21 @@ def value_at(path: Sequence[str], cell: Any) -> Any:
         elif value is not None:
             values.append(value)
     return values
+
+
+def has_path(path: Sequence[str], cell: Any) -> bool:
+    """Return whether a cell has a field at this path, even a null one."""
+    if not path:
+        return True
+    step, *rest = path
+    cell = _map_as_dict(cell)
+    if isinstance(cell, dict):
+        return ".".join(path) in cell or (step in cell and has_path(rest, cell[step]))
+    if not isinstance(cell, list):
+        return False
+    if step.isdecimal():
+        return int(step) < len(cell) and has_path(rest, cell[int(step)])
+    return any(has_path(path, item) for item in cell)
 
 
 def names_within(name: str, cell: Any) -> Iterator[str]:

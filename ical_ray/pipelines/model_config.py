@@ -30,6 +30,7 @@ class ModelConfig(TaskConfig):
     hidden: int = 0
     dropout: float = 0.0
     code: dict[str, str] = Field(default_factory=dict)  # a `py:` backbone's files
+    text_columns: list[str] | None = None  # that are joined into one input, if the job had `data.text_columns`
     inputs: InputConfig
     hypotheses: BaseModel | None = None  # the format has this key for every model, and only HCP fills it
 

@@ -5,12 +5,15 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import safetensors.torch
 from PIL import Image
 
 from ical_ray.data.dataset import Modality
+from ical_ray.data.text.joining import join_row, listed
 from ical_ray.errors import JobError
 from ical_ray.factories import is_own
+from ical_ray.io.column_names import find_name, split_dotted
 from ical_ray.pipelines.base import ModelOutputs
 from ical_ray.pipelines.registry import pipeline_of
 from ical_ray.runs.folder import MODEL_CONFIG, PIPELINE_FILES, WEIGHTS, Run
@@ -23,7 +26,8 @@ class Predictor:
     """Runs on the CPU, with neither Ray nor MLflow.
 
     Inputs are texts, or for an image model paths, file contents, PIL images or uint8 arrays. One input on its own
-    counts as a list of one.
+    counts as a list of one. A model with `text_columns` also takes mappings or a table with those columns, and takes
+    a text as already joined.
     """
 
     def __init__(self, run: Run, trust_code: bool = False) -> None:
@@ -50,6 +54,12 @@ class Predictor:
     @property
     def modality(self) -> Modality:
         return self.pipeline.config.inputs.modality
+
+    @property
+    def text_columns(self) -> list[str] | None:
+        """The columns that the model joins into one text, if it was trained with `data.text_columns`."""
+        columns = self.pipeline.config.text_columns
+        return list(columns) if columns else None
 
     @property
     def class_vectors(self) -> np.ndarray:
@@ -86,7 +96,8 @@ class Predictor:
         return self._run(inputs).logits
 
     def _run(self, inputs: Iterable[Any]) -> ModelOutputs:
-        items = _as_list(inputs)
+        columns = self.text_columns
+        items = _joined_texts(inputs, columns) if columns else _as_list(inputs)
         try:
             return self.pipeline.predict(self._model, items)
         except ImportError as error:  # some libraries are imported when the first input needs them
@@ -96,6 +107,29 @@ class Predictor:
 def check_top_k(top_k: int | None) -> None:
     if top_k is not None and (not isinstance(top_k, int | np.integer) or top_k < 1):
         raise JobError(f"--top-k cannot be {top_k!r}: it should be a whole number, 1 or more.")
+
+
+def _joined_texts(inputs: Any, columns: list[str]) -> list[Any]:
+    """Return a text for each input, which is a row with these columns or a text already."""
+    if isinstance(inputs, Mapping):
+        items = [inputs]
+    elif isinstance(inputs, pa.Table | pa.RecordBatch):
+        items = inputs.to_pylist()
+    elif hasattr(inputs, "iloc") and inputs.ndim == 2:  # pandas, which this package does not import
+        items = inputs.to_dict("records")
+    elif hasattr(inputs, "iloc") and _is_a_row(inputs.index, columns):
+        items = [inputs.to_dict()]
+    elif hasattr(inputs, "columns"):
+        raise JobError(f"Expected a list of rows with {listed(columns)}, or a table of pandas or Arrow.")
+    else:
+        items = _as_list(inputs)
+    return [join_row(columns, item) if isinstance(item, Mapping) else item for item in items]
+
+
+def _is_a_row(index: Iterable[Any], columns: list[str]) -> bool:
+    """Return whether a Series is one row of a table, whose cells would otherwise be taken for a text each."""
+    names = [name for name in index if isinstance(name, str)]
+    return any(find_name(column, names) or split_dotted(column, names) for column in columns)
 
 
 def _as_list(inputs: Any) -> list[Any]:

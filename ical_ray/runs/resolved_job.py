@@ -203,6 +203,7 @@ class JobResolver:
                 **job.model.model_dump(include=_STORED_MODEL_KEYS),
                 "backbone": job.model.name,
                 "code": code_of(job.model.name),
+                "text_columns": job.data.text_columns,
             }
             self._pipelines[key] = spec.pipeline_type().for_job(job, dataset, fields, self._downloads)
         return self._pipelines[key]

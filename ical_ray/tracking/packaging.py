@@ -85,6 +85,7 @@ def _signature(config: ModelConfig) -> "ModelSignature":
         return Array(mlflow_type(arrow_type.value_type))
 
     modality = config.inputs.modality
-    inputs = Schema([ColSpec(input_types[modality], modality)])
+    input_names = config.text_columns or [modality]
+    inputs = Schema([ColSpec(input_types[modality], name) for name in input_names])
     outputs = Schema([ColSpec(mlflow_type(column.type), column.name) for column in schema_of(config)])
     return ModelSignature(inputs, outputs)

@@ -32,18 +32,23 @@ class Served:
         self.predictor = Predictor(run, trust_code=True)
 
     def predict(self, frame: Any, params: Any = None) -> Any:
-        """Return a pandas frame of decisions, for one with a column `text`, or `image` of files' contents."""
+        """Return a pandas frame of decisions, for one with the columns of the model's signature."""
         from mlflow.exceptions import MlflowException
 
-        name = self.predictor.modality
-        column = frame[name]
-        cells = [None if is_missing else cell for cell, is_missing in zip(column, column.isna(), strict=True)]
         try:
-            inputs = _READERS[name](cells)
-            decisions = decide(self.predictor, inputs)
+            decisions = decide(self.predictor, self._inputs_in(frame))
         except JobError as error:
             raise MlflowException.invalid_parameter_value(str(error)) from None
         return type(frame)(decisions.to_pydict(), index=frame.index)
+
+    def _inputs_in(self, frame: Any) -> list[Any]:
+        """Return an input for each row: from `text`, from `image` of files' contents, or from the joined columns."""
+        if self.predictor.text_columns:
+            return frame.to_dict("records")
+        name = self.predictor.modality
+        column = frame[name]
+        cells = [None if is_missing else cell for cell, is_missing in zip(column, column.isna(), strict=True)]
+        return _READERS[name](cells)
 
 
 def _load_pyfunc(folder: str) -> Served:

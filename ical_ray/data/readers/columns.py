@@ -10,6 +10,7 @@ from ical_ray.data.dataset import Modality
 from ical_ray.data.readers import column_guesses as guesses
 from ical_ray.data.readers.image_root import ImageRoot
 from ical_ray.data.readers.sample import Sample
+from ical_ray.data.readers.text_columns import advice_to_join, check_hold_no_labels, find_text_columns
 from ical_ray.errors import JobError
 from ical_ray.io.column_names import normalise_name
 from ical_ray.io.tables.table import Table
@@ -31,18 +32,19 @@ def header_names(*sections: Data) -> set[str]:
     """Return the usual column names and those that these keys give. They tell a header from a title or a row."""
     from_keys = [getattr(data, f"{role}_column") for data in sections for role in USUAL_NAMES]
     from_keys += [name for data in sections for name in data.label_columns or ()]
+    from_keys += [name for data in sections for name in data.text_columns or ()]
     return {normalise_name(name) for name in from_keys if name}.union(*USUAL_NAMES.values())
 
 
 @dataclass(frozen=True)
 class ChosenColumns:
-    input: str  # of the texts or the images
+    inputs: list[str]  # one of texts or images, or those that are joined into a text
     label: str | None
     flags: list[str]  # one for each class, in place of `label`
 
     @property
     def names(self) -> list[str]:
-        return [self.input, self.label] if self.label is not None else [self.input, *self.flags]
+        return [*self.inputs, self.label] if self.label is not None else [*self.inputs, *self.flags]
 
 
 class ColumnFinder:
@@ -64,7 +66,7 @@ class ColumnFinder:
 
     def infer_modality(self) -> Modality:
         """Return whether the table holds texts or images."""
-        if self.data.text_column:
+        if self.data.text_column or self.data.text_columns:
             return "text"
         if self.data.image_column or self.image_root:
             return "image"
@@ -94,27 +96,36 @@ class ColumnFinder:
         if checks_labels:
             guesses.check_are_no_flags(self.sample, self._non_id_columns(), self._usual_columns("label"))
 
-        source = self._find_by_name(modality, taken=[given_label, *flags])
-        label = None if flags else self._find_by_name("label", taken=[source])
+        joined = self._joined_columns(modality)
+        source = None if joined else self._find_by_name(modality, taken=[given_label, *flags])
+        label = None if flags else self._find_by_name("label", taken=[source, *joined])
         if source is not None and source == label:
             raise JobError(f"{source!r} cannot hold both the {modality}s and the labels. Set data.{modality}_column.")
-        is_guessed = source is None or label is None
-        if source is None:
+        check_hold_no_labels(joined, flags or ([label] if label else []), self._usual_columns("label"))
+        is_guessed = not joined and (source is None or label is None)
+        if source is None and not joined:
             source = self._only_remaining(modality, taken=[label, *flags])
             if modality == "text" and not self.data.has_first_rules:
                 guesses.check_are_texts(self.sample, source)
+        inputs = joined if source is None else [source]
         if flags:
-            return ChosenColumns(source, None, flags)
+            return ChosenColumns(inputs, None, flags)
 
-        label = label or self._only_remaining_label(source, among_classes)
+        label = label or self._only_remaining_label(inputs, among_classes)
         if is_guessed:
-            self._check_header(source, label)
+            self._check_header(inputs[0], label)
         if checks_labels:
             guesses.check_are_no_scores(self.sample, label)
-        return ChosenColumns(source, label, [])
+        return ChosenColumns(inputs, label, [])
 
-    def find_input(self, modality: Modality) -> str:
-        """Return the column of the inputs, in a table that need not have labels."""
+    def find_inputs(self, modality: Modality) -> list[str]:
+        """Return the columns of the inputs, in a table that need not have labels."""
+        return self._joined_columns(modality) or [self._find_one_input(modality)]
+
+    def _joined_columns(self, modality: Modality) -> list[str]:
+        return find_text_columns(self.sample, self.data, self.earlier) if modality == "text" else []
+
+    def _find_one_input(self, modality: Modality) -> str:
         if len(self.names) == 1 and not self._given_by_key(modality):
             return self.names[0]
         source = self._find_by_name(modality, taken=[])
@@ -230,9 +241,9 @@ class ColumnFinder:
             self._refuse(role)
         return remaining[0]
 
-    def _only_remaining_label(self, source: str, among_classes: bool) -> str:
+    def _only_remaining_label(self, inputs: list[str], among_classes: bool) -> str:
         """Return the one column that is left for the labels, where nothing else could be meant."""
-        name = self._only_remaining("label", taken=[source])
+        name = self._only_remaining("label", taken=[*inputs])
         if not self.data.has_first_rules:
             if self.earlier.label_column:
                 self._refuse("label")
@@ -274,6 +285,9 @@ class ColumnFinder:
                 "Check data.image_root, or set data.image_column."
             )
         remedy = f"Set data.{role}_column"
+        text_columns = self.other_text_columns(taken=self._usual_columns("label"))
+        if role == "text" and len(text_columns) > 1:
+            remedy += f". To read several as one text, {advice_to_join(text_columns, self.data)}"
         id_columns = [name for name in self.names if name and _ID_COLUMN_NAME.fullmatch(normalise_name(name))]
         if role != "label" and id_columns and not self.other_text_columns(taken=[]):
             remedy += f". If {id_columns[0]!r} names images, set data.image_root to their folder"

@@ -21,7 +21,7 @@ def gives_paths_and_labels(contents: FolderContents, path: str, reader: TableRea
     """Return whether a table has a column of labels, and one with paths that lead to images."""
     try:
         finder = reader.column_finder(contents.open(path))
-        image_column = finder.find_labelled("image").input
+        (image_column,) = finder.find_labelled("image").inputs
     except JobError:
         return False
     return _leads_to_images(finder, image_column)

@@ -10,11 +10,12 @@ import numpy as np
 
 from ical_ray.data.readers.cells import loaded_images
 from ical_ray.data.readers.image_root import ImageRoot
+from ical_ray.data.text.joining import join_cells
 from ical_ray.data.text.normalise import hash64, text_in
 from ical_ray.errors import JobError, at
 from ical_ray.io.paths import Location
 from ical_ray.io.tables.lines import read_lines
-from ical_ray.io.tables.table import Table
+from ical_ray.io.tables.table import Batch, Table
 
 Input = str | bytes  # a text, or an image file's content
 FILES_PER_PIECE = 1024
@@ -33,11 +34,11 @@ class Piece(ABC):
 
 
 @dataclass(frozen=True)
-class TableColumn(Piece):
-    """The column of a table that holds its texts or images."""
+class TableColumns(Piece):
+    """The column of a table that holds its images, or the one or more that hold its texts."""
 
     table: Table
-    name: str
+    names: Sequence[str]
     holds_images: bool
     image_root: ImageRoot | None = None
 
@@ -50,14 +51,22 @@ class TableColumn(Piece):
             count_in_batch = np.searchsorted(remaining, batch.numbers[-1], "right")
             in_batch, remaining = np.split(remaining, [count_in_batch])
             indices = np.searchsorted(batch.numbers, in_batch)
-            column = batch.cells(self.name) if len(indices) else []  # Arrow's `take` knows no string views
-            cells = [column[index] for index in indices]
+            all_rows = self._cells_by_row(batch) if len(indices) else []  # Arrow's `take` knows no string views
+            rows = [all_rows[index] for index in indices]
             if self.holds_images:
-                yield from self.load_images(cells, check=False)
+                yield from self.load_images([cell for (cell,) in rows], check=False)
             else:
-                yield from map(text_in, cells)
+                yield from (join_cells(self.names, cells) for cells in rows)
             if not len(remaining):
                 return
+
+    def texts(self, batch: Batch) -> Iterator[str]:
+        """Yield the text of each row. An error names the row."""
+        for number, cells in zip(batch.numbers, self._cells_by_row(batch), strict=True):
+            yield at(self.place(number), join_cells, self.names, cells)
+
+    def _cells_by_row(self, batch: Batch) -> list[tuple[Any, ...]]:
+        return list(zip(*map(batch.cells, self.names), strict=True))
 
     def load_images(self, cells: Sequence[Any], check: bool = True) -> Iterator[bytes | JobError]:
         """Yield the content of the image that each cell holds or names, or the error that it caused."""

@@ -7,7 +7,7 @@ from typing import Any
 from ical_ray.data.image.images import SUFFIXES
 from ical_ray.data.readers.labels import MISSING_MARKS, parse_flag
 from ical_ray.data.readers.layouts import SPLIT_WORDS
-from ical_ray.io.column_names import names_within, normalise_name
+from ical_ray.io.column_names import find_name, names_within, split_dotted
 from ical_ray.io.tables.table import Table
 
 MIN_ROWS_FOR_UNIQUE = 20  # fewer rows may all differ by chance
@@ -47,12 +47,12 @@ class Sample:
 
     def find(self, name: str | None) -> str | None:
         """Return the column of this name, in any case and spacing, or a dotted name that leads into a column."""
-        if name is None or name in self.names:
-            return name
-        alike = [column for column in self.names if normalise_name(column) == normalise_name(name)]
-        if len(alike) == 1:
-            return alike[0]
-        is_nested = any(name.startswith(f"{column}.") for column in self.names)
+        if name is None:
+            return None
+        column = find_name(name, self.names)
+        if column is not None:
+            return column
+        is_nested = split_dotted(name, self.names) is not None
         return name if is_nested and (self.is_empty or self.cells(name)) else None
 
     @cached_property

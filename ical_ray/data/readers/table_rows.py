@@ -17,9 +17,10 @@ from ical_ray.data.readers.columns import ChosenColumns, ColumnFinder, header_na
 from ical_ray.data.readers.gathering import Gatherer, Row, concat_records
 from ical_ray.data.readers.image_root import IMAGE_ROOT_ADVICE, ImageRoot
 from ical_ray.data.readers.labels import Label, LeftOut
-from ical_ray.data.readers.origins import TableColumn
+from ical_ray.data.readers.origins import TableColumns
 from ical_ray.data.readers.split_columns import NO_COLUMN, find_row_splits
-from ical_ray.data.text.normalise import text_in
+from ical_ray.data.readers.text_columns import advice_to_join, warn_if_read_otherwise
+from ical_ray.data.text.joining import listed
 from ical_ray.errors import JobError, at, some
 from ical_ray.io.column_names import normalise_name
 from ical_ray.io.tables.table import Batch, Table
@@ -44,8 +45,9 @@ class TableReader:
     column_keys: dict[str, Any] = field(default_factory=dict)  # the `data.*` keys that name the columns that were read
 
     def __post_init__(self) -> None:
-        self.from_run = bool(self.earlier.text_column or self.earlier.image_column)
+        self.from_run = bool(self.earlier.text_column or self.earlier.text_columns or self.earlier.image_column)
         self.is_for_scoring = self.modality is not None
+        self._first_inputs: list[str] = []  # the first table's columns of inputs
 
     def column_finder(self, table: Table) -> ColumnFinder:
         return ColumnFinder(table, self.data, self.earlier, self.from_run, self.image_root)
@@ -65,7 +67,7 @@ class TableReader:
             _check_same_columns(table, chosen.names, first_columns)
             self._remember_columns(finder, chosen)
 
-            piece = TableColumn(table, chosen.input, self.modality == "image", self.image_root)
+            piece = TableColumns(table, chosen.inputs, self.modality == "image", self.image_root)
             answer_column = None if self.data.has_first_rules else _find_answer_column(finder, chosen)
             rows = self._read_rows(piece, chosen, answer_column)
             records = concat_records(self.gatherer.gather(piece, self.modality, rows))
@@ -92,15 +94,18 @@ class TableReader:
     def _remember_columns(self, finder: ColumnFinder, chosen: ChosenColumns) -> None:
         """Log and keep the first table's columns. Warn of a later table whose inputs are in another column."""
         file_name = finder.table.file.name
-        input_key = f"{self.modality}_column"
-        first_input = self.column_keys.get(f"data.{input_key}")
-        if first_input:
-            if normalise_name(first_input) != normalise_name(chosen.input):
-                message = "%s has no column %r, so its %ss are read from %r"
-                log.warning(message, file_name, first_input, self.modality, chosen.input)
+        if self._first_inputs:
+            if list(map(normalise_name, self._first_inputs)) != list(map(normalise_name, chosen.inputs)):
+                message = "%s has no column %s, so its %ss are read from %s"
+                log.warning(message, file_name, listed(self._first_inputs), self.modality, listed(chosen.inputs))
             return
+        self._first_inputs = chosen.inputs
 
-        columns: dict[str, Any] = {input_key: chosen.input}
+        columns: dict[str, Any] = {}
+        if self.data.text_columns or len(chosen.inputs) > 1:
+            columns["text_columns"] = chosen.inputs
+        else:
+            columns[f"{self.modality}_column"] = chosen.inputs[0]
         if chosen.flags:
             columns["label_columns"] = chosen.flags
         else:
@@ -108,33 +113,42 @@ class TableReader:
         self.column_keys = {f"data.{key}": column for key, column in columns.items()}
         if not self.from_run:
             self.earlier = self.earlier.model_copy(update=columns)
-        log.info("%s: %ss in %r, labels in %r", file_name, self.modality, chosen.input, chosen.flags or chosen.label)
+        label_columns = chosen.flags or chosen.label
+        log.info("%s: %ss in %s, labels in %r", file_name, self.modality, listed(chosen.inputs), label_columns)
 
-        if self.is_for_scoring or self.modality != "text":
-            return
+        if self.is_for_scoring:
+            warn_if_read_otherwise(finder.table.file, chosen.inputs, self.earlier)
+        elif self.modality == "text":
+            self._warn_of_unused_texts(finder, chosen)
+
+    def _warn_of_unused_texts(self, finder: ColumnFinder, chosen: ChosenColumns) -> None:
         unused = finder.other_text_columns(chosen.names)
-        if unused:
-            log.warning(
-                "%s: the model reads %r alone, and not the texts in %s. Set data.text_column to choose, or join "
-                "them into one column",
-                file_name,
-                chosen.input,
-                some([repr(name) for name in unused]),
-            )
+        if not unused:
+            return
+        columns = [*chosen.inputs, *unused]
+        if not self.data.text_columns and chosen.inputs[0] in finder.names:
+            columns.sort(key=finder.names.index)  # a subject usually stands before its body
+        log.warning(
+            "%s: the model reads %s alone, and not the texts in %s. To read them as one text, %s",
+            finder.table.file.name,
+            listed(chosen.inputs),
+            some([repr(name) for name in unused]),
+            advice_to_join(columns, self.data),
+        )
 
     def _warn_if_no_header(self, table: Table) -> None:
         header = {normalise_name(name) for name in table.schema.names}
         if table.header_may_be_a_row and header.isdisjoint(header_names(self.data, self.earlier)):
             log.warning("%s has one row, which is taken for a header. If it is none, set data.columns", table.file)
 
-    def _read_rows(self, piece: TableColumn, chosen: ChosenColumns, answer_column: str | None) -> Iterator[Row]:
+    def _read_rows(self, piece: TableColumns, chosen: ChosenColumns, answer_column: str | None) -> Iterator[Row]:
         table = piece.table
         is_csv_with_header = table.header_may_be_a_row and table.unit == "line"
         for batch in table.batches():
             places = [table.place(number) for number in batch.numbers]
-            cells = batch.cells(piece.name)
             if is_csv_with_header and chosen.label is not None:
-                _warn_of_swallowed_rows(cells, batch.cells(chosen.label), places)
+                for name in piece.names:
+                    _warn_of_swallowed_rows(batch.cells(name), batch.cells(chosen.label), places)
 
             raw_labels = self._read_labels(table, batch, chosen, places)
             if answer_column:
@@ -142,12 +156,11 @@ class TableReader:
                     if answer != "accept":
                         raw_labels[row] = LeftOut(f"their {answer_column!r} does not accept their label")
 
-            inputs = piece.load_images(cells) if piece.holds_images else cells
+            inputs = piece.load_images(batch.cells(piece.names[0])) if piece.holds_images else piece.texts(batch)
             for item, label, place, number in zip(inputs, raw_labels, places, batch.numbers, strict=True):
                 if isinstance(item, JobError) and not self.data.skip_bad_images:
                     raise JobError(f"{place}: {item} {BAD_IMAGE_ADVICE} {IMAGE_ROOT_ADVICE}")
-                row_input = item if piece.holds_images else at(place, text_in, item)
-                yield Row(row_input, label, number)
+                yield Row(item, label, number)
 
     def _read_labels(self, table: Table, batch: Batch, chosen: ChosenColumns, places: list[str]) -> list[Label]:
         if chosen.label is not None:

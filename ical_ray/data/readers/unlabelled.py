@@ -13,16 +13,19 @@ import pyarrow as pa
 from ical_ray.config.job import Data
 from ical_ray.data.dataset import Modality
 from ical_ray.data.image.images import SUFFIXES
+from ical_ray.data.readers import text_columns
 from ical_ray.data.readers.cells import BAD_IMAGE_ADVICE
 from ical_ray.data.readers.columns import ColumnFinder, header_names
 from ical_ray.data.readers.contents import FolderContents
 from ical_ray.data.readers.image_root import IMAGE_ROOT_ADVICE, ImageRoot
-from ical_ray.data.readers.origins import TableColumn, TextFiles
+from ical_ray.data.readers.origins import TableColumns, TextFiles
 from ical_ray.data.readers.pages import FurtherPages, has_further_pages
-from ical_ray.data.text.normalise import text_in
-from ical_ray.errors import JobError, at, some
+from ical_ray.errors import JobError, some
+from ical_ray.io.column_names import find_name
 from ical_ray.io.paths import Location
-from ical_ray.io.tables.plain_lines import check_has_header, open_unlabelled
+from ical_ray.io.tables import open_table
+from ical_ray.io.tables.first_lines import read_first_lines
+from ical_ray.io.tables.plain_lines import check_has_header, open_plain_lines
 from ical_ray.io.tables.table import Batch, Table
 from ical_ray.io.writers import plain_rows
 
@@ -42,6 +45,7 @@ class Unlabelled:
     """Tables, or files for which it makes a table with a row each. Opening it reads every row once, to count them."""
 
     def __init__(self, location: Location, modality: Modality, data: Data, trained_on: Data) -> None:
+        text_columns.check_text_columns_stand_alone(data, modality)
         self.modality = modality
         self.data = data
         self.trained_on = trained_on
@@ -51,7 +55,8 @@ class Unlabelled:
         self.columns = self._open(location)
         if not self.columns:
             raise JobError(f"{location} is empty. Expected a header and rows.")
-        unexpected_names = {column.name for column in self.columns} - {modality, self._trained_column}
+        expected_names = {modality, self._trained_column, *(trained_on.text_columns or ())}
+        unexpected_names = {name for column in self.columns for name in column.names} - expected_names
         if unexpected_names:
             log.info("Reading the %ss in %s", modality, some([repr(name) for name in sorted(unexpected_names)]))
         self.sources = self.files or [column.table.file for column in self.columns]
@@ -62,7 +67,7 @@ class Unlabelled:
     def _trained_column(self) -> str | None:
         return getattr(self.trained_on, f"{self.modality}_column")
 
-    def _open(self, location: Location) -> list[TableColumn]:
+    def _open(self, location: Location) -> list[TableColumns]:
         """Return the input column of each table. If each file is a row, set `files` and make a table of them."""
         data = self.data
         reads_images = self.modality == "image"
@@ -70,16 +75,14 @@ class Unlabelled:
         if files is None and location.name.lower().endswith(SUFFIXES):
             files = {location.name: location}
         if files is None:
-            column = data.text_column or data.image_column or self._trained_column or self.modality
-            table = open_unlabelled(location, data, header_names(data, self.trained_on), column)
-            return self._find_input_columns([table])
+            return self._open_file(location)
 
         contents = FolderContents(location, files, data, self.trained_on)
         tables_list_images = contents.tables and (data.image_column or data.image_root)
         if reads_images and contents.images and not tables_list_images:
             contents.warn_of_unused(contents.images, "only its images are read")
             self.files = list(contents.images.values())
-            return [TableColumn(_image_listing(location, self.files), "image", holds_images=True)]
+            return [TableColumns(_image_listing(location, self.files), ["image"], holds_images=True)]
 
         shards = contents.shards()
         if shards:
@@ -90,30 +93,54 @@ class Unlabelled:
             return self._find_input_columns(tables)
 
         if not reads_images and contents.documents:
+            if data.text_columns:
+                raise JobError(f"data.text_columns: {location} holds text files, not a table with columns.")
             contents.warn_of_unused(contents.documents, "only its text files are read")
             self.files = list(contents.documents.values())
             # To a model that learnt from a table's rows, they may be lists of texts.
-            level = logging.WARNING if self.trained_on.text_column else logging.INFO
+            level = logging.WARNING if self.trained_on.text_column or self.trained_on.text_columns else logging.INFO
             log.log(level, "%s: each text file is one row. For a row on each line, name one file", location)
-            return [TableColumn(_text_listing(location, self.files, data.encoding), "text", holds_images=False)]
+            text_columns.warn_if_taken_as_joined(location, "text file", self.trained_on)
+            return [TableColumns(_text_listing(location, self.files, data.encoding), ["text"], holds_images=False)]
 
         wanted = f"image file ({', '.join(SUFFIXES)})" if reads_images else "text file"
         raise JobError(f"{location} holds no {wanted} and no table.")
 
-    def _find_input_columns(self, tables: list[Table]) -> list[TableColumn]:
+    def _open_file(self, file: Location) -> list[TableColumns]:
+        """Open a file as a text on each line, or else as a table."""
+        data = self.data
+        known_names = header_names(data, self.trained_on)
+        column = data.text_column or data.image_column or self._trained_column or self.modality
+        lines = None if data.text_columns else open_plain_lines(file, data, known_names, column)
+        if lines and not self._starts_with_a_joined_column(file):
+            text_columns.warn_if_taken_as_joined(file, "line", self.trained_on)
+            return [TableColumns(lines, [column], self.modality == "image", self.image_root)]
+        table = open_table(file, data, known_names)
+        check_has_header(table, known_names)
+        return self._find_input_columns([table])
+
+    def _starts_with_a_joined_column(self, file: Location) -> bool:
+        """Return whether the first line is a header such as `body`, under which there is only a part of each input."""
+        if self.data.text_column or not self.trained_on.text_columns:
+            return False
+        return any(find_name(line, self.trained_on.text_columns) for line in read_first_lines(file, self.data)[:1])
+
+    def _find_input_columns(self, tables: list[Table]) -> list[TableColumns]:
         columns = []
         for table in tables:
             if table.schema.names:  # an empty file has none
                 finder = ColumnFinder(table, self.data, self.trained_on, from_run=True, image_root=self.image_root)
-                name = finder.find_input(self.modality)
-                columns.append(TableColumn(table, name, self.modality == "image", self.image_root))
+                names = finder.find_inputs(self.modality)
+                columns.append(TableColumns(table, names, self.modality == "image", self.image_root))
+        if columns:  # only a key makes them differ from the model's, and it holds for all tables
+            text_columns.warn_if_read_otherwise(columns[0].table.file, columns[0].names, self.trained_on)
         return columns
 
     def _count_rows(self) -> int:
         count = 0
         for column, batch in self._batches():
             if self.modality == "text":
-                self._read_texts(column, batch)  # so that a bad cell is refused before anything is predicted
+                list(column.texts(batch))  # so that a bad cell is refused before anything is predicted
             count += len(batch.rows)
         return count
 
@@ -123,22 +150,18 @@ class Unlabelled:
         for column, batch in self._batches():
             for start in range(0, len(batch.rows), block_rows):
                 part = Batch(batch.rows.slice(start, block_rows), batch.numbers[start : start + block_rows])
-                inputs = self._load_images(column, part) if column.holds_images else self._read_texts(column, part)
+                inputs = self._load_images(column, part) if column.holds_images else list(column.texts(part))
                 yield Block(self._conform_to_schema(part.rows), inputs)
         self.further_pages.warn()
 
-    def _batches(self) -> Iterator[tuple[TableColumn, Batch]]:
+    def _batches(self) -> Iterator[tuple[TableColumns, Batch]]:
         for column in self.columns:
             for batch in column.table.batches():
                 yield column, batch
 
-    def _read_texts(self, column: TableColumn, batch: Batch) -> list[Any]:
-        places = map(column.table.place, batch.numbers)
-        return [at(place, text_in, cell) for place, cell in zip(places, batch.cells(column.name), strict=True)]
-
-    def _load_images(self, column: TableColumn, batch: Batch) -> list[Any]:
+    def _load_images(self, column: TableColumns, batch: Batch) -> list[Any]:
         """Return each row's image, or None for a bad one that is skipped."""
-        cells = [self.files[number] for number in batch.numbers] if self.files else batch.cells(column.name)
+        cells = [self.files[number] for number in batch.numbers] if self.files else batch.cells(column.names[0])
         images = list(column.load_images(cells))
         for number, image in zip(batch.numbers, images, strict=True):
             if isinstance(image, JobError):

@@ -26,6 +26,7 @@ from ical_ray.data.readers.origins import FILES_PER_PIECE, TextFiles
 from ical_ray.data.readers.rows import DatasetBuilder
 from ical_ray.data.readers.split_columns import non_split_partitions
 from ical_ray.data.readers.table_rows import TableReader
+from ical_ray.data.readers.text_columns import warn_if_taken_as_joined
 from ical_ray.errors import JobError, some
 from ical_ray.io.paths import Location, locate
 from ical_ray.io.tables import open_table, suffix_of
@@ -53,7 +54,8 @@ class UserDataReader:
         self.gatherer = gatherer
         self.image_root = ImageRoot.from_uri(data.image_root) if data.image_root else None
         self.tables = TableReader(data, modality, earlier, gatherer, self.image_root, set(classes))
-        self.has_column_keys = bool(data.text_column or data.image_column or data.label_column or data.label_columns)
+        has_input_keys = data.text_column or data.text_columns or data.image_column
+        self.has_column_keys = bool(has_input_keys or data.label_column or data.label_columns)
         self.paths: Mapping[str, str] = {}
         self.current_split = "train"  # the split that the location which is being read was given for
 
@@ -156,6 +158,8 @@ class UserDataReader:
         if self.has_column_keys or self.image_root:
             raise JobError(f"{location} holds {modality}s in folders, not a table with columns of texts or labels.")
         contents.warn_of_unused(files, f"the folders' names label its {modality} files, and nothing else is read")
+        if modality == "text" and self.tables.is_for_scoring:
+            warn_if_taken_as_joined(location, "text file", self.tables.earlier)
         by_split = group_by_split_and_class(files, unwrap=self.current_split == "train")
         if not (self.data.has_first_rules or self.data.class_names or self.tables.is_for_scoring):
             check_are_classes(location, by_split.get("train", []))

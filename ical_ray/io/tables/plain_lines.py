@@ -11,7 +11,7 @@ from ical_ray.errors import JobError
 from ical_ray.io.batches import in_batches
 from ical_ray.io.column_names import normalise_name
 from ical_ray.io.paths import Location
-from ical_ray.io.tables import READERS, open_table, suffix_of
+from ical_ray.io.tables import READERS, suffix_of
 from ical_ray.io.tables.first_lines import looks_like_table, read_first_lines
 from ical_ray.io.tables.lines import read_lines
 from ical_ray.io.tables.table import Batch, Table
@@ -21,17 +21,16 @@ _NAME = re.compile(r"[^\W\u0e00-\u9fff]+|\w{1,4}")  # in scripts without spaces,
 log = logging.getLogger(__name__)
 
 
-def open_unlabelled(file: Location, data: Data, known_names: set[str], column: str) -> Table:
-    """Open a file as a table, or else as a text on each line. `column` is the name of the inputs' column."""
-    if suffix_of(file.name) not in READERS and not (data.columns or data.delimiter):
-        refuse_unread_format(file)
-        lines = read_first_lines(file, data)
-        if not looks_like_table(lines, known_names):
-            has_header = bool(lines) and normalise_name(lines[0]) in (normalise_name(column), "text")
-            return _open_lines(file, data, column, has_header)
-    table = open_table(file, data, known_names)
-    check_has_header(table, known_names)
-    return table
+def open_plain_lines(file: Location, data: Data, known_names: set[str], column: str) -> Table | None:
+    """Open a file that has a text on each line as a table with this one column. Return None for any other file."""
+    if suffix_of(file.name) in READERS or data.columns or data.delimiter:
+        return None
+    refuse_unread_format(file)
+    lines = read_first_lines(file, data)
+    if looks_like_table(lines, known_names):
+        return None
+    has_header = bool(lines) and normalise_name(lines[0]) in (normalise_name(column), "text")
+    return _open_lines(file, data, column, has_header)
 
 
 def check_has_header(table: Table, known_names: set[str]) -> None:

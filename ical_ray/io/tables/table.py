@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from ical_ray.io.column_names import value_at
+from ical_ray.io.column_names import split_dotted, value_at
 from ical_ray.io.paths import Location
 
 
@@ -22,11 +22,11 @@ class Batch:
         """Return a column's values. A dotted name that is no column's reaches into one, as in `message.body`."""
         if self.rows.schema.get_field_index(column) >= 0:
             return column_values(self.rows[column])
-        for outer in sorted(self.rows.column_names, key=len, reverse=True):
-            if column.startswith(f"{outer}."):
-                path = column.removeprefix(f"{outer}.").split(".")
-                return [value_at(path, cell) for cell in column_values(self.rows[outer])]
-        return [None] * len(self.rows)
+        nested = split_dotted(column, self.rows.column_names)
+        if nested is None:
+            return [None] * len(self.rows)
+        outer, path = nested
+        return [value_at(path, cell) for cell in column_values(self.rows[outer])]
 
 
 @dataclass(frozen=True)
