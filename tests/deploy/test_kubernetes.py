@@ -20,6 +20,8 @@ from typer.testing import CliRunner
 from ical_ray.cli.app import app
 from ical_ray.pipelines.images.spec import DEFAULT_MODEL as DEFAULT_IMAGE_MODEL
 from ical_ray.pipelines.text_encoder.spec import DEFAULT_MODEL as DEFAULT_TEXT_MODEL
+from ical_ray.pipelines.text_encoder.spec import MULTILINGUAL_MODEL
+from tests.conftest import require_weights
 from tests.support import kube
 from tests.support.kube import ROOT
 
@@ -302,9 +304,15 @@ def test_the_image_runs_offline_as_a_user_that_kubernetes_can_see_is_not_root():
 
 @pytest.mark.usefixtures("pretrained_encoder", "pretrained_resnet")
 def test_the_images_script_loads_the_default_encoders_offline_and_fails_for_one_that_is_absent():
+    require_weights(MULTILINGUAL_MODEL.removeprefix("hf:"))
+    require_weights("timm/resnet18.a1_in1k")
     command = [sys.executable, "k8s/load_encoders.py", "hf:nobody/nothing"]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
-    assert done.stdout.split() == ["Loaded", DEFAULT_TEXT_MODEL, "Loaded", DEFAULT_IMAGE_MODEL]
+    shipped = "\n".join(file.read_text() for folder in ("jobs", "tune_spaces") for file in (ROOT / folder).iterdir())
+    of_shipped_jobs = re.findall(r"^[^#\n]*?\b((?:hf|timm):[\w./-]+)", shipped, re.MULTILINE)
+    loaded = {line.removeprefix("Loaded ") for line in done.stdout.splitlines()}
+    assert loaded == {DEFAULT_TEXT_MODEL, MULTILINGUAL_MODEL, DEFAULT_IMAGE_MODEL, *of_shipped_jobs}
+    assert all(f"| `{model}` |" in MANUAL for model in loaded)
     assert done.returncode == 1
 
 
