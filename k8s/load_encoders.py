@@ -4,8 +4,8 @@ import sys
 
 import timm
 
-from ical_ray.models.encoders import fetch
 from ical_ray.pipelines.images.spec import DEFAULT_MODEL as DEFAULT_IMAGE_MODEL
+from ical_ray.pipelines.text_encoder.download import fetch
 from ical_ray.pipelines.text_encoder.spec import DEFAULT_MODEL as DEFAULT_TEXT_MODEL
 from ical_ray.pipelines.text_encoder.spec import MULTILINGUAL_MODEL
 

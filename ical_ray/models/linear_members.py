@@ -15,7 +15,7 @@ from ical_ray.models.words import Words, WordTable
 
 # As in scikit-learn, each objective is C · Σ losses + ‖W‖² / 2.
 SVM_C = 1.0
-PROBE_C = 10.0
+PROBE_C = 20.0
 
 
 @dataclass(frozen=True)
