@@ -128,6 +128,11 @@ def pretrained_encoder():
 
 
 @pytest.fixture(scope="session")
+def multilingual_encoder(pretrained_encoder):
+    require_weights("sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2")
+
+
+@pytest.fixture(scope="session")
 def encoder(tmp_path_factory):
     return samples.write_encoder(tmp_path_factory.mktemp("encoder"))
 

@@ -43,7 +43,8 @@ def encoded(monkeypatch):
 def features_of(encoder, tmp_path):
     def features(rows, storage="runs", **keys):
         path = write_csv(tmp_path / "data.csv", [("text", "label"), *rows])
-        return arrays_of({"data.path": path, "model.name": f"hf:{encoder}"} | keys, tmp_path / storage)["inputs"]
+        job = {"data.path": path, "model.name": f"hf:{encoder}", "model.ngrams": False}
+        return arrays_of(job | keys, tmp_path / storage)["inputs"]
 
     return features
 

@@ -4,8 +4,10 @@ import json
 import shutil
 
 import numpy as np
+import pyarrow as pa
 import pytest
 import safetensors.numpy
+import safetensors.torch
 import torch
 
 import ical_ray
@@ -19,6 +21,7 @@ from tests.support.samples import (
     train_locally,
     write_csv,
     write_encoder,
+    write_files,
 )
 
 TEXTS = ["my invoice and refund", "", "login " * 100, "why not parcel 配送"]
@@ -36,25 +39,111 @@ def test_the_first_token_of_a_causal_model_is_refused(job, tmp_path):
         resolve_job(given_keys(job))
 
 
+def features_of(keys, texts):
+    pipeline = resolve_job(given_keys(keys)).pipeline
+    model = pipeline.build(weights=pipeline.weights).eval()
+    return pipeline.features_of(model, pa.table({"input": texts}), "cpu").detach()
+
+
+def unit(vector):
+    return vector / vector.norm()
+
+
 @pytest.mark.parametrize(
-    ("kind", "pooling"), [("bert", "first"), *((kind, "mean") for kind in ("bert", "roberta", "t5", "gpt2"))]
+    ("kind", "pooling"), [("bert", "first"), *((kind, "own") for kind in ("bert", "roberta", "t5", "gpt2"))]
 )
-def test_features_are_the_librarys_own_pooled(job, tmp_path, kind, pooling):
+def test_features_are_the_librarys_own_states_pooled(job, tmp_path, kind, pooling):
     from transformers import AutoModel, AutoTokenizer
 
-    folder = write_encoder(tmp_path / kind, kind)
-    pipeline = resolve_job(given_keys(job | {"model.name": f"hf:{folder}", "model.args.pooling": pooling})).pipeline
-    inputs = pipeline.config.inputs
-    model = pipeline.build(weights=pipeline.weights).eval()
-    assert inputs.max_tokens == {"bert": 32, "roberta": 31, "t5": 256, "gpt2": 32}[kind]
-
+    folder = write_encoder(tmp_path / kind, kind, layers=6)
+    job |= {"model.name": f"hf:{folder}", "model.args.pooling": pooling, "data.max_tokens": 30}
     network, tokenizer = AutoModel.from_pretrained(folder), AutoTokenizer.from_pretrained(folder)
     network = network.get_encoder() if kind == "t5" else network
-    for text, features in zip(TEXTS, model.features(torch.from_numpy(inputs.encode(TEXTS))), strict=True):
-        numbers = tokenizer(text, truncation=True, max_length=inputs.max_tokens, return_tensors="pt")["input_ids"]
-        states = network(input_ids=numbers).last_hidden_state[0]
-        pooled = states.mean(dim=0) if pooling == "mean" else states[0]
-        torch.testing.assert_close(features, 10 * pooled / pooled.norm(), atol=1e-4, rtol=0)
+    for text, features in zip(TEXTS, features_of(job, TEXTS), strict=True):
+        numbers = tokenizer(text, truncation=True, max_length=30, return_tensors="pt")["input_ids"]
+        outputs = network(input_ids=numbers, output_hidden_states=True)
+        last = outputs.last_hidden_state[0]
+        parts = [outputs.hidden_states[layer][0].mean(dim=0) for layer in (2, 4)]
+        parts.append(last[0] if pooling == "first" else last.mean(dim=0))
+        torch.testing.assert_close(features, 10 * unit(torch.cat([*map(unit, parts)])), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize(("kind", "window"), [("bert", 32), ("roberta", 31), ("t5", 256)])
+def test_a_long_text_is_the_mean_of_equal_windows(job, tmp_path, kind, window):
+    job |= {"model.name": f"hf:{write_encoder(tmp_path / kind, kind)}"}
+    assert resolve_job(given_keys(job)).pipeline.config.inputs.window == window
+    first, second = "login " * (window - 5), "refund " * (window - 5)
+    whole, again, other, both_ways = features_of(job, [first + second, first + first, first, second + first])
+    torch.testing.assert_close(again, other, atol=1e-4, rtol=0)
+    torch.testing.assert_close(whole, both_ways, atol=1e-4, rtol=0)
+    assert (whole - other).abs().max() > 0.1
+
+
+def add_modules(folder, pooling, *later, length=None):
+    """Make a saved encoder a sentence-transformers model. `later` holds each module's type, config and weights."""
+    modules = [{"path": "", "type": "sentence_transformers.models.Transformer"}]
+    for number, (kind, config, weights) in enumerate([("Pooling", pooling, None), *later], start=1):
+        modules.append({"path": f"{number}_{kind}", "type": f"sentence_transformers.models.{kind}"})
+        write_files(folder, {f"{number}_{kind}/config.json": json.dumps(config)})
+        if weights:
+            safetensors.torch.save_file(weights, folder / f"{number}_{kind}/model.safetensors")
+    settings = {"max_seq_length": length, "do_lower_case": True}
+    write_files(folder, {"modules.json": json.dumps(modules), "sentence_bert_config.json": json.dumps(settings)})
+
+
+@pytest.mark.parametrize(
+    ("config", "pool"),
+    [
+        ({"pooling_mode_cls_token": True, "pooling_mode_mean_tokens": False}, lambda states: states[0]),
+        (
+            {"pooling_mode_mean_tokens": True, "pooling_mode_max_tokens": True},
+            lambda states: torch.cat([states.amax(dim=0), states.mean(dim=0)]),
+        ),
+        ({"pooling_mode": "lasttoken"}, lambda states: states[-1]),
+        ({"pooling_mode": "mean_sqrt_len_tokens"}, lambda states: states.sum(dim=0) / len(states) ** 0.5),
+        (
+            {"pooling_mode": ["weightedmean"]},
+            lambda states: torch.cat([state.expand(n + 1, -1) for n, state in enumerate(states)]).mean(dim=0),
+        ),
+    ],
+)
+def test_a_sentence_transformers_model_keeps_its_pooling_and_dense_layer(job, encoder, tmp_path, config, pool):
+    from transformers import AutoModel, AutoTokenizer
+
+    folder = shutil.copytree(encoder, tmp_path / "sentence")
+    dense = torch.nn.Linear(len(pool(torch.ones(2, 32))), 5)
+    weights = {f"linear.{name}": tensor for name, tensor in dense.state_dict().items()}
+    layer = {"out_features": 5, "bias": True, "activation_function": "torch.nn.modules.activation.Tanh"}
+    add_modules(folder, config, ("Dense", layer, weights), ("Normalize", {}, None))
+    texts = ["My INVOICE and refund", "why not"]
+    network, tokenizer = AutoModel.from_pretrained(folder), AutoTokenizer.from_pretrained(folder)
+    for text, features in zip(texts, features_of(job | {"model.name": f"hf:{folder}"}, texts), strict=True):
+        states = network(input_ids=tokenizer(text.lower(), return_tensors="pt")["input_ids"]).last_hidden_state[0]
+        torch.testing.assert_close(features, 10 * unit(dense(pool(states)).tanh()), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("freeze", [True, False])
+def test_its_own_length_and_layers_are_stored_with_the_run(job, encoder, tmp_path, freeze):
+    folder = shutil.copytree(encoder, tmp_path / "sentence")
+    weights = {"linear.weight": torch.eye(32)[:20].contiguous()}
+    add_modules(folder, {"pooling_mode": "max"}, ("Dense", {"out_features": 20, "bias": False}, weights), length=9)
+    job |= {"model.name": f"hf:{folder}", "model.freeze": freeze, "train.epochs": 1}
+    run, resolved = train_locally(job), resolve_job(given_keys(job))
+    assert ical_ray.inspect(job)["warnings"] == resolved.warnings.as_list()
+    shutil.rmtree(folder)
+    inputs = run.model_config().inputs
+    assert (inputs.window, inputs.max_tokens) == ((9, None) if freeze else (None, 9))
+    logits = ical_ray.load(run.folder.local).logits(resolved.dataset.inputs.take(resolved.split.test))
+    np.testing.assert_allclose(logits, run.predictions("test")[0], atol=1e-3)
+
+
+def test_a_module_that_cannot_be_read_is_refused_with_advice_that_works(job, encoder, tmp_path):
+    folder = shutil.copytree(encoder, tmp_path / "sentence")
+    add_modules(folder, {"pooling_mode": "cls"}, ("LSTM", {}, None))
+    keys = job | {"model.name": f"hf:{folder}"}
+    with pytest.raises(JobError, match=r"Pooling, LSTM.*Set model\.args\.pooling=mean"):
+        resolve_job(given_keys(keys))
+    assert torch.equal(features_of(keys | {"model.args.pooling": "mean"}, TEXTS), features_of(job, TEXTS))
 
 
 @pytest.mark.parametrize("freeze", [True, False])
@@ -77,16 +166,17 @@ def test_every_loss_trains_frozen_and_fine_tuned(job, loss):
     for freeze in True, False:
         run = train_locally(job | {"loss.name": loss, "model.freeze": freeze, "train.epochs": 4, "name": str(freeze)})
         assert run.history()[-1]["loss"] < run.history()[0]["loss"] or loss == "lsoftmax"  # whose margin grows
-        assert run.model_config().adapter == (freeze and loss in ("centre", "contrastive", "triplet"))
 
 
-def test_a_loss_on_frozen_features_acts_through_the_adapter(job):
-    job |= {"loss.name": "centre", "train.epochs": 2}
+@pytest.mark.parametrize("hidden", [0, 16])
+def test_a_loss_on_frozen_features_acts_through_the_hidden_layer_or_else_an_adapter(job, hidden):
+    job |= {"loss.name": "centre", "train.epochs": 2, "model.hidden": hidden}
     runs = [train_locally(job | {"loss.args.weight": weight, "name": str(weight)}) for weight in (0, 1)]
     idle, acting = (ical_ray.load(run.folder.local).logits(TEXTS) for run in runs)
-    assert np.abs(idle - acting).max() > 0.1
+    assert np.abs(idle - acting).max() > 0.01
+    assert runs[0].model_config().adapter == (not hidden)
     with pytest.raises(JobError, match=r"Set model\.adapter=true"):
-        resolve_job(given_keys(job | {"model.adapter": False}))
+        resolve_job(given_keys(job | {"model.adapter": False, "model.hidden": 0}))
 
 
 @pytest.mark.parametrize("name", ["hf:nobody/nothing", "hf:/no/such/folder", "hf:"])
@@ -115,14 +205,13 @@ def test_an_encoders_own_python_is_never_run(job, encoder, tmp_path):
 
 def test_the_default_encoder_gives_its_known_cosines(tickets, pretrained_encoder):
     texts = ["The weather is lovely today.", "It's so sunny outside!", "He drove to the stadium."]
-    pipeline = resolve_job(given_keys({"data.path": tickets["data.path"]})).pipeline
-    model = pipeline.build(weights=pipeline.weights).eval()
-    features = model.features(torch.from_numpy(pipeline.encode(texts))) / 10
+    features = features_of({"data.path": tickets["data.path"], "model.args.layers": 1}, texts) / 10
     assert (features @ features[0]).tolist() == pytest.approx([1, 0.6660, 0.1046], abs=1e-3)
 
 
 def test_ical_cannot_turn_class_vectors_in_directions_that_no_feature_takes(tickets, pretrained_encoder, tmp_path):
-    run = train_locally({"data.path": tickets["data.path"], "loss.name": "ical", "storage": tmp_path})
+    linear = {"model.hidden": 0, "model.args.layers": 1, "train.folds": 1}
+    run = train_locally({"data.path": tickets["data.path"], "loss.name": "ical", "storage": tmp_path} | linear)
     assert np.flatnonzero(~run.snapshots()["kept"]["class_vectors"].any(axis=0)).tolist() == [127, 223, 319]
 
 

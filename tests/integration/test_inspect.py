@@ -18,6 +18,7 @@ def test_it_counts_what_is_wrong_and_says_where(tmp_path):
         "modality": "text",
         "rows": 43,
         "splits": {"train": 39, "val": 4, "test": 2},
+        "folds": 5,
         "columns": {"text": "Ticket", "label": "label"},
         "classes": {"[red]rare": 1, "a": 22, "b": 20},
         "balance": {"min": 1, "median": 20, "p95": 22, "max": 22},

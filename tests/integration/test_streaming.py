@@ -1,5 +1,6 @@
 """Rows that stay in files: the readers, the shards, the loader, and whole runs."""
 
+import dataclasses
 from dataclasses import dataclass
 
 import numpy as np
@@ -163,7 +164,7 @@ def views_of(resolved, data):
 
 
 def tensors_of(batch):
-    return batch if torch.is_tensor(batch) else vars(batch)
+    return dataclasses.asdict(batch) if dataclasses.is_dataclass(batch) else batch
 
 
 @pytest.mark.parametrize("kind", ["words", "features", "pixels", "shared map", "crops", "frozen boxes"])

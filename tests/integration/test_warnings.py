@@ -10,6 +10,7 @@ import pytest
 
 import ical_ray
 from ical_ray.config.given import given_keys
+from ical_ray.pipelines.text_encoder.spec import DEFAULT_MODEL
 from ical_ray.report.of_run import write_run_report
 from ical_ray.runs.resolved_job import JobResolver, resolve_job
 from ical_ray.studies.design import design, design_warnings
@@ -107,30 +108,35 @@ def test_a_stored_job_of_the_first_rules_holds_out_what_it_did(faulty):
 
 
 @pytest.mark.parametrize(
-    ("kind", "max_tokens", "limit", "advice"),
+    ("kind", "freeze", "max_tokens", "limit", "advice"),
     [
-        ("bert", 10, 10, "Raise data.max_tokens, up to 32"),
-        ("bert", 1000, 32, "This encoder can be given no more"),
-        ("roberta", 1000, 31, "This encoder can be given no more"),
+        ("bert", False, 10, 10, "Raise data.max_tokens, up to 32"),
+        ("bert", False, 1000, 32, "With model.freeze=true it reads whole texts"),
+        ("roberta", False, 1000, 31, "With model.freeze=true it reads whole texts"),
+        ("bert", True, 100, 100, "Leave data.max_tokens out to read whole texts"),
     ],
 )
-def test_cuts_are_counted_in_the_encoders_tokens_up_to_its_limit(tmp_path, kind, max_tokens, limit, advice):
+def test_cuts_are_counted_in_the_encoders_tokens_up_to_its_limit(tmp_path, kind, freeze, max_tokens, limit, advice):
     just_fits, one_more = (" ".join(["my"] * words) for words in (limit - 1, limit))  # it adds one special token
     keys = table(tmp_path / "t.csv", [*CLEAN, (just_fits, "a"), (one_more, "b"), ("help " * 5000, "a")])
     keys |= {"model.name": f"hf:{write_encoder(tmp_path / 'encoder', kind)}", "data.max_tokens": max_tokens}
-    (warning,) = ical_ray.inspect(keys)["warnings"]
+    keys |= {"model.freeze": freeze}
+    warnings = ical_ray.inspect(keys)["warnings"]
+    warning = warnings[-1]
     assert warning.startswith(f"2 of 323 texts have more than {limit} tokens")
     assert warning.endswith(advice)
-    assert planned(keys) == [warning]
+    assert planned(keys) == warnings
 
 
 def test_few_words_may_be_many_tokens(tmp_path, pretrained_encoder):
-    (warning,) = ical_ray.inspect(table(tmp_path / "t.csv", [*CLEAN, ("здравствуйте " * 30, "a")]))["warnings"]
+    keys = table(tmp_path / "t.csv", [*CLEAN, ("здравствуйте " * 30, "a")]) | {"model.name": DEFAULT_MODEL}
+    assert ical_ray.inspect(keys)["warnings"] == []
+    (warning,) = ical_ray.inspect(keys | {"model.freeze": False})["warnings"]
     assert warning.startswith("1 of 321 texts have more than 256 tokens")
 
 
 @pytest.mark.parametrize("model", ["hf:nobody/nothing", "hf:/nowhere"])
 def test_inspect_says_when_it_cannot_count_the_cuts(tmp_path, model):
-    keys = table(tmp_path / "t.csv", [*CLEAN, ("help " * 300, "a")]) | {"model.name": model}
+    keys = table(tmp_path / "t.csv", [*CLEAN, ("help " * 300, "a")]) | {"model.name": model, "model.freeze": False}
     (warning,) = ical_ray.inspect(keys)["warnings"]
     assert warning.startswith("Cut texts are not counted")

@@ -16,7 +16,7 @@ import ical_ray
 from ical_ray.runs.folder import FILES, Run
 from tests.support.commands import ROOT, at_a_terminal, wait_until_nothing_is_left
 from tests.support.confined import confined, listening
-from tests.support.samples import train_locally
+from tests.support.samples import train_locally, write_tickets
 
 
 @pytest.fixture(scope="module")
@@ -76,6 +76,18 @@ def test_two_ray_workers_give_the_result_of_one_process(cluster, tickets, storag
     tracked = MlflowClient(result["tracking_uri"]).get_run(result["run_id"]).data
     assert tracked.metrics["test_accuracy"] == result["metrics"]["test_accuracy"]
     assert tracked.tags["ical.model_uri"] == result["model_uri"]
+
+
+def test_two_ray_workers_share_out_the_folds_and_the_linear_members(cluster, encoder, storage, tmp_path):
+    # 65 rows leave one for the last batch, and so none for the second worker.
+    keys = {"data.path": write_tickets(tmp_path / "t.csv", 65), "model.name": f"hf:{encoder}", "model.dropout": 0}
+    keys |= {"train.epochs": 2, "train.batch_size": 16}
+    run = Run.open_finished(ical_ray.train(keys | {"storage": storage, "scaling.workers": 2})["run_dir"])
+    alone = train_locally(keys | {"storage": tmp_path})
+    np.testing.assert_allclose(run.predictions("test")[0], alone.predictions("test")[0], atol=1e-2)
+    texts = ["my refund", "parcel tracking again"]
+    ours, theirs = (ical_ray.load(folder.folder.local).logits(texts) for folder in (run, alone))
+    np.testing.assert_allclose(ours, theirs, atol=1e-2)
 
 
 def test_a_non_finite_loss_stops_every_worker_with_a_message(cluster, tickets, storage):

@@ -96,7 +96,7 @@ def write_tickets(path, rows):
     return write_csv(path, table)
 
 
-def write_encoder(folder, kind="bert"):
+def write_encoder(folder, kind="bert", layers=1):
     """A tiny, untrained encoder that knows the tickets' words, saved as `transformers` saves one."""
     import torch
     from tokenizers import Tokenizer, models, pre_tokenizers, processors
@@ -107,7 +107,7 @@ def write_encoder(folder, kind="bert"):
     tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
     tokenizer.post_processor = processors.TemplateProcessing("[CLS] $A", special_tokens=[("[CLS]", 2)])
     PreTrainedTokenizerFast(tokenizer_object=tokenizer, pad_token="[PAD]", unk_token="[UNK]").save_pretrained(folder)
-    sizes = {"vocab_size": len(words), "hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
+    sizes = {"vocab_size": len(words), "hidden_size": 32, "num_hidden_layers": layers, "num_attention_heads": 2}
     sizes |= {"d_ff": 32} if kind == "t5" else {"intermediate_size": 32, "max_position_embeddings": 32}
     with torch.random.fork_rng():
         torch.manual_seed(0)

@@ -1,0 +1,109 @@
+"""Few rows on cached features: the folds choose and score, and the kept model trains on every row."""
+
+import dataclasses
+import random
+
+import numpy as np
+import pytest
+
+import ical_ray
+from ical_ray import JobError
+from ical_ray.config.given import given_keys
+from ical_ray.io.paths import locate
+from ical_ray.runs.folder import Run
+from ical_ray.runs.resolved_job import resolve_job
+from ical_ray.runs.trainer import train_worker
+from ical_ray.training.group import Group
+from tests.support.samples import FILLER, prepare_locally, train_locally, write_csv, write_tickets
+
+
+@pytest.fixture
+def job(encoder, tmp_path):
+    keys = {"data.path": write_tickets(tmp_path / "few.csv", 24), "storage": tmp_path / "runs"}
+    return keys | {"model.name": f"hf:{encoder}", "model.hidden": 32, "train.epochs": 5}
+
+
+def write_noise(path, rows):
+    """Texts that say nothing of their labels, though a model can learn each by heart."""
+    rng = random.Random(0)
+    table = [(f"{' '.join(rng.choices(FILLER, k=6))} id{rng.getrandbits(40)}", "ab"[row % 2]) for row in range(rows)]
+    return write_csv(path, [("text", "label"), *table]), table
+
+
+def test_it_says_so_and_no_row_counts_as_unseen_afterwards(job, caplog):
+    caplog.set_level("INFO")
+    result = ical_ray.train(job)
+    assert "24 rows, all trained on. Cross-validation in 5 folds chooses and scores" in caplog.text
+    assert result["cross_validation"] == {"folds": 5, "gives_test_score": True}
+    assert result["metrics"]["test_rows"] == 24
+    assert result["metrics"]["test_accuracy"] > 0.8
+    assert "of 24 cross-validated rows" in locate(result["report"]).read().decode()
+
+    again = ical_ray.evaluate(result["run_dir"])
+    assert again["metrics"]["test_accuracy"] == result["metrics"]["test_accuracy"]
+    assert again["cross_validation"] == result["cross_validation"]
+    with pytest.raises(JobError, match=r"All 24 rows .* are training rows"):
+        ical_ray.evaluate(result["run_dir"], {"data.path": job["data.path"]})
+
+
+def test_noise_scores_chance_though_the_kept_model_has_learnt_it(job, tmp_path):
+    path, table = write_noise(tmp_path / "noise.csv", 120)
+    run = train_locally(job | {"data.path": path, "train.epochs": 10, "model.probe": False})
+    assert 0.35 < run.result()["metrics"]["test_accuracy"] < 0.62
+    texts, labels = zip(*table, strict=True)
+    predicted = [decision["prediction"] for decision in ical_ray.load(run.folder.local).predict(texts)]
+    assert np.mean(np.array(predicted) == labels) > 0.7
+
+
+def test_a_folds_own_labels_have_no_say_in_its_test_scores(job):
+    resolved, data = prepare_locally(job | {"model.ngrams": False, "model.label_names": False})
+    rows = data.folds[0].split.val
+    labels = data.labels.copy()
+    labels[rows] = (labels[rows] + 1) % 3
+    # The other folds' models must stay as they were, so only the labels that validation reads are changed.
+    scores = []
+    for name, labelled in {"true": data, "wrong": dataclasses.replace(data, labels=labels)}.items():
+        run = Run(locate(job["storage"]) / name)
+        train_worker(resolved.job, labelled, run, Group())
+        scores.append(run.predictions("test")[0][np.isin(run.rows("test"), rows)])
+    np.testing.assert_array_equal(*scores)
+
+
+def test_test_rows_of_the_users_are_scored_by_the_kept_model(job, tmp_path):
+    job["data.test_path"] = write_tickets(tmp_path / "test.csv", 30)
+    run = train_locally(job)
+    assert run.result()["cross_validation"] == {"folds": 5, "gives_test_score": False}
+    assert run.record()["data"]["rows"] == {"train": 24, "val": 24, "test": 30}
+    evaluated = ical_ray.evaluate(run.folder.local, {"data.path": job["data.test_path"]})
+    assert evaluated["classes"] == run.result()["classes"]
+    assert "cross_validation" not in evaluated
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+def test_a_resumed_run_trains_its_folds_again_and_ends_as_if_unbroken(job, streamed):
+    def die(history):
+        if len(history) == 3:
+            raise KeyboardInterrupt
+
+    resolved, data = prepare_locally(job | {"scaling.stream_above_mb": 0 if streamed else 100})
+    unbroken, broken = (Run(locate(job["storage"]) / name) for name in ("unbroken", "broken"))
+    train_worker(resolved.job, data, unbroken, Group())
+    with pytest.raises(KeyboardInterrupt):
+        train_worker(resolved.job, data, broken, Group(), die)
+    train_worker(resolved.job, data, broken, Group())
+    assert broken.model_files() == unbroken.model_files()
+    assert broken.result() == unbroken.result()
+
+
+@pytest.mark.parametrize("keys", [{"train.folds": 1}, {"model.freeze": False}, {"data.rules_version": 1}], ids=str)
+def test_other_jobs_hold_rows_out(job, keys):
+    resolved = resolve_job(given_keys(job | {"model.hidden": None} | keys))
+    assert not resolved.folds
+    assert resolved.split.sizes() == {"train": 20, "val": 2, "test": 2}
+
+
+def test_hcps_boxes_are_out_of_fold_too(scenes, tmp_path):
+    run = train_locally(scenes | {"data.val_path": None, "data.test_path": None, "train.folds": 2, "storage": tmp_path})
+    boxes = run.boxes("test")
+    assert boxes.shape == (41, 3, 4)
+    assert (boxes[..., 2:] > boxes[..., :2]).all()
