@@ -39,6 +39,7 @@ $(KUBERNETES)/bin/kube-apiserver:
 
 # The tests that need pretrained weights skip until these are in the cache.
 test-models: install
+	$(BIN)/python -c 'import timm; timm.create_model("vit_small_patch14_dinov2.lvd142m", pretrained=True)'
 	$(BIN)/python -c 'import timm; timm.create_model("resnet18.a1_in1k", pretrained=True)'
 	$(BIN)/python -c 'from ical_ray.pipelines.text_encoder import download, language; \
 		download.fetch(language.ENGLISH_ENCODER); download.fetch(language.MULTILINGUAL_ENCODER)'
@@ -50,7 +51,7 @@ lint: install
 	$(BIN)/lint-imports
 
 # TEXT_DATA holds mr/, cr/, subj/, mpqa/ and trec/, and FASHION_MNIST and VOC those sets. Else they are downloaded.
-# SCALE_DATA holds text/banking77/ and cifar/cifar10/. The last two benchmarks need it.
+# SCALE_DATA holds text/banking77/, cifar/cifar10/ and cifar/cifar100/. The last benchmarks need it.
 bench: install
 	for name in text_cnn text_backbones text_scaling; do \
 		$(BIN)/python -m benchmarks.$$name $(if $(TEXT_DATA),--data '$(TEXT_DATA)') || exit; \
@@ -65,7 +66,8 @@ bench: install
 ifdef SCALE_DATA
 	$(BIN)/python -c 'import fasttext' 2>/dev/null || $(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
 	$(BIN)/python -m benchmarks.banking77 --data '$(SCALE_DATA)/text/banking77'
+	$(BIN)/python -m benchmarks.image_defaults --cifar100 '$(SCALE_DATA)/cifar/cifar100' $(if $(VOC),--voc '$(VOC)')
 	$(BIN)/python -m benchmarks.scale --data '$(SCALE_DATA)'
 else
-	@echo 'Banking77 and the scale benchmark are left out: set SCALE_DATA.'
+	@echo 'Banking77, the default image models and the scale benchmark are left out: set SCALE_DATA.'
 endif

@@ -30,6 +30,7 @@ from ical_ray.runs.trainer import train_worker
 from ical_ray.studies.folder import TrialRun
 from ical_ray.training.group import Group
 
+MODEL = "timm:resnet18.a1_in1k"
 TIMED_IMAGES, SEEDS = 5, 5
 DEVICE = torch.device("cuda:0" if torch.cuda.is_available() else "cpu")
 
@@ -129,7 +130,8 @@ def main() -> None:
         "whole, 224 pixels": {"hypotheses.mode": "whole"},
         "crops": {"hypotheses.mode": "crops"},
     }
-    resolver, job = JobResolver(), {"data.name": "voc2007", "data.path": arguments.data, "model.freeze": True}
+    resolver = JobResolver()
+    job = {"data.name": "voc2007", "data.path": arguments.data, "model.name": MODEL, "model.freeze": True}
     resolved_jobs = {name: resolver.resolve(given_keys(job | keys)) for name, keys in arms.items()}
     split = replace(resolved_jobs["shared"].split, test=resolved_jobs["shared"].split.test[: arguments.test_images])
     where = torch.cuda.get_device_name() if DEVICE.type == "cuda" else f"{torch.get_num_threads()} threads"

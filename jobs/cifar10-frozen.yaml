@@ -9,5 +9,6 @@ data:
 model:
   name: timm:resnet18.a1_in1k
   freeze: true
+  centre_crop: true
 loss:
   name: ical

@@ -1,11 +1,13 @@
 # ical compare jobs/voc-modes.yaml
 #
 # Whether hypotheses help a frozen ResNet-18, by cross-validation on trainval. The second and third arms are controls:
-# the default runs the network on more pixels than a warped image has, and that alone might explain a gain.
+# the first runs the network on more pixels than a warped image has, and that alone might explain a gain.
 # Hardware: two cores, for a few hundred images; more for all of VOC 2007.
 # Expect: boxes gain five points of mAP or more over the whole image. docs/results.md has the result on 370 images.
 data:
   name: voc2007
+model:
+  name: timm:resnet18.a1_in1k
 compare:
   folds: 5
   arms:

@@ -7,6 +7,8 @@
 # Expect: on those, an mAP of about 0.82 and no verdict. docs/results.md has the table.
 data:
   name: voc2007
+model:
+  name: timm:resnet18.a1_in1k
 hypotheses:
   generator: bing
   clusters: 10

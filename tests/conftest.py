@@ -123,6 +123,12 @@ def pretrained_resnet():
 
 
 @pytest.fixture(scope="session")
+def pretrained_dinov2():
+    require_weights("timm/vit_small_patch14_dinov2.lvd142m")
+    return "timm:vit_small_patch14_dinov2.lvd142m"
+
+
+@pytest.fixture(scope="session")
 def pretrained_encoder():
     require_weights("sentence-transformers/all-MiniLM-L6-v2")
 

@@ -135,6 +135,8 @@ class Model(Section):
     """The backbone's own settings, as in `model.args.dropout=0.3`."""
     vectors: Annotated[str | None, Mark.PATH_OR_NAME, Mark.MODEL_FILES, Mark.MAY_DIFFER] = None
     """Pretrained word vectors: a word2vec or GloVe file, or a gensim-data name. Without them, words start random."""
+    centre_crop: Annotated[bool, WhenAbsent(True)] = False
+    """Cut an image to its central square, and to a library network's own crop. Otherwise it is resized whole."""
     freeze: bool = False
     """Train only the head, on cached features. On for `hf:`, the default pretrained models, and HCP but for `crops`."""
     standardise: bool = False
@@ -160,14 +162,14 @@ class Model(Section):
 class Hypotheses(Section):
     mode: Literal["shared", "crops", "whole"] = "shared"
     """`shared` pools every box from one feature map, `crops` runs the network on each, and `whole` takes no boxes."""
-    generator: Literal["edgeboxes", "bing", "gaussian", "uniform"] = "edgeboxes"
-    """What proposes the boxes: `edgeboxes`, `bing`, `gaussian` or `uniform`."""
+    generator: Literal["grid", "edgeboxes", "bing", "gaussian", "uniform"] = "edgeboxes"
+    """The boxes: `grid` (a `shared` transformer's default), `edgeboxes` (others'), `bing`, `gaussian` or `uniform`."""
     model_dir: ModelPath = None
     """The folder of BING's model. Default: it is downloaded."""
     edge_model: ModelPath = None
     """The structured-edge model for EdgeBoxes, a `model.yml.gz`. Default: gradient edges, which need none."""
     count: Annotated[int, Field(ge=1, le=5000)] = 500
-    """Boxes proposed for each image. Scoring takes them all."""
+    """Boxes for each image, all of which are scored. Default: 500; for `grid`, which takes whole grids only, 91."""
     clusters: Annotated[int, Field(ge=0, le=100)]
     """Training takes the best box of each of this many clusters; 0 takes every box. Default: 10 for `crops`, else 0."""
     stages: Literal["both", "image", "hypothesis"]
@@ -181,7 +183,7 @@ class Hypotheses(Section):
     own_size: bool = False
     """For `whole`: run the network on the image at its own size, not warped to a square."""
     scale: Annotated[float, Field(ge=1, le=4)]
-    """Enlarges the image for its feature map, which makes that finer. Default: 1.3 for frozen `shared`, else 1."""
+    """Enlarges the image, for a finer convolutional feature map. Default: 1.3 for frozen `shared`, else 1."""
     max_side: Annotated[int, Field(ge=80, le=4096)] = 500
     """A longer image is first shrunk to this many pixels."""
 

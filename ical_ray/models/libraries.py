@@ -3,8 +3,10 @@
 Building one downloads nothing. `download_weights` does, once, for the caller to hand to every copy.
 """
 
+import math
+import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
@@ -13,12 +15,16 @@ from torch.nn import functional as F
 from ical_ray.models.classifier import Backbone
 from ical_ray.models.limits import require_positive
 from ical_ray.models.pixels import Pixels, Standardise
+from ical_ray.models.pooling import class_and_mean
 
 
 class LibraryBackbone(Backbone):
-    """Resizes images to `resize`, takes their central `crop`, and normalises them as the network was trained."""
+    """Resizes images to `resize`, takes their central `crop`, and normalises them as the network was trained.
 
-    squashes = False  # whether an oblong image is squeezed into the square, rather than cut to it
+    Both sizes are the same, so that nothing is cut off, unless `Pixels.centre_crop` is set.
+    """
+
+    squashes = False  # whether the library's own transform squeezes an oblong image into the square
 
     def __init__(
         self,
@@ -66,10 +72,22 @@ class LibraryBackbone(Backbone):
 
 
 class Timm(LibraryBackbone):
-    def __init__(self, name: str, pixels: Pixels, *, pretrained: bool = True, size: int | None = None) -> None:
+    network: Any
+
+    def __init__(
+        self,
+        name: str,
+        pixels: Pixels,
+        *,
+        pretrained: bool = True,
+        size: int | None = None,
+        pooling: Literal["own", "class-and-mean"] = "own",
+    ) -> None:
         import timm
 
         require_positive(size=size)
+        if size and not pixels.centre_crop:
+            size = _in_whole_patches(size, name)
         # A network with a fixed input size, such as a ViT, is built for the size, and its weights are resampled.
         settings = {"num_classes": 0}
         if size and timm.get_pretrained_cfg(name).fixed_input_size:
@@ -77,11 +95,38 @@ class Timm(LibraryBackbone):
         network = timm.create_model(name, pretrained=False, **settings)
         config = timm.data.resolve_model_data_config(network)
         crop = size or config["input_size"][-1]
-        resize = max(int(crop / config["crop_pct"]), crop)
+        resize = max(int(crop / config["crop_pct"]), crop) if pixels.centre_crop else crop
         super().__init__(network, resize, crop, config["interpolation"], config["mean"], config["std"])
         self.name = name
         self.settings = settings
         self.squashes = config["crop_mode"] == "squash"
+        self.pooling = pooling
+        # Reading the tokens goes around a network's own attention pooling.
+        self.may_skip_parameters = getattr(network, "attn_pool", None) is not None
+        if pooling == "class-and-mean":
+            if getattr(network, "cls_token", None) is None or not hasattr(network, "num_prefix_tokens"):
+                raise ValueError("pooling=class-and-mean is for vision transformers with a class token")
+            with torch.no_grad():
+                self.width = self.eval().unresized(torch.zeros(1, crop, crop, 1)).shape[1]
+            self.train()
+
+    def unresized(self, inputs: Tensor) -> Tensor:
+        if self.pooling == "own":
+            return super().unresized(inputs)
+        tokens = self._tokens(inputs)
+        return class_and_mean(tokens[:, 0], tokens[:, self.network.num_prefix_tokens :])
+
+    def patch_grid(self, images: Tensor) -> Tensor:
+        """Return a vision transformer's patch tokens as a feature map (B, d, side, side). The images are square."""
+        patches = self._tokens(images)[:, self.network.num_prefix_tokens :]
+        side = math.isqrt(patches.shape[1])
+        return patches.transpose(1, 2).unflatten(2, (side, side))
+
+    def _tokens(self, images: Tensor) -> Tensor:
+        """Return the last layer's tokens (B, T, d), normalised. Class and register tokens come before the patches."""
+        tokens = self.network.forward_features(self.standardise(images))
+        # A network that averages its tokens has its last normalisation after that.
+        return getattr(self.network, "fc_norm", nn.Identity())(tokens)
 
     @staticmethod
     def names() -> list[str]:
@@ -93,6 +138,13 @@ class Timm(LibraryBackbone):
         import timm
 
         return timm.create_model(self.name, pretrained=True, **self.settings)
+
+
+def _in_whole_patches(size: int, name: str) -> int:
+    """Round a size down to a multiple of the patch in timm's name. A transformer ignores the pixels beyond that."""
+    named = re.search(r"_patch(\d+)", name)
+    patch = int(named[1]) if named else 1
+    return size // patch * patch or size
 
 
 class Torchvision(LibraryBackbone):
@@ -113,7 +165,7 @@ class Torchvision(LibraryBackbone):
         # The last layer is linear, but in SqueezeNet a convolution.
         last = [path for path, layer in network.named_modules() if isinstance(layer, nn.Linear | nn.Conv2d)][-1]
         network.set_submodule(last, nn.Identity())
-        resize = preset.resize_size[0] * crop // preset.crop_size[0]
+        resize = preset.resize_size[0] * crop // preset.crop_size[0] if pixels.centre_crop else crop
         super().__init__(network, resize, crop, preset.interpolation.value, preset.mean, preset.std)
         self.name = name
 

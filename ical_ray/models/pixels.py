@@ -17,6 +17,7 @@ class Pixels:
     width: int
     mean: Sequence[float]
     std: Sequence[float]
+    centre_crop: bool = False  # whether a library's network cuts off the border, as its own transform does
 
     @property
     def channels(self) -> int:

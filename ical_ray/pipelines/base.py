@@ -41,8 +41,6 @@ class ModelOutputs:
 class Pipeline(ABC, Generic[Config]):
     """The driver makes one with `for_job`, and preprocesses with it. Workers and predictors need only `config`."""
 
-    # The input rows from which `predict` is quicker on Ray Data than in one process, if it ever is.
-    rows_for_ray: ClassVar[int | None] = None
     # The columns that `predict` gives beside the task's.
     output_fields: ClassVar[Sequence[pa.Field]] = ()
 
@@ -217,6 +215,11 @@ class Pipeline(ABC, Generic[Config]):
         return {f"backbone.{name}": torch.tensor(array) for name, array in frozen.items()} | model.state_dict()
 
     # Prediction
+
+    @property
+    def rows_for_ray(self) -> int | None:
+        """The input rows from which `predict` is quicker on Ray Data than in one process, if it ever is."""
+        return None
 
     def has_its_files(self) -> bool:
         """Whether `files` are those that the model was trained with."""

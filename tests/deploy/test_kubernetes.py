@@ -302,7 +302,7 @@ def test_the_image_runs_offline_as_a_user_that_kubernetes_can_see_is_not_root():
     assert "HF_HUB_OFFLINE=1" in " ".join(instructions("ENV")).split()
 
 
-@pytest.mark.usefixtures("pretrained_encoder", "pretrained_resnet")
+@pytest.mark.usefixtures("pretrained_encoder", "pretrained_dinov2")
 def test_the_images_script_loads_the_default_encoders_offline_and_fails_for_one_that_is_absent():
     require_weights(MULTILINGUAL_MODEL.removeprefix("hf:"))
     require_weights("timm/resnet18.a1_in1k")

@@ -230,7 +230,7 @@ def test_the_defaults_learn_from_a_few_rows_of_one_label_or_several(tickets, pre
     assert [sorted(own["prediction"]) for own in decisions] == [["money", "post"], []]
 
 
-def test_class_folders_train_on_the_default_backbone(pretrained_resnet, colours_run, tmp_path):
+def test_class_folders_train_on_the_default_backbone(pretrained_dinov2, colours_run, tmp_path):
     run = train_locally({"data.path": colours_run.parent / "set", "storage": tmp_path})
-    assert run.keys()["model.name"] == pretrained_resnet
+    assert run.keys()["model.name"] == pretrained_dinov2
     assert ical_ray.load(run.folder.local).predict(picture((240, 20, 0)))[0]["prediction"] == "red"

@@ -94,6 +94,31 @@ def test_a_loaded_model_repeats_its_runs_scores(scenes, tmp_path, request, keys,
     assert logits.std(axis=0).min() > 2e-3
 
 
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"train.epochs": 15},
+        {"hypotheses.generator": "uniform", "hypotheses.count": 20, "hypotheses.clusters": 3},
+        {"model.freeze": False, "model.args.size": 28, "hypotheses.stages": "hypothesis", "train.batch_size": 41},
+    ],
+    ids=["default", "proposals", "fine-tuned"],
+)
+def test_a_model_on_a_patch_grid_repeats_its_runs_scores(scenes, pretrained_dinov2, tmp_path, keys):
+    data = {key: value for key, value in scenes.items() if key.startswith("data.")}
+    run = train_locally(data | {"model.args.size": 42, "train.epochs": 1, "storage": tmp_path} | keys)
+    assert (run.keys()["model.name"], run.model_config().hypotheses.patch_grid) == (pretrained_dinov2, True)
+    logits = ical_ray.load(run.folder.local).logits(images_in(scenes["data.test_path"]))
+    np.testing.assert_allclose(logits, run.predictions("test")[0], atol=2e-3)
+    assert logits.std(axis=0).min() > 2e-3
+    if "train.epochs" in keys:
+        assert run.result()["metrics"]["test_map"] > 0.9
+
+
+@pytest.mark.parametrize(("generator", "rows"), [("edgeboxes", 500), ("grid", None)])
+def test_only_a_search_for_boxes_takes_prediction_to_ray(scenes, generator, rows):
+    assert resolve_job(scenes | {"hypotheses.generator": generator}).pipeline.rows_for_ray == rows
+
+
 @pytest.mark.parametrize("loss", LOSSES["multi-label"])
 def test_the_ical_term_joins_each_loss(scenes, tmp_path, loss):
     def first_loss(weight):
@@ -230,6 +255,7 @@ def test_the_report_draws_each_box_where_it_is(trained, page):
         ({"loss.name": "softmax"}, "softmax is for single-label data.*binary-cross-entropy"),
         ({"model.name": "small-cnn", "model.args.depth": None}, "no feature map.*hypotheses.mode=crops"),
         ({"hypotheses.mode": "whole", "hypotheses.stages": "both"}, "no hypotheses to fine-tune on"),
+        ({"model.name": None, "model.args.depth": None, "model.args.pooling": "class-and-mean"}, "each box's patches"),
         ({"hypotheses.own_size": True}, "own_size is for hypotheses.mode=whole"),
         ({"hypotheses.mode": "crops", "hypotheses.clusters": 0}, "Set hypotheses.clusters"),
         ({"loss.class_weights": "balanced"}, "is for rows of one label"),

@@ -44,7 +44,7 @@ def stand_ins(real_data, voc, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def on_stand_ins(stand_ins, real_data, pretrained_resnet):
+def on_stand_ins(stand_ins, real_data, pretrained_resnet, pretrained_dinov2):
     def changed(keys):
         own = {"name": "x", "data.path": stand_ins / keys.get("data.name", "")}
         own |= {"data.path": None} if keys.get("data.name") == "digits" else {}

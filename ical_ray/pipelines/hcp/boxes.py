@@ -1,5 +1,7 @@
 """Two ways to a box's features: warp its pixels and run the network, or pool it from the image's feature map.
 
+A vision transformer's feature map is its grid of patch tokens.
+
 An image is uint8 (height, width, 3). Boxes (R, 4) are left, top, right and bottom, as shares of its width and height.
 """
 
@@ -8,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ical_ray.models.classifier import Backbone
+from ical_ray.models.libraries import Timm
 from ical_ray.models.pooling import last_pooling
 
 
@@ -47,6 +50,13 @@ def shared_features(backbone: Backbone, image: Tensor, boxes: Tensor, scale: flo
         return backbone.unresized(images)
 
 
+def patch_features(backbone: Backbone, images: Tensor, boxes: Tensor) -> Tensor:
+    """Return the mean of the patch tokens under each box, (B, R, d), for images of the transformer's own size."""
+    assert isinstance(backbone, Timm)
+    scenes = zip(backbone.patch_grid(images), boxes, strict=True)
+    return torch.stack([pool_boxes(grid, image_boxes, 1, 1).flatten(1) for grid, image_boxes in scenes])
+
+
 def pool_boxes(feature_map: Tensor, boxes: Tensor, rows: int, columns: int) -> Tensor:
     """Return the mean of a map (C, h, w) over each cell of a grid on each box: (R, C, rows, columns).
 
@@ -69,10 +79,22 @@ def _coverage(start: Tensor, end: Tensor, cells: int, places: int) -> Tensor:
 
 @torch.no_grad()
 def has_feature_map(backbone: Backbone) -> bool:
-    """Whether it takes an oblong image and gives each box its own features. A vision transformer does not."""
+    """Whether it takes an oblong image and gives each box its own features through `shared_features`."""
     boxes = torch.tensor([[0, 0, 1, 1], [0, 0, 0.5, 0.5], [0.5, 0.5, 1, 1]])
     try:
         features = shared_features(backbone.eval(), torch.zeros(160, 224, 3, dtype=torch.uint8), boxes)
     except (ValueError, RuntimeError, AssertionError):
         return False
     return features.shape == (len(boxes), backbone.width)
+
+
+@torch.no_grad()
+def has_patch_grid(backbone: Backbone) -> bool:
+    """Whether it is a transformer of timm's whose last tokens form a square grid, and are as wide as its features."""
+    if not isinstance(backbone, Timm):
+        return False
+    try:
+        grid = backbone.eval().patch_grid(torch.zeros(1, backbone.crop, backbone.crop, 3, dtype=torch.uint8))
+    except (AttributeError, RuntimeError):
+        return False
+    return grid.ndim == 4 and grid.shape[1] == backbone.width

@@ -9,12 +9,12 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ical_ray.models.classifier import FEATURE_LENGTH, Backbone, Classifier, Head, softmax_log_odds
-from ical_ray.pipelines.hcp.boxes import crop_features, shared_features
+from ical_ray.pipelines.hcp.boxes import crop_features, patch_features, shared_features
 
 
 @dataclass(frozen=True)
 class Scenes:
-    """B images, each of its own size, and their boxes (B, H, 4)."""
+    """B images, each as `HcpConfig.network_input` gives it, and their boxes (B, H, 4)."""
 
     images: Sequence[Tensor]
     boxes: Tensor
@@ -27,6 +27,7 @@ class Scenes:
 class Settings:
     crop_size: int | None  # None pools the boxes from one feature map
     scale: float = 1.0  # of the image, for that map
+    patch_grid: bool = False  # that map is a transformer's
     normalise: bool = True
     classes_compete: bool = False  # the loss has a softmax over the classes
     pool_probabilities: bool = False
@@ -63,8 +64,11 @@ class HypothesisClassifier(Classifier):
         """Return each box's features (B, H, d)."""
         if isinstance(inputs, Tensor):
             return self.backbone.unresized(inputs.flatten(0, 1)).unflatten(0, inputs.shape[:2])
-        scenes = zip(inputs.images, inputs.boxes, strict=True)
-        features = torch.stack([self._box_features(image, boxes) for image, boxes in scenes])
+        if self.settings.patch_grid:
+            features = patch_features(self.backbone, torch.stack(list(inputs.images)), inputs.boxes)
+        else:
+            scenes = zip(inputs.images, inputs.boxes, strict=True)
+            features = torch.stack([self._box_features(image, boxes) for image, boxes in scenes])
         return features.half() if self.settings.half_features else features
 
     def _box_features(self, image: Tensor, boxes: Tensor) -> Tensor:

@@ -19,13 +19,14 @@ from ical_ray.models.classifier import Backbone, Classifier, Head
 from ical_ray.models.libraries import LibraryBackbone
 from ical_ray.pipelines.base import ModelOutputs
 from ical_ray.pipelines.hcp import stages
-from ical_ray.pipelines.hcp.boxes import has_feature_map
+from ical_ray.pipelines.hcp.boxes import has_feature_map, has_patch_grid
 from ical_ray.pipelines.hcp.model import HypothesisClassifier, Scenes, Settings
 from ical_ray.pipelines.hcp.proposals.model_files import model_files
 from ical_ray.pipelines.hcp.proposals.proposer import Proposer, fingerprint_of, whole_images
 from ical_ray.pipelines.hcp.proposals.transforms import boxes_of, images_of
-from ical_ray.pipelines.hcp.spec import HcpConfig, HypothesisConfig, settings_of
+from ical_ray.pipelines.hcp.spec import HcpConfig, HypothesisConfig, box_count, pools_patches, settings_of
 from ical_ray.pipelines.hcp.steps import steps_of
+from ical_ray.pipelines.images.inputs import with_input_size
 from ical_ray.pipelines.images.pipeline import ImagePipeline, initial_inputs
 from ical_ray.pipelines.pretrained import Downloads
 from ical_ray.pipelines.steps import Step
@@ -37,14 +38,21 @@ from ical_ray.training.loader import for_each_row
 # HCP has no fixed set of pixels to measure, so it keeps these, which are near those of most photographs.
 PIXEL_MEAN = 0.45
 PIXEL_STD = 0.25
+PROPOSING_ROWS_FOR_RAY = 500  # one process proposes boxes on one core
 CENTRE_ROWS = 64  # that give the features' centre, where each costs a pass through the network
 
 
 class HcpPipeline(ImagePipeline[HcpConfig]):
     """Its `files` are the model of the generator that proposes the boxes."""
 
-    rows_for_ray = 500  # one process proposes boxes on one core
     output_fields = (pa.field("boxes", pa.list_(pa.list_(pa.int64()))),)
+
+    @property
+    def rows_for_ray(self) -> int | None:
+        """Only a search for boxes gains from Ray's processes. The network already runs on every core."""
+        hypotheses = self.config.hypotheses
+        searches = hypotheses.count > 0 and hypotheses.generator in ("edgeboxes", "bing")
+        return PROPOSING_ROWS_FOR_RAY if searches else None
 
     @classmethod
     def for_job(cls, job: Job, dataset: Dataset, fields: dict[str, Any], downloads: Downloads) -> Self:
@@ -54,21 +62,25 @@ class HcpPipeline(ImagePipeline[HcpConfig]):
         hypotheses = HypothesisConfig(
             generator=settings.generator,
             files_fingerprint=fingerprint_of(files),
-            count=settings.count if has_boxes else 0,
+            count=box_count(settings.generator, settings.count) if has_boxes else 0,
             max_side=settings.max_side,
             warps=settings.mode == "crops" if has_boxes else not settings.own_size,
+            patch_grid=pools_patches(job.model.name, settings.mode),
             scale=settings.scale,
             normalise=settings.normalise,
             pool=settings.pool,
             half_features=job.model.freeze,
         )
         inputs = initial_inputs(job, dataset, PIXEL_MEAN, PIXEL_STD)
-        pipeline = cls(HcpConfig(**fields, inputs=inputs, hypotheses=hypotheses), files)
+        config = HcpConfig(**with_input_size(fields, job, dataset), inputs=inputs, hypotheses=hypotheses)
+        pipeline = cls(config.with_inputs(squash=True), files)
         backbone = pipeline.try_backbone()
-        if not hypotheses.warps and not has_feature_map(backbone):
+        can_pool_boxes = has_patch_grid if hypotheses.patch_grid else has_feature_map
+        if not hypotheses.warps and not can_pool_boxes(backbone):
             raise JobError(
                 f"{job.model.name} has no feature map that ends in an average-pooling layer, or takes images of one "
-                "size only. Set hypotheses.mode=crops, or choose one of timm's convolutional networks."
+                "size only. Set hypotheses.mode=crops, or choose one of timm's convolutional networks, or for "
+                "hypotheses.mode=shared one of its plain vision transformers."
             )
         return pipeline.fitted_to(backbone, dataset, downloads)
 
@@ -88,6 +100,7 @@ class HcpPipeline(ImagePipeline[HcpConfig]):
         settings = Settings(
             crop_size=config.inputs.height if config.hypotheses.warps else None,
             scale=config.hypotheses.scale,
+            patch_grid=config.hypotheses.patch_grid,
             normalise=config.hypotheses.normalise,
             classes_compete=config.classes_compete,
             pool_probabilities=config.classes_compete and config.hypotheses.pool == "probabilities",
@@ -103,10 +116,12 @@ class HcpPipeline(ImagePipeline[HcpConfig]):
     def features_of(self, model: Classifier, block: pa.Table, device: str) -> Tensor:
         """Return the features (B, H, d) of every box."""
         decoded = images_of(block, self.config.hypotheses.max_side, self.config.inputs.decoding)
-        images = [torch.from_numpy(image) for image in decoded]
+        images = [torch.from_numpy(self.config.network_input(image)) for image in decoded]
         boxes = torch.from_numpy(np.stack(list(boxes_of(block))))
-        # Pooling the boxes puts a hook on a layer, which other threads must not meet.
-        return _copy_with_shared_weights(model).features(Scenes(images, boxes).to(device))
+        if not self.config.hypotheses.patch_grid:
+            # Pooling the boxes puts a hook on a layer, which other threads must not meet.
+            model = _copy_with_shared_weights(model)
+        return model.features(Scenes(images, boxes).to(device))
 
     def fit_preprocessing(self, job: Job, dataset: Dataset, data: TrainData, lexicon: list[str]) -> TrainData:
         """Nothing is learnt. It adds the arrays that no step has made."""
@@ -166,7 +181,8 @@ class HcpPipeline(ImagePipeline[HcpConfig]):
             boxes = self.proposer(image)
             if hypotheses.count:
                 boxes = boxes[1:]  # without the whole image
-            scores, places = model.locate(Scenes([torch.from_numpy(image)], torch.from_numpy(boxes)[None]))
+            scene = Scenes([torch.from_numpy(self.config.network_input(image))], torch.from_numpy(boxes)[None])
+            scores, places = model.locate(scene)
             pixels = (boxes[places[0].numpy()] * np.tile(size, 2)).round(2)
             logits[row] = scores[0].numpy()
             best_boxes[row] = np.hstack([np.floor(pixels[:, :2]), np.ceil(pixels[:, 2:])])

@@ -2,16 +2,30 @@
 
 from typing import TYPE_CHECKING, ClassVar, Literal
 
+import numpy as np
 from pydantic import BaseModel
 
 from ical_ray.config.job import Hypotheses, Job
 from ical_ray.config.keys import Keys
 from ical_ray.errors import JobError
 from ical_ray.pipelines import recipes
-from ical_ray.pipelines.images.spec import DEFAULT_MODEL, ImageConfig, ImageSpec, is_pretrained
+from ical_ray.pipelines.hcp.proposals.grid import grid_boxes
+from ical_ray.pipelines.images.spec import (
+    DEFAULT_CONVOLUTIONAL,
+    ImageConfig,
+    ImageSpec,
+    default_library_model,
+    is_pretrained,
+    pooling_defaults,
+)
 
 if TYPE_CHECKING:
     from ical_ray.pipelines.hcp.pipeline import HcpPipeline
+
+# The families whose last layer keeps a token for each patch.
+TRANSFORMERS = ("timm:vit_", "timm:deit", "timm:beit", "timm:eva", "timm:flexivit")
+GRID_BOXES = 91  # up to 6 × 6
+PROPOSED_BOXES = 500
 
 _ADAMW: Keys = recipes.ADAMW | {"schedule": "one-cycle"}
 FROZEN: Keys = _ADAMW | {"epochs": 15, "batch_size": 16, "learning_rate": 2e-3}
@@ -34,7 +48,8 @@ class HypothesisConfig(BaseModel):
     count: int  # 0 is the whole image alone
     max_side: int
     warps: bool  # each box to the size of the `ImageInputs`; else they are pooled from one feature map
-    scale: float  # of the image, for that map
+    patch_grid: bool = False  # that map is a transformer's, of the image at the size of the `ImageInputs`
+    scale: float  # of the image, for a convolutional network's map
     normalise: bool
     pool: Literal["logits", "probabilities"]
     half_features: bool
@@ -42,6 +57,10 @@ class HypothesisConfig(BaseModel):
 
 class HcpConfig(ImageConfig):
     hypotheses: HypothesisConfig
+
+    def network_input(self, image: np.ndarray) -> np.ndarray:
+        """Return a decoded image as the network takes it: squeezed into a square for a patch grid, else as it is."""
+        return self.inputs.encode([image])[0] if self.hypotheses.patch_grid else image
 
 
 class HcpSpec(ImageSpec):
@@ -55,17 +74,26 @@ class HcpSpec(ImageSpec):
         return HcpPipeline
 
     def default_model(self, given: Keys) -> str:
-        return DEFAULT_MODEL
+        """A transformer takes images of one size only, and is too slow for hundreds of crops of each."""
+        if given.get("hypotheses.mode") == "crops" or given.get("hypotheses.own_size"):
+            return DEFAULT_CONVOLUTIONAL
+        return default_library_model(given)
 
     def model_defaults(self, given: Keys, is_default_model: bool) -> Keys:
         mode = given.get("hypotheses.mode", "shared")
         freeze = given.get("model.freeze", mode != "crops" and is_pretrained(given))
+        on_patches = pools_patches(given["model.name"], mode)
+        takes_grid = on_patches and "hypotheses.edge_model" not in given
+        generator = given.get("hypotheses.generator", "grid" if takes_grid else "edgeboxes")
         return {
+            **({} if on_patches else pooling_defaults(given)),
             "model.freeze": freeze,
+            "hypotheses.generator": generator,
+            "hypotheses.count": GRID_BOXES if generator == "grid" else PROPOSED_BOXES,
             "hypotheses.clusters": 10 if mode == "crops" else 0,
             "hypotheses.stages": "image" if mode == "whole" else "both",
             "hypotheses.rate_factor": 1.0 if freeze else 0.1,
-            "hypotheses.scale": 1.3 if freeze and mode == "shared" else 1.0,
+            "hypotheses.scale": 1.3 if freeze and mode == "shared" and not on_patches else 1.0,
         }
 
     def recipe(self, given: Keys) -> Keys:
@@ -81,6 +109,8 @@ class HcpSpec(ImageSpec):
             raise JobError("hypotheses.mode=whole has no hypotheses to fine-tune on. Leave hypotheses.stages out.")
         if settings.own_size and settings.mode != "whole":
             raise JobError(f"hypotheses.own_size is for hypotheses.mode=whole, not {settings.mode}. Leave it out.")
+        if pools_patches(job.model.name, settings.mode) and job.model.args["pooling"] != "own":
+            raise JobError("hypotheses.mode=shared takes the mean of each box's patches. Leave model.args.pooling out.")
         fine_tunes_on_crops = settings.mode == "crops" and settings.stages != "image" and not job.model.freeze
         if fine_tunes_on_crops and not settings.clusters:
             raise JobError(
@@ -92,7 +122,8 @@ class HcpSpec(ImageSpec):
         settings = settings_of(job)
         has_boxes = settings.mode != "whole"
         trains_on_boxes = settings.stages != "image"
-        has_feature_map = settings.mode == "shared" or settings.own_size
+        on_patches = pools_patches(job.model.name, settings.mode)
+        keeps_its_size = (settings.mode == "shared" and not on_patches) or settings.own_size
         applies = {
             "hypotheses.generator": has_boxes,
             "hypotheses.count": has_boxes,
@@ -101,8 +132,9 @@ class HcpSpec(ImageSpec):
             "hypotheses.pool": has_boxes and classes_compete,
             "hypotheses.clusters": trains_on_boxes,
             "hypotheses.rate_factor": trains_on_boxes,
-            "hypotheses.scale": has_feature_map,
-            "model.args.size": not has_feature_map,
+            "hypotheses.scale": keeps_its_size,
+            "model.args.size": not keeps_its_size,
+            "model.centre_crop": False,
         }
         return super().idle_keys(job, classes_compete) | {key for key in applies if not applies[key]}
 
@@ -114,11 +146,23 @@ class HcpSpec(ImageSpec):
         sources = {
             "edgeboxes": f"EdgeBoxes on {edges} edges",
             "bing": "BING",
+            "grid": "a fixed grid",
             "gaussian": "a Gaussian",
             "uniform": "a uniform draw",
         }
         how = "each cropped" if keys["hypotheses.mode"] == "crops" else "pooled from one feature map"
-        return f"HCP on {keys['hypotheses.count']} boxes from {sources[keys['hypotheses.generator']]}, {how}"
+        generator = keys["hypotheses.generator"]
+        return f"HCP on {box_count(generator, keys['hypotheses.count'])} boxes from {sources[generator]}, {how}"
+
+
+def pools_patches(model: str, mode: str) -> bool:
+    """Whether the boxes are pooled from a vision transformer's patch grid."""
+    return mode == "shared" and model.startswith(TRANSFORMERS)
+
+
+def box_count(generator: str, count: int) -> int:
+    """Return the number of an image's boxes. A part of a grid would leave out a part of the image."""
+    return len(grid_boxes(count)) if generator == "grid" else count
 
 
 def settings_of(job: Job) -> Hypotheses:

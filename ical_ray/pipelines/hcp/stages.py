@@ -100,7 +100,7 @@ def _fetch_scenes(data: TrainData, rows: np.ndarray, places: np.ndarray) -> Scen
     images = []
     for row in rows.tolist():
         image, _ = decode_whole(data.arrays["images"][row].as_py(), config.hypotheses.max_side, config.inputs.decoding)
-        images.append(torch.from_numpy(image))
+        images.append(torch.from_numpy(config.network_input(image)))
     return Scenes(images, torch.from_numpy(pick(data.arrays["boxes"], rows, places)))
 
 

@@ -18,7 +18,14 @@ import torch
 from ical_ray.data.image.decoding import Decoding
 from ical_ray.pipelines.hcp.boxes import warp
 from ical_ray.pipelines.hcp.proposals.proposer import Files
-from ical_ray.pipelines.hcp.proposals.transforms import boxes_of, images_of, keep_files, propose_block, select_block
+from ical_ray.pipelines.hcp.proposals.transforms import (
+    boxes_of,
+    grid_block,
+    images_of,
+    keep_files,
+    propose_block,
+    select_block,
+)
 from ical_ray.pipelines.hcp.spec import HcpConfig
 from ical_ray.pipelines.steps import FILE_CONTENTS, Step, result_of
 
@@ -31,7 +38,7 @@ def steps_of(config: HcpConfig, files: Files, clusters: int, feature_step: Step 
     clusters = clusters if hypotheses.count else 0
     steps = []
     if hypotheses.count:
-        steps.append(_proposal_step(config, files))
+        steps.append(_grid_step(hypotheses.count) if hypotheses.generator == "grid" else _proposal_step(config, files))
     if clusters:
         steps.append(_selection_step(config, clusters))
     earlier = tuple(step.output for step in steps)
@@ -61,6 +68,18 @@ def _box_settings(config: HcpConfig) -> list[object]:
     if not hypotheses.count:
         return pixels
     return [*pixels, hypotheses.generator, hypotheses.count, hypotheses.files_fingerprint]
+
+
+def _grid_step(count: int) -> Step:
+    return Step(
+        name="grid",
+        settings=count,
+        message="Laying out the boxes",
+        output="boxes",
+        transform=partial(grid_block, count=count),
+        dtype="float32",
+        row_shape=(1 + count, 4),
+    )
 
 
 def _proposal_step(config: HcpConfig, files: Files) -> Step:

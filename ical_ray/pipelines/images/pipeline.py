@@ -1,7 +1,6 @@
 """An image network: trained on decoded pixels, or frozen, with its features cached."""
 
 import json
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -12,15 +11,13 @@ from torch import Tensor, nn
 
 from ical_ray.config.job import Job
 from ical_ray.data.dataset import Dataset
-from ical_ray.data.image import images
-from ical_ray.data.image.decoding import DEFAULT_DECODING, FIRST_DECODING, Decoding, window_of
-from ical_ray.data.splits import split_rows
 from ical_ray.models.classifier import Backbone
 from ical_ray.models.libraries import LibraryBackbone
 from ical_ray.models.pixels import Pixels
 from ical_ray.models.pooling import last_pooling
 from ical_ray.models.pretrained import Pretrained
 from ical_ray.pipelines.base import Pipeline
+from ical_ray.pipelines.images.inputs import choose_decoding, with_input_size
 from ical_ray.pipelines.images.spec import DEFAULT_FROM_SCRATCH, ImageConfig, ImageInputs
 from ical_ray.pipelines.pretrained import Downloads
 from ical_ray.pipelines.steps import Array, Step, encode_block
@@ -28,7 +25,6 @@ from ical_ray.pipelines.train_data import TrainData, WordVectors
 from ical_ray.training.augment import Augment
 
 USERS_IMAGE_SHAPE = (32, 32, 3)  # what the built-in networks were designed for
-WINDOW_IMAGES = 256  # how many give the window of deep images
 STATISTICS_VALUES = 10_000_000  # how many give the channels' means and deviations
 _PACKAGES_OF_LIBRARY = {"timm": {"timm", "torchvision"}, "torchvision": {"torchvision"}}
 Config = TypeVar("Config", bound=ImageConfig)
@@ -37,6 +33,7 @@ Config = TypeVar("Config", bound=ImageConfig)
 class ImagePipeline(Pipeline[Config]):
     @classmethod
     def for_job(cls, job: Job, dataset: Dataset, fields: dict[str, Any], downloads: Downloads) -> Self:
+        fields = with_input_size(fields, job, dataset)
         config: Any = ImageConfig(**fields, inputs=initial_inputs(job, dataset, mean=0, std=1))
         pipeline = cls(config)
         return pipeline.fitted_to(pipeline.try_backbone(), dataset, downloads)
@@ -48,9 +45,8 @@ class ImagePipeline(Pipeline[Config]):
             return replace(self, width=backbone.width)
         if not dataset.image_shape:  # a built-in set's small images are stored small, and enlarged by the network
             side = self.input_side(backbone)
-            config = config.with_inputs(
-                height=side, width=side, interpolation=backbone.interpolation, squash=backbone.squashes
-            )
+            squash = config.inputs.squash or backbone.squashes
+            config = config.with_inputs(height=side, width=side, interpolation=backbone.interpolation, squash=squash)
         pretrained = None
         if config.args["pretrained"]:
             pretrained = downloads.network(
@@ -62,7 +58,7 @@ class ImagePipeline(Pipeline[Config]):
         return replace(self, config=config, width=backbone.width, pretrained=pretrained)
 
     def input_side(self, backbone: LibraryBackbone) -> int:
-        """Return the side to which images are decoded. The network cuts out their centre."""
+        """Return the side to which images are decoded. With `model.centre_crop`, the network cuts out their centre."""
         return backbone.resize
 
     def requirements(self) -> set[str]:
@@ -71,7 +67,7 @@ class ImagePipeline(Pipeline[Config]):
 
     def backbone_argument(self, word_vectors: WordVectors | None) -> Pixels:
         inputs = self.config.inputs
-        return Pixels(inputs.height, inputs.width, inputs.mean, inputs.std)
+        return Pixels(inputs.height, inputs.width, inputs.mean, inputs.std, inputs.centre_crop)
 
     def encode(self, inputs: Sequence[Any]) -> np.ndarray:
         return self.config.inputs.encode(inputs)
@@ -115,23 +111,15 @@ class ImagePipeline(Pipeline[Config]):
 def initial_inputs(job: Job, dataset: Dataset, mean: float, std: float) -> ImageInputs:
     """Return the inputs of a built-in network, before the training images have been measured."""
     height, width, channels = dataset.image_shape or USERS_IMAGE_SHAPE
-    decoding = _choose_decoding(job, dataset)
-    return ImageInputs(height=height, width=width, decoding=decoding, mean=[mean] * channels, std=[std] * channels)
-
-
-def _choose_decoding(job: Job, dataset: Dataset) -> Decoding:
-    """Return the job's rule for deep images, with a window from evenly spaced training images.
-
-    Those are the dataset's own split's, which no seed moves, so all of a study's runs share the preprocessed rows.
-    """
-    if job.data.has_first_rules:
-        return FIRST_DECODING
-    if dataset.image_shape:  # a built-in set, of 8 bits
-        return DEFAULT_DECODING
-    rows = np.sort(split_rows(dataset).train)
-    sample = rows[:: math.ceil(len(rows) / WINDOW_IMAGES)]
-    ranges = [images.deep_range_of(content) for batch in dataset.batches(sample) for content in batch]
-    return Decoding(window=window_of([found for found in ranges if found]))
+    return ImageInputs(
+        height=height,
+        width=width,
+        squash=not job.model.centre_crop,
+        centre_crop=job.model.centre_crop,
+        decoding=choose_decoding(job, dataset),
+        mean=[mean] * channels,
+        std=[std] * channels,
+    )
 
 
 def _channel_statistics(pixels: Array, rows: np.ndarray) -> tuple[list[float], list[float]]:

@@ -20,14 +20,17 @@ from ical_ray.tasks.config import TaskName
 if TYPE_CHECKING:
     from ical_ray.pipelines.images.pipeline import ImagePipeline
 
-DEFAULT_MODEL = "timm:resnet18.a1_in1k"
+DEFAULT_MODEL = "timm:vit_small_patch14_dinov2.lvd142m"
+DEFAULT_CONVOLUTIONAL = "timm:resnet18.a1_in1k"  # where a transformer does not suit, and in jobs of format 1
 DEFAULT_FROM_SCRATCH = "resnet-20"
 LIBRARY_PREFIXES = ("timm:", "torchvision:")
 
 NESTEROV: Keys = {"optimizer": "sgd", "momentum": 0.9, "weight_decay": 5e-4}
 FROM_SCRATCH: Keys = recipes.ONE_CYCLE | NESTEROV | {"epochs": 30, "batch_size": 128, "learning_rate": 0.2}
 FINE_TUNING: Keys = recipes.ONE_CYCLE | recipes.ADAMW | {"epochs": 5, "batch_size": 32, "learning_rate": 5e-4}
-# A backbone that is not listed gets one of the two above.
+# DINOv2 loses its features at the learning rate that suits a convolutional network.
+FINE_TUNING_DINOV2: Keys = FINE_TUNING | {"learning_rate": 5e-3, "conv_rate_factor": 0.002}
+# A backbone that is not listed gets one of those above.
 RECIPES: dict[str, Keys] = {
     "small-cnn": recipes.ADAMW | {"epochs": 20, "batch_size": 64, "learning_rate": 3e-3},
     # Without BatchNorm, SGD diverges at the others' learning rate.
@@ -42,7 +45,8 @@ class ImageInputs(InputConfig):
     height: int
     width: int
     interpolation: str = "bilinear"
-    squash: bool = False
+    squash: bool = False  # an oblong image into the shape; else it is cut to it
+    centre_crop: bool = True  # by a library's network, as in a model.json without the key
     decoding: Decoding = FIRST_DECODING  # what a model.json without the key was trained with
     mean: list[float]
     std: list[float]
@@ -76,12 +80,12 @@ class ImageSpec(PipelineSpec):
     def default_model(self, given: Keys) -> str:
         """The built-in sets get a network that needs no download."""
         if "data.name" not in given:
-            return DEFAULT_MODEL
+            return default_library_model(given)
         return "small-cnn" if given["data.name"] == "digits" else DEFAULT_FROM_SCRATCH
 
     def model_defaults(self, given: Keys, is_default_model: bool) -> Keys:
         """A pretrained network is frozen where it is the default, and fine-tuned where the job names it."""
-        return {"model.freeze": is_default_model and is_pretrained(given)}
+        return {"model.freeze": is_default_model and is_pretrained(given)} | pooling_defaults(given)
 
     def training_defaults(self, given: Keys) -> Keys:
         augment = "none" if given["model.freeze"] else AUGMENT.get(given.get("data.name", ""), "none")
@@ -91,7 +95,7 @@ class ImageSpec(PipelineSpec):
         if given["model.freeze"]:
             return recipes.FROZEN
         if is_pretrained(given):
-            return FINE_TUNING
+            return FINE_TUNING_DINOV2 if has_dinov2_defaults(given) else FINE_TUNING
         if is_own(given["model.name"]):
             return recipes.USERS_NETWORK
         return RECIPES.get(given["model.name"], FROM_SCRATCH)
@@ -102,6 +106,23 @@ class ImageSpec(PipelineSpec):
             raise JobError("model.vectors is for text, and this data holds images. Leave it out.")
         check_frozen(job, is_pretrained=model.name.startswith(LIBRARY_PREFIXES) and model.args["pretrained"])
         refuse_encoder_keys(job)
+
+
+def default_library_model(given: Keys) -> str:
+    """Return DINOv2, but not without its weights: an untrained transformer learns little from a small dataset."""
+    if has_first_defaults(given) or not is_pretrained(given | {"model.name": DEFAULT_MODEL}):
+        return DEFAULT_CONVOLUTIONAL
+    return DEFAULT_MODEL
+
+
+def has_dinov2_defaults(given: Keys) -> bool:
+    """Whether the job's network is a DINOv2 of any size, which gets its own pooling, input size and fine-tuning."""
+    name = given["model.name"]
+    return name.startswith("timm:") and "_dinov2" in name and not has_first_defaults(given)
+
+
+def pooling_defaults(given: Keys) -> Keys:
+    return {"model.args.pooling": "class-and-mean"} if has_dinov2_defaults(given) else {}
 
 
 def is_pretrained(given: Keys) -> bool:

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import safetensors.torch
@@ -65,7 +67,7 @@ def test_lsoftmax_networks_without_their_prelu_slopes(name, classes, args, expec
 @pytest.mark.parametrize("side", [32, 400])
 def test_a_library_backbone_sees_what_its_own_transform_gives(name, side):
     image = Image.fromarray(np.random.default_rng(0).integers(40, 215, (8, 8, 3), dtype=np.uint8)).resize((side, side))
-    backbone = factory_of(name, "image")(CIFAR, pretrained=False).eval()
+    backbone = factory_of(name, "image")(replace(CIFAR, centre_crop=True), pretrained=False).eval()
     if name.startswith("timm"):
         transform = timm.data.create_transform(**timm.data.resolve_model_data_config(backbone.network))
     else:
@@ -88,6 +90,22 @@ def test_a_transformer_takes_another_size_and_its_tied_weights_are_saved(name):
     backbone = factory_of(name, "image")(CIFAR, pretrained=False, size=64)
     assert backbone(torch.zeros(2, 32, 32, 3, dtype=torch.uint8)).shape == (2, backbone.width)
     assert safetensors.torch.load(serialise(backbone.state_dict())).keys() == backbone.state_dict().keys()
+
+
+@torch.no_grad()
+def test_class_and_mean_joins_the_class_token_and_the_patches_without_the_registers():
+    args = {"pretrained": False, "size": 28, "pooling": "class-and-mean"}
+    backbone = factory_of("timm:vit_small_patch14_reg4_dinov2", "image")(CIFAR, **args).eval()
+    images = torch.randint(256, (2, 28, 28, 3), dtype=torch.uint8)
+    tokens = backbone.network.forward_features(backbone.standardise(images))
+    parts = [part / part.norm(dim=1, keepdim=True) for part in (tokens[:, 0], tokens[:, -4:].mean(dim=1))]
+    assert backbone.width == 768
+    torch.testing.assert_close(backbone(images), 50**0.5 * torch.cat(parts, dim=1))
+
+
+def test_class_and_mean_is_refused_for_a_network_without_a_class_token():
+    with pytest.raises(ValueError, match="for vision transformers with a class token"):
+        factory_of("timm:test_resnet", "image")(CIFAR, pretrained=False, pooling="class-and-mean")
 
 
 def test_an_oblong_image_is_cut_or_squashed():

@@ -11,6 +11,7 @@ import numpy as np
 
 from ical_ray.pipelines.hcp.proposals import bing
 from ical_ray.pipelines.hcp.proposals.edgeboxes import edge_boxes, gradient_edges, structured_edges
+from ical_ray.pipelines.hcp.proposals.grid import grid_boxes
 from ical_ray.pipelines.hcp.proposals.random_crops import gaussian_crops, uniform_crops
 
 EDGE_MODEL = "structured-edges.yml.gz"
@@ -36,7 +37,7 @@ class Proposer:
             "gaussian": gaussian_crops,
             "uniform": uniform_crops,
         }
-        self.generate = generators[generator]
+        self.generate = generators.get(generator)  # none for the grid
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle only the arguments, since a copy in another process needs a folder of its own."""
@@ -47,12 +48,18 @@ class Proposer:
 
         Too few are repeated, which changes no maximum. If there is none, the whole image stands in.
         """
-        found = self.generate(image, self.count) if self.count else np.empty((0, 4))
-        boxes = (found / extent(image)).clip(0, 1).astype(np.float32)
+        if not self.generate or not self.count:
+            return fixed_boxes(self.count)
+        boxes = (self.generate(image, self.count) / extent(image)).clip(0, 1).astype(np.float32)
         has_area = (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
         boxes = boxes[has_area]
         hypotheses = np.resize(boxes if len(boxes) else WHOLE_IMAGE, (self.count, 4))
         return np.vstack([WHOLE_IMAGE, hypotheses]).astype(np.float32)
+
+
+def fixed_boxes(count: int) -> np.ndarray:
+    """Return the boxes (1 + count, 4) that every image gets from the `grid`: the whole image, then the cells."""
+    return np.vstack([WHOLE_IMAGE, np.resize(grid_boxes(count), (count, 4))]).astype(np.float32)
 
 
 def whole_images(rows: int) -> np.ndarray:

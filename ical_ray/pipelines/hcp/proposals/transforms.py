@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from ical_ray.data.image.decoding import DEFAULT_DECODING, Decoding
 from ical_ray.data.image.images import decode_whole
-from ical_ray.pipelines.hcp.proposals.proposer import Files, Proposer, extent, whole_images
+from ical_ray.pipelines.hcp.proposals.proposer import Files, Proposer, extent, fixed_boxes, whole_images
 from ical_ray.pipelines.hcp.proposals.selection import select
 from ical_ray.pipelines.steps import result_of
 
@@ -30,6 +30,11 @@ def propose_block(
 ) -> pa.Table:
     propose = Proposer(generator, count, files)
     return result_of(block, np.stack([propose(image) for image in images_of(block, max_side, decoding)]))
+
+
+def grid_block(block: pa.Table, count: int) -> pa.Table:
+    """Give every row the fixed boxes, for which no image is decoded."""
+    return result_of(block, np.tile(fixed_boxes(count), (len(block), 1, 1)))
 
 
 def select_block(block: pa.Table, max_side: int, clusters: int, decoding: Decoding = DEFAULT_DECODING) -> pa.Table:

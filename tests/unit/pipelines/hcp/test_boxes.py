@@ -7,7 +7,15 @@ from torch.nn import functional as F
 from ical_ray.models.classifier import CachedFeatures, Head
 from ical_ray.models.pixels import Pixels
 from ical_ray.models.registry import factory_of
-from ical_ray.pipelines.hcp.boxes import crop_features, has_feature_map, pool_boxes, shared_features, warp
+from ical_ray.pipelines.hcp.boxes import (
+    crop_features,
+    has_feature_map,
+    has_patch_grid,
+    patch_features,
+    pool_boxes,
+    shared_features,
+    warp,
+)
 from ical_ray.pipelines.hcp.model import HypothesisClassifier, Settings
 
 PIXELS = Pixels(32, 32, [0.5] * 3, [0.25] * 3)
@@ -63,6 +71,22 @@ def test_the_whole_image_as_a_shared_box_gives_the_networks_own_features(name, s
 @pytest.mark.parametrize("name", ["small-cnn", "timm:vit_tiny_patch16_224", "timm:swin_tiny_patch4_window7_224"])
 def test_a_network_without_a_feature_map_is_known(name):
     assert not has_feature_map(backbone(name))
+
+
+@pytest.mark.parametrize("name", ["timm:vit_tiny_patch16_224", "timm:deit_tiny_distilled_patch16_224"])
+@torch.no_grad()
+def test_a_box_on_a_transformer_is_the_mean_of_the_patches_under_it(name):
+    network, images = backbone(name, size=32), noise(32, 32)[None]
+    assert has_patch_grid(network)
+    patches = network.network.forward_features(network.standardise(images))[0, -4:]
+    top_right, bottom = [0.5, 0, 1, 0.5], [0, 0.5, 1, 1]
+    features = patch_features(network, images, torch.tensor([[top_right, bottom]]))
+    torch.testing.assert_close(features[0], torch.stack([patches[1], patches[2:].mean(dim=0)]))
+
+
+@pytest.mark.parametrize("name", ["small-cnn", "timm:test_resnet"])
+def test_a_network_without_a_patch_grid_is_known(name):
+    assert not has_patch_grid(backbone(name))
 
 
 @torch.no_grad()

@@ -13,6 +13,7 @@ from ical_ray.data.image.images import decode_whole
 from ical_ray.errors import JobError
 from ical_ray.pipelines.hcp.proposals import bing, random_crops
 from ical_ray.pipelines.hcp.proposals.edgeboxes import gradient_edges
+from ical_ray.pipelines.hcp.proposals.grid import grid_boxes
 from ical_ray.pipelines.hcp.proposals.model_files import model_files
 from ical_ray.pipelines.hcp.proposals.proposer import Proposer, extent
 from ical_ray.pipelines.hcp.proposals.selection import overlaps, select
@@ -45,7 +46,15 @@ def test_edgeboxes_best_box_is_the_one_object(proposer):
     assert overlaps(best, np.array([[150, 40, 250, 120]])) > 0.8
 
 
-@pytest.mark.parametrize("generator", ["edgeboxes", "bing", "gaussian", "uniform"])
+@pytest.mark.parametrize(("count", "grids"), [(1, 1), (4, 1), (5, 2), (91, 6), (100, 6)])
+def test_the_fixed_boxes_are_whole_grids_that_each_cover_the_image_once(count, grids):
+    boxes = grid_boxes(count)
+    points = np.random.default_rng(0).random((200, 1, 2))
+    is_inside = ((boxes[:, :2] <= points) & (points < boxes[:, 2:])).all(axis=2)
+    assert (is_inside.sum(axis=1) == grids).all()
+
+
+@pytest.mark.parametrize("generator", ["grid", "edgeboxes", "bing", "gaussian", "uniform"])
 @pytest.mark.parametrize(("mode", "size"), [("RGB", (300, 200)), ("L", (300, 200)), ("RGB", (1, 1)), ("P", (4000, 3))])
 def test_a_blank_tiny_or_grey_image_gets_boxes_and_nothing_is_printed(proposer, capfd, generator, mode, size):
     Image.new(mode, size, 77).save(file := io.BytesIO(), "PNG")
