@@ -90,7 +90,8 @@ def with_stored_study_keys(given: Keys, study: Study) -> Keys:
     """
     record = study.record()
     given = without_none(given)
-    implied = {key: value for key, value in MEANING_OF_ABSENT.items() if key not in record["shared"]}
+    # A later study knows these keys, and lacks one only where its trials differ in it.
+    implied = MEANING_OF_ABSENT if record["format"] == 1 else {}
     stored = implied | record["shared"] | record["keys"]
 
     trials = given.get("tune.trials")

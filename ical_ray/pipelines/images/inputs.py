@@ -15,7 +15,7 @@ from ical_ray.data.splits import split_rows
 from ical_ray.pipelines.images.spec import has_dinov2_defaults
 
 SAMPLED_IMAGES = 256
-# Grids of 8, 12 and 16 patches a side. timm's own 518 pixels take seven times as long as the largest.
+# Grids of 8, 12 and 16 patches a side. timm's own 518 pixels have five times as many as the largest.
 DINOV2_SIZES = (112, 168, 224)
 ENLARGEMENT = 2  # at least, so that a patch of 14 pixels holds no large part of a small image
 
