@@ -132,6 +132,7 @@ def main() -> None:
     }
     resolver = JobResolver()
     job = {"data.name": "voc2007", "data.path": arguments.data, "model.name": MODEL, "model.freeze": True}
+    job["train.folds"] = 1  # `cropped` needs validation rows that are never trained on
     resolved_jobs = {name: resolver.resolve(given_keys(job | keys)) for name, keys in arms.items()}
     split = replace(resolved_jobs["shared"].split, test=resolved_jobs["shared"].split.test[: arguments.test_images])
     where = torch.cuda.get_device_name() if DEVICE.type == "cuda" else f"{torch.get_num_threads()} threads"

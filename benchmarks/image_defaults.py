@@ -12,7 +12,7 @@ from benchmarks.timing import machine, verdict
 from ical_ray.config.given import given_keys
 from ical_ray.runs.resolved_job import resolve_job
 
-RESNET = ["model.name=timm:resnet18.a1_in1k", "model.freeze=true", "model.centre_crop=true"]
+RESNET = ["model.name=timm:resnet18.a1_in1k", "model.freeze=true", "model.centre_crop=true", "train.folds=1"]
 CIFAR_GAIN = 0.10
 VOC_MAP = 0.90
 

@@ -12,3 +12,5 @@ model:
   centre_crop: true
 loss:
   name: ical
+train:
+  keep: best

@@ -259,6 +259,7 @@ def test_the_report_draws_each_box_where_it_is(trained, page):
         ({"hypotheses.own_size": True}, "own_size is for hypotheses.mode=whole"),
         ({"hypotheses.mode": "crops", "hypotheses.clusters": 0}, "Set hypotheses.clusters"),
         ({"loss.class_weights": "balanced"}, "is for rows of one label"),
+        ({"model.hidden": 8}, "no model.hidden"),
         ({"train.augment": "flip"}, "HCP takes none of"),
         ({"data.name": "digits", "data.path": None, "data.val_path": None, "data.test_path": None}, "VOC-style folder"),
     ],

@@ -6,11 +6,13 @@ import pytest
 import ical_ray
 from ical_ray import JobError
 from ical_ray.config.given import given_keys
+from ical_ray.io.paths import locate
 from ical_ray.runs.resolved_job import resolve_job
 from ical_ray.runs.resumption import warn_if_it_will_differ
 from ical_ray.runs.trainer import train_worker
+from ical_ray.studies.folder import Study
 from ical_ray.training.group import Group
-from ical_ray.workflows.rerun import earlier_run, with_stored_keys
+from ical_ray.workflows.rerun import earlier_run, with_stored_keys, with_stored_study_keys
 from tests.support.samples import begin_locally, write_tickets
 
 
@@ -79,3 +81,10 @@ def test_a_folder_that_is_not_a_run_is_left_alone(tickets, tmp_path, file):
     with pytest.raises(JobError, match="exists and is not a run"):
         ical_ray.train(tickets, {"storage": tmp_path, "name": "mine"})
     assert (tmp_path / "mine" / file).read_text() == "precious"
+
+
+@pytest.mark.parametrize(("stored_format", "centre_crop"), [(1, True), (2, None)])
+def test_only_a_study_of_format_1_means_the_centre_crop_by_lacking_the_key(tmp_path, stored_format, centre_crop):
+    study = Study(locate(tmp_path))
+    (study.folder / "study.json").write_json({"format": stored_format, "shared": {}, "keys": {}})
+    assert with_stored_study_keys({}, study).get("model.centre_crop") == centre_crop

@@ -18,6 +18,7 @@ from ical_ray.pipelines.images.spec import (
     is_pretrained,
     pooling_defaults,
 )
+from ical_ray.pipelines.spec import NECK_KEYS
 
 if TYPE_CHECKING:
     from ical_ray.pipelines.hcp.pipeline import HcpPipeline
@@ -105,6 +106,9 @@ class HcpSpec(ImageSpec):
         settings = settings_of(job)
         if job.train.augment != "none" or job.train.compile or job.model.adapter:
             raise JobError("HCP takes none of train.augment, train.compile and model.adapter. Leave them out.")
+        for key in NECK_KEYS:
+            if getattr(job.model, key):
+                raise JobError(f"HCP has a linear head under hypotheses.normalise, and no model.{key}. Leave it out.")
         if settings.mode == "whole" and settings.stages != "image":
             raise JobError("hypotheses.mode=whole has no hypotheses to fine-tune on. Leave hypotheses.stages out.")
         if settings.own_size and settings.mode != "whole":
