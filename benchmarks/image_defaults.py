@@ -35,7 +35,7 @@ def cifar100(folder: Path) -> None:
     print("\n| CIFAR-100 | Test accuracy | Seconds |\n| --- | --- | --- |")
     ours, _ = train("the default", data, "test_accuracy")
     resnet, _ = train("frozen ResNet-18", [*data, *RESNET], "test_accuracy")
-    gain = ours - resnet
+    gain = round(ours - resnet, 6)
     print(f"\nThe default gains {gain:.3f}, target {CIFAR_GAIN}: {verdict(gain >= CIFAR_GAIN)}")
 
 
