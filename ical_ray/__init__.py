@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import importlib
 import os
+import time
 from typing import TYPE_CHECKING, Any
 
 from ical_ray.credentials import remember_secrets
@@ -64,11 +65,18 @@ def compare(job: JobSource = None, overrides: Overrides = None) -> CompareResult
     return compare(job, overrides)
 
 
-def tune(space: SpaceSource, overrides: Overrides = None) -> TuneResult:
-    """Search a space, given as a file's path or a mapping of its parts, and return what `ical tune --json` prints."""
+def tune(space: SpaceSource = None, overrides: Overrides = None) -> TuneResult:
+    """Run a hyperparameter search, and return what `ical tune --json` prints.
+
+    Args:
+        space: a space file's path, or a mapping of its parts. With None or a mapping of a job's keys, the space is
+            the built-in one.
+        overrides: a mapping of keys, or `key=value` texts. They win over the job.
+    """
+    began_at = time.monotonic()
     from ical_ray.workflows.tune import tune
 
-    return tune(space, overrides)
+    return tune(space, overrides, began_at=began_at)
 
 
 def evaluate(

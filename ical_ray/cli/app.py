@@ -7,6 +7,7 @@ import logging
 import os
 import signal
 import sys
+import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
@@ -99,25 +100,32 @@ def compare(arguments: JobAndSettings = None, as_json: Json = False) -> None:
 
 @app.command()
 def tune(
-    space: Annotated[str, typer.Argument(metavar="SPACE.yaml", help="A job, and the values to try for its keys.")],
-    settings: Settings = None,
+    arguments: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[SPACE.yaml] [KEY=VALUE]...", help="A job and the values to try, then dotted keys."),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Search with Ray Tune, and leave the winner as a run.
 
-    The keys reach the space's job, and tune.trials sets how many are tried. The same name resumes, and may ask for
-    more trials.
+    Try: ical tune data.path=tickets.csv tune.minutes=20
+
+    Without a space file, it tries what suits the data, and keeps the default model unless a trial clearly beats it.
+    The same name resumes, and may ask for more tune.minutes or tune.trials.
     """
+    began_at = time.monotonic()
     with _displaying() as display, stdout_kept_clear():
         from ical_ray.config.given import given_keys
         from ical_ray.config.space_file import read_space
 
+        settings = list(arguments or [])
+        space = settings.pop(0) if settings and _names_a_job_file(settings[0]) else None
         read_space(space)  # a mistake in the space or the keys is refused before torch is imported
         keys = given_keys(None, settings)
         from ical_ray.cli.summary import print_search
         from ical_ray.workflows.tune import tune
 
-        result = tune(space, keys, display.show_trials)
+        result = tune(space, keys, display.show_trials, began_at)
     _print(result, as_json, print_search)
 
 

@@ -110,7 +110,8 @@ class Display(logging.Handler):
 
     def show_trials(self, progress: "StudyProgress") -> None:
         """Show a study's progress. Each trial's end is logged by itself, so it gets no line here."""
-        status = f"{progress.ended}/{progress.trials} trials  {_time_left(progress.seconds_left)}"
+        count = progress.ended if progress.trials is None else f"{progress.ended}/{progress.trials}"
+        status = f"{count} trials  {_time_left(progress.seconds_left)}"
         if self.console.is_terminal:
             self._draw_bar(progress.share, status)
         elif progress.seconds_left and self._is_line_due():

@@ -12,6 +12,7 @@ from ical_ray.cli.display import plain
 from ical_ray.report import sentences
 from ical_ray.report.formatting import counted
 from ical_ray.report.ordering import group_by_cell
+from ical_ray.report.search_sentences import named_baselines
 from ical_ray.runs.records import EvaluateResult, InspectResult, RunResult, TrainResult
 from ical_ray.studies.records import ArmSummary, CompareResult, TuneResult
 from ical_ray.tasks.metrics import metric_in, score_in
@@ -70,12 +71,14 @@ def print_comparison(result: CompareResult) -> None:
 
 def print_search(result: TuneResult) -> None:
     console = Console()
-    table = tables.trials_table(result["trials"], result["best_trial"])
+    table = tables.trials_table(result)
     console.print()
     console.print(table)
     omitted = len(result["trials"]) - table.row_count
     if omitted:
         console.print(f"The report has the other {omitted}.", highlight=False)
+    for skipped in result["skipped"]:
+        console.print(plain(f"Skipped {skipped['label']}: {skipped['reason']}."), soft_wrap=True)
     _print_scores(console, result)
     console.print(plain(result["finding"], "bold"))
     if result["compare_command"]:
@@ -108,6 +111,8 @@ def _print_scores(console: Console, result: ScoredResult) -> None:
     metrics = result["metrics"]
     console.print()
     _print_test_scores(console, metrics)
+    if "control" in result:
+        _print_baselines(console, cast(TuneResult, result))
     seen_rows = cast(EvaluateResult, result).get("seen_rows")
     if seen_rows:
         _print_field(console, "Left out", f"{counted(seen_rows, 'row')} seen in training")
@@ -141,6 +146,14 @@ def _print_test_scores(console: Console, metrics: Metrics) -> None:
     if "test_micro_f1" in metrics:
         f1 = f"{metrics['test_micro_f1']:.2%} micro, {metrics['test_macro_f1']:.2%} macro"
         _print_field(console, "Test F1", f1)
+
+
+def _print_baselines(console: Console, result: TuneResult) -> None:
+    for name, baseline in named_baselines(result).items():
+        score = score_in(baseline, "test")
+        if score is not None:
+            remark = "and it is the winner" if baseline["kept"] else "for comparison"
+            _print_field(console, name, f"{score:.2%} on the test rows, {remark}")
 
 
 def _print_training(console: Console, result: RunResult) -> None:

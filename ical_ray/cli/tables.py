@@ -8,8 +8,9 @@ from rich.table import Column, Table
 from ical_ray.cli.display import plain
 from ical_ray.report.formatting import degrees, interval, percent, points
 from ical_ray.report.ordering import best_first, weakest_first
-from ical_ray.report.sentences import trial_status, verdict_word
-from ical_ray.studies.records import ArmSummary, TrialSummary
+from ical_ray.report.search_sentences import trial_status
+from ical_ray.report.sentences import verdict_word
+from ical_ray.studies.records import ArmSummary, SearchFindings
 from ical_ray.tasks.metrics import score_in
 from ical_ray.tasks.records import ClassScores, ConfusedPair
 
@@ -80,18 +81,20 @@ def class_ap_table(aps_by_arm: Sequence[Mapping[str, float | None]]) -> Table:
     return table
 
 
-def trials_table(trials: Sequence[TrialSummary], best_trial: str) -> Table:
-    """Return a table of the best trials, and of the first, which may be the control."""
+def trials_table(findings: SearchFindings) -> Table:
+    """Return a table of the best trials, of the winner, and of the first, which may be the control."""
+    trials = findings["trials"]
+    best_trial = findings["best_trial"]
     table = _table(_text("Trial"), _text("Keys"), _number("Validation"), _number("Angle"), _text("Status"))
     for rank, trial in enumerate(best_first(trials)):
-        if rank >= MOST_TRIALS and trial is not trials[0]:
+        if rank >= MOST_TRIALS and trial is not trials[0] and trial["name"] != best_trial:
             continue
         cells = [
             trial["name"],
             trial["label"],
             percent(score_in(trial, "val")),
             degrees(trial["min_angle_degrees"]),
-            trial_status(trial, best_trial),
+            trial_status(trial, findings),
         ]
         table.add_row(*map(plain, cells), style="bold" if trial["name"] == best_trial else "")
     return table

@@ -291,7 +291,11 @@ class Compare(Section):
 
 class Tune(Section):
     trials: PositiveInt | None = None
-    """Trials in all. It may grow under one name. Default: a whole grid, else 20."""
+    """Trials in all. It may grow under one name. Default: what fits `tune.minutes`, else a whole grid, else 20."""
+    minutes: PositiveFloat | None = None
+    """The search's time budget, which may grow too. Default: 20 for the built-in space without `tune.trials`."""
+    keep_control: bool | None = None
+    """Keep the control unless a trial beats it by more than validation noise. Default: for the built-in space."""
     early_stopping: bool = True
     """Let ASHA stop the trials that lag."""
     grace: Annotated[float, Field(ge=0.01, le=1)] = 0.33

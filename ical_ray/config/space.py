@@ -32,6 +32,7 @@ class Space(BaseModel):
 
     dimensions: Dimensions
     first: list[Keys]
+    is_built_in: bool = False  # then its dimensions follow from the job, once the data has been read
 
     def searched(self) -> set[str]:
         """Return every key that the space searches, on any branch."""

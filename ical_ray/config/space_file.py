@@ -13,7 +13,8 @@ from ical_ray.config.keys import GROUPS, Keys, check_variable, flatten, parse_va
 from ical_ray.config.space import Choice, ChoiceKind, Dimensions, Range, RangeKind, Space, kinds_in, within
 from ical_ray.errors import JobError, suggestion
 
-SpaceSource = str | os.PathLike[str] | Mapping[str, Any]
+SpaceSource = str | os.PathLike[str] | Mapping[str, Any] | None
+BUILT_IN = Space(dimensions={}, first=[{}], is_built_in=True)
 _PARTS = ("job", "space", "first", "tune")
 
 
@@ -24,7 +25,12 @@ class SpaceFile:
 
 
 def read_space(source: SpaceSource) -> SpaceFile:
-    """Read a space. Its job file's path starts from the space file's folder, or for a mapping from the current one."""
+    """Read a space. Its job file's path starts from the space file's folder, or for a mapping from the current one.
+
+    None, or a mapping that holds only a job's keys, stands for the built-in space.
+    """
+    if source is None or (isinstance(source, Mapping) and not source.keys() & {"job", "space", "first"}):
+        return SpaceFile(given_keys(source), BUILT_IN)
     if isinstance(source, Mapping):
         text = yaml.safe_dump(_as_yaml_types(source), sort_keys=False)
         return _parse_space(text, Path())
@@ -46,12 +52,18 @@ def _parse_space(text: str, folder: Path) -> SpaceFile:
     with yaml_root(text) as root:
         parts = entries(root, "a space file") if root else {}
         if "space" not in parts:
-            raise JobError("A space file needs `space:`, with the values to try. tune_spaces/ has examples.")
+            raise JobError(
+                "A space file needs `space:`, with the values to try or the word built-in. tune_spaces/ has examples."
+            )
         unknown = [name for name in parts if name not in _PARTS and not name.startswith("tune.")]
         if unknown:
             raise JobError(f"Unknown part {unknown[0]}. {suggestion(unknown[0], _PARTS)} The job's keys go under job.")
         job = _parse_job_part(parts.get("job"), folder)
         tune_keys = flatten({name: plain_value(node) for name, node in parts.items() if name.startswith("tune")})
+        if isinstance(parts["space"], yaml.ScalarNode) and parts["space"].value == "built-in":
+            if "first" in parts:
+                raise JobError("The built-in space has its own order, and the job is its control. Leave first out.")
+            return SpaceFile(given_keys(job, tune_keys), BUILT_IN)
         first = [_parse_point(node) for node in _list_items(parts["first"], "first")] if "first" in parts else []
         dimensions = _parse_dimensions(parts["space"], "space")
         if not dimensions:

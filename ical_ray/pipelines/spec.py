@@ -11,6 +11,7 @@ from ical_ray.config.keys import Keys
 from ical_ray.data.cross_validation import DEFAULT_FOLDS, has_few_rows
 from ical_ray.data.dataset import Dataset, Modality
 from ical_ray.errors import JobError
+from ical_ray.pipelines.candidates import Candidates, training_candidates
 from ical_ray.pipelines.model_config import ModelConfig
 from ical_ray.tasks.config import TaskName
 
@@ -80,6 +81,10 @@ class PipelineSpec(ABC):
         if job.model.freeze:
             return {"train.conv_rate_factor", "train.fc_rate_factor", "train.encoder_rate_factor"}
         return set()
+
+    def candidates(self, job: Job) -> Candidates:
+        """Return what a search without a space file tries in place of this job."""
+        return training_candidates(job)
 
     def describe(self, keys: Keys) -> str | None:
         """Return what a whole job's model does beyond what its name says, for the terminal and the report."""

@@ -8,15 +8,15 @@ from ical_ray.report import charts
 from ical_ray.report.of_run import view_of_run
 from ical_ray.report.ordering import best_first
 from ical_ray.report.page import write_page
+from ical_ray.report.search_sentences import named_baselines, trial_status
 from ical_ray.studies.folder import Study
-from ical_ray.studies.records import SearchFindings, TrialSummary
+from ical_ray.studies.records import BaselineSummary, SearchFindings, TrialSummary
 from ical_ray.tasks.metrics import metric_of_key, score_in
 
 
 def write_search_report(study: Study, findings: SearchFindings, dataset: Dataset) -> None:
     space = Space.model_validate(study.record()["space"])
-    first_trial = findings["trials"][0]
-    control = first_trial if space.first and _has_score(first_trial) else None
+    control = findings["control"] if findings["control"] and _has_score(findings["control"]) else None
     write_page(
         study,
         "search.html",
@@ -26,19 +26,22 @@ def write_search_report(study: Study, findings: SearchFindings, dataset: Dataset
         ranked=best_first(findings["trials"]),
         charts=_draw_charts(findings, space, control),
         control=control,
+        baselines=named_baselines(findings),
+        trial_status=trial_status,
         run=view_of_run(study.winner, dataset),
     )
 
 
-def _draw_charts(findings: SearchFindings, space: Space, control: TrialSummary | None) -> dict[str, str]:
+def _draw_charts(findings: SearchFindings, space: Space, control: BaselineSummary | None) -> dict[str, str]:
     """Return a chart for each searched key that has numbers for values."""
     trials = [trial for trial in findings["trials"] if _has_score(trial)]
     keys = dict.fromkeys(key for trial in trials for key in trial["keys"])
+    least_points = 3 if space.is_built_in else 1  # that space tries many keys once or twice
     chart_by_key = {}
     for key in keys:
         log_scale = key in space.keys_of_kind("log_uniform")
         points = _points_by_status(trials, key, findings["best_trial"], log_scale)
-        if points:
+        if sum(map(len, points.values())) >= least_points:
             chart_by_key[key] = charts.score_by_value(
                 key,
                 points,
@@ -66,9 +69,9 @@ def _points_by_status(
     return points
 
 
-def _has_score(trial: TrialSummary) -> bool:
+def _has_score(trial: TrialSummary | BaselineSummary) -> bool:
     return score_in(trial, "val") is not None
 
 
-def _percent_score(trial: TrialSummary) -> float:
+def _percent_score(trial: TrialSummary | BaselineSummary) -> float:
     return 100 * score_in(trial, "val")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ical_ray.report.formatting import counted, degrees, interval, listed, points, quoted
 from ical_ray.report.ordering import group_by_cell, weakest_first
 from ical_ray.runs.records import CrossValidated, RunResult
-from ical_ray.studies.records import ArmSummary, TrialSummary
+from ical_ray.studies.records import ArmSummary
 from ical_ray.tasks.metrics import metric_in, metric_of_key, score_in
 from ical_ray.tasks.records import Metrics
 
@@ -182,29 +182,3 @@ def _name_with_differences(arms: Sequence[ArmSummary]) -> str:
         lowest, *_, highest = sorted(arms, key=lambda arm: arm["difference"] or 0.0)
         return f"{len(arms)} arms, from {describe(lowest)} to {describe(highest)},"
     return listed([describe(arm) for arm in arms])
-
-
-# Searches
-
-
-def trial_status(trial: TrialSummary, best_trial: str) -> str:
-    if trial["name"] == best_trial:
-        return "winner"
-    if trial["status"] == "stopped":
-        return f"stopped at epoch {trial['epochs']}"
-    return trial["status"]
-
-
-def search_finding(trials: Sequence[TrialSummary], best_trial: str, metrics: Metrics) -> str:
-    """Return which trial won, and its scores. The metrics are those of the winner's run."""
-    best = next(trial for trial in trials if trial["name"] == best_trial)
-    best_score = score_in(best, "val")
-    validation = f"{best_score:.1%} on {counted(metrics['val_rows'], 'validation row')}"
-    ties = sum(score_in(trial, "val") == best_score for trial in trials) - 1
-    if ties:
-        validation += f" (as {'does' if ties == 1 else 'do'} {counted(ties, 'other')})"
-    return (
-        f"The best of {counted(len(trials), 'trial')} is {best['label']}, which scores {validation}, and "
-        f"{score_in(metrics, 'test'):.1%} on the test rows. That is no verdict, since the winner was selected for its "
-        "score."
-    )

@@ -25,6 +25,8 @@ class _PlannedTrial:
 class ComparisonQueue(TrialQueue):
     """Within a cell the arms take turns, so that one that diverges is found early and costs no more."""
 
+    total: int
+
     def __init__(self, study: Study, cells: Sequence[Cell]) -> None:
         self.has_several_cells = len(cells) > 1
         self.planned: list[_PlannedTrial] = []

@@ -7,11 +7,12 @@ from ical_ray.data.warning_log import distinct
 from ical_ray.errors import DivergedError, TrainingError
 from ical_ray.runs import checkpoints
 from ical_ray.runs.folder import FILES, PIPELINE_FILES, RECORD, RESULT, SNAPSHOTS, STUDY_RECORD, Run
-from ical_ray.runs.stored import LOG, Stored, new_record
-from ical_ray.studies.records import Failure, Findings, StudyFacts, StudyRecord, TrialStatus, Verb
+from ical_ray.runs.stored import LOG, REPORT, Stored, new_record
+from ical_ray.studies.records import Failure, Findings, StudyFacts, StudyRecord, TimeRecord, TrialStatus, Verb
 
 FINDINGS = "findings.json"
 FAILURE = "failure.json"
+TIME = "time.json"
 
 
 class TrialRun(Run):
@@ -66,6 +67,10 @@ class Study(Stored):
     def winner(self) -> Run:
         return Run(self.folder)
 
+    def baseline(self, name: str) -> Run:
+        """Return the run of a job that a search's winner is held against."""
+        return Run(self.folder / name)
+
     # Writing
 
     def begin(self, verb: Verb, keys: Keys, facts: StudyFacts) -> None:
@@ -87,17 +92,32 @@ class Study(Stored):
     def write_findings(self, findings: Findings) -> None:
         (self.folder / FINDINGS).write_json(findings)
 
+    def write_time_record(self, record: TimeRecord) -> None:
+        (self.folder / TIME).write_json(record)
+
     def promote_best(self, trial: TrialRun) -> None:
-        """Set the winner's run to go on from where this trial ended. Without its checkpoint, the run trains anew."""
+        """Make this trial the winner, unless it is."""
         winner = self.winner
         if winner.started and winner.record()["trial"]["name"] == trial.name:
             return
         self._remove_winner()
+        self.continue_from(trial, winner)
+
+    def continue_from(self, trial: TrialRun, run: Run) -> None:
+        """Set the run to go on from where the trial ended. Without the trial's checkpoint, the run trains anew."""
         saved = checkpoints.names_in(trial.checkpoints)
         if saved and trial.status == "finished":
             newest = saved[-1]
-            (self.folder / SNAPSHOTS).write((trial.folder / SNAPSHOTS).read())
-            (winner.checkpoints / newest).write((trial.checkpoints / newest).read())
+            (run.folder / SNAPSHOTS).write((trial.folder / SNAPSHOTS).read())
+            (run.checkpoints / newest).write((trial.checkpoints / newest).read())
+
+    def copy_winner(self, run: Run) -> None:
+        """Copy the finished winner's run, with its result last."""
+        (run.folder / PIPELINE_FILES).write_all(self.winner.pipeline_files())
+        for name in FILES:
+            if name not in (LOG, REPORT, RESULT) and self.has(name):
+                (run.folder / name).write(self.read(name))
+        (run.folder / RESULT).write(self.read(RESULT))
 
     def _remove_winner(self) -> None:
         # These two go first, so that a removal that is cut short leaves nothing that looks like a whole run.
@@ -117,6 +137,9 @@ class Study(Stored):
     def findings(self) -> Findings:
         """Return `ComparisonFindings` or `SearchFindings`, as the record's verb says."""
         return self.json(FINDINGS)
+
+    def time_record(self) -> TimeRecord:
+        return self.json(TIME) if self.has(TIME) else TimeRecord(seconds=0.0, epoch_seconds={})
 
     def warnings(self) -> list[str]:
         """Return the warnings about the data, and then those of a search's winner."""

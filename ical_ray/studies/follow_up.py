@@ -3,10 +3,9 @@
 import shlex
 
 from ical_ray.config.keys import Keys, as_overrides, without_credentials
-from ical_ray.errors import JobError
-from ical_ray.studies.folder import Study
+from ical_ray.studies.folder import Study, TrialRun
 from ical_ray.studies.search import Search
-from ical_ray.studies.search_queue import ranked_trials
+from ical_ray.tasks.metrics import score_in
 
 SEED_OFFSET = 1000
 
@@ -17,30 +16,26 @@ def compare_command(study: Study, search: Search) -> str | None:
     It uses rows and seeds that the search never chose by. Folds would turn the validation rows into test rows, so it
     keeps the fixed split.
     """
-    points = [search.point_of(run.record()["trial"]) for run in ranked_trials(study)]
-    control = _control_point(search, worst=points[-1])
+    points = [search.point_of(run.record()["trial"]) for run in _ranked_trials(study)]
+    control = search.baselines.get("control", points[-1])
     control_keys = search.resolve(control).effective_keys
     rival = next((point for point in points if search.resolve(point).effective_keys != control_keys), None)
     if rival is None:
         return None
     rival_name = "winner" if rival is points[0] else "runner-up"
 
-    keys = {key: value for key, value in search.base_keys.items() if key != "name"}
+    keys = {key: value for key, value in search.base_keys.items() if key not in ("name", "train.folds")}
     keys |= {"train.seed": search.seed + SEED_OFFSET, "compare.folds": 1}
     keys |= _arm_keys("control", search.overrides_of(control))
     keys |= _arm_keys(rival_name, search.overrides_of(rival))
     return shlex.join(["ical", "compare", *as_overrides(without_credentials(keys))])
 
 
-def _control_point(search: Search, worst: Keys) -> Keys:
-    """Return the space's first point, or else the job as it is, or else the worst trial's point."""
-    if search.space.first:
-        return search.space.first[0]
-    try:
-        search.resolve({})
-    except JobError:  # the job is whole only with the space's keys
-        return worst
-    return {}
+def _ranked_trials(study: Study) -> list[TrialRun]:
+    """Return the trials that have a score: the winner, and then the others from the best down."""
+    winner = study.winner.record()["trial"]["name"]
+    runs = study.finished_trials()
+    return sorted(runs, key=lambda run: (run.name != winner, -score_in(run.result()["metrics"], "val")))
 
 
 def _arm_keys(name: str, overrides: Keys) -> Keys:

@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class StudyProgress:
     ended: int
-    trials: int
+    trials: int | None  # None if only the time limits them
     share: float  # of all the work, with that of the running trials
     seconds_left: float | None
 
@@ -58,15 +58,27 @@ class StudyFollower:
         running = [progress for progress in reports if progress]
         self._log_new_notices(running)
 
+        # A search ends with its trials or with its time, whichever comes first.
+        outlooks: list[tuple[float, float | None]] = []
+        if queue.total is not None:
+            outlooks.append(self._outlook_of_trials(queue.total, running))
+        if queue.budget and queue.budget.is_limited:
+            seconds_left = max(queue.budget.seconds_left, 0.0)
+            outlooks.append((1 - seconds_left / queue.budget.seconds, seconds_left))
+        share = max(share for share, _ in outlooks)
+        soonest = min((seconds for _, seconds in outlooks if seconds is not None), default=None)
+        self.show(StudyProgress(queue.done, queue.total, share, soonest))
+        return queue.done, [progress.latest for progress in running]
+
+    def _outlook_of_trials(self, total: int, running: list[Progress]) -> tuple[float, float | None]:
+        """Return the share of the trials' work that is done, and the seconds that the rest will take."""
         partial_work = sum(progress.step / progress.steps for progress in running)
-        work_done = min(queue.done + partial_work, queue.total)
+        work_done = min(self.queue.done + partial_work, total)
         if running:
             self.has_started = True
         if self.has_started:
-            self.pace.update(time.monotonic(), work_done, is_paused=queue.is_preparing)
-        seconds_left = self.pace.seconds_for(queue.total - work_done)
-        self.show(StudyProgress(queue.done, queue.total, work_done / queue.total, seconds_left))
-        return queue.done, [progress.latest for progress in running]
+            self.pace.update(time.monotonic(), work_done, is_paused=self.queue.is_preparing)
+        return work_done / total, self.pace.seconds_for(total - work_done)
 
     def _log_new_notices(self, running: list[Progress]) -> None:
         for progress in running:

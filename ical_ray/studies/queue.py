@@ -3,10 +3,11 @@
 import logging
 from abc import ABC, abstractmethod
 
-from ical_ray.errors import DiskFullError, TrainingError
+from ical_ray.errors import DiskFullError, IcalError, TrainingError
 from ical_ray.runs.folder import Run
 from ical_ray.runs.records import TrialInfo
 from ical_ray.runs.resolved_job import ResolvedJob
+from ical_ray.studies.budget import Budget
 from ical_ray.studies.folder import Study, TrialRun
 from ical_ray.studies.trial import Trial
 from ical_ray.tasks.metrics import score_in
@@ -18,14 +19,18 @@ class TrialQueue(ABC):
     """Hands out a study's trials, and records how each of them ends."""
 
     grace: float | None = None  # the share of its epochs after which a lagging trial is stopped
+    budget: Budget | None = None
 
-    def __init__(self, study: Study, total: int) -> None:
+    def __init__(self, study: Study, total: int | None) -> None:
         self.study = study
-        self.total = total  # it falls when trials turn out to be needless
+        self.total = total  # it falls when trials turn out to be needless, and is None while only time limits them
         self.done = sum(run.settled for run in study.trials())
         # Another thread reads this list, so it is replaced and never changed in place.
         self.running: list[Trial] = []
         self.is_preparing = False  # whether the next trial waits for its data
+        # Once Ray is up: how many workers the cluster holds, and whether each has a GPU.
+        self.workers = 1
+        self.use_gpu = False
         self._resolved_by_trial: dict[Trial, ResolvedJob] = {}
 
     # For subclasses
@@ -48,10 +53,14 @@ class TrialQueue(ABC):
     # For the workflow and the backend
 
     def announce(self, kind: str, name: str) -> None:
+        limits = [] if self.total is None else [f"{self.total} trials"]
+        if self.budget and self.budget.is_limited:
+            limits.append(f"{self.budget.seconds / 60:g} minutes")
+        extent = " or ".join(limits)
         if self.study.started:
-            log.info("Resuming %s: %d trials, of which %d are done", name, self.total, self.done)
+            log.info("Resuming %s: %s, and %d trials are done", name, extent, self.done)
         else:
-            log.info("%s %s: %d trials", kind, name, self.total)
+            log.info("%s %s: %s", kind, name, extent)
 
     def next(self) -> Trial | None:
         """Return the trial that `choose` gives, which from now on counts as running."""
@@ -66,8 +75,19 @@ class TrialQueue(ABC):
     def resolved_job(self, trial: Trial) -> ResolvedJob:
         return self._resolved_by_trial[trial]
 
-    def record_end(self, trial: Trial, error: TrainingError | None) -> None:
-        """Note that a trial has ended. A full disk, or a failure of the winner's run, ends the whole study."""
+    def is_overdue(self) -> bool:
+        """Whether the time for trials is up. The backend then stops them, and calls `record_overdue` for each."""
+        return False
+
+    def record_overdue(self, trial: Trial) -> None:
+        raise NotImplementedError
+
+    def record_unprepared(self, trial: Trial, error: IcalError) -> None:
+        """Note that a trial's data could not be preprocessed, which ends the study."""
+        raise error
+
+    def record_end(self, trial: Trial, error: TrainingError | None, seconds: float | None = None) -> None:
+        """Note that a trial has ended after so many seconds. A full disk, or a failed winner, ends the whole study."""
         self.running = [other for other in self.running if other is not trial]
         run = trial.run
         is_fatal = isinstance(error, DiskFullError) or not isinstance(run, TrialRun)
@@ -76,7 +96,8 @@ class TrialQueue(ABC):
         if not isinstance(run, TrialRun):
             return
         self.done += 1
-        heading = f"[{self.done}/{self.total}] {trial.info['label']}"
+        count = self.done if self.total is None else f"{self.done}/{self.total}"
+        heading = f"[{count}] {trial.info['label']}"
         if error:
             run.write_failure(error)
             log.warning("%s failed. %s", heading, error)

@@ -33,6 +33,13 @@ class Failure(TypedDict):
     diverged: bool
 
 
+class TimeRecord(TypedDict):
+    """`time.json`, of a search with `tune.minutes`."""
+
+    seconds: float  # that its commands have spent
+    epoch_seconds: dict[str, float]  # by the trial's name
+
+
 class ChangedPair(TypedDict):
     """Two classes that an arm confuses more or less often than the baseline does."""
 
@@ -85,6 +92,25 @@ class TrialSummary(TypedDict):
     error: str | None
 
 
+class BaselineSummary(TypedDict):
+    """A job that a search's winner is held against. It also has `val_NAME` and `test_NAME`, or None if it failed."""
+
+    label: str
+    trial: str | None  # None if no trial has this job
+    kept: bool  # whether it is the winner
+    challenger: str | None  # the winner's trial, or if this job is the winner, the best other trial
+    difference: float | None  # the challenger's validation score minus this job's
+    interval: list[float] | None
+    verdict: Verdict | None
+
+
+class Skipped(TypedDict):
+    """A candidate that a search has not tried."""
+
+    label: str
+    reason: str
+
+
 class Findings(TypedDict):
     """What every `findings.json` holds."""
 
@@ -102,6 +128,10 @@ class SearchFindings(Findings):
     best_trial: str
     trials: list[TrialSummary]
     compare_command: str | None
+    # Findings of format 1 lack these.
+    control: BaselineSummary | None
+    unchanged_job: BaselineSummary | None  # None if that is the control
+    skipped: list[Skipped]
 
 
 class CompareResult(ComparisonFindings, Places):

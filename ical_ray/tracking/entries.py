@@ -9,7 +9,7 @@ from ical_ray.io.paths import Location
 from ical_ray.runs.folder import Run
 from ical_ray.runs.records import Record
 from ical_ray.studies.folder import FINDINGS, Study, TrialRun
-from ical_ray.studies.records import ArmSummary, ComparisonFindings, SearchFindings
+from ical_ray.studies.records import ArmSummary, BaselineSummary, ComparisonFindings, SearchFindings
 from ical_ray.tasks.records import ClassScores, EpochRecord
 
 MetricValues = dict[str, float | None]
@@ -57,6 +57,11 @@ def of_study(study: Study, keys: Keys) -> Entry:
             search = cast(SearchFindings, findings)
             metrics = _final_metrics(study.winner)
             metrics["trials"] = len(search["trials"])
+            for name in "control", "unchanged_job":
+                baseline = cast(BaselineSummary | None, search.get(name))  # findings of format 1 have neither
+                if baseline:
+                    metrics |= _baseline_metrics(name, baseline)
+                    tags[f"{name}.kept"] = str(baseline["kept"]).lower()
             tags["best"] = " ".join(f"{key}={value}" for key, value in search["best"].items())
     return Entry(keys["name"], record, study.folder, record["shared"] | keys, metrics=metrics, tags=tags)
 
@@ -75,6 +80,13 @@ def _arm_metrics(arms: Sequence[ArmSummary]) -> MetricValues:
         for group, value in figures.items():
             metrics[_name_in_group(group, number, arm["name"])] = value
     return metrics
+
+
+def _baseline_metrics(name: str, baseline: BaselineSummary) -> MetricValues:
+    low, high = baseline["interval"] or (None, None)
+    figures = {key: cast(float, value) for key, value in baseline.items() if key.startswith(("val_", "test_"))}
+    margin = {"difference": baseline["difference"], "low": low, "high": high}
+    return {f"{name}/{key}": value for key, value in (figures | margin).items()}
 
 
 def _verdict_tags(arms: Sequence[ArmSummary]) -> dict[str, str]:

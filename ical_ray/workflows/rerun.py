@@ -18,6 +18,7 @@ from ical_ray.runs.stored import LOG, Stored
 from ical_ray.studies.folder import Study
 
 MAY_DIFFER = keys_marked(Mark.MAY_DIFFER)  # keys and sections' prefixes, for `key.startswith`
+MAY_GROW = ("tune.trials", "tune.minutes")
 _DATA_PATHS = keys_marked(Mark.DATA_FILES)
 _MODEL_PATHS = keys_marked(Mark.MODEL_FILES)
 # What to tell the user if a fingerprint differs from the stored one.
@@ -84,7 +85,7 @@ def with_stored_keys(given: Keys, run: Run) -> Keys:
 
 
 def with_stored_study_keys(given: Keys, study: Study) -> Keys:
-    """Return the stored study's keys under the given ones, which may add trials or spell out a default.
+    """Return the stored study's keys under the given ones, which may add trials or time, or spell out a default.
 
     A study stores only the keys that it was given, since defaults differ between its trials.
     """
@@ -94,11 +95,10 @@ def with_stored_study_keys(given: Keys, study: Study) -> Keys:
     implied = MEANING_OF_ABSENT if record["format"] == 1 else {}
     stored = implied | record["shared"] | record["keys"]
 
-    trials = given.get("tune.trials")
-    if trials and trials < stored["tune.trials"]:
-        refuse(study, [f"tune.trials is {stored['tune.trials']} there and {trials} here, and it may only grow"])
-    without_trials = {key: value for key, value in given.items() if key != "tune.trials"}
-    _check_same_keys(study, without_trials, stored)
+    for key in MAY_GROW:
+        if key in given and given[key] < stored.get(key, 0):
+            refuse(study, [f"{key} is {stored[key]:g} there and {given[key]:g} here, and it may only grow"])
+    _check_same_keys(study, {key: value for key, value in given.items() if key not in MAY_GROW}, stored)
 
     changed = {key: value for key, value in given.items() if key.startswith(MAY_DIFFER) or value != stored.get(key)}
     return implied | record["keys"] | {"storage": storage_of(given)} | changed

@@ -85,11 +85,13 @@ def run_study(
         log.warning("scaling.backend=local has no effect here: comparisons and searches always run on Ray Tune")
     # Ray is imported late, so that a job that is refused need not wait for it.
     from ical_ray.backends.ray.backend import RayBackend
-    from ical_ray.backends.ray.nodes import admit
+    from ical_ray.backends.ray.nodes import admit, live_nodes
 
     backend = RayBackend()
     with running(backend, queue.study, logger):
-        admit(scalings, locate(logger.storage), backend.is_embedded, alone=False)
+        placement, *_ = admit(scalings, locate(logger.storage), backend.is_embedded, alone=False)
+        queue.workers = max(placement.room(live_nodes()), 1)
+        queue.use_gpu = placement.use_gpu
         begin()
         queue.study.write_warnings(warnings)
         with watching(logger, StudyFollower(queue, show)):

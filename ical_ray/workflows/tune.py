@@ -1,30 +1,38 @@
 """`ical tune`: search a space on the validation rows, and leave the winner as a run."""
 
 import logging
+import time
 from typing import Any, cast
 
 from ical_ray.config.given import Overrides, given_keys, keys_for
-from ical_ray.config.keys import Keys, merged, without_credentials
+from ical_ray.config.keys import Keys, merged, without_credentials, without_none
 from ical_ray.config.space import Space
 from ical_ray.config.space_file import SpaceSource, read_space
-from ical_ray.credentials import scrub
 from ical_ray.data.warning_log import distinct
 from ical_ray.report.of_search import write_search_report
-from ical_ray.report.sentences import search_finding
-from ical_ray.studies.folder import Study, TrialRun
+from ical_ray.report.search_sentences import search_finding
+from ical_ray.report.sentences import describe_rows
+from ical_ray.studies.budget import Budget
+from ical_ray.studies.built_in import BuiltInSearch
+from ical_ray.studies.findings import summarise_baseline, summarise_trial
+from ical_ray.studies.folder import Study
 from ical_ray.studies.follow_up import compare_command
-from ical_ray.studies.records import SearchFindings, StudyFacts, TrialSummary, TuneResult
+from ical_ray.studies.records import SearchFindings, StudyFacts, TuneResult
 from ical_ray.studies.search import Search
 from ical_ray.studies.search_queue import SearchQueue
 from ical_ray.tasks.metrics import metric_in
 from ical_ray.tracking.logger import StudyLogger
-from ical_ray.workflows.rerun import check_code_is_named, names_data, refuse
+from ical_ray.workflows.rerun import MAY_GROW, check_code_is_named, names_data, refuse
 from ical_ray.workflows.study import Show, check_same_facts, gather_facts, hand_over, open_study, run_study
 
 log = logging.getLogger(__name__)
 
 
-def tune(source: SpaceSource, overrides: Overrides, show: Show = lambda progress: None) -> TuneResult:
+def tune(
+    source: SpaceSource, overrides: Overrides, show: Show = lambda progress: None, began_at: float | None = None
+) -> TuneResult:
+    """`began_at` is the `time.monotonic()` from which `tune.minutes` counts."""
+    began_at = began_at or time.monotonic()
     file = read_space(source)
     override_keys = given_keys(None, overrides)
     given = keys_for("tune", merged(file.job, override_keys))
@@ -33,13 +41,12 @@ def tune(source: SpaceSource, overrides: Overrides, show: Show = lambda progress
 
     with open_study(given, "tune") as (study, keys):
         _check_same_space(study, file.space)
-        has_all_trials = study.finished and keys["tune.trials"] == study.record()["keys"]["tune.trials"]
-        if has_all_trials:
+        if study.finished and all(keys.get(key) == study.record()["keys"].get(key) for key in MAY_GROW):
             logger = _repeat(study, given, keys, file.space)
         else:
-            logger = _run(study, given, keys, file.space, show)
+            logger = _run(study, given, keys, file.space, show, began_at)
         summary = study.winner.summary()
-        findings = cast(SearchFindings, study.findings())
+        findings = cast(SearchFindings, {"control": None, "unchanged_job": None, "skipped": [], **study.findings()})
         warnings, places = hand_over(logger)
         return {**summary, **findings, "warnings": warnings, **places, "model_uri": logger.model_uri}
 
@@ -49,18 +56,24 @@ def _as_stored(space: Space) -> dict[str, Any]:
 
 
 def _check_same_space(study: Study, space: Space) -> None:
-    if study.started:
-        stored = Space.model_validate(study.record()["space"])
-        if _as_stored(stored) != _as_stored(space):
-            refuse(study, ["the space differs"])
+    if not study.started:
+        return
+    stored = Space.model_validate(study.record()["space"])
+    if stored.is_built_in != space.is_built_in:
+        refuse(
+            study, [f"the space differs, and is {'the built-in one' if stored.is_built_in else 'from a file'} there"]
+        )
+    if not space.is_built_in and _as_stored(stored) != _as_stored(space):
+        refuse(study, ["the space differs"])
 
 
 def _search_and_check(study: Study, given: Keys, keys: Keys, space: Space) -> tuple[Search, StudyFacts]:
     check_code_is_named(given, keys)
-    search = Search(keys, space)
-    settings = search.settings.model_dump(exclude={"trials"})  # that one may grow
-    facts = gather_facts(search.resolved_jobs, {f"tune.{key}": value for key, value in settings.items()})
-    facts["space"] = _as_stored(space)
+    search = BuiltInSearch(keys) if space.is_built_in else Search(keys, space)
+    settings = {f"tune.{key}": value for key, value in search.settings.model_dump().items()}
+    settings["tune.keep_control"] = search.keeps_control
+    facts = gather_facts(search.resolved_jobs, {key: value for key, value in settings.items() if key not in MAY_GROW})
+    facts["space"] = _as_stored(search.space)
     check_same_facts(study, keys, facts)
     return search, facts
 
@@ -74,11 +87,11 @@ def _repeat(study: Study, given: Keys, keys: Keys, space: Space) -> StudyLogger:
     return logger
 
 
-def _run(study: Study, given: Keys, keys: Keys, space: Space, show: Show) -> StudyLogger:
+def _run(study: Study, given: Keys, keys: Keys, space: Space, show: Show, began_at: float) -> StudyLogger:
     search, facts = _search_and_check(study, given, keys, space)
-    keys = keys | {"tune.trials": search.trials}
+    keys = keys | without_none({"tune.trials": search.trials, "tune.minutes": search.minutes})
     logger = StudyLogger(keys, study)
-    queue = SearchQueue(study, search)
+    queue = SearchQueue(study, search, Budget(study, search.minutes, began_at))
     queue.announce("Search", keys["name"])
     _announce_search(search)
     run_study(
@@ -87,7 +100,7 @@ def _run(study: Study, given: Keys, keys: Keys, space: Space, show: Show) -> Stu
         search.resolved_jobs,
         warnings=distinct(warning for resolved in search.resolved_jobs for warning in resolved.warnings.as_list()),
         begin=lambda: study.begin("tune", keys, facts),
-        conclude=lambda: _conclude(study, search),
+        conclude=lambda: conclude_search(queue),
         show=show,
     )
     return logger
@@ -95,54 +108,36 @@ def _run(study: Study, given: Keys, keys: Keys, space: Space, show: Show) -> Stu
 
 def _announce_search(search: Search) -> None:
     resolved = search.resolved_jobs[0]
-    log.info(
-        "%s classes; %s training and %s validation rows. Only the winner meets the test rows",
-        f"{len(resolved.dataset.classes):,}",
-        f"{len(resolved.split.train):,}",
-        f"{len(resolved.split.val):,}",
-    )
-    if search.trials < search.required_trials:
+    rows = describe_rows(resolved.split.sizes(), len(resolved.folds))
+    log.info("%s classes; %s. The test rows decide nothing", f"{len(resolved.dataset.classes):,}", rows)
+    if search.trials and search.trials < search.required_trials:
         log.warning("tune.trials is too few for the %d trials that the space asks for by name", search.required_trials)
 
 
-def _conclude(study: Study, search: Search) -> None:
+def conclude_search(queue: SearchQueue) -> None:
     """Write the report and the findings, and remove the checkpoints that no trial will resume from."""
+    study = queue.study
     best = study.winner.record()["trial"]
     metrics = study.winner.result()["metrics"]
     metric_key = f"val_{metric_in(metrics).name}"
     runs = study.trials()
-    trials = [_summarise_trial(run, metric_key) for run in runs]
+    baselines = {baseline.name: summarise_baseline(queue.final, baseline) for baseline in queue.final.baselines}
     findings = SearchFindings(
-        finding=search_finding(trials, best["name"], metrics),
+        finding="",
         best=without_credentials(best["keys"]),
         best_trial=best["name"],
         metric=metric_key,
-        trials=trials,
-        compare_command=compare_command(study, search),
-        complete=all(run.settled for run in runs),
+        trials=[summarise_trial(run, metric_key) for run in runs],
+        control=baselines.get("control"),
+        unchanged_job=baselines.get("unchanged_job"),
+        skipped=queue.skipped,
+        compare_command=compare_command(study, queue.search),
+        complete=queue.lacked_time or all(run.settled for run in runs),
     )
-    dataset = search.resolve(search.point_of(best)).dataset
-    write_search_report(study, findings, dataset)
+    findings["finding"] = search_finding(findings, metrics, queue.search.keeps_control)
+    write_search_report(study, findings, queue.jobs[best["name"]].dataset)
+    queue.budget.save()
     study.write_findings(findings)
 
-    study.winner.checkpoints.remove_all()
-    for run in runs:
-        if run.settled:
-            run.checkpoints.remove_all()
-
-
-def _summarise_trial(run: TrialRun, metric_key: str) -> TrialSummary:
-    info = run.record()["trial"]
-    metrics = run.result()["metrics"] if run.finished else {}
-    failure = run.failure
-    summary = {
-        "name": info["name"],
-        "label": scrub(info["label"]),
-        "keys": without_credentials(info["keys"]),
-        "status": run.status,
-        metric_key: metrics.get(metric_key),
-        "min_angle_degrees": metrics.get("min_angle_degrees"),
-        "epochs": len(run.history()),
-        "error": failure["error"] if failure else None,
-    }
-    return cast(TrialSummary, summary)
+    for run in study.winner, *map(study.baseline, baselines), *(run for run in runs if run.settled):
+        run.checkpoints.remove_all()

@@ -161,7 +161,7 @@ def search(cluster, storage):
     return result
 
 
-def test_a_search_selects_on_validation_rows_and_only_its_winner_meets_test_rows(search):
+def test_a_search_selects_on_validation_rows_and_no_trial_meets_test_rows(search):
     trials = search["trials"]
     assert search["vector_coverage"] is None  # one of train's keys
     assert [trial["keys"] for trial in trials[:5]] == [
@@ -176,6 +176,10 @@ def test_a_search_selects_on_validation_rows_and_only_its_winner_meets_test_rows
     for trial in study_of(search).trials():
         assert len(trial.rows("test")) == 0
         assert "checkpoints" not in trial.folder.names()
+    control = search["control"]
+    assert (control["trial"], control["val_accuracy"]) == ("0001", trials[0]["val_accuracy"])
+    tracked = MlflowClient(search["tracking_uri"]).get_run(search["run_id"]).data.metrics
+    assert tracked["control/test_accuracy"] == control["test_accuracy"]
     statuses = [{"finished": "FINISHED", "stopped": "KILLED"}[trial["status"]] for trial in trials]
     assert [child.info.status for child in children(search)] == statuses
 
@@ -237,6 +241,18 @@ def test_asha_stops_a_trial_of_two_workers_and_the_next_gets_them(cluster, ticke
     assert Run.open_finished(result["run_dir"]).keys()["scaling.workers"] == 2
     assert result["metrics"]["test_accuracy"] > 0.8
     wait_until_the_cores_are_free()
+
+
+def test_a_search_without_a_space_finishes_its_control_and_repeats_its_result(cluster, tickets, storage):
+    keys = tickets | {"storage": storage, "name": "hurried", "tune.minutes": 0.01}
+    result = ical_ray.tune(keys)
+    assert [trial["label"] for trial in result["trials"]] == ["the job as it is"]
+    assert result["control"]["test_accuracy"] == result["metrics"]["test_accuracy"] > 0.8
+    assert "is kept" in ical("tune", f"storage={storage}", "name=hurried")
+    with pytest.raises(JobError, match=r"tune\.minutes .* may only grow"):
+        ical_ray.tune(keys | {"tune.minutes": 0.001})
+    with pytest.raises(JobError, match="is the built-in one there"):
+        ical_ray.tune(SPACE, keys)
 
 
 def test_trials_that_can_never_be_scheduled_are_refused_and_leave_nothing(cluster, tickets, tmp_path):

@@ -1,5 +1,6 @@
 """One trial, as a Ray Tune actor runs it: in the actor itself for one worker, through Ray Train for several."""
 
+import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
@@ -41,6 +42,7 @@ def run_trial(config: dict[str, Any]) -> dict[str, Any]:
     require_shared(trial.run.folder, RECORD)
     assert trial.data
     data = trial.data.get(trial.with_test_rows)
+    began_at = time.monotonic()
     try:
         if placement.workers == 1:
             _train_in_this_actor(trial, data, placement)
@@ -50,7 +52,7 @@ def run_trial(config: dict[str, Any]) -> dict[str, Any]:
         if type(error) is StorageError:  # unlike a full disk, it may pass, so Tune restarts the trial
             raise
         return {"failure": str(error), "kind": type(error).__name__}
-    return {"failure": None}
+    return {"failure": None, "seconds": time.monotonic() - began_at}
 
 
 def error_in(result: dict[str, Any]) -> TrainingError | None:

@@ -14,6 +14,7 @@ from typing import Any
 from ray import tune
 from ray.tune.search import Searcher
 
+from ical_ray.backends.deadline import OverdueError, WithDeadline
 from ical_ray.backends.output import last_line
 from ical_ray.backends.placement import Placement, place
 from ical_ray.backends.ray.backend import RayBackend
@@ -48,22 +49,39 @@ def run_trials(queue: TrialQueue, backend: RayBackend) -> None:
     trial = queue.next()
     if trial is None:
         return
-    store = ObjectStore(Preprocessor(locate(trial.job.storage)), backend)
+    store = ObjectStore(Preprocessor(locate(trial.job.storage)), WithDeadline(backend, queue.is_overdue))
     announced_placement = None
     while trial:
         experiment = _Experiment(queue, store, backend.is_embedded, first=trial)
         placement = experiment.placement
-
-        queue.is_preparing = True
-        with keeping_room(placement, trial.job.scaling):
-            store.share(queue.resolved_job(trial), placement.use_gpu)
-        queue.is_preparing = False
+        if not _prepare(trial, queue, store, placement):
+            trial = queue.next()
+            continue
 
         if placement != announced_placement:
             log.info("Each trial trains on %s, %d at a time", placement, experiment.trials_at_once)
             announced_placement = placement
         experiment.run()
         trial = experiment.waiting or queue.next()
+
+
+def _prepare(trial: Trial, queue: TrialQueue, store: ObjectStore, placement: Placement) -> bool:
+    """Preprocess the trial's data, and return whether the trial can start. If not, the queue is told why."""
+    queue.is_preparing = True
+    try:
+        if not queue.is_overdue():
+            with keeping_room(placement, trial.job.scaling):
+                store.share(queue.resolved_job(trial), placement.use_gpu)
+            return True
+    except OverdueError:
+        pass
+    except IcalError as error:
+        queue.record_unprepared(trial, error)
+        return False
+    finally:
+        queue.is_preparing = False
+    queue.record_overdue(trial)
+    return False
 
 
 class _Experiment:
@@ -82,6 +100,7 @@ class _Experiment:
         self.waiting: Trial | None = first  # taken from the queue, and not yet given to Tune
         self.running: dict[str, Trial] = {}  # by Tune's id
         self.is_closed = False  # whether Tune has been told that no more trials will come
+        self.is_overdue = False  # whether Tune has been told to stop its trials
         self.error: IcalError | None = None
 
     def run(self) -> None:
@@ -94,6 +113,8 @@ class _Experiment:
                 raise
         if self.error:
             raise self.error
+        for trial in self.running.values():
+            self.queue.record_overdue(trial)
 
     # What Tune calls, through the searcher and the callback
 
@@ -112,9 +133,20 @@ class _Experiment:
             self.running[trial_id] = trial
             return {"trial": self._begin(trial), "placement": self.placement}
 
-    def record_end(self, trial_id: str, error: TrainingError | None) -> None:
+    def record_end(self, trial_id: str, error: TrainingError | None, seconds: float | None = None) -> None:
         with self._keeping_errors():
-            self.queue.record_end(self.running.pop(trial_id), error)
+            self.queue.record_end(self.running.pop(trial_id), error, seconds)
+
+    def must_stop(self) -> bool:
+        """Whether Tune is to end the running trials' actors, even within an epoch, because their time is up."""
+        if self.running and self.queue.is_overdue():
+            if self.placement.workers == 1:
+                self.is_overdue = True
+            else:  # Ray Train would keep the cores of a trial whose actor is killed, so these end their epochs
+                for trial in self.running.values():
+                    if not trial.run.told_to_stop:
+                        trial.run.tell_to_stop()
+        return self.is_overdue
 
     @contextmanager
     def _keeping_errors(self) -> Iterator[None]:
@@ -168,11 +200,13 @@ class _Experiment:
                 name=f"ical-{uuid.uuid4().hex[:8]}",
                 storage_path=scratch,
                 verbose=0,
+                stop=_DeadlineStopper(self),
                 callbacks=[_QueueCallback(self)],
                 failure_config=tune.FailureConfig(max_failures=self.max_failures),
             )
             tune.Tuner(trainable, tune_config=tune_config, run_config=run_config).fit()
-        if self.running or not self.is_closed:  # Tune answers Ctrl-C by returning
+        has_ended = self.is_overdue or (self.is_closed and not self.running)
+        if not has_ended:  # Tune answers Ctrl-C by returning
             raise KeyboardInterrupt
 
 
@@ -200,6 +234,19 @@ class _QueueSearcher(_PickledEmpty, Searcher):
         """Do nothing. There is no state but the trials' folders."""
 
 
+class _DeadlineStopper(_PickledEmpty, tune.Stopper):
+    """Ends the experiment when the time for trials is up."""
+
+    def __init__(self, experiment: _Experiment) -> None:
+        self.experiment = experiment
+
+    def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
+        return False
+
+    def stop_all(self) -> bool:
+        return self.experiment.must_stop()
+
+
 class _QueueCallback(_PickledEmpty, tune.Callback):
     """Tells the queue how each trial ends. Each method's `trial` is Tune's."""
 
@@ -207,7 +254,7 @@ class _QueueCallback(_PickledEmpty, tune.Callback):
         self.experiment = experiment
 
     def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
-        self.experiment.record_end(trial.trial_id, error_in(trial.last_result))
+        self.experiment.record_end(trial.trial_id, error_in(trial.last_result), trial.last_result.get("seconds"))
 
     def on_trial_recover(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
         label = self.experiment.running[trial.trial_id].info["label"]

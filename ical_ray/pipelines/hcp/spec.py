@@ -9,6 +9,8 @@ from ical_ray.config.job import Hypotheses, Job
 from ical_ray.config.keys import Keys
 from ical_ray.errors import JobError
 from ical_ray.pipelines import recipes
+from ical_ray.pipelines.candidates import Candidates
+from ical_ray.pipelines.hcp.candidates import hcp_candidates
 from ical_ray.pipelines.hcp.proposals.grid import grid_boxes
 from ical_ray.pipelines.images.spec import (
     DEFAULT_CONVOLUTIONAL,
@@ -141,6 +143,9 @@ class HcpSpec(ImageSpec):
             "model.centre_crop": False,
         }
         return super().idle_keys(job, classes_compete) | {key for key in applies if not applies[key]}
+
+    def candidates(self, job: Job) -> Candidates:
+        return hcp_candidates(job)
 
     def describe(self, keys: Keys) -> str:
         if keys["hypotheses.mode"] == "whole":

@@ -13,6 +13,8 @@ from ical_ray.data.image.decoding import FIRST_DECODING, Decoding
 from ical_ray.errors import JobError
 from ical_ray.factories import is_own
 from ical_ray.pipelines import recipes
+from ical_ray.pipelines.candidates import Candidates
+from ical_ray.pipelines.images.candidates import image_candidates
 from ical_ray.pipelines.model_config import InputConfig, ModelConfig
 from ical_ray.pipelines.spec import PipelineSpec, check_frozen, has_first_defaults, refuse_encoder_keys
 from ical_ray.tasks.config import TaskName
@@ -99,6 +101,9 @@ class ImageSpec(PipelineSpec):
         if is_own(given["model.name"]):
             return recipes.USERS_NETWORK
         return RECIPES.get(given["model.name"], FROM_SCRATCH)
+
+    def candidates(self, job: Job) -> Candidates:
+        return image_candidates(job)
 
     def check(self, job: Job) -> None:
         model = job.model

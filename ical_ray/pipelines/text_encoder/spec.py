@@ -17,9 +17,11 @@ from ical_ray.data.text.normalise import cleaned
 from ical_ray.data.text.truncation import TokenLimit
 from ical_ray.errors import JobError
 from ical_ray.pipelines import recipes
+from ical_ray.pipelines.candidates import Candidates
 from ical_ray.pipelines.model_config import InputConfig, ModelConfig
 from ical_ray.pipelines.spec import InputSurvey, PipelineSpec, check_frozen, has_first_defaults, refuse_image_keys
 from ical_ray.pipelines.text_encoder import language
+from ical_ray.pipelines.text_encoder.candidates import encoder_candidates
 from ical_ray.pipelines.text_encoder.files import EncoderFiles
 from ical_ray.pipelines.text_encoder.lengths import USUAL_WINDOW, Lengths, lengths_for
 
@@ -150,6 +152,9 @@ class TextEncoderSpec(PipelineSpec):
             raise JobError("model.label_names needs model.probe=true. Leave it out.")
         refuse_image_keys(job)
         check_frozen(job, is_pretrained=True)
+
+    def candidates(self, job: Job) -> Candidates:
+        return encoder_candidates(job)
 
     def survey(self, keys: Keys, dataset: Dataset, train_rows: np.ndarray) -> InputSurvey:
         """Find what the tokenizer makes of the texts, or warn that cut texts cannot be counted."""

@@ -18,8 +18,10 @@ from ical_ray.data.text.vectors import Vectors, load_vectors
 from ical_ray.errors import JobError
 from ical_ray.factories import is_own
 from ical_ray.pipelines import recipes
+from ical_ray.pipelines.candidates import Candidates
 from ical_ray.pipelines.model_config import InputConfig, ModelConfig
 from ical_ray.pipelines.spec import InputSurvey, PipelineSpec, check_frozen, refuse_encoder_keys, refuse_image_keys
+from ical_ray.pipelines.words.candidates import word_candidates
 
 if TYPE_CHECKING:
     from ical_ray.pipelines.words.pipeline import WordsPipeline
@@ -92,6 +94,9 @@ class WordsSpec(PipelineSpec):
             raise JobError("train.precision=bfloat16 is for images and hf: encoders. Leave it out.")
         check_frozen(job, is_pretrained=False)
         refuse_encoder_keys(job)
+
+    def candidates(self, job: Job) -> Candidates:
+        return word_candidates(job)
 
     def survey(self, keys: Keys, dataset: Dataset, train_rows: np.ndarray) -> InputSurvey:
         vectors = load_vectors(keys["model.vectors"]) if keys.get("model.vectors") else None

@@ -21,9 +21,14 @@ def search(source, *overrides):
     return Search(merged(file.job, given_keys(None, ["name=x", *overrides])), file.space)
 
 
+def first_points(found, count):
+    sampled = (point for point, _ in found.sampled([], 0))
+    return list(itertools.islice(itertools.chain(found.first, sampled), count))
+
+
 def test_the_control_the_default_lambda_and_each_margin_come_before_the_sampler():
     found = search(SPACES / "lambda_vs_margin.yaml", "train.epochs=3")
-    jobs = [resolved.job for _, resolved in itertools.islice(found.candidates([], 0), 60)]
+    jobs = [found.resolve(point).job for point in first_points(found, 60)]
     losses = [(job.loss.name, job.loss.ical_lambda, job.loss.margin) for job in jobs]
     assert losses[:5] == [("softmax", 0, None), ("ical", 1, None), *(("lsoftmax", 0, m) for m in (2, 3, 4))]
     assert {margin for name, weight, margin in losses[5:] if name == "lsoftmax" and weight == 0} == {2, 3, 4}
@@ -60,10 +65,16 @@ def test_fractions_for_a_models_whole_number_are_refused_before_any_work(tickets
         search({"job": tickets, "space": {"model.args.maps": {"uniform": [10, 100]}}})
 
 
+def test_a_space_that_also_fine_tunes_holds_validation_rows_out_for_all(tickets, encoder):
+    job = {"data.path": tickets["data.path"], "model.name": f"hf:{encoder}"}
+    found = search({"job": job, "space": {"model.freeze": [True, False]}})
+    assert [resolved.job.train.folds for resolved in found.resolved_jobs] == [1, 1]
+
+
 def test_figure_2_is_its_whole_grid_and_nothing_is_stopped():
     found = search(SPACES / "figure_2.yaml", "data.name=digits")
     assert (found.trials, found.settings.early_stopping) == (8, False)
-    points = [point for point, _ in itertools.islice(found.candidates([], 0), 8)]
+    points = first_points(found, 8)
     assert [point.get("loss.margin") or point.get("loss.lambda") for point in points] == [
         None,
         2,

@@ -1,0 +1,55 @@
+"""Downloads a model from the Hugging Face hub within a time limit, for work that can do without the model."""
+
+import logging
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import TypeVar
+
+from ical_ray.errors import JobError
+
+SECONDS_FOR_AN_ANSWER = 8.0
+WEIGHTS = "model.safetensors"
+SMALL_FILES = (".json", ".txt", ".model")  # the configuration and the tokenizer
+Result = TypeVar("Result")
+log = logging.getLogger(__name__)
+
+
+def download_model(repository: str, seconds: float) -> None:
+    """Put the repository's model in the hub's cache, unless it is there. Raises `JobError` if that takes too long."""
+    from huggingface_hub import hf_hub_download, model_info, try_to_load_from_cache
+
+    if isinstance(try_to_load_from_cache(repository, WEIGHTS), str):
+        return
+
+    def download(names: list[str]) -> None:
+        for name in names:
+            hf_hub_download(repository, name)
+
+    info = _within(SECONDS_FOR_AN_ANSWER, lambda: model_info(repository), "the hub does not answer")
+    small_files = [file.rfilename for file in info.siblings or [] if file.rfilename.endswith(SMALL_FILES)]
+    log.info("Downloading %s", repository)
+    # The weights come last, so that they mark the model as complete.
+    _within(seconds, lambda: download([*small_files, WEIGHTS]), "that takes too long")
+
+
+def _within(seconds: float, work: Callable[[], Result], if_late: str) -> Result:
+    """Return the work's result. Its thread can be left behind, since the hub's client retries for minutes."""
+    future: Future[Result] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except Exception as error:  # the client has failures of many kinds
+            future.set_exception(error)
+
+    thread = threading.Thread(target=run, daemon=True)
+    thread.start()
+    thread.join(max(seconds, 0))
+    if not future.done():
+        raise JobError(f"it cannot be downloaded ({if_late})")
+    error = future.exception()
+    if error:
+        cause = str(error).strip().partition("\n")[0][:200].rstrip(".")
+        raise JobError(f"it cannot be downloaded ({cause})") from error
+    return future.result()
