@@ -32,14 +32,23 @@ def f1_scores(called: np.ndarray, truth: np.ndarray) -> F1:
         )
 
 
-def best_thresholds(scores: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """Return the thresholds (K,) with the highest F1. One fitted to a few positives is noise, so rare classes share."""
+def best_thresholds(scores: np.ndarray, truth: np.ndarray, shrinkage: int = 0) -> np.ndarray:
+    """Return the thresholds (K,) with the highest F1.
+
+    One fitted to a few positives is noise. So rare classes share one, and another class's is drawn to the best for
+    all classes together, as if `shrinkage` more of its positives had chosen that.
+    """
     positives = (truth == 1).sum(axis=0)
     is_rare = positives < POSITIVES_FOR_OWN_THRESHOLD
     # If even together the rare classes have too few positives, their threshold is fitted to all classes.
     pooled = is_rare if positives[is_rare].sum() >= POSITIVES_FOR_OWN_THRESHOLD else np.ones_like(is_rare)
     shared = _best_threshold(scores[:, pooled], truth[:, pooled])
-    return np.array([shared if rare else _best_threshold(scores[:, k], truth[:, k]) for k, rare in enumerate(is_rare)])
+    thresholds = np.full(len(positives), shared)
+    overall = _best_threshold(scores, truth) if shrinkage else 0.0
+    for number in np.flatnonzero(~is_rare):
+        fitted = _best_threshold(scores[:, number], truth[:, number])
+        thresholds[number] = fitted + (overall - fitted) * shrinkage / (positives[number] + shrinkage)
+    return thresholds
 
 
 def _best_threshold(scores: np.ndarray, truth: np.ndarray) -> float:

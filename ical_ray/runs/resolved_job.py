@@ -198,8 +198,9 @@ class JobResolver:
     def _pipeline(self, job: Job, dataset: Dataset, spec: PipelineSpec, loss: type[Loss]) -> Pipeline[Any]:
         key = (job.model_dump_json(exclude=_SECTIONS_WITHOUT_EFFECT_ON_A_PIPELINE), loss.classes_compete)
         if key not in self._pipelines:
+            task = task_type_of(dataset)
             fields = {
-                **dict(task_type_of(dataset).initial_config(dataset, loss.classes_compete)),
+                **dict(task.initial_config(dataset, loss.classes_compete, job.data.has_first_rules)),
                 **job.model.model_dump(include=_STORED_MODEL_KEYS),
                 "backbone": job.model.name,
                 "code": code_of(job.model.name),

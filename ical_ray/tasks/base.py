@@ -33,7 +33,7 @@ class Task(ABC):
 
     @classmethod
     @abstractmethod
-    def initial_config(cls, dataset: Dataset, classes_compete: bool) -> TaskConfig:
+    def initial_config(cls, dataset: Dataset, classes_compete: bool, has_first_rules: bool = False) -> TaskConfig:
         """Return the configuration of a model that has yet to be trained."""
 
     @classmethod

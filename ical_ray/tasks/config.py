@@ -23,6 +23,7 @@ class Calibration(BaseModel):
 class MultiLabelSettings(BaseModel):
     classes_compete: bool  # whether the loss has a softmax over the classes
     map_method: MapMethod
+    threshold_shrinkage: int = 0  # in positives: see `best_thresholds`
     thresholds: list[float] = []  # log-odds, once the model is trained
 
 

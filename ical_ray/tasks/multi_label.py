@@ -18,6 +18,7 @@ from ical_ray.tasks.metrics import mean_average_precision, score_in
 from ical_ray.tasks.records import ClassScores, Decision, EpochRecord, Evaluation
 
 RANDOM_RANKINGS = 20
+THRESHOLD_SHRINKAGE = 30
 
 
 class MultiLabel(Task):
@@ -34,8 +35,12 @@ class MultiLabel(Task):
     ]
 
     @classmethod
-    def initial_config(cls, dataset: Dataset, classes_compete: bool) -> TaskConfig:
-        settings = MultiLabelSettings(classes_compete=classes_compete, map_method=dataset.map_method)
+    def initial_config(cls, dataset: Dataset, classes_compete: bool, has_first_rules: bool = False) -> TaskConfig:
+        settings = MultiLabelSettings(
+            classes_compete=classes_compete,
+            map_method=dataset.map_method,
+            threshold_shrinkage=0 if has_first_rules else THRESHOLD_SHRINKAGE,
+        )
         return TaskConfig(task=cls.name, classes=dataset.classes, label_sets=settings)
 
     @classmethod
@@ -82,7 +87,7 @@ class MultiLabel(Task):
 
     def fit_calibration(self, logits: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
         """The thresholds with the best F1, and Platt scaling."""
-        thresholds = best_thresholds(logits, labels).tolist()
+        thresholds = best_thresholds(logits, labels, self.settings.threshold_shrinkage).tolist()
         scale, shift = sigmoid_scale_and_shift(logits, labels)
         return {
             "label_sets": self.settings.model_copy(update={"thresholds": thresholds}),

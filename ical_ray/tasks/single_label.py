@@ -27,7 +27,7 @@ class SingleLabel(Task):
     output_fields: ClassVar = [pa.field("prediction", pa.string()), pa.field("confidence", pa.float64())]
 
     @classmethod
-    def initial_config(cls, dataset: Dataset, classes_compete: bool) -> TaskConfig:
+    def initial_config(cls, dataset: Dataset, classes_compete: bool, has_first_rules: bool = False) -> TaskConfig:
         return TaskConfig(task=cls.name, classes=dataset.classes)
 
     @classmethod

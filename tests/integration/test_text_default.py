@@ -17,6 +17,7 @@ from tests.support.samples import FILLER, TOPICS, train_locally, write_csv
 
 WORDS = {
     "English": (["invoice", "refund", "payment"], ["parcel", "courier", "delivery"]),
+    "jargon": (["the login", "my wifi", "it reboots"], ["the vpn", "can not login", "why passcode"]),
     "German": (["Rechnung", "Erstattung", "Zahlung"], ["Lieferung", "Zustellung", "Sendung"]),
     "Thai": (["ใบแจ้งหนี้", "คืนเงิน", "ชำระเงิน"], ["พัสดุ", "จัดส่ง", "ขนส่ง"]),
     "Tifinagh": (["ⴰⴷⵔⵉⵎ", "ⵉⴷⵔⵉⵎⵏ", "ⴰⵙⵖⵔⵎ"], ["ⵜⴰⴱⵔⴰⵜ", "ⴰⵎⴰⵣⴰⵏ", "ⴰⵙⵉⵡⴹ"]),
@@ -86,6 +87,7 @@ def test_a_script_that_the_encoder_lacks_is_learnt_from_its_characters(tiny, tmp
     ("name", "model"),
     [
         ("English", DEFAULT_MODEL),
+        ("jargon", DEFAULT_MODEL),
         ("German", MULTILINGUAL_MODEL),
         ("Thai", MULTILINGUAL_MODEL),
         ("Tifinagh", DEFAULT_MODEL),

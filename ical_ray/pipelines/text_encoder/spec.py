@@ -41,7 +41,8 @@ FROZEN_MODEL: Keys = {
     "model.probe": True,
 }
 FROZEN: Keys = recipes.FROZEN | {"epochs": 15, "weight_decay": 0.3}
-LINEAR_MEMBERS: Keys = {"train.word_optimizer": "adagrad", "train.word_learning_rate": 0.5}
+MULTI_LABEL_LEARNING_RATE = 0.01  # a class is absent from most rows, which teach it little
+LINEAR_MEMBERS: Keys = {"train.word_optimizer": "adagrad", "train.word_learning_rate": 1.0}
 # The default batch is the largest of these that gives an epoch so many steps.
 BATCH_SIZES = (8, 16, 32, 64, 128)
 STEPS_IN_AN_EPOCH = 16
@@ -124,6 +125,8 @@ class TextEncoderSpec(PipelineSpec):
             rows = len(dataset.rows_in("train"))
             sizes = [size for size in BATCH_SIZES if size * STEPS_IN_AN_EPOCH <= rows]
             defaults["train.batch_size"] = max(sizes, default=BATCH_SIZES[0])
+            if dataset.multi_label and given.get("train.optimizer") in (None, FROZEN["optimizer"]):
+                defaults["train.learning_rate"] = MULTI_LABEL_LEARNING_RATE
         return defaults
 
     def model_defaults(self, given: Keys, is_default_model: bool) -> Keys:

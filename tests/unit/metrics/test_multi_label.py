@@ -71,3 +71,14 @@ def test_a_common_class_has_its_own_threshold_and_rare_ones_share():
     truth = (rows >= [20, 34, 34]).astype(int)
     assert best_thresholds(rows + np.array([100, 0, 0.25]), truth).tolist() == [119.5, 33.625, 33.625]
     assert best_thresholds(np.zeros((3, 2)), np.eye(3, 2, dtype=int)).tolist() == [-0.5, -0.5]
+
+
+def test_shrunk_thresholds_give_a_higher_f1_on_new_rows():
+    generator = np.random.default_rng(0)
+    truth = (generator.random((5500, 40)) < 0.03).astype(np.int8)
+    scores = 3.0 * truth + generator.normal(size=truth.shape)
+    plain, shrunk = (best_thresholds(scores[:500], truth[:500], shrinkage) for shrinkage in (0, 30))
+    assert (
+        f1_scores(scores[500:] >= shrunk, truth[500:]).micro
+        > f1_scores(scores[500:] >= plain, truth[500:]).micro + 0.01
+    )
