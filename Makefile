@@ -66,8 +66,9 @@ bench: install
 ifdef SCALE_DATA
 	$(BIN)/python -c 'import fasttext' 2>/dev/null || $(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
 	$(BIN)/python -m benchmarks.banking77 --data '$(SCALE_DATA)/text/banking77'
+	$(BIN)/python -m benchmarks.text_default --data '$(SCALE_DATA)/text'
 	$(BIN)/python -m benchmarks.image_defaults --cifar100 '$(SCALE_DATA)/cifar/cifar100' $(if $(VOC),--voc '$(VOC)')
 	$(BIN)/python -m benchmarks.scale --data '$(SCALE_DATA)'
 else
-	@echo 'Banking77, the default image models and the scale benchmark are left out: set SCALE_DATA.'
+	@echo 'Banking77, the default models and the scale benchmark are left out: set SCALE_DATA.'
 endif
