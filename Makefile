@@ -51,7 +51,7 @@ lint: install
 	$(BIN)/lint-imports
 
 # TEXT_DATA holds mr/, cr/, subj/, mpqa/ and trec/, and FASHION_MNIST and VOC those sets. Else they are downloaded.
-# SCALE_DATA holds text/banking77/, cifar/cifar10/ and cifar/cifar100/. The last benchmarks need it.
+# SCALE_DATA holds text/ (banking77/, trec/, mr/, cr/) and cifar/ (cifar10/, cifar100/). The last benchmarks need it.
 bench: install
 	for name in text_cnn text_backbones text_scaling; do \
 		$(BIN)/python -m benchmarks.$$name $(if $(TEXT_DATA),--data '$(TEXT_DATA)') || exit; \

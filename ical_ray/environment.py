@@ -15,6 +15,11 @@ from ical_ray.errors import JobError
 JOB_DIRECTORY = re.compile(r"/.*/runtime_resources/working_dir_files/[^/]*")
 
 
+def expand_home(path: str | os.PathLike[str]) -> Path:
+    """Expand a leading `~` or `~user`. A name such as `~draft.csv` stays, where `Path.expanduser` would raise."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def default_storage() -> str:
     return location_in("ICAL_STORAGE") or str(Path.home() / "ical_runs")
 

@@ -5,7 +5,6 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any, TypeVar
 
 import yaml
@@ -28,6 +27,7 @@ from ical_ray.config.keys import (
 )
 from ical_ray.config.limits import MAX_JOB_BYTES
 from ical_ray.credentials import scrub_uri
+from ical_ray.environment import expand_home
 from ical_ray.errors import JobError, at
 
 JobSource = str | os.PathLike[str] | Mapping[str, Any] | None
@@ -84,7 +84,7 @@ def read_file(location: str | os.PathLike[str], parse: Callable[[str], Parsed]) 
             f"Cannot read the job file {scrub_uri(os.fspath(location))}: it must be a path on this machine. "
             "If it is data, write data.path=URI."
         )
-    path = Path(location).expanduser()
+    path = expand_home(location)
     try:
         with path.open("rb") as file:
             content = file.read(MAX_JOB_BYTES + 1)

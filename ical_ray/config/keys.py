@@ -5,7 +5,6 @@ import json
 import os
 import re
 from collections.abc import Container, Iterable, Iterator, Mapping
-from pathlib import Path
 from typing import Annotated, Any, get_args, get_origin
 
 from pydantic import TypeAdapter, ValidationError
@@ -14,6 +13,7 @@ from pydantic.fields import FieldInfo
 from ical_ray.config.job import Job, Section, StudyJob, Variants
 from ical_ray.config.marks import Mark, WhenAbsent
 from ical_ray.credentials import remember_secrets, scrub_uri
+from ical_ray.environment import expand_home
 from ical_ray.errors import JobError
 
 Keys = dict[str, Any]
@@ -158,7 +158,7 @@ def _with_absolute_path(key: str, value: Any) -> Any:
     marks = FIELDS[key].metadata
     if Mark.PATH in marks:
         return absolute(value)
-    if Mark.PATH_OR_NAME in marks and os.access(Path(value).expanduser(), os.F_OK):
+    if Mark.PATH_OR_NAME in marks and os.access(expand_home(value), os.F_OK):
         return absolute(value)
     if key == "model.name" and value.startswith("hf:"):
         source = value.removeprefix("hf:")
@@ -190,7 +190,7 @@ def complaint(error: ValidationError) -> str:
 
 def absolute(location: str) -> str:
     """Make a path absolute, since workers and later commands have other working directories. A URI is unchanged."""
-    return location if "://" in location else os.path.abspath(Path(location).expanduser())  # noqa: PTH100
+    return location if "://" in location else os.path.abspath(expand_home(location))  # noqa: PTH100
 
 
 def _nearest_key(key: str) -> str:

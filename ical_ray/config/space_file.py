@@ -11,6 +11,7 @@ import yaml
 from ical_ray.config.given import entries, given_keys, keys_in, parse_job, plain_value, read_file, value_of, yaml_root
 from ical_ray.config.keys import GROUPS, Keys, check_variable, flatten, parse_value
 from ical_ray.config.space import Choice, ChoiceKind, Dimensions, Range, RangeKind, Space, kinds_in, within
+from ical_ray.environment import expand_home
 from ical_ray.errors import JobError, suggestion
 
 SpaceSource = str | os.PathLike[str] | Mapping[str, Any] | None
@@ -34,7 +35,7 @@ def read_space(source: SpaceSource) -> SpaceFile:
     if isinstance(source, Mapping):
         text = yaml.safe_dump(_as_yaml_types(source), sort_keys=False)
         return _parse_space(text, Path())
-    return read_file(source, lambda text: _parse_space(text, Path(source).expanduser().parent))
+    return read_file(source, lambda text: _parse_space(text, expand_home(source).parent))
 
 
 def _as_yaml_types(value: Any) -> Any:
@@ -78,7 +79,7 @@ def _parse_job_part(node: yaml.Node | None, folder: Path) -> Keys:
     if node is None or plain_value(node) is None:
         return {}
     name = str(plain_value(node))
-    location = name if "://" in name else folder / Path(name).expanduser()
+    location = name if "://" in name else folder / expand_home(name)
     return read_file(location, parse_job)
 
 

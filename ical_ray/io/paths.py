@@ -23,7 +23,7 @@ import pyarrow as pa
 from pyarrow import fs
 
 from ical_ray.credentials import remember_secrets, scrub, scrub_uri
-from ical_ray.environment import can_write
+from ical_ray.environment import can_write, expand_home
 from ical_ray.errors import DiskFullError, JobError, MissingFileError, ReadError, StorageError, some
 from ical_ray.io import globs
 
@@ -272,7 +272,7 @@ def locate(uri: str | os.PathLike[str]) -> Location:
         return Location(uri)
     if "://" not in uri or uri.startswith("file://"):
         path = unquote(uri.removeprefix("file://").removeprefix("localhost")) if "://" in uri else uri
-        return Location(os.path.normpath(Path(path).expanduser()))
+        return Location(os.path.normpath(expand_home(path)))
     try:
         store, path = fs.FileSystem.from_uri(uri)
     except (pa.ArrowException, OSError, ValueError, ImportError) as error:

@@ -10,7 +10,6 @@ import pytest
 
 import ical_ray
 from ical_ray.config.given import given_keys
-from ical_ray.pipelines.text_encoder.spec import DEFAULT_MODEL
 from ical_ray.report.of_run import write_run_report
 from ical_ray.runs.resolved_job import JobResolver, resolve_job
 from ical_ray.studies.design import design, design_warnings
@@ -129,7 +128,7 @@ def test_cuts_are_counted_in_the_encoders_tokens_up_to_its_limit(tmp_path, kind,
 
 
 def test_few_words_may_be_many_tokens(tmp_path, pretrained_encoder):
-    keys = table(tmp_path / "t.csv", [*CLEAN, ("здравствуйте " * 30, "a")]) | {"model.name": DEFAULT_MODEL}
+    keys = table(tmp_path / "t.csv", [*((f"the {text}", label) for text, label in CLEAN), ("здравствуйте " * 30, "a")])
     assert ical_ray.inspect(keys)["warnings"] == []
     (warning,) = ical_ray.inspect(keys | {"model.freeze": False})["warnings"]
     assert warning.startswith("1 of 321 texts have more than 256 tokens")

@@ -1,4 +1,5 @@
 import shlex
+from pathlib import Path
 
 import pytest
 
@@ -88,3 +89,7 @@ def test_keys_survive_being_printed_as_a_command():
     own |= {"train.learning_rate": 1e-5, "train.optimizer": "sgd", "model.args.rate": 1e-5}
     printed = shlex.join(as_overrides(own | {f"compare.arms.b.{key}": value for key, value in own.items()}))
     assert given_keys(None, ["compare.arms.a=", *shlex.split(printed)]) == own | {"compare.arms": {"a": {}, "b": own}}
+
+
+def test_a_name_that_only_looks_like_a_home_folder_is_a_relative_path():
+    assert given_keys(None, ["data.path=~draft.csv"])["data.path"] == str(Path.cwd() / "~draft.csv")
