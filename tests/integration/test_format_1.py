@@ -11,7 +11,9 @@ import numpy as np
 import pytest
 
 import ical_ray
+from ical_ray.config.keys import MEANING_OF_ABSENT, keys_of
 from ical_ray.runs.folder import Run
+from ical_ray.runs.resolved_job import resolve_job
 from tests.support.samples import read
 
 FIXTURE = Path(__file__).parents[1] / "format_1"
@@ -57,3 +59,12 @@ def test_an_interrupted_run_goes_on_from_its_checkpoint(storage):
     assert [epoch["loss"] for epoch in ours] == pytest.approx([epoch["loss"] for epoch in unbroken], rel=1e-3)
     assert ours[:2] == json.loads((FIXTURE / "runs/interrupted/history.json").read_text())  # with their speeds
     assert ical_ray.evaluate(result["run_dir"], {"data.path": TICKETS})["seen_rows"]
+
+
+@pytest.mark.parametrize(("name", "data"), [("images", "colours"), ("hcp", "scenes")])
+def test_a_stored_study_of_images_gets_the_data_defaults_without_which_it_would_not_resume(name, data):
+    stored = Run.open_finished(FIXTURE / "runs" / name).keys()
+    given = {"data.path": str(FIXTURE / "data" / data), "model.name": "resnet-20"}
+    current = keys_of(resolve_job(MEANING_OF_ABSENT | given).job)
+    defaults = {key: value for key, value in stored.items() if key.startswith("data.") and key not in given}
+    assert defaults.items() <= current.items()

@@ -17,6 +17,7 @@ from ical_ray.pipelines.images.spec import (
     ImageConfig,
     ImageSpec,
     default_library_model,
+    first_text_defaults,
     is_pretrained,
     pooling_defaults,
 )
@@ -90,6 +91,7 @@ class HcpSpec(ImageSpec):
         generator = given.get("hypotheses.generator", "grid" if takes_grid else "edgeboxes")
         return {
             **({} if on_patches else pooling_defaults(given)),
+            **first_text_defaults(given),
             "model.freeze": freeze,
             "hypotheses.generator": generator,
             "hypotheses.count": GRID_BOXES if generator == "grid" else PROPOSED_BOXES,

@@ -87,7 +87,8 @@ class ImageSpec(PipelineSpec):
 
     def model_defaults(self, given: Keys, is_default_model: bool) -> Keys:
         """A pretrained network is frozen where it is the default, and fine-tuned where the job names it."""
-        return {"model.freeze": is_default_model and is_pretrained(given)} | pooling_defaults(given)
+        freeze = is_default_model and is_pretrained(given)
+        return {"model.freeze": freeze} | pooling_defaults(given) | first_text_defaults(given)
 
     def training_defaults(self, given: Keys) -> Keys:
         augment = "none" if given["model.freeze"] else AUGMENT.get(given.get("data.name", ""), "none")
@@ -128,6 +129,11 @@ def has_dinov2_defaults(given: Keys) -> bool:
 
 def pooling_defaults(given: Keys) -> Keys:
     return {"model.args.pooling": "class-and-mean"} if has_dinov2_defaults(given) else {}
+
+
+def first_text_defaults(given: Keys) -> Keys:
+    """Return the token limit that format 1 gave to images too. A stored study resumes only with the same defaults."""
+    return {"data.max_tokens": 40} if has_first_defaults(given) else {}
 
 
 def is_pretrained(given: Keys) -> bool:
