@@ -1,4 +1,4 @@
-"""Downloads a model from the Hugging Face hub within a time limit, for work that can do without the model."""
+"""Asks and downloads from the Hugging Face hub within a time limit, for work that can do without a model."""
 
 import logging
 import threading
@@ -15,22 +15,34 @@ Result = TypeVar("Result")
 log = logging.getLogger(__name__)
 
 
+def answers(repository: str) -> bool:
+    """Whether the repository can be downloaded. Out of reach, the hub's client would retry for minutes."""
+    from huggingface_hub import get_hf_file_metadata, hf_hub_url
+
+    try:
+        _within(SECONDS_FOR_AN_ANSWER, lambda: get_hf_file_metadata(hf_hub_url(repository, "config.json")), "no answer")
+    except JobError:
+        return False
+    return True
+
+
 def download_model(repository: str, seconds: float) -> None:
     """Put the repository's model in the hub's cache, unless it is there. Raises `JobError` if that takes too long."""
     from huggingface_hub import hf_hub_download, model_info, try_to_load_from_cache
 
     if isinstance(try_to_load_from_cache(repository, WEIGHTS), str):
         return
+    if not answers(repository):
+        raise JobError("it cannot be downloaded (the hub does not answer)")
 
-    def download(names: list[str]) -> None:
-        for name in names:
+    def download() -> None:
+        names = [file.rfilename for file in model_info(repository).siblings or []]
+        small_files = [name for name in names if name.endswith(SMALL_FILES)]
+        for name in [*small_files, WEIGHTS]:  # the weights come last, so that they mark the model as complete
             hf_hub_download(repository, name)
 
-    info = _within(SECONDS_FOR_AN_ANSWER, lambda: model_info(repository), "the hub does not answer")
-    small_files = [file.rfilename for file in info.siblings or [] if file.rfilename.endswith(SMALL_FILES)]
     log.info("Downloading %s", repository)
-    # The weights come last, so that they mark the model as complete.
-    _within(seconds, lambda: download([*small_files, WEIGHTS]), "that takes too long")
+    _within(seconds, download, "that takes too long")
 
 
 def _within(seconds: float, work: Callable[[], Result], if_late: str) -> Result:
