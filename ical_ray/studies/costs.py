@@ -17,14 +17,17 @@ from ical_ray.runs.resolved_job import ResolvedJob
 SECONDS_OF_TIMING = 1.0
 SECONDS_TO_START = 25.0  # Ray Data's actors, and then new ones for the trials
 GPU_SPEED = 30.0  # in cores. It is a low guess, since the driver may have no GPU to time.
+SCALING_EXPONENT = 0.7  # a guess too: a trial on n cores or GPUs is n ** this times as fast as on one
+
+
+def repeated_share(job: Job) -> float:
+    """Return the share of a run's time that going on from its checkpoint takes again, since folds have none."""
+    return 1 - 1 / job.train.folds
 
 
 def scoring_share(job: Job) -> float:
-    """Return what making a final run of a finished trial takes, as a share of the trial's time.
-
-    The folds of a cross-validation have no checkpoints, and so train again.
-    """
-    return max(1 - 1 / job.train.folds, 0.05)
+    """Return what making a final run of a finished trial takes, as a share of the trial's time."""
+    return max(repeated_share(job), 0.05)
 
 
 class Costs:
@@ -34,15 +37,18 @@ class Costs:
         self.control = control
 
     def seconds(self, candidate: Candidate, job: Job, workers: int, use_gpu: bool) -> float:
-        """Estimate the time of the candidate's backbone. Features are shared out among workers, and training is not."""
+        """Estimate the time of the candidate's backbone. Features use all the `workers`, and training a trial's own."""
         dataset = self.control.dataset
         blocks = max(
             (math.ceil(len(dataset.labels) / step.blocks(dataset).block_rows) for step in self._steps), default=1
         )
         training_share = len(self.control.split.train) / len(dataset.labels)
         epochs = job.epochs * job.train.folds * (1 + scoring_share(job))  # with the folds' and the final run's
-        passes = candidate.feature_passes / min(workers, blocks) + candidate.epoch_passes * epochs * training_share
-        return SECONDS_TO_START + passes * self.pass_seconds / (GPU_SPEED if use_gpu else 1)
+        devices_of_a_worker = 1 if use_gpu else (job.scaling.cpus_per_worker or 1)
+        devices_of_a_trial = devices_of_a_worker * (job.scaling.workers or 1)
+        feature_passes = candidate.feature_passes / min(workers * devices_of_a_worker, blocks)
+        training_passes = candidate.epoch_passes * epochs * training_share / devices_of_a_trial**SCALING_EXPONENT
+        return SECONDS_TO_START + (feature_passes + training_passes) * self.pass_seconds / (GPU_SPEED if use_gpu else 1)
 
     @cached_property
     def pass_seconds(self) -> float:

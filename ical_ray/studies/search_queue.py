@@ -1,5 +1,6 @@
 """The order of a search's trials: what an earlier command left unfinished, then new points, then the final runs."""
 
+import heapq
 import logging
 from collections import deque
 
@@ -11,7 +12,7 @@ from ical_ray.runs.folder import Run
 from ical_ray.runs.progress import Progress
 from ical_ray.runs.resolved_job import ResolvedJob
 from ical_ray.studies.budget import Budget
-from ical_ray.studies.costs import Costs, scoring_share
+from ical_ray.studies.costs import Costs, repeated_share, scoring_share
 from ical_ray.studies.final_runs import FinalRuns
 from ical_ray.studies.folder import Study, TrialRun
 from ical_ray.studies.queue import TrialQueue
@@ -38,6 +39,15 @@ def _score(run: TrialRun) -> float:
 def _seconds_to_go(run: Run) -> float | None:
     progress = Progress.read(run)
     return progress.seconds_left if progress else None
+
+
+def _seconds_to_resume(run: Run, resolved: ResolvedJob) -> float | None:
+    """Estimate the rest of an interrupted trial from its own pace, with the folds' way up to where it was."""
+    progress = Progress.read(run)
+    if not progress or not progress.seconds_left:
+        return None
+    seconds_so_far = progress.seconds_left * progress.step / (progress.steps - progress.step)
+    return progress.seconds_left + repeated_share(resolved.job) * seconds_so_far
 
 
 class SearchQueue(TrialQueue):
@@ -67,6 +77,7 @@ class SearchQueue(TrialQueue):
             if run.finished:
                 self.final.add(run)
         self.final_trials: deque[Trial] | None = None  # None until the search's own trials have ended
+        self.cleared: set[str] = set()  # the trials whose checkpoints have been removed
         self.skipped: list[Skipped] = []
         self.has_new_points = True
         self.was_overdue = False
@@ -101,8 +112,9 @@ class SearchQueue(TrialQueue):
             self.scores[run.name] = _score(run)
         if run.finished:
             self.final.add(run)
-        for name in self.scores.keys() - self.final.needed_trials():
+        for name in self.scores.keys() - self.final.needed_trials() - self.cleared:
             self.study.trial(name).checkpoints.remove_all()
+            self.cleared.add(name)
         self._drop_slow_baselines()
         self.seconds_to_close = self._estimate_closing()
         self.budget.save()
@@ -148,16 +160,22 @@ class SearchQueue(TrialQueue):
     def _seconds_for_trials(self) -> float:
         return 0.0 if self.was_overdue else self.budget.seconds_left - self.seconds_to_close
 
-    def _estimate_closing(self) -> float:
+    def _estimate_closing(self, *possible_winners: ResolvedJob) -> float:
+        """Estimate the final runs and the report. Of the trials, at most the winner and the control are scored."""
         if not self.budget.is_limited:
             return 0.0
-        to_score = [self.jobs[name] for name in self.final.needed_trials()]
+        to_score = [*possible_winners, *(self.jobs[name] for name in self.final.needed_trials())]
         scoring_times = [scoring_share(resolved.job) * self._training_seconds(resolved) for resolved in to_score]
-        scoring = max(scoring_times, default=0.0)
+        scoring = sum(heapq.nlargest(2 if self._runs_one_at_a_time else 1, scoring_times))
         training = sum(self._training_seconds(baseline.resolved) for baseline in self.final.to_train())
         nested_runs = sum((resolved.job.scaling.workers or 1) > 1 for resolved in to_score)
         starting = SECONDS_FOR_RAY_TRAIN * min(nested_runs, 2)  # the winner's and the control's
         return SECONDS_TO_CLOSE + scoring + training + starting
+
+    @property
+    def _runs_one_at_a_time(self) -> bool:
+        scaling = self.search.resolved_jobs[0].job.scaling
+        return scaling.trials_at_once == 1 or self.workers < 2 * (scaling.workers or 1)
 
     def _drop_slow_baselines(self) -> None:
         for baseline in self.final.to_train():
@@ -169,9 +187,11 @@ class SearchQueue(TrialQueue):
     def _training_seconds(self, resolved: ResolvedJob) -> float:
         return self.budget.training_seconds(resolved, self.jobs)
 
-    def _has_time_for(self, seconds: float) -> bool:
-        """Whether a trial of that length may start. The first may, however late it is."""
-        if not self.jobs or seconds + SECONDS_OF_SLACK < self._seconds_for_trials:
+    def _has_time_for(self, resolved: ResolvedJob, seconds: float | None = None) -> bool:
+        """Whether the job can be trained, and scored should it win. The first trial may start however late it is."""
+        seconds = seconds or self._training_seconds(resolved)
+        further_closing = max(self._estimate_closing(resolved) - self.seconds_to_close, 0.0)
+        if not self.jobs or seconds + further_closing + SECONDS_OF_SLACK < self._seconds_for_trials:
             return True
         self.lacked_time = True
         return False
@@ -185,8 +205,7 @@ class SearchQueue(TrialQueue):
         while self.unfinished:
             run = self.unfinished.pop(0)
             resolved = self.jobs[run.name]
-            seconds = _seconds_to_go(run) or self._training_seconds(resolved)
-            if int(run.name) == 1 or self._has_time_for(seconds):
+            if int(run.name) == 1 or self._has_time_for(resolved, _seconds_to_resume(run, resolved)):
                 return self._trial_of_point(run, self._point_of(run), resolved)
         return None
 
@@ -212,7 +231,7 @@ class SearchQueue(TrialQueue):
             resolved = self.search.resolve(candidate.keys)
         except JobError:  # a pipeline's offer may clash with a given key. A file's points have been checked.
             return None
-        return resolved if self._is_new(resolved) and self._has_time_for(self._training_seconds(resolved)) else None
+        return resolved if self._is_new(resolved) and self._has_time_for(resolved) else None
 
     def _admit_costly(self, candidate: Candidate) -> ResolvedJob | None:
         """Return the candidate's job, or say why it is skipped. Only one that is likely to fit is downloaded."""
@@ -236,7 +255,7 @@ class SearchQueue(TrialQueue):
             seconds_at_hand = self._seconds_for_trials if self.budget.is_limited else MOST_SECONDS_WITHOUT_A_BUDGET
             if seconds < seconds_at_hand:
                 return seconds_at_hand - seconds
-            reason = f"it needs about {seconds / 60:,.1f} minutes here, for which a larger tune.minutes would allow"
+            reason = f"it needs about {seconds / 60:,.1f} minutes here. Raise tune.minutes to try it"
         self.lacked_time = self.budget.is_limited
         raise JobError(reason)
 
@@ -247,7 +266,7 @@ class SearchQueue(TrialQueue):
         scored = [(keys_of(self.jobs[name].job), score) for name, score in sorted(self.scores.items())]
         proposals = self.search.sampled(scored, len(self.jobs))
         point, resolved = next(((point, job) for point, job in proposals if self._is_new(job)), ({}, None))
-        if resolved and self._has_time_for(self._training_seconds(resolved)):
+        if resolved and self._has_time_for(resolved):
             return self._trial_of_point(self._next_run(), point, resolved)
         log.info("No other trial would end in time" if resolved else "The space has no other point to try")
         self.has_new_points = False

@@ -114,3 +114,7 @@ def test_the_features_of_boxes_are_timed_from_the_cache(scenes, pretrained_resne
         for candidate in control.spec.candidates(control.job).costly
     )
     assert larger < own < largest
+
+    fine_tuning = control.spec.candidates(control.job).costly[1]
+    on_more_cores = control.with_keys("scaling", cpus_per_worker=4).job
+    assert costs.seconds(fine_tuning, on_more_cores, workers=1, use_gpu=False) < own

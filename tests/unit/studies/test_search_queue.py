@@ -186,6 +186,26 @@ def test_a_trial_that_will_be_late_is_stopped_in_time_to_replace_its_worker(job)
     assert queue.next().run == queue.study.winner
 
 
+@pytest.mark.parametrize(("workers", "has_time"), [(1, False), (2, True)])
+def test_time_is_kept_for_the_folds_of_the_winner_and_the_control(job, workers, has_time):
+    """After the control's 100 s, another trial takes 100 s, and the folds of each 50 s more."""
+    queue = begin(None, job | {"tune.minutes": 5, "train.folds": 2, "train.epochs": 1, "data.val_path": None})
+    queue.workers = workers
+    train(queue, queue.next(), seconds=100)
+    assert queue.next().with_test_rows != has_time
+
+
+@pytest.mark.parametrize(("folds", "is_resumed"), [(1, True), (2, False)])
+def test_resuming_a_trial_counts_the_time_for_its_folds_to_catch_up(job, folds, is_resumed):
+    job |= {"tune.minutes": 1, "train.folds": folds, "train.epochs": 1, "data.val_path": None}
+    queue = begin(None, job)
+    train(queue, queue.next(), seconds=1)
+    interrupted = queue.next()
+    claim(queue, interrupted)
+    Progress(90, 100, 1, None, 20, None, [], "attempt", 0).write(interrupted.run)
+    assert (begin(None, job).next().run.folder == interrupted.run.folder) == is_resumed
+
+
 def test_a_hub_that_does_not_answer_is_left_behind():
     answer = threading.Event()
     with pytest.raises(JobError, match="no answer"):
