@@ -2,7 +2,6 @@
 
 import json
 import sys
-import threading
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from ical_ray.data.text import subwords
+from ical_ray.io import hub
 
-SECONDS_FOR_THE_HUB = 8.0
 # These count positions from after the padding's number, and so have fewer than their configuration says.
 _ROBERTA_AND_KIN = (
     "camembert",
@@ -66,20 +65,7 @@ class EncoderFiles:
 
     @cached_property
     def hub_answers(self) -> bool:
-        """Whether the repository can be downloaded. Out of reach, the hub's client would retry for minutes."""
-        from huggingface_hub import get_hf_file_metadata, hf_hub_url
-
-        answered = threading.Event()
-
-        def ask() -> None:
-            with suppress(Exception):  # the client has failures of its own
-                get_hf_file_metadata(hf_hub_url(self.source, "config.json"))
-                answered.set()
-
-        thread = threading.Thread(target=ask, daemon=True)
-        thread.start()
-        thread.join(SECONDS_FOR_THE_HUB)
-        return answered.is_set()
+        return hub.answers(self.source)
 
     def has_weights_at_hand(self) -> bool:
         """Whether a repository's weights are in the cache, or can be downloaded."""
