@@ -33,15 +33,18 @@ def has_few_rows(dataset: Dataset) -> bool:
     return not len(dataset.rows_in("val")) and HELD_OUT_SHARE * rows < enough and rows <= MOST_ROWS
 
 
+def cross_validates(dataset: Dataset, folds: int) -> bool:
+    """Whether a job with this `train.folds` has folds. They give way to validation rows that the data names."""
+    return folds > 1 and not len(dataset.rows_in("val"))
+
+
 def cross_validate(dataset: Dataset, folds: int, test: np.ndarray) -> CrossValidation:
     """Deal the training rows, but for those in `test`, into stratified folds. Copies of a row stay in one fold."""
-    if len(dataset.rows_in("val")):
-        raise JobError("train.folds takes the place of validation rows, and this data has its own. Leave it out.")
     train = np.setdiff1d(dataset.rows_in("train"), test)
     always_trained = np.union1d(rows_of_large_groups(dataset, rules_version=2), _sole_examples(dataset, train))
     scored = np.setdiff1d(train, always_trained)
-    if not len(scored):
-        raise JobError("No class has two distinct training rows, so none can be cross-validated. Label more rows.")
+    if len(np.unique(group_ids(dataset)[scored])) < 2:
+        raise JobError("Too few classes have two distinct training rows to cross-validate. Label more rows.")
     fold_of = deal_folds(dataset, scored, folds)
     held_out = [scored[fold_of == fold] for fold in np.unique(fold_of)]
     splits = [Split(np.setdiff1d(train, rows), rows, rows[:0]) for rows in held_out]

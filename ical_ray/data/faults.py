@@ -31,6 +31,8 @@ def data_warnings(dataset: Dataset, data: Data, splits: Sequence[Split]) -> list
     warnings += _shared_warnings(dataset, repeats, held_out)
     if np.isin(held_out, dataset.rows_in("train")).any():
         warnings += _large_group_warnings(dataset, rows_of_large_groups(dataset, data.rules_version))
+    if splits[0].validates_by_folds:
+        warnings += _sole_row_warnings(dataset, splits[0], rows_of_large_groups(dataset, data.rules_version))
     test = np.concatenate([split.test for split in splits])
     return warnings + score_warnings(dataset, test) + _unscored_warnings(dataset, test)
 
@@ -137,6 +139,16 @@ def _large_group_warnings(dataset: Dataset, rows: np.ndarray) -> list[str]:
             f"which is {unlearnable / len(dataset.labels):.1%} of all rows"
         )
     return [warning]
+
+
+def _sole_row_warnings(dataset: Dataset, split: Split, in_large_groups: np.ndarray) -> list[str]:
+    rows = np.setdiff1d(split.train, np.union1d(split.val, in_large_groups))
+    if not len(rows):
+        return []
+    return [
+        f"{len(rows):,} of {len(split.train):,} training rows are the only example of a class, so cross-validation "
+        f"cannot score them: {places(dataset, rows)}"
+    ]
 
 
 def _rows_with_the_commonest_label(dataset: Dataset, rows: np.ndarray) -> int:

@@ -58,13 +58,15 @@ def split_rows(dataset: Dataset, rules_version: int = 2) -> Split:
         )
     if len(np.unique(dataset.hashes[train])) == 1:
         raise JobError("Every training row has the same input. Check data.text_column or data.image_column.")
-    split = Split(train, val, test)
+    return Split(train, val, test)
+
+
+def check_can_be_scored(split: Split, dataset: Dataset) -> None:
     if not _can_be_scored(split, dataset):
         raise JobError(
             "No validation row, or no test row, has a label, so there is nothing to score. "
             "Label more rows, or give data.val_path and data.test_path."
         )
-    return split
 
 
 def fold_rows(dataset: Dataset, folds: int, rules_version: int = 2) -> list[Split]:

@@ -170,10 +170,10 @@ class Pipeline(ABC, Generic[Config]):
 
     def fit_preprocessing(self, job: Job, dataset: Dataset, data: TrainData, lexicon: list[str]) -> TrainData:
         """Return the data with what is learnt from its training rows, such as a vocabulary."""
-        if job.model.standardise:
+        if self.config.standardise:
             mean, std = feature_statistics(data)
             data = replace(data, fitted={"neck.scaler.mean": mean, "neck.scaler.std": std})
-        if job.model.freeze and not job.model.hidden:
+        if job.model.freeze and not self.config.hidden:
             data = replace(data, is_alive=find_live_features(data))
         return data
 

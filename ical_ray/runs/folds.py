@@ -129,12 +129,11 @@ class Folds:
             return member_scores[..., 0]
         others = np.flatnonzero(is_other)
         sample = others[:: mixture_stride(*member_scores.shape[:2])]
-        if len(sample):
-            fit_mixture(model, member_scores[sample], self.labels[sample])
+        fit_mixture(model, member_scores[sample], self.labels[sample])
         return member_scores @ model.member_weights.cpu().numpy() + model.shift.item()
 
     def _metric(self, logits: np.ndarray, labels: np.ndarray) -> float:
-        return (self.task.metric(self.task, logits, labels) or 0.0) if len(labels) else 0.0
+        return self.task.metric(self.task, logits, labels) or 0.0
 
     def _joined(self, by_fold: dict[int, ModelOutputs]) -> ModelOutputs:
         """Put the outputs of every rank's folds in the order of the rows."""
@@ -150,3 +149,15 @@ class Folds:
 
     def _sum(self, array: np.ndarray) -> np.ndarray:
         return self.group.sum(torch.from_numpy(array).to(self.group.device)).cpu().numpy()
+
+
+def predicted_out_of_fold(data: TrainData, val_logits: np.ndarray, test_logits: np.ndarray) -> np.ndarray:
+    """Return the cross-validated rows' predictions. Each fold's are made with the thresholds that suit the others."""
+    task = task_of(data.config)
+    labels = data.labels[data.split.val]
+    predicted = np.zeros_like(task.targets(labels))
+    for fold in data.folds:
+        in_fold = np.isin(data.split.val, fold.split.val)
+        calibrated = task.calibrated(val_logits[~in_fold], labels[~in_fold])
+        predicted[in_fold] = calibrated.predicted(test_logits[in_fold])
+    return predicted

@@ -11,10 +11,10 @@ from ical_ray.config.defaults import data_section, scaling_section
 from ical_ray.config.job import Job
 from ical_ray.config.keys import Keys, keys_of, without_none
 from ical_ray.data import faults
-from ical_ray.data.cross_validation import CrossValidation, cross_validate
+from ical_ray.data.cross_validation import CrossValidation, cross_validate, cross_validates
 from ical_ray.data.dataset import Dataset
 from ical_ray.data.sources import read_dataset
-from ical_ray.data.splits import Split, split_rows
+from ical_ray.data.splits import Split, check_can_be_scored, split_rows
 from ical_ray.data.warning_log import readers_warnings
 from ical_ray.errors import JobError
 from ical_ray.factories import Code, code_of, fingerprint_of, use_own_files
@@ -86,7 +86,8 @@ class ResolvedJob:
     @cached_property
     def idle_keys(self) -> set[str]:
         """The keys that change nothing in this job."""
-        return self.spec.idle_keys(self.job, self.loss.classes_compete)
+        idle = self.spec.idle_keys(self.job, self.loss.classes_compete)
+        return idle | {"train.folds"} if self.job.train.folds > 1 and not self.folds else idle
 
     @cached_property
     def effective_keys(self) -> Keys:
@@ -161,11 +162,12 @@ class JobResolver:
         task = task_type_of(dataset)
         job, spec = complete_job(self.with_data_defaults(keys), dataset.modality, task)
         folds: Sequence[Split] = ()
-        if job.train.folds > 1:
+        if cross_validates(dataset, job.train.folds):
             cross_validation, of_rows = self._cross_validation(job, dataset, split)
             split = cross_validation.split
             folds = cross_validation.folds
             warnings = replace(warnings, of_rows=of_rows)
+        check_can_be_scored(split, dataset)
         loss = loss_of(job.loss.name, task.name)
         pipeline = self._pipeline(job, dataset, spec, loss)
         _try_loss(job, loss, pipeline)
@@ -216,7 +218,9 @@ def resolve_job(keys: Keys) -> ResolvedJob:
 
 def _try_loss(job: Job, loss: type[Loss], pipeline: Pipeline[Any]) -> None:
     """Refuse `loss.args` that do not fit, and a user's loss that would fail in the first step."""
-    setting = Setting(len(pipeline.config.classes), job.model.hidden or pipeline.width, steps=1, margin=job.loss.margin)
+    setting = Setting(
+        len(pipeline.config.classes), pipeline.config.hidden or pipeline.width, steps=1, margin=job.loss.margin
+    )
     try:
         built = loss(setting, **job.loss.args)
     except ValueError as error:

@@ -16,7 +16,7 @@ from ical_ray.pipelines.registry import pipeline_of
 from ical_ray.pipelines.train_data import TrainData
 from ical_ray.runs import checkpoints
 from ical_ray.runs.folder import Run
-from ical_ray.runs.folds import Folds
+from ical_ray.runs.folds import Folds, predicted_out_of_fold
 from ical_ray.runs.learners import build_learner, build_stage
 from ical_ray.runs.progress import Progress
 from ical_ray.runs.records import CrossValidated, RunResult
@@ -175,7 +175,9 @@ class _Trainer:
             epochs=len(self.history),
         )
         if len(test_logits):  # a search's trials are given no test rows
-            evaluation = task.evaluate(test_logits, self.data.labels[self.data.split.test], vectors)
+            split = self.data.split
+            predicted = predicted_out_of_fold(self.data, val_logits, test_logits) if split.tests_by_folds else None
+            evaluation = task.evaluate(test_logits, self.data.labels[split.test], vectors, predicted)
             result["metrics"] = {**evaluation["metrics"], **result["metrics"]}
             result["confused"] = evaluation["confused"]
             result["classes"] = evaluation["classes"]

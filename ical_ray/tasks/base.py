@@ -96,8 +96,10 @@ class Task(ABC):
         return cast(Metrics, metrics)
 
     @abstractmethod
-    def evaluate(self, logits: np.ndarray, labels: np.ndarray, class_vectors: np.ndarray) -> Evaluation:
-        """Score the test rows, as a whole and by class."""
+    def evaluate(
+        self, logits: np.ndarray, labels: np.ndarray, class_vectors: np.ndarray, predicted: np.ndarray | None = None
+    ) -> Evaluation:
+        """Score the test rows, as a whole and by class. `predicted` replaces the predictions that the logits give."""
 
     # While it trains
 

@@ -94,11 +94,13 @@ class MultiLabel(Task):
             "calibration": Calibration(scale=scale, shift=shift),
         }
 
-    def evaluate(self, logits: np.ndarray, labels: np.ndarray, class_vectors: np.ndarray) -> Evaluation:
+    def evaluate(
+        self, logits: np.ndarray, labels: np.ndarray, class_vectors: np.ndarray, predicted: np.ndarray | None = None
+    ) -> Evaluation:
         ap_11_point = average_precisions(logits, labels, "11-point")
         ap_all_points = average_precisions(logits, labels, "all-points")
         ap = ap_11_point if self.settings.map_method == "11-point" else ap_all_points
-        f1 = f1_scores(self.predicted(logits), labels)
+        f1 = f1_scores(self.predicted(logits) if predicted is None else predicted, labels)
         thresholds = self.probabilities(np.array(self.settings.thresholds))
         counts = self.class_counts(labels)
         classes = {

@@ -62,9 +62,11 @@ class SingleLabel(Task):
         """Temperature scaling."""
         return {"calibration": Calibration(scale=softmax_scale(logits, labels))}
 
-    def evaluate(self, logits: np.ndarray, labels: np.ndarray, class_vectors: np.ndarray) -> Evaluation:
+    def evaluate(
+        self, logits: np.ndarray, labels: np.ndarray, class_vectors: np.ndarray, predicted: np.ndarray | None = None
+    ) -> Evaluation:
         names = self.config.classes
-        predicted = self.predicted(logits)
+        predicted = self.predicted(logits) if predicted is None else predicted
         confused = [
             ConfusedPair(classes=[names[a], names[b]], errors=errors, angle_degrees=angle_degrees(class_vectors, a, b))
             for a, b, errors in most_confused(labels, predicted, CONFUSED_PAIRS)

@@ -4,6 +4,7 @@ import logging
 import os
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
@@ -23,6 +24,7 @@ from ical_ray.runs.predictor import Predictor
 from ical_ray.runs.records import EvaluateResult
 from ical_ray.runs.seen_rows import Overlap, overlap_with
 from ical_ray.tasks.base import Task
+from ical_ray.tasks.records import Metrics
 from ical_ray.tasks.registry import task_type_of
 
 # What a label means. Unless these are given, they are the run's.
@@ -52,9 +54,12 @@ def evaluate(run_dir: str | os.PathLike[str], overrides: Overrides, trust_code: 
     announce(scored.warnings)
     evaluation = predictor.task.evaluate(scored.logits, scored.labels, predictor.class_vectors)
     result = EvaluateResult(**evaluation, seen_rows=scored.seen_rows, warnings=scored.warnings, run_dir=run.folder.uri)
-    cross_validation = run.result().get("cross_validation")
-    if cross_validation and not keys:
-        result["cross_validation"] = cross_validation
+    stored = run.result()
+    if "cross_validation" in stored and not keys:
+        # Each fold had thresholds of its own, so the model's would give other figures.
+        result["metrics"] = cast(Metrics, {name: dict(stored["metrics"])[name] for name in evaluation["metrics"]})
+        result["classes"] = stored["classes"]
+        result["cross_validation"] = stored["cross_validation"]
     return result
 
 

@@ -6,10 +6,10 @@ from ical_ray.config.defaults import data_section, scaling_section
 from ical_ray.config.given import JobSource, Overrides, given_keys
 from ical_ray.config.keys import one_job, without_none
 from ical_ray.data import faults, survey
-from ical_ray.data.cross_validation import cross_validate
+from ical_ray.data.cross_validation import cross_validate, cross_validates
 from ical_ray.data.dataset import Dataset
 from ical_ray.data.sources import read_dataset
-from ical_ray.data.splits import Split, check_labels_are_known, split_rows
+from ical_ray.data.splits import Split, check_can_be_scored, check_labels_are_known, split_rows
 from ical_ray.data.warning_log import readers_warnings
 from ical_ray.errors import JobError
 from ical_ray.pipelines.registry import DataDefaults, choose_model
@@ -25,12 +25,13 @@ def inspect(job: JobSource, overrides: Overrides) -> InspectResult:
         check_labels_are_known(dataset)
     task = task_type_of(dataset)
     spec, keys = choose_model(DataDefaults(dataset, task.name).under(given), dataset.modality, task.name)
-    folds = keys.get("train.folds", 1)
+    folds = keys["train.folds"] if cross_validates(dataset, keys.get("train.folds", 1)) else 1
     held_out: Split | None
     split: Split | None
     try:
         held_out = split_rows(dataset, data.rules_version)
         split = cross_validate(dataset, folds, dataset.rows_in("test")).split if folds > 1 else held_out
+        check_can_be_scored(split, dataset)
     except JobError as error:
         held_out = split = None
         warnings.append(f"`ical train` would refuse this. {error}")

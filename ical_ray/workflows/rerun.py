@@ -1,20 +1,32 @@
 """Running again: a name stands for one job on one body of data."""
 
+import logging
+import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, NoReturn
 
 from pydantic import TypeAdapter, ValidationError
 
 from ical_ray.config.defaults import storage_of
-from ical_ray.config.keys import MEANING_OF_ABSENT, Keys, is_free_form, keys_marked, without_credentials, without_none
+from ical_ray.config.given import JobSource
+from ical_ray.config.keys import (
+    MEANING_OF_ABSENT,
+    Keys,
+    absolute,
+    is_free_form,
+    keys_marked,
+    without_credentials,
+    without_none,
+)
 from ical_ray.config.marks import Mark
 from ical_ray.config.own_code import check_named, code_named_in
 from ical_ray.environment import JOB_DIRECTORY
 from ical_ray.errors import JobError
 from ical_ray.io.paths import Location, locate
 from ical_ray.runs.folder import Run
-from ical_ray.runs.stored import LOG, Stored
+from ical_ray.runs.stored import JOB, LOG, Stored
 from ical_ray.studies.folder import Study
 
 MAY_DIFFER = keys_marked(Mark.MAY_DIFFER)  # keys and sections' prefixes, for `key.startswith`
@@ -29,6 +41,20 @@ _FINGERPRINT_CHANGES = {
     "proposals_fingerprint": "the model in hypotheses.model_dir or hypotheses.edge_model is another",
     "code_fingerprint": "the code of a py: model or loss has changed",
 }
+log = logging.getLogger(__name__)
+
+
+def implied_by_its_folder(job: JobSource, overrides: Keys) -> Keys:
+    """Return what a job file means by the keys that it lacks, if it lies in a folder of format 1 and keeps its data."""
+    if not isinstance(job, str | os.PathLike) or any(key in overrides for key in ("data.name", "data.path")):
+        return {}
+    path = Path(absolute(os.fspath(job)))
+    folder = locate(str(path.parent))
+    for stored in Study(folder), Run(folder):
+        if path.name == JOB and stored.started and stored.record()["format"] == 1:
+            log.info("%s is of format 1, and trains by that release's rules and defaults", path)
+            return MEANING_OF_ABSENT
+    return {}
 
 
 def earlier_run(given: Keys) -> Run | None:

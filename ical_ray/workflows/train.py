@@ -8,7 +8,7 @@ from ical_ray.backends.choice import backend_for_training
 from ical_ray.backends.torch_state import default_torch_state
 from ical_ray.config.given import JobSource, Overrides, given_keys, keys_for
 from ical_ray.config.job import Job
-from ical_ray.config.keys import Keys, keys_of, nest, one_job, without_none
+from ical_ray.config.keys import Keys, keys_of, merged, nest, one_job, without_none
 from ical_ray.credentials import scrub
 from ical_ray.data.dataset import Dataset
 from ical_ray.data.warning_log import announce, announcing_once
@@ -25,7 +25,14 @@ from ical_ray.runs.resolved_job import ResolvedJob, resolve_job
 from ical_ray.runs.resumption import warn_if_it_will_differ
 from ical_ray.tracking.logger import MlflowLogger
 from ical_ray.workflows.claims import claimed
-from ical_ray.workflows.rerun import check_code_is_named, check_same_data, earlier_run, names_data, with_stored_keys
+from ical_ray.workflows.rerun import (
+    check_code_is_named,
+    check_same_data,
+    earlier_run,
+    implied_by_its_folder,
+    names_data,
+    with_stored_keys,
+)
 from ical_ray.workflows.watch import running, watching
 
 Show = Callable[[Progress], None]
@@ -33,7 +40,9 @@ log = logging.getLogger(__name__)
 
 
 def train(job: JobSource, overrides: Overrides, show: Show = lambda progress: None) -> TrainResult:
-    given = one_job(keys_for("train", given_keys(job, overrides)))
+    override_keys = given_keys(None, overrides)
+    given = one_job(keys_for("train", merged(given_keys(job), override_keys)))
+    given = implied_by_its_folder(job, override_keys) | given
     with claimed(given) as claim, announcing_once():
         earlier = earlier_run(given)
         keys = with_stored_keys(given, earlier) if earlier else given

@@ -107,3 +107,30 @@ def test_hcps_boxes_are_out_of_fold_too(scenes, tmp_path):
     boxes = run.boxes("test")
     assert boxes.shape == (41, 3, 4)
     assert (boxes[..., 2:] > boxes[..., :2]).all()
+
+
+def test_multi_label_f1_is_out_of_fold_in_its_thresholds_too(job, tmp_path):
+    rng = random.Random(0)
+    table = [(f"{' '.join(rng.choices(FILLER, k=6))} {row}", rng.choice("abcdef")) for row in range(40)]
+    path = write_csv(tmp_path / "noise.csv", [("text", "tags"), *table])
+    run = train_locally(job | {"data.path": path, "data.label_separator": "|", "train.epochs": 2})
+    model = ical_ray.load(run.folder.local)
+    fitted_on_them = model.task.evaluate(*run.predictions("test"), model.class_vectors)
+    reported = run.result()["metrics"]["test_micro_f1"]
+    assert reported < fitted_on_them["metrics"]["test_micro_f1"]
+    assert ical_ray.evaluate(run.folder.local)["metrics"]["test_micro_f1"] == reported
+
+
+def test_rows_without_a_label_do_not_stop_few_multi_label_rows(job, tmp_path):
+    for draw in range(5):
+        table = [(f"text {draw} {row}", ["a", "b", "a|b"][row % 3] if row < 6 else "") for row in range(15)]
+        path = write_csv(tmp_path / f"{draw}.csv", [("text", "tags"), *table])
+        assert len(resolve_job(given_keys(job | {"data.path": path, "data.label_separator": "|"})).split.test) == 15
+
+
+def test_the_only_row_of_a_class_is_counted_as_unscored(job, tmp_path):
+    table = [(f"my {row}", "ab"[row % 2] if row < 20 else f"lone {row}") for row in range(23)]
+    warnings = ical_ray.inspect(job | {"data.path": write_csv(tmp_path / "t.csv", [("text", "label"), *table])})[
+        "warnings"
+    ]
+    assert any(warning.startswith("3 of 23 training rows are the only example") for warning in warnings)

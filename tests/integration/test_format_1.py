@@ -14,6 +14,7 @@ import ical_ray
 from ical_ray.config.keys import MEANING_OF_ABSENT, keys_of
 from ical_ray.runs.folder import Run
 from ical_ray.runs.resolved_job import resolve_job
+from ical_ray.workflows.rerun import implied_by_its_folder
 from tests.support.samples import read
 
 FIXTURE = Path(__file__).parents[1] / "format_1"
@@ -68,3 +69,13 @@ def test_a_stored_study_of_images_gets_the_data_defaults_without_which_it_would_
     current = keys_of(resolve_job(MEANING_OF_ABSENT | given).job)
     defaults = {key: value for key, value in stored.items() if key.startswith("data.") and key not in given}
     assert defaults.items() <= current.items()
+
+
+def test_a_runs_job_file_trains_by_its_releases_rules_unless_it_gets_other_data(storage, tmp_path):
+    job_file = storage / "text/job.yaml"
+    job_file.write_text(job_file.read_text().replace("/srv/ical/data/tickets.csv", str(TICKETS)))
+    again = Run.open_finished(ical_ray.train(job_file, {"storage": tmp_path, "name": "again"})["run_dir"])
+    assert again.keys()["data.rules_version"] == 1
+    assert again.rows("test").tolist() == Run.open_finished(storage / "text").rows("test").tolist()
+    assert implied_by_its_folder(job_file, {"data.path": "other.csv"}) == {}
+    assert implied_by_its_folder(again.folder.local / "job.yaml", {}) == {}

@@ -10,6 +10,7 @@ from ical_ray import JobError
 from ical_ray.config.given import given_keys
 from ical_ray.config.keys import keys_of
 from ical_ray.losses.registry import LOSSES
+from ical_ray.models.ensemble import PRIOR_WEIGHTS
 from ical_ray.pipelines.text_encoder import language
 from ical_ray.pipelines.text_encoder.spec import DEFAULT_MODEL, MULTILINGUAL_MODEL
 from ical_ray.runs.resolved_job import resolve_job
@@ -149,11 +150,26 @@ def test_lambda_widens_the_angles_of_the_head(tiny, tickets):
 
 
 @pytest.mark.parametrize("key", ["model.hidden=8", "model.ngrams=true", "model.standardise=true"])
-@pytest.mark.parametrize("model", ["model.freeze=false", "model.name=cnn-rand"])
-def test_the_keys_of_frozen_encoders_are_refused_for_other_models(encoder, tickets, key, model):
-    job = {"data.path": tickets["data.path"], "model.name": f"hf:{encoder}"}
+def test_the_keys_of_frozen_encoders_are_refused_for_other_models(tickets, key):
     with pytest.raises(JobError, match=f"{key.partition('=')[0]} is for"):
-        resolve_job(given_keys(job, [key, model]))
+        resolve_job(given_keys(tickets, [key]))
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "members"),
+    [
+        ("model.freeze", False, []),
+        ("model.probe", False, ["head", "ngrams"]),
+        ("data.val_path", None, list(PRIOR_WEIGHTS)),
+    ],
+)
+def test_a_runs_job_file_takes_ordinary_overrides(tiny, tickets, key, value, members):
+    keys = tiny | {"data.path": tickets["data.path"], "train.folds": 2, "train.epochs": 1}
+    stored = keys_of(resolve_job(given_keys(keys)).job)
+    run = train_locally(stored | {key: tickets[key] if value is None else value})
+    assert list(run.result().get("member_weights", [])) == members
+    assert ("cross_validation" in run.result()) == (key != "data.val_path")
+    assert run.model_config().hidden == (32 if members else 0)
 
 
 def test_the_changelogs_keys_give_the_model_that_a_stored_job_means(encoder, tickets, tmp_path, request):

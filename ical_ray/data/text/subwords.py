@@ -4,93 +4,79 @@ import math
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
 PADDING = -1
 
 
-def encode(texts: Sequence[str], tokenizer: str, max_tokens: int) -> np.ndarray:
-    """Return the texts' token ids, (N, max_tokens) int32. `tokenizer` is the content of a `tokenizer.json`."""
-    rows = np.full((len(texts), max_tokens), PADDING, dtype=np.int32)
-    for row, text in zip(rows, texts, strict=True):
-        ids = _load_tokenizer(tokenizer, max_tokens).encode(text).ids[:max_tokens]
-        row[: len(ids)] = ids
-    return rows
+class Subwords:
+    """A tokenizer, from the content of its `tokenizer.json`. Lengths count the special tokens that it adds."""
 
+    def __init__(self, serialised: str) -> None:
+        from tokenizers import Tokenizer
 
-def encode_windows(
-    texts: Sequence[str], tokenizer: str, window: int, max_tokens: int | None
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the token ids (W, window) of the texts' windows, and how many windows each text has.
+        self._tokenizer = Tokenizer.from_str(serialised)
+        self._tokenizer.no_padding()  # a published file may have lengths of its own
+        self._tokenizer.no_truncation()
+        added = self._tokenizer.get_added_tokens_decoder()
+        self._special_ids = {number for number, token in added.items() if token.special}
+        # The ids that it puts before a text, and those that it puts after.
+        example = self._tokenizer.encode("a")
+        places = [place for place, sequence in enumerate(example.sequence_ids) if sequence is not None]
+        self._opening = example.ids[: places[0]] if places else example.ids
+        self._closing = example.ids[places[-1] + 1 :] if places else []
 
-    A text's windows are about equally long, and each has the special tokens of a whole text.
-    """
-    opening, closing = _special_tokens(tokenizer)
-    specials = len(opening) + len(closing)
-    room = max(window - specials, 1)
-    windows = []
-    counts = []
-    for text in texts:
-        ids = _load_tokenizer(tokenizer, None).encode(text, add_special_tokens=False).ids
-        if max_tokens is not None:
-            ids = ids[: max(max_tokens - specials, 1)]
-        parts = max(math.ceil(len(ids) / room), 1)
-        edges = [len(ids) * part // parts for part in range(parts + 1)]
-        windows += [opening + ids[start:end] + closing for start, end in pairwise(edges)]
-        counts.append(parts)
-    rows = np.full((len(windows), room + specials), PADDING, dtype=np.int32)
-    for row, ids in zip(rows, windows, strict=True):
-        row[: len(ids)] = ids
-    return rows, np.array(counts)
+    def count(self, text: str) -> int:
+        return len(self._tokenizer.encode(text))
 
+    def encode(self, texts: Sequence[str], max_tokens: int) -> np.ndarray:
+        """Return the texts' token ids, (N, max_tokens) int32."""
+        rows, _ = self.encode_windows(texts, max_tokens, max_tokens)
+        return np.ascontiguousarray(rows[:, :max_tokens])
 
-def cut(text: str, tokenizer: str, max_tokens: int) -> str:
-    """Return the part of the text that lies within its first `max_tokens`, the special ones among them."""
-    room = max(max_tokens - sum(map(len, _special_tokens(tokenizer))), 1)
-    offsets = _load_tokenizer(tokenizer, None).encode(text, add_special_tokens=False).offsets
-    return text if len(offsets) <= room else text[: offsets[room - 1][1]]
+    def encode_windows(
+        self, texts: Sequence[str], window: int, max_tokens: int | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the token ids (W, window) of the texts' windows, and how many windows each text has.
 
+        A text's windows are about equally long, and each has the special tokens of a whole text.
+        """
+        room = self._room(window)
+        windows = []
+        counts = []
+        for text in texts:
+            ids = self._tokenizer.encode(text, add_special_tokens=False).ids
+            if max_tokens is not None:
+                ids = ids[: self._room(max_tokens)]
+            parts = max(math.ceil(len(ids) / room), 1)
+            edges = [len(ids) * part // parts for part in range(parts + 1)]
+            windows += [self._opening + ids[start:end] + self._closing for start, end in pairwise(edges)]
+            counts.append(parts)
+        rows = np.full((len(windows), len(self._opening) + room + len(self._closing)), PADDING, dtype=np.int32)
+        for row, ids in zip(rows, windows, strict=True):
+            row[: len(ids)] = ids
+        return rows, np.array(counts)
 
-def split(text: str, tokenizer: str) -> list[tuple[str, bool]]:
-    """Return the characters of each token, and whether the tokenizer knows them."""
-    loaded = _load_tokenizer(tokenizer, None)
-    encoding = loaded.encode(text, add_special_tokens=False)
-    special = _special_ids(tokenizer)  # no text has one, but for the unknown token
-    return [
-        (text[start:end], number not in special)
-        for number, (start, end) in zip(encoding.ids, encoding.offsets, strict=True)
-    ]
+    def cut(self, text: str, max_tokens: int) -> str:
+        """Return the part of the text that lies within its first `max_tokens`."""
+        room = self._room(max_tokens)
+        offsets = self._tokenizer.encode(text, add_special_tokens=False).offsets
+        return text if len(offsets) <= room else text[: offsets[room - 1][1]]
 
+    def split(self, text: str) -> list[tuple[str, bool]]:
+        """Return the characters of each token, and whether the tokenizer knows them."""
+        encoding = self._tokenizer.encode(text, add_special_tokens=False)
+        tokens = zip(encoding.ids, encoding.offsets, strict=True)
+        # The only special token within a text is the unknown one.
+        return [(text[start:end], number not in self._special_ids) for number, (start, end) in tokens]
 
-@lru_cache(4)
-def _special_ids(tokenizer: str) -> set[int]:
-    added = _load_tokenizer(tokenizer, None).get_added_tokens_decoder()
-    return {number for number, token in added.items() if token.special}
-
-
-@lru_cache(4)
-def _special_tokens(tokenizer: str) -> tuple[list[int], list[int]]:
-    """Return the ids that the tokenizer puts before a text, and those that it puts after it."""
-    encoding = _load_tokenizer(tokenizer, None).encode("a")
-    places = [place for place, sequence in enumerate(encoding.sequence_ids) if sequence is not None]
-    return (encoding.ids[: places[0]], encoding.ids[places[-1] + 1 :]) if places else (encoding.ids, [])
-
-
-def count(text: str, tokenizer: str) -> int:
-    """Count the tokens in the whole text, with the special ones."""
-    return len(_load_tokenizer(tokenizer, None).encode(text))
+    def _room(self, length: int) -> int:
+        """Return how many of a text's own tokens fit in this length."""
+        return max(length - len(self._opening) - len(self._closing), 1)
 
 
 @lru_cache(4)
-def _load_tokenizer(serialised: str, max_tokens: int | None) -> Any:
-    from tokenizers import Tokenizer
-
-    tokenizer = Tokenizer.from_str(serialised)
-    tokenizer.no_padding()  # a published file may have lengths of its own
-    if max_tokens is None:
-        tokenizer.no_truncation()
-    else:
-        tokenizer.enable_truncation(max(max_tokens, tokenizer.num_special_tokens_to_add(False) + 1))
-    return tokenizer
+def load(serialised: str) -> Subwords:
+    """Return the tokenizer. Looking it up compares megabytes, so keep it for a batch of texts."""
+    return Subwords(serialised)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -32,7 +31,7 @@ class TokenLimit:
     @classmethod
     def of_encoder(cls, tokenizer: str, max_tokens: int, advice: str) -> "TokenLimit":
         """Return the limit of a pretrained encoder. `tokenizer` is the content of its `tokenizer.json`."""
-        return cls(partial(subwords.count, tokenizer=tokenizer), max_tokens, advice)
+        return cls(subwords.load(tokenizer).count, max_tokens, advice)
 
 
 def cut_rows(dataset: Dataset, rows: np.ndarray, limit: TokenLimit) -> np.ndarray:

@@ -80,7 +80,7 @@ class EncoderFiles:
             if not path:
                 return None
             tokenizer = path.read_text(encoding="utf-8")
-            subwords.count("", tokenizer)  # fails if the file cannot be parsed
+            subwords.load(tokenizer)  # fails if the file cannot be parsed
             config = self.json("config.json")
             limit = int(self.json("tokenizer_config.json").get("model_max_length") or sys.maxsize)
             positions = config.get("max_position_embeddings") or config.get("n_positions") or -1

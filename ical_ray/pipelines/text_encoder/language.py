@@ -44,11 +44,12 @@ def sample_texts(dataset: Dataset, rows: np.ndarray) -> list[str]:
 
 def fit_of(tokenizer: str, texts: list[str]) -> Fit:
     """Measure the fit on letters alone, since numbers and signs belong to no language."""
+    split = subwords.load(tokenizer).split
     letters = sum(map(_letters, texts))
     tokens = 0
     unknown_letters = 0
     for text in texts:
-        for characters, is_known in subwords.split(text, tokenizer):
+        for characters, is_known in split(text):
             if is_known:
                 tokens += _letters(characters) > 0
             else:

@@ -22,6 +22,7 @@ from ical_ray.models.classifier import Backbone, Classifier, Head
 from ical_ray.models.ensemble import Ensemble, Members, Texts
 from ical_ray.pipelines.base import Pipeline
 from ical_ray.pipelines.pretrained import Downloads
+from ical_ray.pipelines.spec import NECK_KEYS
 from ical_ray.pipelines.steps import Step, encode_block
 from ical_ray.pipelines.text_encoder import ngram_rows
 from ical_ray.pipelines.text_encoder.download import fetch
@@ -54,6 +55,8 @@ class TextEncoderPipeline(Pipeline[TextEncoderConfig]):
             layers=pretrained.layers,
             tokenizer=pretrained.tokenizer,
         )
+        if not job.model.freeze:
+            fields = {name: value for name, value in fields.items() if name not in NECK_KEYS}
         pipeline = cls(TextEncoderConfig(**fields, inputs=inputs), pretrained=pretrained)
         return pipeline._fitted_to(job, pipeline.try_backbone())
 
@@ -65,14 +68,15 @@ class TextEncoderPipeline(Pipeline[TextEncoderConfig]):
             encoder.load_state_dict({name: torch.from_numpy(array) for name, array in self.weights.items()})
         except RuntimeError:
             raise JobError(f"The weights of {job.model.name} do not fit its configuration.") from None
+        has_probe = job.model.freeze and job.model.probe
         name_features = None
-        if job.model.label_names:
+        if has_probe and job.model.label_names:
             names = [_BETWEEN_WORDS.sub(" ", name) for name in self.config.classes]
             with torch.no_grad():
                 name_features = encoder.eval()(self._tokens(names)).numpy()
         members = {
-            "probe_width": encoder.embedding.width if job.model.probe else 0,
-            "label_names": job.model.label_names,
+            "probe_width": encoder.embedding.width if has_probe else 0,
+            "label_names": name_features is not None,
         }
         config = self.config.model_copy(update=members)
         return replace(self, config=config, width=encoder.width, name_features=name_features)
@@ -162,10 +166,10 @@ class TextEncoderPipeline(Pipeline[TextEncoderConfig]):
         data = super().fit_preprocessing(job, dataset, data, lexicon)
         config = self.config
         fitted = dict(data.fitted)
-        if job.model.ngrams:
+        if ngram_rows.NGRAMS in data.arrays:
             fitted |= ngram_rows.fit_vocabulary(data)
             config = config.model_copy(update={"ngram_vocabulary": len(fitted["ngrams.vocabulary"])})
-        if job.model.probe:
+        if config.probe_width:
             fitted["training_rows"] = np.array(len(data.split.train))
         if self.name_features is not None:
             fitted["name_features"] = self.name_features

@@ -19,7 +19,15 @@ from ical_ray.errors import JobError
 from ical_ray.pipelines import recipes
 from ical_ray.pipelines.candidates import Candidates
 from ical_ray.pipelines.model_config import InputConfig, ModelConfig
-from ical_ray.pipelines.spec import InputSurvey, PipelineSpec, check_frozen, has_first_defaults, refuse_image_keys
+from ical_ray.pipelines.spec import (
+    ENSEMBLE_KEYS,
+    NECK_KEYS,
+    InputSurvey,
+    PipelineSpec,
+    check_frozen,
+    has_first_defaults,
+    refuse_image_keys,
+)
 from ical_ray.pipelines.text_encoder import language
 from ical_ray.pipelines.text_encoder.candidates import encoder_candidates
 from ical_ray.pipelines.text_encoder.files import EncoderFiles
@@ -69,18 +77,20 @@ class EncoderInputs(InputConfig):
     def encode(self, texts: Sequence[Any]) -> np.ndarray:
         """Return the texts' token numbers (N, max_tokens), for a model without a `window`."""
         assert self.max_tokens
-        return subwords.encode([cleaned(text) for text in texts], self.tokenizer, self.max_tokens)
+        return subwords.load(self.tokenizer).encode([cleaned(text) for text in texts], self.max_tokens)
 
     def encode_windows(self, texts: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
         """Return the token numbers (W, window) of the texts' windows, and how many windows each text has."""
         assert self.window
-        return subwords.encode_windows([cleaned(text) for text in texts], self.tokenizer, self.window, self.max_tokens)
+        tokenizer = subwords.load(self.tokenizer)
+        return tokenizer.encode_windows([cleaned(text) for text in texts], self.window, self.max_tokens)
 
     def ngrams(self, texts: Sequence[Any]) -> list[np.ndarray]:
         """Return the codes of each text's n-grams. They end where the encoder's tokens do."""
         texts = [cleaned(text) for text in texts]
         if self.max_tokens:
-            texts = [subwords.cut(text, self.tokenizer, self.max_tokens) for text in texts]
+            tokenizer = subwords.load(self.tokenizer)
+            texts = [tokenizer.cut(text, self.max_tokens) for text in texts]
         return [ngrams.encode(text) for text in texts]
 
 
@@ -151,10 +161,16 @@ class TextEncoderSpec(PipelineSpec):
             raise JobError(
                 f"{job.model.name} has vectors of its own. Leave model.vectors out, or set model.name=cnn-static."
             )
-        if job.model.label_names and not job.model.probe:
-            raise JobError("model.label_names needs model.probe=true. Leave it out.")
         refuse_image_keys(job)
-        check_frozen(job, is_pretrained=True)
+        if job.model.freeze:
+            check_frozen(job, is_pretrained=True)
+
+    def idle_keys(self, job: Job, classes_compete: bool) -> set[str]:
+        """The keys of a frozen encoder are allowed in fine-tuning, so that a run's `job.yaml` serves for both."""
+        idle = super().idle_keys(job, classes_compete)
+        if not job.model.freeze:
+            return idle | {f"model.{key}" for key in (*NECK_KEYS, *ENSEMBLE_KEYS)}
+        return idle if job.model.probe else idle | {"model.label_names"}
 
     def candidates(self, job: Job) -> Candidates:
         return encoder_candidates(job)
@@ -184,7 +200,8 @@ def input_warnings(keys: Keys, tokenizer: str, lengths: Lengths, dataset: Datase
     """Warn of a language that the encoder does not know, and of texts that are cut."""
     source = keys["model.name"].removeprefix(PREFIX)
     texts = language.sample_texts(dataset, train_rows)
-    warnings = language.language_warnings(source, tokenizer, texts, has_ngrams=keys.get("model.ngrams", False))
+    has_ngrams = keys["model.freeze"] and keys.get("model.ngrams", False)
+    warnings = language.language_warnings(source, tokenizer, texts, has_ngrams)
     if lengths.max_tokens is None:
         return warnings
     limit = TokenLimit.of_encoder(tokenizer, lengths.max_tokens, lengths.advice)

@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from ical_ray import JobError
-from ical_ray.data.cross_validation import cross_validate, has_few_rows
+from ical_ray.data.cross_validation import cross_validate, cross_validates, has_few_rows
 from ical_ray.data.dataset import Dataset
 
 NO_ROWS = np.arange(0)
@@ -23,8 +22,7 @@ def test_rows_are_few_in_all_or_for_their_classes(rows, classes, expected):
 def test_validation_rows_that_the_data_names_are_always_taken():
     dataset = dataset_of(20, 2, val=(["one"], ["0"]))
     assert not has_few_rows(dataset)
-    with pytest.raises(JobError, match="has its own"):
-        cross_validate(dataset, 5, NO_ROWS)
+    assert not cross_validates(dataset, 5)
 
 
 def test_each_row_is_held_out_once_with_its_copies_and_every_fold_knows_every_class():
