@@ -33,8 +33,9 @@ def test_it_counts_what_is_wrong_and_says_where(tmp_path):
         "vector_coverage": None,
         "warnings": None,
     }
-    places = ["t.csv, line 44", "'[red]rare' has 1", "t.csv, line 42", "t.csv, line 43", "u.csv, line 2", "2 rows"]
-    assert [place in warning for place, warning in zip(places, result["warnings"], strict=True)] == [True] * 6
+    places = ["t.csv, line 44", "'[red]rare' has 1", "t.csv, line 42", "t.csv, line 43", "u.csv, line 2"]
+    places += ["only example of a class", "2 rows"]
+    assert [place in warning for place, warning in zip(places, result["warnings"], strict=True)] == [True] * 7
     shown = ical("inspect", f"data.path={train}")
     assert ("[red]rare" in shown.stdout, shown.output.count("have no label")) == (True, 1)
 

@@ -85,7 +85,7 @@ def test_setting(keys, tmp_path):
 
 @pytest.mark.parametrize("freeze", [True, False])
 def test_a_pretrained_backbone(pretrained_resnet, tmp_path, freeze):
-    keys = {"model.name": pretrained_resnet, "model.args.size": 32, "model.freeze": freeze}
+    keys = {"model.name": pretrained_resnet, "model.args.size": 32, "model.freeze": freeze, "train.folds": 1}
     run = train_digits(tmp_path, keys | {"train.epochs": 30 if freeze else 2})
     assert_learnt_and_reloads(run, at_least=0.6)
     stem = load_file(run.folder.local / "model.safetensors")["backbone.network.conv1.weight"]
