@@ -1,25 +1,46 @@
 """What libraries and users' code print while a backend works. It goes to a log, since stdout is for the result."""
 
+import io
 import logging
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
 
-from ical_ray.io.streams import LogFile, as_text
+from ical_ray.io.streams import LogFile
 
 _REDIRECTING = threading.Lock()
 # While output is redirected: the process's own stdout and stderr, and then a pair for each block that is still running.
 _streams: list[tuple[TextIO, TextIO]] = []
 
 
+class _LogStream(io.TextIOWrapper):
+    """A log that passes texts on to stderr once it is closed.
+
+    Ray's thread for the workers' output may still hold it then. An error would end that thread for good.
+    """
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(LogFile(path, "a"), "utf-8", "backslashreplace", write_through=True)
+
+    def write(self, text: str) -> int:
+        try:
+            return super().write(text)
+        except ValueError:
+            return sys.stderr.write(text)
+
+    def flush(self) -> None:
+        with suppress(ValueError):
+            super().flush()
+
+
 @contextmanager
 def printing_to(log_file: Path) -> Iterator[None]:
     """Append what the block prints to the file, and what Ray's loggers say."""
     log_file.parent.mkdir(parents=True, exist_ok=True)
-    with as_text(LogFile(log_file, "a")) as stream, _redirected_to(stream) as stderr:
+    with _LogStream(log_file) as stream, _redirected_to(stream) as stderr:
         _repoint_log_handlers("ray", stderr, stream)
         try:
             with _warnings_kept_on(stderr):

@@ -1,4 +1,5 @@
 import logging
+import sys
 
 from ical_ray.backends.output import printing_to
 
@@ -23,3 +24,10 @@ def test_blocks_that_end_in_the_order_in_which_they_began_give_the_streams_back(
     print("after")
     assert (tmp_path / "second").read_text() == "during\n"
     assert capsys.readouterr().out == "after\n"
+
+
+def test_a_thread_that_still_holds_the_log_after_the_block_can_print(tmp_path, capsys):
+    with printing_to(tmp_path / "log"):
+        held = sys.stderr
+    print("late", file=held, flush=True)
+    assert capsys.readouterr().err == "late\n"
