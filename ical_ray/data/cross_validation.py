@@ -27,20 +27,21 @@ class CrossValidation:
 
 
 def has_few_rows(dataset: Dataset) -> bool:
-    """Whether the validation rows would be too few to choose by. Those that the data names are always taken."""
-    rows = len(dataset.rows_in("train"))
+    """Whether the validation rows would be too few to choose by."""
+    rows = len(_rows_to_fold(dataset))
+    held_out = len(dataset.rows_in("val")) or HELD_OUT_SHARE * rows
     enough = max(FEW_HELD_OUT, FEW_HELD_OUT_IN_A_CLASS * len(dataset.classes))
-    return not len(dataset.rows_in("val")) and HELD_OUT_SHARE * rows < enough and rows <= MOST_ROWS
+    return cross_validates(dataset, DEFAULT_FOLDS) and held_out < enough and rows <= MOST_ROWS
 
 
 def cross_validates(dataset: Dataset, folds: int) -> bool:
-    """Whether a job with this `train.folds` has folds. They give way to validation rows that the data names."""
-    return folds > 1 and not len(dataset.rows_in("val"))
+    """Whether a job with this `train.folds` has folds. They give way to rows that the data keeps for validation."""
+    return folds > 1 and (dataset.has_trainval or not len(dataset.rows_in("val")))
 
 
 def cross_validate(dataset: Dataset, folds: int, test: np.ndarray) -> CrossValidation:
     """Deal the training rows, but for those in `test`, into stratified folds. Copies of a row stay in one fold."""
-    train = np.setdiff1d(dataset.rows_in("train"), test)
+    train = np.setdiff1d(_rows_to_fold(dataset), test)
     always_trained = np.union1d(rows_of_large_groups(dataset, rules_version=2), _sole_examples(dataset, train))
     scored = np.setdiff1d(train, always_trained)
     if len(np.unique(group_ids(dataset)[scored])) < 2:
@@ -49,6 +50,10 @@ def cross_validate(dataset: Dataset, folds: int, test: np.ndarray) -> CrossValid
     held_out = [scored[fold_of == fold] for fold in np.unique(fold_of)]
     splits = [Split(np.setdiff1d(train, rows), rows, rows[:0]) for rows in held_out]
     return CrossValidation(Split(train, scored, test if len(test) else scored), splits)
+
+
+def _rows_to_fold(dataset: Dataset) -> np.ndarray:
+    return np.union1d(dataset.rows_in("train"), dataset.rows_in("val"))
 
 
 def _sole_examples(dataset: Dataset, rows: np.ndarray) -> np.ndarray:

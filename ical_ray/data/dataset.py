@@ -45,6 +45,7 @@ class Dataset:
     tokenizer: str = "words"
     image_shape: tuple[int, int, int] | None = None  # height, width and channels, where all images have the same
     repeats_may_cross_splits: bool = False  # as they do in the papers' experiments
+    has_trainval: bool = False  # the source also lists its validation rows for training, as VOC's trainval.txt does
     map_method: MapMethod = "all-points"
     inferred_keys: Mapping[str, Any] = field(default_factory=dict)
     origins: "Origins | None" = None  # for users' own files

@@ -9,12 +9,13 @@ import pytest
 import ical_ray
 from ical_ray import JobError
 from ical_ray.config.given import given_keys
+from ical_ray.data.cross_validation import cross_validate, has_few_rows
 from ical_ray.io.paths import locate
 from ical_ray.runs.folder import Run
 from ical_ray.runs.resolved_job import resolve_job
 from ical_ray.runs.trainer import train_worker
 from ical_ray.training.group import Group
-from tests.support.samples import FILLER, prepare_locally, train_locally, write_csv, write_tickets
+from tests.support.samples import FILLER, prepare_locally, read, train_locally, write_csv, write_tickets
 
 
 @pytest.fixture
@@ -134,3 +135,10 @@ def test_the_only_row_of_a_class_is_counted_as_unscored(job, tmp_path):
         "warnings"
     ]
     assert any(warning.startswith("3 of 23 training rows are the only example") for warning in warnings)
+
+
+def test_vocs_small_val_half_joins_the_folds_unless_it_is_named(voc):
+    dataset = read(voc)
+    assert has_few_rows(dataset)
+    assert cross_validate(dataset, 5, dataset.rows_in("test")).split.sizes() == {"train": 370, "val": 370, "test": 230}
+    assert not has_few_rows(read(voc, val_path=str(voc)))

@@ -55,7 +55,9 @@ def read_voc_folders(paths: Mapping[str, str], gatherer: Gatherer, skip_bad_imag
     for split in SPLITS:
         folder, keys = sources[split]
         records[split] = folder.gather(keys, gatherer, skip_bad_images)
-    return _build_dataset(records, gatherer)
+    _, val_keys = sources["val"]
+    has_trainval = "val" not in paths and set(val_keys) <= set(main_folder.read_image_set("trainval"))
+    return _build_dataset(records, gatherer, has_trainval=has_trainval)
 
 
 def _build_dataset(splits: Mapping[str, np.ndarray], gatherer: Gatherer, **settings: Any) -> Dataset:
