@@ -80,9 +80,9 @@ class Data(Section):
     path: DataPath = None
     """Your table, folder, glob or URI; or the folder that holds a built-in dataset's files."""
     val_path: DataPath = None
-    """Validation rows, in the same forms. Default: the data's own, else a stratified tenth of the training rows."""
+    """Validation rows, in the same forms. Default: the data's own, else a stratified tenth, or `train.folds`."""
     test_path: DataPath = None
-    """Test rows, likewise. Default: the data's own, else a stratified tenth of all rows."""
+    """Test rows, likewise. Default: the data's own, else a stratified tenth of all rows, or `train.folds`."""
     text_column: Annotated[Column, Mark.READING] = None
     """The column of texts. Inferred where only one reading is sensible."""
     text_columns: Annotated[DistinctNames | None, Mark.NAMES_CELLS, Mark.READING] = None
@@ -276,7 +276,7 @@ class Compare(Section):
     losses: list[str] | None = None
     """Short for arms that differ in `loss.name`. Default: the default loss, and `loss.name` or else `ical`."""
     folds: PositiveInt | None = None
-    """Stratified folds; 1 is the fixed split of `ical train`. Default: 1 if the data has test rows, else 5."""
+    """Stratified folds; 1 is the one held-out split. Default: 1 if the data has test rows, else 5."""
     seeds: PositiveInt | None = None
     """Seeds for each fold. Default: 5 on a fixed split, else 1."""
     data: list[str] | Variants | None = None

@@ -1,4 +1,4 @@
-"""How a run scores its epochs: on held-out rows, or by cross-validation."""
+"""How a run scores its epochs: on held-out rows, or by cross-validation, which is in `folds.py`."""
 
 import math
 from dataclasses import dataclass
