@@ -49,6 +49,7 @@ class Dataset:
     map_method: MapMethod = "all-points"
     inferred_keys: Mapping[str, Any] = field(default_factory=dict)
     origins: "Origins | None" = None  # for users' own files
+    ids: pa.Array | None = None  # (N,) texts, from `data.id_column`
 
     @classmethod
     def of(cls, modality: Modality, splits: Mapping[str, Rows], **settings: Any) -> "Dataset":
@@ -81,6 +82,11 @@ class Dataset:
     def place(self, row: int) -> str:
         """Name a row for a message, by its file and line where those are known."""
         return self.origins.place(row) if self.origins else f"row {row + 1}"
+
+    def id_of(self, row: int) -> str:
+        """Name a row for a report or an audit, by its cell in `data.id_column` or else by its place."""
+        cell = None if self.ids is None else self.ids[row].as_py()
+        return cell or self.place(row)
 
     def extracts(self, rows: np.ndarray) -> Iterator["Extract"]:
         assert self.origins

@@ -28,6 +28,7 @@ class TrainData:
     arrays: Mapping[str, Any]
     labels: np.ndarray
     hashes: np.ndarray
+    groups: np.ndarray  # each row's group id. Rows of one group are not independent.
     split: Split
     weights: Weights | None = None
     files: Mapping[str, bytes] = field(default_factory=dict)  # the pipeline's

@@ -133,11 +133,21 @@ class Run(Stored):
         split: np.ndarray,
         rows: np.ndarray,
         hashes: np.ndarray,
+        groups: np.ndarray,
         labels: np.ndarray,
         logits: np.ndarray,
         boxes: np.ndarray | None = None,
     ) -> None:
-        columns = {"split": split, "row": rows, "hash": hashes, "label": labels, "scores": logits, "boxes": boxes}
+        _, group_numbers = np.unique(groups, return_inverse=True)  # an id is the hash of a user's cell
+        columns = {
+            "split": split,
+            "row": rows,
+            "hash": hashes,
+            "group": group_numbers,
+            "label": labels,
+            "scores": logits,
+            "boxes": boxes,
+        }
         table = pa.table({name: _as_lists(array) for name, array in columns.items() if array is not None})
         group_rows = max(SCORES_IN_A_ROW_GROUP // logits.shape[1], 1)
         buffer = io.BytesIO()
@@ -232,11 +242,17 @@ class Run(Stored):
         """Return those rows' numbers in the dataset."""
         return self._prediction_column(split, "row")
 
+    def input_hashes(self, split: str) -> np.ndarray:
+        """Return those rows' `Dataset.hashes`."""
+        return self._prediction_column(split, "hash")
+
+    def groups(self, split: str) -> np.ndarray:
+        """Return the number of each of those rows' group. In a folder of format 1, each row is a group."""
+        return self._prediction_column(split, "group" if self._has_prediction_column("group") else "row")
+
     def boxes(self, split: str) -> np.ndarray | None:
         """Return each class's best box (N, K, 4) in those rows, if the model locates them."""
-        with self.verified(PREDICTIONS) as content:
-            has_boxes = "boxes" in pq.read_schema(pa.BufferReader(content)).names
-        return self._prediction_column(split, "boxes") if has_boxes else None
+        return self._prediction_column(split, "boxes") if self._has_prediction_column("boxes") else None
 
     def pipeline_files(self) -> dict[str, bytes]:
         return {name: self.read(f"{PIPELINE_FILES}/{name}") for name in (self.folder / PIPELINE_FILES).names()}
@@ -250,6 +266,10 @@ class Run(Stored):
         if self.has(CHECKSUMS):
             files[CHECKSUMS] = self.read(CHECKSUMS)
         return files
+
+    def _has_prediction_column(self, column: str) -> bool:
+        with self.verified(PREDICTIONS) as content:
+            return column in pq.read_schema(pa.BufferReader(content)).names
 
     def _prediction_column(self, split: str, column: str) -> np.ndarray:
         parts = []

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from ical_ray.data.splits import group_ids
 from ical_ray.io.paths import Location
 from ical_ray.pipelines.cache import ABSENT_OR_DAMAGED, Entry, StepCache
 from ical_ray.pipelines.shards import Shards
@@ -52,6 +53,7 @@ class Preprocessor:
             arrays=arrays,
             labels=resolved.dataset.labels,
             hashes=resolved.dataset.hashes,
+            groups=group_ids(resolved.dataset),
             split=resolved.split,
             weights=pipeline.weights,
             files=pipeline.files,

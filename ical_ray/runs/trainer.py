@@ -153,7 +153,9 @@ class _Trainer:
         """Fill the run folder. The rows are those of the validation split, and then those of the test split."""
         data = self.data
         splits = np.repeat(["val", "test"], [len(data.split.val), len(data.split.test)])
-        self.run.write_predictions(splits, rows, data.hashes[rows], data.labels[rows], outputs.logits, outputs.boxes)
+        self.run.write_predictions(
+            splits, rows, data.hashes[rows], data.groups[rows], data.labels[rows], outputs.logits, outputs.boxes
+        )
         self.run.write_history(self.history)
         self.run.add_snapshot("kept", class_vectors=self.class_vectors())
 
