@@ -204,6 +204,8 @@ class Loss(Section):
 class Train(Section):
     epochs: PositiveInt
     """Passes over the training rows, in each stage. The validation rows choose the epoch that is kept."""
+    metric: Annotated[str | None, Mark.SHARED_BY_TRIALS] = None
+    """What epochs, trials and verdicts go by, such as `macro-f1`. Default: `accuracy`, or if multi-label `map`."""
     keep: Literal["best", "latest"] = "best"
     """Keep the `best` epoch, or the `latest` within noise of it. Default: `latest` if frozen or multi-label."""
     folds: Annotated[int, Field(ge=1, le=20), WhenAbsent(1), Mark.SHARED_BY_TRIALS] = 1

@@ -13,6 +13,7 @@ def average_precisions(
     """Return each class's AP (K,), or NaN if it has no positive row.
 
     Both arrays are (N, K). In `truth`, 1 is a positive, 0 a negative, and −1 leaves the row out for that class.
+    A row with the score −∞ is never found.
     `copies` (R, N) says how often each of R resamples holds each row, and makes the result (R, K).
     """
     counts = np.ones((1, len(scores)), dtype=np.int64) if copies is None else copies
@@ -30,7 +31,8 @@ def _class_average_precision(
     """Return one class's AP in each resample, (R,)."""
     order = np.argsort(-scores, kind="stable")
     # Rows of equal score share one threshold, so that their order in the data does not matter.
-    last_of_each_score = np.flatnonzero(np.append(np.diff(scores[order]) != 0, True))
+    ordered = scores[order]
+    last_of_each_score = np.flatnonzero(np.append(ordered[1:] != ordered[:-1], True))
 
     def count_down_to_each_threshold(mask: np.ndarray) -> np.ndarray:
         return (copies * mask)[:, order].cumsum(axis=1)[:, last_of_each_score]
@@ -39,6 +41,7 @@ def _class_average_precision(
     predicted = count_down_to_each_threshold(truth >= 0)
     positives = true_positives[:, -1]
     precision = true_positives / predicted.clip(min=1)
+    precision[:, np.isneginf(ordered[last_of_each_score])] = 0
     # The highest precision at this recall or a greater one.
     interpolated = np.maximum.accumulate(precision[:, ::-1], axis=1)[:, ::-1]
     if method == "11-point":

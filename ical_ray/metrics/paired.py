@@ -1,4 +1,4 @@
-"""Confidence intervals for the difference between two arms that were trained and scored on the same rows."""
+"""Confidence intervals for the difference between two models that were scored on the same rows."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -7,25 +7,42 @@ import numpy as np
 
 Verdict = Literal["better", "worse", "inconclusive"]
 CONFIDENCE = 0.95
-RESAMPLES = 400
+
+
+@dataclass(frozen=True)
+class RowNoise:
+    """The variance that a difference between two models gets from the rows that they happen to be scored on."""
+
+    variance: float  # over bootstrap samples of the rows
+    null_variance: float  # if the models were equally good: over swaps of their answers, as in McNemar's test
+    degrees_of_freedom: float
 
 
 @dataclass(frozen=True)
 class Difference:
-    """An arm's mean score minus the baseline's. Without a `variance`, nothing is known of its noise."""
+    """A model's score minus another's. Without a `variance`, nothing is known of its noise."""
 
     mean: float
     variance: float | None = None
     degrees_of_freedom: float = 1.0
+    null_variance: float = 0.0  # if the true difference were zero
 
     def interval(self, comparisons: int = 1) -> tuple[float, float] | None:
-        """Return Student's interval, widened so that `comparisons` such intervals hold together (Bonferroni)."""
+        """Return Student's interval, widened so that `comparisons` such intervals hold together (Bonferroni).
+
+        A few rows that all go one way have little variance, and prove nothing. So the variance that counts is that at
+        the interval's end: `variance` at the mean, rising with the square of the distance to `null_variance` at zero.
+        """
         from scipy.special import stdtrit
 
         if self.variance is None:
             return None
-        quantile = stdtrit(self.degrees_of_freedom, 1 - (1 - CONFIDENCE) / (2 * comparisons))
-        half = float(quantile * np.sqrt(self.variance))
+        quantile = float(stdtrit(self.degrees_of_freedom, 1 - (1 - CONFIDENCE) / (2 * comparisons)))
+        null_variance = max(self.null_variance, self.variance)
+        half = quantile * null_variance**0.5
+        if half < abs(self.mean):
+            rise = (null_variance - self.variance) / self.mean**2
+            half = quantile * (self.variance / (1 - quantile**2 * rise)) ** 0.5
         # Rounded, so that the residue of summing equal scores in another order is no difference.
         return round(self.mean - half, 12), round(self.mean + half, 12)
 
@@ -50,33 +67,18 @@ def over_folds(differences: np.ndarray, rows: int) -> Difference:
     return Difference(float(by_fold.mean()), (1 / k + 1 / (k - 1)) * spread, k - 1)
 
 
-def over_seeds(differences: np.ndarray) -> Difference:
-    """Summarise the differences (n seeds, N test rows) on one split, with the noise of the seeds and of the rows.
-
-    The first is s²/n. The second is the variance of a paired bootstrap over rows, which for a mean is known exactly,
-    so nothing is drawn.
-    """
-    rows = differences.shape[1]
-    return with_both_noises(differences.mean(axis=1), differences.mean(axis=0).var() / rows, rows)
-
-
-def resamples(rows: int) -> np.ndarray:
-    """Return how often each of a fixed set of bootstrap samples holds each row: (RESAMPLES, rows)."""
-    return np.random.default_rng(0).multinomial(rows, np.full(rows, 1 / rows), RESAMPLES).astype(np.int32)
-
-
-def with_both_noises(by_seed: np.ndarray, of_rows: float, rows: int) -> Difference:
-    """Summarise each seed's difference, given the variance `of_rows` of their mean over samples of test rows.
+def over_seeds(differences: np.ndarray, of_rows: RowNoise) -> Difference:
+    """Summarise each seed's difference on one split, with the noise of the seeds, s²/n, and that of the rows.
 
     The degrees of freedom are Satterthwaite's.
     """
-    seeds = len(by_seed)
-    mean = float(by_seed.mean())
-    if seeds < 2 or rows < 2:
+    seeds = len(differences)
+    mean = float(differences.mean())
+    if seeds < 2:
         return Difference(mean)
-    of_seeds = by_seed.var(ddof=1) / seeds
-    variance = float(of_seeds + of_rows)
-    if not variance:
-        return Difference(mean, 0.0)
-    degrees_of_freedom = variance**2 / (of_seeds**2 / (seeds - 1) + of_rows**2 / (rows - 1))
-    return Difference(mean, variance, degrees_of_freedom)
+    of_seeds = float(differences.var(ddof=1)) / seeds
+    variance = of_seeds + of_rows.variance
+    degrees_of_freedom = of_rows.degrees_of_freedom
+    if variance:
+        degrees_of_freedom = variance**2 / (of_seeds**2 / (seeds - 1) + of_rows.variance**2 / degrees_of_freedom)
+    return Difference(mean, variance, degrees_of_freedom, of_seeds + of_rows.null_variance)

@@ -10,21 +10,6 @@ def softmax(logits: np.ndarray) -> np.ndarray:
     return exponentials / exponentials.sum(axis=1, keepdims=True)
 
 
-def precision_and_recall(
-    truth: np.ndarray, predicted: np.ndarray, classes: int
-) -> list[tuple[float | None, float | None]]:
-    """Return each class's precision (None if it is never predicted) and recall (None if it has no row)."""
-    true_positives = np.bincount(truth[truth == predicted], minlength=classes).tolist()
-    predicted_rows = np.bincount(predicted, minlength=classes).tolist()
-    true_rows = np.bincount(truth, minlength=classes).tolist()
-    scores = []
-    for correct, predicted_count, true_count in zip(true_positives, predicted_rows, true_rows, strict=True):
-        precision = correct / predicted_count if predicted_count else None
-        recall = correct / true_count if true_count else None
-        scores.append((precision, recall))
-    return scores
-
-
 def pair_errors(truth: np.ndarray, predicted: np.ndarray) -> Counter[tuple[int, int]]:
     """Count the errors between each two classes, either way round."""
     errors = np.stack([truth, predicted], axis=1)[truth != predicted]

@@ -1,35 +1,8 @@
-"""Multi-label thresholds and F1. Arrays are (N, K). In `truth`, 1 is a positive, 0 a negative and −1 neither."""
-
-from dataclasses import dataclass
+"""Multi-label thresholds. Arrays are (N, K). In `truth`, 1 is a positive, 0 a negative and −1 neither."""
 
 import numpy as np
 
 POSITIVES_FOR_OWN_THRESHOLD = 10
-
-
-@dataclass(frozen=True)
-class F1:
-    """Each class's scores, and the micro-F1. A class without a positive has NaN for its F1, and no part in `micro`."""
-
-    precision: np.ndarray
-    recall: np.ndarray
-    each: np.ndarray
-    micro: float
-
-
-def f1_scores(called: np.ndarray, truth: np.ndarray) -> F1:
-    """Score the boolean predictions, `called`, against the truth."""
-    true_positives = (called & (truth == 1)).sum(axis=0)
-    predicted_positives = (called & (truth >= 0)).sum(axis=0)
-    positives = (truth == 1).sum(axis=0)
-    denominators = np.where(positives, predicted_positives + positives, 0)
-    with np.errstate(invalid="ignore"):
-        return F1(
-            precision=true_positives / predicted_positives,
-            recall=true_positives / positives,
-            each=2 * true_positives / denominators,
-            micro=2 * true_positives.sum() / denominators.sum(),
-        )
 
 
 def best_thresholds(scores: np.ndarray, truth: np.ndarray, shrinkage: int = 0) -> np.ndarray:

@@ -29,6 +29,7 @@ def complete_job(given: Keys, modality: str, task: type[Task]) -> tuple[Job, Pip
         "name": fresh_name(given, given["model.name"]),
         "storage": storage_of(given),
         "model.adapter": given["model.freeze"] and loss.acts_on_features and not given.get("model.hidden"),
+        "train.metric": task.metric_called(given.get("train.metric")).option,
         "train.keep": "latest" if task.has_noisy_peaks or keeps_latest else "best",
         "model.head": loss.heads[0] if loss.heads else "linear",
         "loss.name": loss_name,

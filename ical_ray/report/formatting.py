@@ -1,10 +1,43 @@
 """Numbers and names as text, for the report and the terminal alike. A figure that is None becomes an empty text."""
 
+import math
 from collections.abc import Sequence
 
 
 def percent(share: float | None) -> str:
     return "" if share is None else f"{share:.2%}"
+
+
+def decimals_for(ends: Sequence[float] | None) -> int:
+    """Return the decimals of a percentage that its interval allows: down to the first digit of half its width."""
+    if not ends:
+        return 1
+    half_width = 50 * (ends[1] - ends[0])
+    return 0 if half_width >= 1 else 1 if half_width >= 0.1 else 2
+
+
+def rounded_percent(share: float | None, ends: Sequence[float] | None) -> str:
+    """Return a score no finer than its interval allows. Only a perfect one reads as 100%, and only zero as 0%."""
+    if share is None:
+        return ""
+    decimals = decimals_for(ends)
+    step = 10**-decimals / 100
+    if 1 - step / 2 <= share < 1:
+        return f">{1 - step:.{decimals}%}"
+    if 0 < share <= step / 2:
+        return f"<{step:.{decimals}%}"
+    return f"{share:.{decimals}%}"
+
+
+def percent_range(ends: Sequence[float] | None) -> str:
+    """Return a score's interval as in "79% to 86%", rounded outwards."""
+    if not ends:
+        return ""
+    decimals = decimals_for(ends)
+    steps = 100 * 10**decimals
+    low = math.floor(round(ends[0] * steps, 6)) / steps
+    high = math.ceil(round(ends[1] * steps, 6)) / steps
+    return f"{low:.{decimals}%} to {high:.{decimals}%}"
 
 
 def degrees(angle: float | None) -> str:

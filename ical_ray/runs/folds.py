@@ -133,7 +133,7 @@ class Folds:
         return member_scores @ model.member_weights.cpu().numpy() + model.shift.item()
 
     def _metric(self, logits: np.ndarray, labels: np.ndarray) -> float:
-        return self.task.metric(self.task, logits, labels) or 0.0
+        return self.task.validation_score(logits, labels) or 0.0
 
     def _joined(self, by_fold: dict[int, ModelOutputs]) -> ModelOutputs:
         """Put the outputs of every rank's folds in the order of the rows."""

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -45,7 +46,8 @@ class Predictor:
             self._model.load_state_dict(safetensors.torch.load(content))
         if not self.pipeline.has_its_files():
             raise JobError(f"{run.folder}/{PIPELINE_FILES} is missing or damaged. Copy the whole run folder again.")
-        self.task = task_of(config)
+        self._is_trained = task_of(config).is_trained
+        self.task = task_of(config).without_untrained_classes()
 
     @property
     def classes(self) -> list[str]:
@@ -64,7 +66,7 @@ class Predictor:
     @property
     def class_vectors(self) -> np.ndarray:
         """(K, d), in the order of `classes`."""
-        return self._model.head.class_vectors.detach().numpy().copy()
+        return self._model.head.class_vectors.detach().numpy()[self._is_trained]
 
     def predict(self, inputs: Iterable[Any], top_k: int | None = None) -> list[Decision]:
         """Return each input's `prediction` and the `confidence` in it. A multi-label model gives lists of both.
@@ -99,9 +101,11 @@ class Predictor:
         columns = self.text_columns
         items = _joined_texts(inputs, columns) if columns else _as_list(inputs)
         try:
-            return self.pipeline.predict(self._model, items)
+            outputs = self.pipeline.predict(self._model, items)
         except ImportError as error:  # some libraries are imported when the first input needs them
             raise missing_library("This model", error) from error
+        boxes = None if outputs.boxes is None else outputs.boxes[:, self._is_trained]
+        return replace(outputs, logits=outputs.logits[:, self._is_trained], boxes=boxes)
 
 
 def check_top_k(top_k: int | None) -> None:

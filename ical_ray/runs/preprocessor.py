@@ -4,6 +4,7 @@ import logging
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 from typing import Any
 
 from ical_ray.data.splits import group_ids
@@ -61,7 +62,7 @@ class Preprocessor:
             map_windows=backend.map_windows,
         )
         with backend.explaining("Reading the prepared rows"):
-            fit = partial(pipeline.fit_preprocessing, resolved.job, resolved.dataset, lexicon=lexicon)
+            fit = partial(_fitted, resolved, lexicon)
             folds = [fit(replace(data, split=split)) for split in resolved.folds]
             data = replace(fit(data), folds=[replace(fold, arrays={}, weights=None, files={}) for fold in folds])
         self._announce(resolved, data)
@@ -95,3 +96,12 @@ class Preprocessor:
         if data.is_streamed:
             megabytes = f"{resolved.preprocessed_bytes / 2**20:,.0f}"
             log.info("The prepared rows take %s MB, and are streamed (scaling.stream_above_mb)", megabytes)
+
+
+def _fitted(resolved: ResolvedJob, lexicon: list[str], data: TrainData) -> TrainData:
+    """Return the data with what is learnt from its training rows, and with the classes that only other rows have."""
+    data = resolved.pipeline.fit_preprocessing(resolved.job, resolved.dataset, data, lexicon)
+    task = resolved.task
+    is_untrained = (task.class_counts(data.labels) > 0) & (task.class_counts(data.labels[data.split.train]) == 0)
+    untrained = list(compress(data.config.classes, is_untrained))
+    return replace(data, config=data.config.model_copy(update={"untrained_classes": untrained}))

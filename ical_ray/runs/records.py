@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, NotRequired, TypedDict
 
-from ical_ray.tasks.records import ClassScores, ConfusedPair, Evaluation, Metrics
+from ical_ray.tasks.records import ClassScores, ConfusedPair, Evaluation, KnownLabels, Metrics
 
 BackendName = Literal["local", "ray"]
 
@@ -63,6 +63,8 @@ class RunResult(TypedDict):
     metrics: Metrics
     confused: NotRequired[list[ConfusedPair]]
     classes: NotRequired[dict[str, ClassScores]]
+    unknown_label_rows: NotRequired[int]
+    known_labels: NotRequired[KnownLabels]
     precision: str
     warnings: list[str]  # about how it learnt
     best_epoch: int

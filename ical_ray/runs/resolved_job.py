@@ -143,7 +143,7 @@ class JobResolver:
         self._cross_validations: dict[tuple[int, int], tuple[CrossValidation, list[str]]] = {}
         self._downloads = Downloads()
         self._datasets: dict[str, tuple[Dataset, Split, DataWarnings]] = {}
-        self._pipelines: dict[tuple[str, bool], Pipeline[Any]] = {}
+        self._pipelines: dict[tuple[object, ...], Pipeline[Any]] = {}
         self._input_warnings: dict[tuple[object, ...], list[str]] = {}
 
     def read_data(self, keys: Keys) -> tuple[Dataset, Split, DataWarnings]:
@@ -198,12 +198,14 @@ class JobResolver:
         return self._cross_validations[key]
 
     def _pipeline(self, job: Job, dataset: Dataset, spec: PipelineSpec, loss: type[Loss]) -> Pipeline[Any]:
-        key = (job.model_dump_json(exclude=_SECTIONS_WITHOUT_EFFECT_ON_A_PIPELINE), loss.classes_compete)
+        sections = job.model_dump_json(exclude=_SECTIONS_WITHOUT_EFFECT_ON_A_PIPELINE)
+        key = (sections, loss.classes_compete, job.train.metric)
         if key not in self._pipelines:
             task = task_type_of(dataset)
             fields = {
                 **dict(task.initial_config(dataset, loss.classes_compete, job.data.has_first_rules)),
                 **job.model.model_dump(include=_STORED_MODEL_KEYS),
+                "metric": job.train.metric,
                 "backbone": job.model.name,
                 "code": code_of(job.model.name),
                 "text_columns": job.data.text_columns,

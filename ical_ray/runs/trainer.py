@@ -3,6 +3,7 @@
 import secrets
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
@@ -96,7 +97,7 @@ class _Trainer:
         outputs = self.validation.outputs()
         self.check_finite(outputs.logits)
         if self.group.is_main:
-            self.publish(held_out, outputs)
+            self.publish(held_out, replace(outputs, logits=self.task.masked(outputs.logits)))
 
     # The loop's hooks
 
@@ -104,11 +105,12 @@ class _Trainer:
         epoch = len(self.history) + 1
         logits = self.validation.logits_after(epoch)
         self.check_finite(logits)
+        logits = self.task.masked(logits)
         vectors = self.class_vectors()
         if epoch in (1, (self.job.epochs + 1) // 2, self.job.epochs):
             snapshot = {"class_vectors": vectors} | self.task.snapshot(logits)
             self.write_on_main(lambda: self.run.add_snapshot(f"epoch-{epoch}", **snapshot))
-        metrics = self.task.metrics("val", logits, self.val_labels, vectors)
+        metrics = self.task.validation_metrics(logits, self.val_labels, vectors)
         return {**metrics, "closest_pairs": [list(pair) for pair in closest_pairs(vectors, CLOSEST_PAIRS)]}
 
     def report(self, state: State) -> None:
@@ -170,7 +172,7 @@ class _Trainer:
         vectors = self.class_vectors()
         warning = self.learning_warning()
         result = RunResult(
-            metrics=task.metrics("val", val_logits, self.val_labels, vectors),
+            metrics=task.validation_metrics(val_logits, self.val_labels, vectors),
             precision="bfloat16" if self.learner.objective.in_bfloat16 else "float32",
             warnings=[warning] if warning else [],
             best_epoch=self.state.best_epoch,
@@ -178,11 +180,11 @@ class _Trainer:
         )
         if len(test_logits):  # a search's trials are given no test rows
             split = self.data.split
-            predicted = predicted_out_of_fold(self.data, val_logits, test_logits) if split.tests_by_folds else None
-            evaluation = task.evaluate(test_logits, self.data.labels[split.test], vectors, predicted)
-            result["metrics"] = {**evaluation["metrics"], **result["metrics"]}
-            result["confused"] = evaluation["confused"]
-            result["classes"] = evaluation["classes"]
+            outcomes = task.outcomes(test_logits, self.data.labels[split.test])
+            if split.tests_by_folds:
+                outcomes = replace(outcomes, predicted=predicted_out_of_fold(self.data, val_logits, test_logits))
+            evaluation = task.evaluate(outcomes, self.data.groups[split.test], vectors)
+            result = {**result, **evaluation, "metrics": {**evaluation["metrics"], **result["metrics"]}}
         model = self.learner.model
         if is_ensemble(model):
             result["member_weights"] = dict(zip(model.prior_weights, model.member_weights.tolist(), strict=True))

@@ -44,11 +44,13 @@ class HeldOutRows:
         self.pipeline = pipeline_of(self.data.config, self.data.files)
         self.stages = self.pipeline.stages(self.job, self.data)
         self.classes = len(self.data.config.classes)
+        self.task = task_of(self.data.config)
 
     def logits_after(self, epoch: int) -> np.ndarray:
         rows = self.data.split.val
-        if is_ensemble(self.model):
-            sample = rows[:: mixture_stride(len(rows), self.classes)]
+        learnable = rows[~self.task.has_label_among(self.data.labels[rows], ~self.task.is_trained)]
+        if is_ensemble(self.model) and len(learnable):
+            sample = learnable[:: mixture_stride(len(learnable), self.classes)]
             fit_mixture(self.model, self.member_scores(epoch, sample), self.data.labels[sample])
         return logits_of(self.model, self._inputs(epoch, rows), self.classes, self.group).numpy()
 

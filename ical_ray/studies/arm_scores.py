@@ -1,20 +1,23 @@
 """The test scores of an arm whose trials have all finished, and how they differ from a baseline's."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from ical_ray.metrics.angles import angle_degrees
-from ical_ray.metrics.paired import Difference, over_folds, over_seeds, resamples, with_both_noises
+from ical_ray.metrics.outcomes import Outcomes
+from ical_ray.metrics.paired import Difference, over_folds, over_seeds
+from ical_ray.metrics.resampling import Groups
 from ical_ray.metrics.scores import pair_errors
 from ical_ray.studies.design import Cell
 from ical_ray.studies.folder import TrialRun
 from ical_ray.studies.records import ChangedPair
 from ical_ray.tasks.base import Task
 from ical_ray.tasks.metrics import score_in
+from ical_ray.tasks.uncertainty import row_noise
 
 CHANGED_PAIRS = 5  # of each sign
 ClassPair = tuple[int, int]
@@ -54,37 +57,20 @@ class ArmScores:
         by_trial = self.scores - baseline.scores
         if self.cell.folds > 1:
             return over_folds(by_trial.reshape(self.cell.folds, self.cell.seeds), self.test_rows)
-        if self.task.metric.of_rows:
-            return over_seeds(self.row_scores - baseline.row_scores)
-        # The metric is no mean over rows, so the bootstrap has to be drawn.
-        by_resample = self.resampled_scores - baseline.resampled_scores
-        defined = by_resample[~np.isnan(by_resample)]
-        return with_both_noises(by_trial, defined.var(), self.test_rows)
+        groups = Groups(self.runs[0].groups("test"))
+        if len(groups) < 2:
+            return Difference(float(by_trial.mean()))
+        pairs = list(zip(self.outcomes, baseline.outcomes, strict=True))
+        return over_seeds(by_trial, row_noise(self.task.metric, pairs, groups))
 
     @cached_property
-    def row_scores(self) -> np.ndarray:
-        """Each test row's score under each seed: (seeds, rows)."""
-        of_rows = self.task.metric.of_rows
-        assert of_rows
-        return np.array([of_rows(task, logits, labels) for task, logits, labels in self._test_predictions()])
-
-    @cached_property
-    def resampled_scores(self) -> np.ndarray:
-        """The seeds' mean score on each bootstrap sample of the test rows. All arms get the same samples."""
-        of_resamples = self.task.metric.of_resamples
-        copies = resamples(self.test_rows)
-        by_seed = [of_resamples(task, logits, labels, copies) for task, logits, labels in self._test_predictions()]
-        return np.mean(by_seed, axis=0)
-
-    def _test_predictions(self) -> Iterator[tuple[Task, np.ndarray, np.ndarray]]:
-        """Yield each trial's task, test logits and labels.
+    def outcomes(self) -> list[Outcomes]:
+        """Each trial's on the test rows.
 
         A metric may depend on thresholds. A trial stores no model, so they are fitted again as the trial fitted them.
         """
-        for run in self.runs:
-            task = self.task.calibrated(*run.predictions("val"))
-            logits, labels = run.predictions("test")
-            yield task, logits, labels
+        tasks = [self.task.calibrated(*run.predictions("val")) for run in self.runs]
+        return [task.outcomes(*run.predictions("test")) for task, run in zip(tasks, self.runs, strict=True)]
 
     # Confused classes against the baseline's
 

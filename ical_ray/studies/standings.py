@@ -8,14 +8,18 @@ together with a chance of 97.5%, and so an equal model displaces the control in 
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from ical_ray.metrics.paired import Difference, Verdict, resamples, verdict
+from ical_ray.metrics.outcomes import Outcomes
+from ical_ray.metrics.paired import Verdict, verdict
+from ical_ray.metrics.resampling import Groups
 from ical_ray.runs.folder import Run
 from ical_ray.runs.resolved_job import ResolvedJob
 from ical_ray.tasks.base import Task
 from ical_ray.tasks.metrics import score_in
+from ical_ray.tasks.uncertainty import paired_difference
 
 
 @dataclass(frozen=True)
@@ -27,12 +31,17 @@ class Entrant:
     backbone: Hashable
     task: Task
     predictions: Callable[[], tuple[np.ndarray, np.ndarray]]  # the validation rows' logits and labels
+    group_ids: np.ndarray  # of those rows
     may_win: bool = True
 
     @classmethod
     def of(cls, name: str, run: Run, resolved: ResolvedJob, may_win: bool = True) -> "Entrant":
         score = score_in(run.result()["metrics"], "val")
-        return cls(name, score, backbone_of(resolved), resolved.task, lambda: run.predictions("val"), may_win)
+        predictions = partial(run.predictions, "val")
+        return cls(name, score, backbone_of(resolved), resolved.task, predictions, run.groups("val"), may_win)
+
+    def outcomes(self) -> Outcomes:
+        return self.task.validation_outcomes(*self.predictions())
 
 
 @dataclass(frozen=True)
@@ -74,16 +83,11 @@ def contenders(control: Entrant, trials: Sequence[Entrant]) -> list[tuple[Entran
 
 def margins(control: Entrant, trials: Sequence[Entrant]) -> list[Margin]:
     """Return each contender's margin over the control, the best contender's first."""
-    control_scores = _paired_scores(control)
-    rows = len(control.predictions()[1])
+    control_outcomes = control.outcomes()
+    groups = Groups(control.group_ids)
     found = []
     for trial, group_size in contenders(control, trials):
-        differences = _paired_scores(trial) - control_scores
-        differences = differences[~np.isnan(differences)]
-        variance = None
-        if min(rows, len(differences)) > 1:
-            variance = float(differences.var(ddof=1)) / (rows if control.task.metric.of_rows else 1)
-        difference = Difference(trial.score - control.score, variance, rows - 1)
+        difference = paired_difference(control.task.metric, trial.outcomes(), control_outcomes, groups)
         found.append(Margin(trial.name, difference.mean, difference.interval(group_size)))
     return found
 
@@ -91,12 +95,3 @@ def margins(control: Entrant, trials: Sequence[Entrant]) -> list[Margin]:
 def clear_winner(control: Entrant, trials: Sequence[Entrant]) -> str:
     """Return the name of the best trial that beats the control by more than noise, or else the control's."""
     return next((margin.name for margin in margins(control, trials) if margin.verdict == "better"), control.name)
-
-
-def _paired_scores(entrant: Entrant) -> np.ndarray:
-    """Return each row's score. If the metric is no mean over rows, return that of each bootstrap sample."""
-    logits, labels = entrant.predictions()
-    task = entrant.task.calibrated(logits, labels)  # a metric may depend on thresholds
-    if task.metric.of_rows:
-        return task.metric.of_rows(task, logits, labels)
-    return task.metric.of_resamples(task, logits, labels, resamples(len(labels)))

@@ -10,10 +10,16 @@ import pyarrow as pa
 
 from ical_ray.config.job import Job
 from ical_ray.data.dataset import Dataset
+from ical_ray.errors import JobError
 from ical_ray.metrics.angles import min_angle_degrees
+from ical_ray.metrics.outcomes import Outcomes
+from ical_ray.metrics.resampling import Groups
 from ical_ray.tasks.config import TaskConfig, TaskName
-from ical_ray.tasks.metrics import Metric
-from ical_ray.tasks.records import Decision, EpochRecord, Evaluation, Metrics
+from ical_ray.tasks.metrics import Metric, metrics_of_task
+from ical_ray.tasks.records import ClassScores, Decision, EpochRecord, Evaluation, KnownLabels, Metrics
+from ical_ray.tasks.uncertainty import score_interval
+
+NEVER = -1e4  # every row's logit for a class that the model does not know
 
 
 @dataclass(frozen=True)
@@ -24,7 +30,6 @@ class Task(ABC):
     description: ClassVar[str]  # for messages: what the rows have
     table_advice: ClassVar[str] = ""  # how to have a table's labels read for this task
     default_loss: ClassVar[str]
-    metric: ClassVar[Metric]  # chooses the epoch, ranks trials and decides verdicts
     output_fields: ClassVar[list[pa.Field]]  # of a `Decision`
     has_noisy_peaks: ClassVar[bool] = False  # whether the best epoch's lead is mostly luck, whatever the model
     has_class_ap: ClassVar[bool] = False  # whether `evaluate` gives each class's average precision
@@ -40,6 +45,24 @@ class Task(ABC):
     @abstractmethod
     def check(cls, job: Job) -> None:
         """Refuse the keys that this task cannot honour."""
+
+    @classmethod
+    def metric_called(cls, option: str | None) -> Metric:
+        """Return the metric that `train.metric` names, or without a name the task's default."""
+        metrics = metrics_of_task(cls.name)
+        if option is None:
+            return next(iter(metrics.values()))
+        if option not in metrics:
+            raise JobError(f"train.metric cannot be {option} for {cls.name} data. Choose from: {', '.join(metrics)}.")
+        return metrics[option]
+
+    @property
+    def metric(self) -> Metric:
+        """The metric that chooses the epoch, ranks trials and decides verdicts."""
+        return self.metric_called(self.config.metric)
+
+    def with_config(self, **fields: Any) -> Self:
+        return replace(self, config=self.config.model_copy(update=fields))
 
     # Labels
 
@@ -62,6 +85,36 @@ class Task(ABC):
         _, classes = self.positives(labels)
         return np.bincount(classes, minlength=len(self.config.classes))
 
+    # Classes that the model does not know
+
+    @property
+    def is_trained(self) -> np.ndarray:
+        """Whether each class had a training row, (K,)."""
+        untrained = set(self.config.untrained_classes)
+        return np.array([name not in untrained for name in self.config.classes])
+
+    def masked(self, logits: np.ndarray) -> np.ndarray:
+        """Return the network's logits with `NEVER` for the untrained classes."""
+        return np.where(self.is_trained, logits, np.float32(NEVER)) if self.config.untrained_classes else logits
+
+    def with_classes(self, names: Sequence[str]) -> Self:
+        """Return the task for these classes, in this order. Those that it lacked are untrained."""
+        trained = set(self.config.classes) - set(self.config.untrained_classes)
+        return self.with_config(classes=list(names), untrained_classes=[name for name in names if name not in trained])
+
+    def without_untrained_classes(self) -> Self:
+        untrained = set(self.config.untrained_classes)
+        return self.with_classes([name for name in self.config.classes if name not in untrained])
+
+    def has_label_among(self, labels: np.ndarray, is_wanted: np.ndarray) -> np.ndarray:
+        """Return whether each row has a label among the wanted classes, (K,)."""
+        rows, classes = self.positives(labels)
+        return np.bincount(rows[is_wanted[classes]], minlength=len(labels)) > 0
+
+    @abstractmethod
+    def among_classes(self, outcomes: Outcomes, is_wanted: np.ndarray) -> tuple[Outcomes, np.ndarray]:
+        """Return the outcomes without the labels of other classes than the wanted (K,), and the rows that remain."""
+
     # Decisions
 
     @abstractmethod
@@ -78,7 +131,7 @@ class Task(ABC):
 
     def calibrated(self, logits: np.ndarray, labels: np.ndarray) -> Self:
         """Return the task with the calibration that suits these validation rows."""
-        return replace(self, config=self.config.model_copy(update=self.fit_calibration(logits, labels)))
+        return self.with_config(**self.fit_calibration(logits, labels))
 
     @abstractmethod
     def fit_calibration(self, logits: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
@@ -86,20 +139,66 @@ class Task(ABC):
 
     # Scores
 
-    def metrics(self, split: str, logits: np.ndarray, labels: np.ndarray, class_vectors: np.ndarray) -> Metrics:
-        """Return the score of the `val` or `test` rows, their number, and the smallest angle between two classes."""
+    @abstractmethod
+    def outcomes(self, logits: np.ndarray, labels: np.ndarray) -> Outcomes:
+        """Return the model's predictions beside the labels."""
+
+    def validation_outcomes(self, logits: np.ndarray, labels: np.ndarray) -> Outcomes:
+        """As `outcomes`, for a model that has yet to be calibrated. Any thresholds are fitted to these rows."""
+        return self.outcomes(logits, labels)
+
+    def validation_score(self, logits: np.ndarray, labels: np.ndarray) -> float | None:
+        return self.metric(self.validation_outcomes(logits, labels))
+
+    def validation_metrics(self, logits: np.ndarray, labels: np.ndarray, class_vectors: np.ndarray) -> Metrics:
+        """Return the validation rows' score and number, and the smallest angle between two classes."""
         metrics = {
-            f"{split}_{self.metric.name}": self.metric(self, logits, labels),
-            f"{split}_rows": len(labels),
+            f"val_{self.metric.name}": self.validation_score(logits, labels),
+            "val_rows": len(labels),
             "min_angle_degrees": min_angle_degrees(class_vectors),
         }
         return cast(Metrics, metrics)
 
-    @abstractmethod
-    def evaluate(
-        self, logits: np.ndarray, labels: np.ndarray, class_vectors: np.ndarray, predicted: np.ndarray | None = None
-    ) -> Evaluation:
-        """Score the test rows, as a whole and by class. `predicted` replaces the predictions that the logits give."""
+    def evaluate(self, outcomes: Outcomes, group_ids: np.ndarray, class_vectors: np.ndarray) -> Evaluation:
+        """Score the test rows, as a whole and by class. Rows with one group id are not independent."""
+        groups = Groups(group_ids)
+        names = self.config.classes
+        classes = self._class_scores(outcomes)
+        majority = outcomes.commonest_class()
+        always_majority = outcomes.always_naming(majority)
+        metrics: dict[str, Any] = {"metric": self.metric.option}
+        for metric in metrics_of_task(self.name).values():
+            metrics[f"test_{metric.name}"] = metric(outcomes)
+            metrics[f"test_{metric.name}_interval"] = score_interval(metric, outcomes, groups)
+            metrics[f"majority_{metric.name}"] = metric(always_majority)
+        metrics["majority_class"] = names[majority]
+        metrics["test_rows"] = len(outcomes)
+        metrics["test_groups"] = len(groups)
+        metrics["classes_left_out"] = [name for name, scores in classes.items() if not scores["rows"]]
+        metrics["min_angle_degrees"] = min_angle_degrees(class_vectors)
+
+        unknown_rows = int(self.has_label_among(outcomes.labels, ~self.is_trained).sum())
+        evaluation = Evaluation(
+            metrics=cast(Metrics, metrics), confused=[], classes=classes, unknown_label_rows=unknown_rows
+        )
+        if unknown_rows:
+            evaluation["known_labels"] = self._on_known_labels(outcomes, group_ids)
+        return evaluation
+
+    def _class_scores(self, outcomes: Outcomes) -> dict[str, ClassScores]:
+        counts = outcomes.class_counts()
+        columns = [counts.positives[0], counts.precision()[0], counts.recall()[0], counts.f1()[0]]
+        return {
+            name: ClassScores(rows=int(rows), precision=or_none(precision), recall=or_none(recall), f1=or_none(f1))
+            for name, rows, precision, recall, f1 in zip(self.config.classes, *columns, strict=True)
+        }
+
+    def _on_known_labels(self, outcomes: Outcomes, group_ids: np.ndarray) -> KnownLabels:
+        known, rows = self.among_classes(outcomes, self.is_trained)
+        if not len(rows):
+            return KnownLabels(rows=0, score=None, interval=None)
+        interval = score_interval(self.metric, known, Groups(group_ids[rows]))
+        return KnownLabels(rows=len(rows), score=self.metric(known), interval=interval)
 
     # While it trains
 
@@ -115,3 +214,12 @@ class Task(ABC):
     @abstractmethod
     def learning_warning(self, history: Sequence[EpochRecord], labels: np.ndarray, job: Job) -> str | None:
         """Return a warning if the scores on these validation rows are no better than chance."""
+
+
+def known_classes(logits: np.ndarray) -> np.ndarray:
+    """Return whether the model that gave these logits knows each class, (K,)."""
+    return (logits != NEVER).any(axis=0)
+
+
+def or_none(value: float) -> float | None:
+    return None if np.isnan(value) else float(value)

@@ -30,6 +30,8 @@ class MultiLabelSettings(BaseModel):
 class TaskConfig(BaseModel):
     task: TaskName = "single-label"
     classes: list[str]
+    untrained_classes: list[str] = []  # those of `classes` that only held-out rows had. The model never gives them.
+    metric: str | None = None  # `train.metric`, or else the task's default
     calibration: Calibration = Calibration()
     label_sets: MultiLabelSettings | None = None
 

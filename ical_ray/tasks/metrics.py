@@ -1,21 +1,17 @@
-"""The metrics that rank epochs, trials and arms. To add one, write its function under `@register`."""
+"""The metrics that `train.metric` chooses among. To add one, write its function under `@register`."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ical_ray.metrics.average_precision import average_precisions
+from ical_ray.metrics.outcomes import Outcomes, ratio
+from ical_ray.tasks.config import TaskName
 
-if TYPE_CHECKING:
-    from ical_ray.tasks.multi_label import MultiLabel
-    from ical_ray.tasks.single_label import SingleLabel
-
-# The task, logits (N, K), labels, and how often each of R resamples holds each row (R, N) → each resample's score.
-ScoreFunction = Callable[[Any, np.ndarray, np.ndarray, np.ndarray], np.ndarray]
-# The task, logits and labels → each row's score (N,).
-RowScoreFunction = Callable[[Any, np.ndarray, np.ndarray], np.ndarray]
+# The outcomes, and how often each of R resamples holds each row (R, N) → each resample's score.
+ScoreFunction = Callable[[Outcomes, np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -24,49 +20,83 @@ class Metric:
 
     name: str  # in keys such as `val_NAME`
     label: str  # in sentences
+    tasks: tuple[TaskName, ...]
     of_resamples: ScoreFunction
-    of_rows: RowScoreFunction | None  # for a mean over rows, whose bootstrap variance is known without drawing
+    is_macro: bool  # whether it is a mean over the classes that have a row, in which a rare one counts as much as any
+    of_rows: Callable[[Outcomes], np.ndarray] | None  # each row's score, if it is their mean
 
-    def __call__(self, task: Any, logits: np.ndarray, labels: np.ndarray) -> float | None:
-        every_row_once = np.ones((1, len(labels)), dtype=np.int64)
-        (score,) = self.of_resamples(task, logits, labels, every_row_once)
+    @property
+    def option(self) -> str:
+        """Its name as a value of `train.metric`."""
+        return self.name.replace("_", "-")
+
+    def __call__(self, outcomes: Outcomes) -> float | None:
+        every_row_once = np.ones((1, len(outcomes)), dtype=np.int64)
+        (score,) = self.of_resamples(outcomes, every_row_once)
         return None if np.isnan(score) else float(score)
 
 
 METRICS: dict[str, Metric] = {}
 
 
-def register(name: str, label: str, of_rows: RowScoreFunction | None = None) -> Callable[[ScoreFunction], Metric]:
+def register(
+    name: str,
+    label: str,
+    *tasks: TaskName,
+    is_macro: bool = False,
+    of_rows: Callable[[Outcomes], np.ndarray] | None = None,
+) -> Callable[[ScoreFunction], Metric]:
     def add(function: ScoreFunction) -> Metric:
-        METRICS[name] = Metric(name, label, function, of_rows)
+        METRICS[name] = Metric(name, label, tasks, function, is_macro, of_rows)
         return METRICS[name]
 
     return add
 
 
-def _is_correct(task: "SingleLabel", logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    return (task.predicted(logits) == labels).astype(float)
+@register("accuracy", "accuracy", "single-label", of_rows=Outcomes.is_right)
+def accuracy(outcomes: Outcomes, copies: np.ndarray) -> np.ndarray:
+    return copies @ outcomes.is_right().astype(float) / copies.sum(axis=1)
 
 
-@register("accuracy", "accuracy", of_rows=_is_correct)
-def accuracy(task: "SingleLabel", logits: np.ndarray, labels: np.ndarray, copies: np.ndarray) -> np.ndarray:
-    return copies @ _is_correct(task, logits, labels) / copies.sum(axis=1)
+@register("map", "mAP", "multi-label", is_macro=True)
+def mean_average_precision(outcomes: Outcomes, copies: np.ndarray) -> np.ndarray:
+    assert outcomes.scores is not None
+    return _mean_over_classes(average_precisions(outcomes.scores, outcomes.labels, outcomes.map_method, copies))
 
 
-@register("map", "mAP")
-def mean_average_precision(
-    task: "MultiLabel", logits: np.ndarray, labels: np.ndarray, copies: np.ndarray
-) -> np.ndarray:
-    """The mean is over the classes that have a positive row."""
-    precisions = average_precisions(logits, labels, task.settings.map_method, copies)
-    with np.errstate(invalid="ignore"):
-        return np.nansum(precisions, axis=1) / (~np.isnan(precisions)).sum(axis=1)
+@register("micro_f1", "micro-F1", "multi-label")
+def micro_f1(outcomes: Outcomes, copies: np.ndarray) -> np.ndarray:
+    """Like the means over classes, it leaves out a class that has no row."""
+    counts = outcomes.class_counts(copies)
+    predicted = np.where(counts.positives, counts.predicted, 0)
+    return ratio(2 * counts.true_positives.sum(axis=1), (predicted + counts.positives).sum(axis=1))
+
+
+@register("macro_f1", "macro-F1", "single-label", "multi-label", is_macro=True)
+def macro_f1(outcomes: Outcomes, copies: np.ndarray) -> np.ndarray:
+    return _mean_over_classes(outcomes.class_counts(copies).f1())
+
+
+@register("balanced_accuracy", "balanced accuracy", "single-label", is_macro=True)
+def balanced_accuracy(outcomes: Outcomes, copies: np.ndarray) -> np.ndarray:
+    return _mean_over_classes(outcomes.class_counts(copies).recall())
+
+
+def _mean_over_classes(scores: np.ndarray) -> np.ndarray:
+    return ratio(np.nansum(scores, axis=1), (~np.isnan(scores)).sum(axis=1))
+
+
+def metrics_of_task(task: TaskName) -> dict[str, Metric]:
+    """Return a task's metrics by their `option`. The first is its default."""
+    return {metric.option: metric for metric in METRICS.values() if task in metric.tasks}
 
 
 def metric_in(scores: Mapping[str, Any]) -> Metric:
     """Return the metric that an epoch's record, a result's metrics or a trial's summary goes by."""
-    # Only that one is computed on the validation rows, where the test rows may have several.
-    return next(metric for split in ("val", "test") for name, metric in METRICS.items() if f"{split}_{name}" in scores)
+    if "metric" in scores:
+        return METRICS[scores["metric"].replace("-", "_")]
+    # Only that one is computed on the validation rows.
+    return next(metric for name, metric in METRICS.items() if f"val_{name}" in scores)
 
 
 def score_in(scores: Mapping[str, Any], split: str) -> Any:

@@ -4,13 +4,22 @@ from typing import NotRequired, TypedDict
 
 
 class Metrics(TypedDict, total=False):
-    """A metric of `METRICS` appears as `val_NAME` and `test_NAME`. A score is None if no row has a label."""
+    """The run's metric appears as `val_NAME`, and each of the task's as `test_NAME`, which is None without a label.
 
+    Beside each test score stand `test_NAME_interval`, and `majority_NAME` for always naming the `majority_class`.
+    """
+
+    metric: str  # as in `train.metric`
+    test_rows: int
+    test_groups: int  # how many independent groups those rows form
+    val_rows: int
+    majority_class: str
+    classes_left_out: list[str]
+    min_angle_degrees: float
+    test_macro_f1: float | None
+    # Single-label:
     test_accuracy: float
     val_accuracy: float
-    test_rows: int
-    val_rows: int
-    min_angle_degrees: float
     # Multi-label:
     test_map: float | None
     val_map: float | None
@@ -18,25 +27,32 @@ class Metrics(TypedDict, total=False):
     test_map_11_point: float | None
     test_map_all_points: float | None
     test_micro_f1: float | None
-    test_macro_f1: float | None
-    classes_left_out: list[str]
 
 
 class ConfusedPair(TypedDict):
     classes: list[str]
     errors: int
-    angle_degrees: float
+    angle_degrees: float | None  # None if the model lacks one of them
 
 
 class ClassScores(TypedDict):
     rows: int
     precision: float | None
     recall: float | None
+    f1: NotRequired[float | None]  # a result of format 1 has none
     # Multi-label:
     ap: NotRequired[float | None]
     ap_11_point: NotRequired[float | None]
     ap_all_points: NotRequired[float | None]
     threshold: NotRequired[float | None]
+
+
+class KnownLabels(TypedDict):
+    """The score without the labels that the model does not know."""
+
+    rows: int
+    score: float | None
+    interval: list[float] | None
 
 
 class Evaluation(TypedDict):
@@ -45,6 +61,8 @@ class Evaluation(TypedDict):
     metrics: Metrics
     confused: list[ConfusedPair]
     classes: dict[str, ClassScores]
+    unknown_label_rows: int  # which count as errors
+    known_labels: NotRequired[KnownLabels]  # if there are such rows
 
 
 class Decision(TypedDict):

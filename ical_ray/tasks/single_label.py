@@ -10,11 +10,12 @@ from ical_ray.config.job import Job
 from ical_ray.data.dataset import Dataset
 from ical_ray.metrics.angles import angle_degrees
 from ical_ray.metrics.calibration import softmax_scale
-from ical_ray.metrics.scores import most_confused, precision_and_recall, softmax
-from ical_ray.tasks.base import Task
+from ical_ray.metrics.outcomes import Outcomes
+from ical_ray.metrics.scores import most_confused, softmax
+from ical_ray.tasks.base import Task, known_classes
 from ical_ray.tasks.config import Calibration, TaskConfig
-from ical_ray.tasks.metrics import accuracy, score_in
-from ical_ray.tasks.records import ClassScores, ConfusedPair, Decision, EpochRecord, Evaluation
+from ical_ray.tasks.metrics import score_in
+from ical_ray.tasks.records import ConfusedPair, Decision, EpochRecord, Evaluation
 
 CONFUSED_PAIRS = 5
 
@@ -23,7 +24,6 @@ class SingleLabel(Task):
     name = "single-label"
     description = "one label for each row"
     default_loss = "softmax"
-    metric = accuracy
     output_fields: ClassVar = [pa.field("prediction", pa.string()), pa.field("confidence", pa.float64())]
 
     @classmethod
@@ -45,6 +45,10 @@ class SingleLabel(Task):
     def renumbered(self, labels: np.ndarray, numbers: np.ndarray) -> np.ndarray:
         return numbers[labels]
 
+    def among_classes(self, outcomes: Outcomes, is_wanted: np.ndarray) -> tuple[Outcomes, np.ndarray]:
+        rows = np.flatnonzero(is_wanted[outcomes.labels])
+        return outcomes.take(rows), rows
+
     def probabilities(self, logits: np.ndarray) -> np.ndarray:
         return softmax(self.config.calibration(logits))
 
@@ -59,25 +63,29 @@ class SingleLabel(Task):
         ]
 
     def fit_calibration(self, logits: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
-        """Temperature scaling."""
+        """Temperature scaling, on the rows whose class the model knows."""
+        is_known = known_classes(logits)
+        if not is_known.all():
+            rows = is_known[labels]
+            numbers_among_known = is_known.cumsum() - 1
+            logits = logits[rows][:, is_known]
+            labels = numbers_among_known[labels[rows]]
+        if not len(labels) or logits.shape[1] < 2:
+            return {}
         return {"calibration": Calibration(scale=softmax_scale(logits, labels))}
 
-    def evaluate(
-        self, logits: np.ndarray, labels: np.ndarray, class_vectors: np.ndarray, predicted: np.ndarray | None = None
-    ) -> Evaluation:
+    def outcomes(self, logits: np.ndarray, labels: np.ndarray) -> Outcomes:
+        return Outcomes(labels, self.predicted(logits), len(self.config.classes))
+
+    def evaluate(self, outcomes: Outcomes, group_ids: np.ndarray, class_vectors: np.ndarray) -> Evaluation:
+        evaluation = super().evaluate(outcomes, group_ids, class_vectors)
         names = self.config.classes
-        predicted = self.predicted(logits) if predicted is None else predicted
-        confused = [
-            ConfusedPair(classes=[names[a], names[b]], errors=errors, angle_degrees=angle_degrees(class_vectors, a, b))
-            for a, b, errors in most_confused(labels, predicted, CONFUSED_PAIRS)
-        ]
-        counts = self.class_counts(labels).tolist()
-        classes = {
-            names[number]: ClassScores(rows=counts[number], precision=precision, recall=recall)
-            for number, (precision, recall) in enumerate(precision_and_recall(labels, predicted, len(names)))
-        }
-        metrics = self.metrics("test", logits, labels, class_vectors)
-        return Evaluation(metrics=metrics, confused=confused, classes=classes)
+        for first, second, errors in most_confused(outcomes.labels, outcomes.predicted, CONFUSED_PAIRS):
+            has_vectors = self.is_trained[[first, second]].all()
+            angle = angle_degrees(class_vectors, first, second) if has_vectors else None
+            pair = ConfusedPair(classes=[names[first], names[second]], errors=errors, angle_degrees=angle)
+            evaluation["confused"].append(pair)
+        return evaluation
 
     def snapshot(self, logits: np.ndarray) -> dict[str, np.ndarray]:
         return {"predicted": self.predicted(logits)}
@@ -85,17 +93,18 @@ class SingleLabel(Task):
     def learning_warning(self, history: Sequence[EpochRecord], labels: np.ndarray, job: Job) -> str | None:
         """A model can fall to predicting one class while its loss stays finite. A slow start is no such fall."""
         scores = [score_in(record, "val") for record in history]
-        chance = np.bincount(labels).max() / len(labels)
+        chance = 1 / len(np.unique(labels)) if self.metric.is_macro else np.bincount(labels).max() / len(labels)
         clearly_above_chance = chance + 2 * np.sqrt(chance * (1 - chance) / len(labels))
         has_learnt = any(score > clearly_above_chance for score in scores)
         has_fallen = has_learnt and scores[-1] <= clearly_above_chance
         has_never_learnt = not has_learnt and len(scores) >= job.epochs and scores[-1] <= chance
         if not (has_fallen or has_never_learnt):
             return None
+        guess = "guessing" if self.metric.is_macro else "always naming the commonest class"
         remedy = "Try another train.learning_rate"
         if job.loss.margin:
             remedy = "Lower loss.margin, or raise loss.args.beta_min"
         return (
-            f"Validation accuracy {'fell to' if has_fallen else 'is still'} {scores[-1]:.1%} in epoch "
-            f"{len(scores)}, hardly better than always naming the commonest class ({chance:.1%}). {remedy}."
+            f"Validation {self.metric.label} {'fell to' if has_fallen else 'is still'} {scores[-1]:.1%} in epoch "
+            f"{len(scores)}, hardly better than {guess} ({chance:.1%}). {remedy}."
         )

@@ -109,7 +109,10 @@ def _final_metrics(run: Run) -> MetricValues:
     for name, value in result["metrics"].items():
         if isinstance(value, int | float):
             # The epochs use the other names too. These describe the epoch that was kept, and not the last one.
-            metrics[name if name.startswith("test_") else f"best_{name}"] = value
+            metrics[name if name.startswith(("test_", "majority_")) else f"best_{name}"] = value
+        elif name.endswith("_interval") and value:
+            low, high = cast(list[float], value)
+            metrics |= {f"{name}/low": low, f"{name}/high": high}
     metrics["best_epoch"] = result["best_epoch"]
     coverage = run.record()["data"]["vector_coverage"] or {}
     for name, share in coverage.items():

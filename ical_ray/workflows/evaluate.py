@@ -52,7 +52,9 @@ def evaluate(run_dir: str | os.PathLike[str], overrides: Overrides, trust_code: 
     predictor = Predictor(run, trust_code)
     scored = _score_data(run, predictor, keys) if keys else _stored_scores(run)
     announce(scored.warnings)
-    evaluation = predictor.task.evaluate(scored.logits, scored.labels, predictor.class_vectors)
+    evaluation = predictor.task.evaluate(
+        predictor.task.outcomes(scored.logits, scored.labels), np.arange(len(scored.labels)), predictor.class_vectors
+    )
     result = EvaluateResult(**evaluation, seen_rows=scored.seen_rows, warnings=scored.warnings, run_dir=run.folder.uri)
     stored = run.result()
     if "cross_validation" in stored and not keys:

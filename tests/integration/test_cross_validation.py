@@ -14,6 +14,7 @@ from ical_ray.io.paths import locate
 from ical_ray.runs.folder import Run
 from ical_ray.runs.resolved_job import resolve_job
 from ical_ray.runs.trainer import train_worker
+from ical_ray.tasks.metrics import micro_f1
 from ical_ray.training.group import Group
 from tests.support.samples import FILLER, prepare_locally, read, train_locally, write_csv, write_tickets
 
@@ -116,9 +117,9 @@ def test_multi_label_f1_is_out_of_fold_in_its_thresholds_too(job, tmp_path):
     path = write_csv(tmp_path / "noise.csv", [("text", "tags"), *table])
     run = train_locally(job | {"data.path": path, "data.label_separator": "|", "train.epochs": 2})
     model = ical_ray.load(run.folder.local)
-    fitted_on_them = model.task.evaluate(*run.predictions("test"), model.class_vectors)
+    fitted_on_them = micro_f1(model.task.outcomes(*run.predictions("test")))
     reported = run.result()["metrics"]["test_micro_f1"]
-    assert reported < fitted_on_them["metrics"]["test_micro_f1"]
+    assert reported < fitted_on_them
     assert ical_ray.evaluate(run.folder.local)["metrics"]["test_micro_f1"] == reported
 
 

@@ -43,7 +43,7 @@ def test_a_moved_run_folder_predicts_and_evaluates_as_before_without_its_data(tm
 
 def test_predictions_name_each_held_out_row(finished_run):
     table = pq.read_table(finished_run / "predictions.parquet")
-    assert table.column_names == ["split", "row", "hash", "label", "scores"]
+    assert table.column_names == ["split", "row", "hash", "group", "label", "scores"]
     assert table["split"].to_pylist() == ["val"] * 21 + ["test"] * 30
     assert len(set(table["hash"].to_pylist())) == 51
 

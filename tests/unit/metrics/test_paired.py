@@ -2,7 +2,18 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from ical_ray.metrics.outcomes import Outcomes
 from ical_ray.metrics.paired import Difference, over_folds, over_seeds, verdict
+from ical_ray.metrics.resampling import Groups
+from ical_ray.tasks.metrics import accuracy
+from ical_ray.tasks.uncertainty import row_noise
+
+
+def on_one_split(differences):
+    """From each seed's difference in each row's accuracy, (seeds, rows)."""
+    labels = np.ones(differences.shape[1], dtype=int)
+    pairs = [(Outcomes(labels, seed > 0, 2), Outcomes(labels, seed < 0, 2)) for seed in differences]
+    return over_seeds(differences.mean(axis=1), row_noise(accuracy, pairs, Groups(np.arange(len(labels)))))
 
 
 def test_folds_average_their_seeds_and_take_nadeau_and_bengios_variance():
@@ -16,7 +27,7 @@ def test_a_fixed_split_adds_the_seeds_variance_to_a_paired_bootstraps():
     differences = rng.choice([-1.0, 0, 1], (4, 200), p=[0.1, 0.75, 0.15])
     of_seeds = differences.mean(axis=1).var(ddof=1) / 4
     of_rows = differences.mean(axis=0)[rng.integers(200, size=(40_000, 200))].mean(axis=1).var()
-    found = over_seeds(differences)
+    found = on_one_split(differences)
     assert found.mean == pytest.approx(differences.mean())
     assert found.variance == pytest.approx(of_seeds + of_rows, rel=0.02)
     satterthwaite = (of_seeds + of_rows) ** 2 / (of_seeds**2 / 3 + of_rows**2 / 199)
@@ -24,12 +35,12 @@ def test_a_fixed_split_adds_the_seeds_variance_to_a_paired_bootstraps():
 
 
 def test_one_seed_gives_no_interval_however_large_the_gap():
-    assert over_seeds(np.ones((1, 1000))).interval() is None
+    assert on_one_split(np.ones((1, 1000))).interval() is None
     assert verdict(None) == "inconclusive"
 
 
 def test_arms_that_agree_on_every_row_are_inconclusive():
-    for found in over_seeds(np.zeros((3, 50))), over_folds(np.zeros((5, 1)), 50):
+    for found in on_one_split(np.zeros((3, 50))), over_folds(np.zeros((5, 1)), 50):
         assert (found.interval(), verdict(found.interval())) == ((0, 0), "inconclusive")
 
 
@@ -42,6 +53,13 @@ def test_two_folds_that_tie_by_chance_give_no_false_verdict(rows, disagreeing):
 
 def test_folds_that_tie_on_a_wide_gap_give_a_verdict():
     assert verdict(over_folds(np.full((5, 1), -0.5), 20).interval()) == "worse"
+
+
+def test_an_interval_takes_the_variance_at_its_end():
+    quantile = stats.t.ppf(0.975, 99)
+    assert Difference(1, 0.01, 99, null_variance=1).interval() == pytest.approx((1 - quantile, 1 + quantile))
+    low, _ = Difference(10, 0.5, 99, null_variance=4).interval()
+    assert 10 - low == pytest.approx(quantile * np.sqrt(0.5 + 3.5 * ((10 - low) / 10) ** 2))
 
 
 def test_intervals_are_joint():
@@ -78,7 +96,7 @@ def verdicts(rng, design, signals):
         found = [over_folds(own - scores[0], 80) for own in scores[1:]]
     else:
         scores = np.array([[hits(rng, arm, labels, rows[:250], rows[250:]) for _ in range(5)] for arm in arms])
-        found = [over_seeds(own - scores[0]) for own in scores[1:]]
+        found = [on_one_split(own - scores[0]) for own in scores[1:]]
     return [verdict(difference.interval(len(found))) for difference in found]
 
 

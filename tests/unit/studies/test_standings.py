@@ -27,8 +27,11 @@ def simulate(rng, task, rows, skills, backbones):
     entrants = []
     for number, (skill, backbone) in enumerate(zip(skills, backbones, strict=True), 1):
         logits = skill * truth + difficulty + 0.4 * rng.normal(size=(rows, classes))
-        score = task.metric(task, logits, labels)
-        entrants.append(Entrant(f"{number:04}", score, backbone, task, lambda logits=logits: (logits, labels)))
+        score = task.validation_score(logits, labels)
+        entrant = Entrant(
+            f"{number:04}", score, backbone, task, lambda logits=logits: (logits, labels), np.arange(rows)
+        )
+        entrants.append(entrant)
     return entrants[0], entrants[1:]
 
 
