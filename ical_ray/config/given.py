@@ -25,6 +25,7 @@ from ical_ray.config.keys import (
     strip_variant,
     without_none,
 )
+from ical_ray.config.label_map import LABEL_MAP, entry_of
 from ical_ray.config.limits import MAX_JOB_BYTES
 from ical_ray.credentials import scrub_uri
 from ical_ray.environment import expand_home
@@ -133,7 +134,8 @@ def keys_in(root: yaml.Node) -> Keys:
 
 def _parse_override(override: str) -> Keys:
     key, equals, text = override.partition("=")
-    if not equals or "://" in key:
+    is_uri = "://" in key and entry_of(strip_variant(key)) is None  # a class may be named by one
+    if not equals or is_uri:
         raise JobError(f"Expected key=value, not {shown(override)}.")
     if holds_text(strip_variant(key)) or not text.strip():
         return {key: parse_value(key, text)}
@@ -162,9 +164,25 @@ def value_of(key: str, node: yaml.Node) -> Any:
         return node.value
     if isinstance(node, yaml.SequenceNode) and holds_texts(strip_variant(key)):
         return [item.value if isinstance(item, yaml.ScalarNode) else plain_value(item) for item in node.value]
+    if strip_variant(key) == LABEL_MAP and isinstance(node, yaml.MappingNode):
+        return _label_map_in(node)
     if key in VARIANTS and isinstance(node, yaml.MappingNode):
         return {name: _variant_value(child) for name, child in entries(node, key).items()}
     return plain_value(node)
+
+
+def _label_map_in(node: yaml.MappingNode) -> dict[str, str]:
+    """Return the map's names as they are written, so that `no` and `007` stay names."""
+    if not all(isinstance(part, yaml.ScalarNode) for pair in node.value for part in pair):
+        raise JobError(f"{LABEL_MAP} should map each old name to one new name, as in {{a: c, b: c}}.")
+    nodes = entries(node, LABEL_MAP)
+    for name, child in nodes.items():
+        if child.tag.endswith(":null"):
+            raise JobError(
+                f"{LABEL_MAP} has no new name for {name!r}. Write {{old: new}}, with a space after the colon, and "
+                "quote a name that holds a comma or is `null`. To leave a label's rows out, use data.missing_labels."
+            )
+    return {name: child.value for name, child in nodes.items()}
 
 
 def plain_value(node: yaml.Node) -> Any:

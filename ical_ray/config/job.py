@@ -13,6 +13,7 @@ from pydantic import (
     PositiveInt,
 )
 
+from ical_ray.config.label_map import check_label_map
 from ical_ray.config.marks import Mark, WhenAbsent
 
 OptimizerName = Literal["adadelta", "adagrad", "adamw", "sgd"]
@@ -97,6 +98,8 @@ class Data(Section):
     """A column of flags, 0 or 1, for each class, as in `[toxic,threat]`."""
     split_column: Column = None
     """The column that says `train`, `val` or `test` for each row, or `none`. Default: one named `split`."""
+    id_column: Annotated[Column, Mark.MAY_DIFFER] = None
+    """The column that names rows in reports and audits. Default: they are named by file and line."""
     columns: Annotated[DistinctNames | None, Mark.NAMES_CELLS, Mark.READING] = None
     """Names for the columns of a table without a header, as in `[text,label]`."""
     class_names: Annotated[DistinctNames | None, Mark.NAMES_CELLS] = None
@@ -105,6 +108,8 @@ class Data(Section):
     """Splits a cell into labels, which makes the task multi-label. `none` takes each cell whole, and checks nothing."""
     missing_labels: Annotated[list[str] | None, Mark.NAMES_CELLS] = None
     """The cells that mean "no label", beside empty ones. Default: the marks of databases, spreadsheets and pandas."""
+    label_map: Annotated[Annotated[dict[str, str], AfterValidator(check_label_map)] | None, Mark.NAMES_CELLS] = None
+    """Renames labels, and so merges classes, as in `{refund_request: refund}`. A chain is followed to its end."""
     similar_labels: Literal["refuse", "merge", "keep"] = "refuse"
     """For labels such as `Refund` and `refund`: `refuse` them, `merge` them, or `keep` them as two classes."""
     encoding: Annotated[str | None, AfterValidator(_check_encoding), Mark.READING] = None

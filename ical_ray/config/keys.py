@@ -11,6 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 
 from ical_ray.config.job import Job, Section, StudyJob, Variants
+from ical_ray.config.label_map import LABEL_MAP, entry_of
 from ical_ray.config.marks import Mark, WhenAbsent
 from ical_ray.credentials import remember_secrets, scrub_uri
 from ical_ray.environment import expand_home
@@ -77,13 +78,21 @@ def as_variants(given: list[str] | Variants | None) -> Variants:
 
 
 def merged(earlier: Keys, later: Keys) -> Keys:
-    """Merge two layers of keys. `later` wins, and its `compare.arms.NAME.KEY` keys join the existing variants."""
+    """Merge two layers of keys. `later` wins, and its `compare.arms.NAME.KEY` keys join the existing variants.
+
+    Likewise, its `data.label_map.NAME` keys join the existing map.
+    """
     keys = dict(earlier)
     if later.get("compare.arms") or later.get("compare.losses"):  # two ways to say one thing
         keys = {key: value for key, value in keys.items() if key not in ("compare.arms", "compare.losses")}
     if later.get("data.path") and keys.get("data.name") == "digits":  # which has no files, so the path is other data
         del keys["data.name"]
     for key, value in later.items():
+        label = entry_of(key)
+        if label is not None:
+            label_map = (keys.get(LABEL_MAP) or {}) | {label: value}
+            keys[LABEL_MAP] = parse_value(LABEL_MAP, without_none(label_map))
+            continue
         match = _IN_VARIANT.fullmatch(key)
         if not match:
             keys[key] = value
@@ -91,12 +100,14 @@ def merged(earlier: Keys, later: Keys) -> Keys:
         variants_key, name, inner_key = match.groups()
         variants = as_variants(keys.get(variants_key))
         changes = {inner_key: value} if inner_key else value
-        keys[variants_key] = variants | {name: variants.get(name, {}) | changes}
+        keys[variants_key] = variants | {name: merged(variants.get(name, {}), changes)}
     return keys
 
 
 def holds_text(key: str) -> bool:
     """Whether the key's value is a text, which is taken literally and not parsed as YAML."""
+    if entry_of(key) is not None:
+        return True
     field = FIELDS.get(split_open(key)[0])
     return key not in OPEN_KEYS and field is not None and field.annotation in (str, str | None, dict[str, str])
 
@@ -121,6 +132,9 @@ def parse_value(key: str, value: Any) -> Any:
     if key.rpartition(".")[0] in VARIANTS:
         return _parse_variant(key, value or None)
     key = strip_variant(key)
+    label = entry_of(key)
+    if label is not None:
+        return None if value is None or value == "" else _validate(LABEL_MAP, {label: value})[label]
     parent, entry = split_open(key)
     if key in GROUPS:
         raise JobError(
@@ -175,7 +189,7 @@ def _parse_variant(place: str, keys: Any) -> Keys:
     if not isinstance(keys, Mapping | None):
         raise JobError(f"{place} cannot be {shown(keys)}: it should map keys to values, as in {{loss.name: ical}}.")
     try:
-        return {key: parse_value(key, value) for key, value in flatten(keys or {}).items()}
+        return merged({}, {key: parse_value(key, value) for key, value in flatten(keys or {}).items()})
     except JobError as error:
         raise JobError(f"{place}: {error}") from None
 
@@ -185,6 +199,8 @@ def complaint(error: ValidationError) -> str:
     message = error.errors()[0]["msg"]
     if re.search("Sequence|valid list", message):
         return "should be a list, as in [3] or [3,4]"
+    if "valid dictionary" in message:
+        return "should map names to values, as in {a: b}"
     return re.sub(r"^(Input|Value error,|Value|List|String) ", "", message)
 
 
@@ -219,7 +235,7 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> Keys:
 
 def _holds_one_value(key: str) -> bool:
     """Whether a mapping under this key is its value, and not a group of further keys."""
-    is_ordinary_field = key in FIELDS and key not in OPEN_KEYS
+    is_ordinary_field = (key in FIELDS and key not in OPEN_KEYS) or strip_variant(key) == LABEL_MAP
     is_variant = key.rpartition(".")[0] in VARIANTS
     return is_ordinary_field or is_variant or is_free_form(key)
 

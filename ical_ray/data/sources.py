@@ -7,6 +7,7 @@ from ical_ray.data.builtin.digits import read_digits
 from ical_ray.data.builtin.image_sets import IMAGE_SETS, read_image_set
 from ical_ray.data.builtin.sentence_sets import SETS, read_sentence_set
 from ical_ray.data.dataset import Dataset, Modality
+from ical_ray.data.label_map import with_renamed_classes
 from ical_ray.data.readers.gathering import Gatherer
 from ical_ray.data.readers.layouts import holds_annotations
 from ical_ray.data.readers.text_columns import check_text_columns_stand_alone
@@ -36,8 +37,11 @@ def read_dataset(
     `modality`, `trained_on` and `classes` are a finished run's, when the rows are read to score it.
     """
     gatherer = Gatherer((scaling or Scaling()).most_bytes)
+    for_scoring = trained_on is not None
+    if trained_on and not data.label_map:
+        data = data.model_copy(update={"label_map": trained_on.label_map})
     if data.name is not None:
-        return _read_built_in(data.name, data, gatherer)
+        return with_renamed_classes(_read_built_in(data.name, data, gatherer), data, for_scoring)
     if data.path is None:
         raise JobError(f"No data. Set data.path to your table or folder, or data.name to one of {', '.join(BUILT_IN)}.")
     if data.text_column and data.image_column:
@@ -51,7 +55,7 @@ def read_dataset(
     paths = {split: path for split, path in given.items() if path}
     if holds_annotations(locate(data.path).files() or {}):
         _refuse_other_keys({"path", "val_path", "test_path", "skip_bad_images"}, data, "a VOC-style folder")
-        return read_voc_folders(paths, gatherer, data.skip_bad_images)
+        return with_renamed_classes(read_voc_folders(paths, gatherer, data.skip_bad_images), data, for_scoring)
     reader = UserDataReader(data, modality, trained_on or Data(), classes, gatherer)
     return reader.read(paths)
 
@@ -74,6 +78,6 @@ def _read_built_in(name: str, data: Data, gatherer: Gatherer) -> Dataset:
 
 def _refuse_other_keys(allowed: set[str], data: Data, source: str) -> None:
     """Raise `JobError` if the job sets a `data.*` key that this source would ignore."""
-    others = data.model_dump(exclude_defaults=True, exclude=allowed | {"max_tokens", "rules_version"})
+    others = data.model_dump(exclude_defaults=True, exclude=allowed | {"label_map", "max_tokens", "rules_version"})
     if others:
         raise JobError(f"data.{next(iter(others))} is for your own tables, not for {source}. Leave it out.")

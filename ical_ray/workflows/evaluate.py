@@ -28,8 +28,14 @@ from ical_ray.tasks.records import Metrics
 from ical_ray.tasks.registry import task_type_of
 
 # What a label means. Unless these are given, they are the run's.
-_OF_LABELS = ("data.class_names", "data.label_separator", "data.missing_labels", "data.similar_labels")
-_COLUMNS = ("data.label_column", "data.label_columns", "data.split_column")
+_OF_LABELS = (
+    "data.class_names",
+    "data.label_separator",
+    "data.missing_labels",
+    "data.similar_labels",
+    "data.label_map",
+)
+_COLUMNS = ("data.label_column", "data.label_columns", "data.split_column", "data.id_column")
 KEYS = ("data.name", "data.path", "data.test_path", "data.rules_version", *_COLUMNS, *_OF_LABELS, *READING)
 CANNOT_TELL = (
     "This run's folder has no hashes of its training rows, so it cannot tell whether any are scored here. "
@@ -128,19 +134,24 @@ def _read_data(keys: Keys, trained_on: Keys, predictor: Predictor) -> tuple[Data
 
     A folder may hold the files of the built-in set that the run was trained on.
     """
+    run_data = data_section(trained_on)
     if "data.name" in keys:
-        return read_dataset(data_section(keys)), keys.get("data.path", f"data.name={keys['data.name']}")
+        return read_dataset(data_section(keys), trained_on=run_data), keys.get(
+            "data.path", f"data.name={keys['data.name']}"
+        )
     path = keys.get("data.test_path") or keys.get("data.path")
     if not path:
         raise JobError(f"{next(iter(keys))} is for other data than the run's own test rows. Set data.path too.")
     if trained_on.get("data.name") and len(keys) == 1 and locate(path).files() is not None:
         with suppress(JobError):
-            return read_dataset(data_section({"data.name": trained_on["data.name"], "data.path": path})), path
+            return read_dataset(
+                data_section({"data.name": trained_on["data.name"], "data.path": path}), trained_on=run_data
+            ), path
     inherited = {key: trained_on.get(key) for key in _OF_LABELS}
     if holds_annotations(locate(path).files() or {}):
         inherited = {}
     data = data_section(inherited | keys | {"data.path": path, "data.test_path": None})
-    return read_dataset(data, predictor.modality, data_section(trained_on), classes=predictor.classes), path
+    return read_dataset(data, predictor.modality, run_data, classes=predictor.classes), path
 
 
 def _check_same_task(predictor: Predictor, dataset: Dataset, source: str) -> None:

@@ -9,6 +9,7 @@ from ical_ray.config.job import Data
 from ical_ray.data.dataset import Modality
 from ical_ray.data.readers import column_guesses as guesses
 from ical_ray.data.readers.image_root import ImageRoot
+from ical_ray.data.readers.row_columns import row_column_names
 from ical_ray.data.readers.sample import Sample
 from ical_ray.data.readers.text_columns import advice_to_join, check_hold_no_labels, find_text_columns
 from ical_ray.errors import JobError
@@ -33,6 +34,7 @@ def header_names(*sections: Data) -> set[str]:
     from_keys = [getattr(data, f"{role}_column") for data in sections for role in USUAL_NAMES]
     from_keys += [name for data in sections for name in data.label_columns or ()]
     from_keys += [name for data in sections for name in data.text_columns or ()]
+    from_keys += [name for data in sections for name in row_column_names(data).values()]
     return {normalise_name(name) for name in from_keys if name}.union(*USUAL_NAMES.values())
 
 
@@ -63,6 +65,9 @@ class ColumnFinder:
         self.image_root = image_root
         self.sample = Sample(table)
         self.names = self.sample.names
+        # Ids, groups and times are never guessed to be texts or labels. An image's file name may well be its id.
+        row_columns = row_column_names(earlier) | row_column_names(data)
+        self._reserved = {self.sample.find(name) for name in row_columns.values()}
 
     def infer_modality(self) -> Modality:
         """Return whether the table holds texts or images."""
@@ -162,6 +167,8 @@ class ColumnFinder:
 
     def _usual_columns(self, role: str) -> list[str]:
         names = [name for name in self.names if normalise_name(name) in USUAL_NAMES[role]]
+        if role != "image":
+            names = [name for name in names if name not in self._reserved]
         if role != "text":
             return names
         return [name for name in names if not self.sample.holds_objects(name)]
@@ -228,7 +235,8 @@ class ColumnFinder:
         return any(self.sample.count_words(other) > 2 * self.sample.count_words(name) for other in others)
 
     def _non_id_columns(self) -> list[str]:
-        return [name for name in self.names if not _ID_COLUMN_NAME.fullmatch(normalise_name(name))]
+        names = [name for name in self.names if name not in self._reserved]
+        return [name for name in names if not _ID_COLUMN_NAME.fullmatch(normalise_name(name))]
 
     def _only_remaining(self, role: str, taken: list[str | None]) -> str:
         """Return the one column that is left for this role, and refuse if there is not exactly one."""

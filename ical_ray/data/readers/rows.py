@@ -9,6 +9,7 @@ import numpy as np
 
 from ical_ray.config.job import Data
 from ical_ray.data.dataset import PRESENT, Dataset, Modality, numbered_sets, numbers_of
+from ical_ray.data.label_map import new_names
 from ical_ray.data.readers.classes import NO_SEPARATOR, LabelResolver, label_names, merge_spellings
 from ical_ray.data.readers.gathering import Gatherer
 from ical_ray.data.readers.label_lists import describe_joined_label
@@ -43,8 +44,8 @@ class DatasetBuilder:
         self.resolver = LabelResolver(places, data, in_tables=bool(column_keys), declared=declared)
         self.splits = {split: self._drop_unusable(records) for split, records in splits.items()}
 
-    def build(self, modality: Modality) -> Dataset:
-        """Number the classes, and return the dataset."""
+    def build(self, modality: Modality, for_scoring: bool) -> Dataset:
+        """Name and number the classes, and return the dataset."""
         counts: Counter[str] = Counter()
         places: dict[str, str] = {}
         for records in self.splits.values():
@@ -52,10 +53,14 @@ class DatasetBuilder:
                 for name in label_names(self.resolver.resolved[raw]):
                     counts[name] += row_count
                     places.setdefault(name, place)
+        renamed = new_names(list(counts), self.data, for_scoring)
         if self.column_keys:
-            self._check_are_no_lists(places)
-            self.resolver.warn_of_doubtful_marks(counts)
-        class_by_name = merge_spellings(counts, places, self.data.similar_labels)
+            # A label that the map names, on either side, is vouched for.
+            vouched = {new for old, new in renamed.items() if old != new} | set((self.data.label_map or {}).values())
+            others = [name for name in counts if renamed[name] not in vouched]
+            self._check_are_no_lists({name: places[name] for name in others})
+            self.resolver.warn_of_doubtful_marks({name: counts[name] for name in others})
+        class_by_name = self._classes_of(renamed, counts, places)
 
         classes_by_label = []
         for raw in self.raw_labels:
@@ -70,6 +75,18 @@ class DatasetBuilder:
             targets = np.array(indices, np.int64)
             classes = list(index_by_class)
         return self.gatherer.build_dataset(modality, self.splits, targets, classes, inferred_keys=self.column_keys)
+
+    def _classes_of(
+        self, renamed: Mapping[str, str], counts: Mapping[str, int], places: Mapping[str, str]
+    ) -> dict[str, str]:
+        """Return each label's class. Spellings are compared under their new names, so a map can settle a clash."""
+        new_counts: Counter[str] = Counter()
+        new_places: dict[str, str] = {}
+        for name, new_name in renamed.items():
+            new_counts[new_name] += counts[name]
+            new_places.setdefault(new_name, places[name])
+        class_by_new_name = merge_spellings(new_counts, new_places, self.data.similar_labels)
+        return {name: class_by_new_name[new_name] for name, new_name in renamed.items()}
 
     def _distinct_labels(self, records: np.ndarray) -> Iterator[tuple[Label, int, str]]:
         """Yield each raw label in the order of the rows, with its number of rows and its first place."""

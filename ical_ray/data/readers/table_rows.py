@@ -3,7 +3,7 @@
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,6 +18,7 @@ from ical_ray.data.readers.gathering import Gatherer, Row, concat_records
 from ical_ray.data.readers.image_root import IMAGE_ROOT_ADVICE, ImageRoot
 from ical_ray.data.readers.labels import Label, LeftOut
 from ical_ray.data.readers.origins import TableColumns
+from ical_ray.data.readers.row_columns import RowColumns
 from ical_ray.data.readers.split_columns import NO_COLUMN, find_row_splits
 from ical_ray.data.readers.text_columns import advice_to_join, warn_if_read_otherwise
 from ical_ray.data.text.joining import listed
@@ -47,6 +48,7 @@ class TableReader:
     def __post_init__(self) -> None:
         self.from_run = bool(self.earlier.text_column or self.earlier.text_columns or self.earlier.image_column)
         self.is_for_scoring = self.modality is not None
+        self.row_columns = RowColumns(self.data, self.earlier)
         self._first_inputs: list[str] = []  # the first table's columns of inputs
 
     def column_finder(self, table: Table) -> ColumnFinder:
@@ -61,6 +63,7 @@ class TableReader:
             if finder.sample.is_empty:
                 self._warn_if_no_header(table)
                 continue
+            row_columns = self.row_columns.find(finder.sample)
             self.modality = self.modality or finder.infer_modality()
             chosen = finder.find_labelled(self.modality, among_classes)
             first_columns = first_columns or chosen.names
@@ -69,7 +72,7 @@ class TableReader:
 
             piece = TableColumns(table, chosen.inputs, self.modality == "image", self.image_root)
             answer_column = None if self.data.has_first_rules else _find_answer_column(finder, chosen)
-            rows = self._read_rows(piece, chosen, answer_column)
+            rows = self._read_rows(piece, chosen, answer_column, row_columns)
             records = concat_records(self.gatherer.gather(piece, self.modality, rows))
 
             found = find_row_splits(finder.sample, self.data, self.earlier, chosen.names) if split == "train" else None
@@ -141,7 +144,13 @@ class TableReader:
         if table.header_may_be_a_row and header.isdisjoint(header_names(self.data, self.earlier)):
             log.warning("%s has one row, which is taken for a header. If it is none, set data.columns", table.file)
 
-    def _read_rows(self, piece: TableColumns, chosen: ChosenColumns, answer_column: str | None) -> Iterator[Row]:
+    def _read_rows(
+        self,
+        piece: TableColumns,
+        chosen: ChosenColumns,
+        answer_column: str | None,
+        row_columns: Mapping[str, str | None],
+    ) -> Iterator[Row]:
         table = piece.table
         is_csv_with_header = table.header_may_be_a_row and table.unit == "line"
         for batch in table.batches():
@@ -150,6 +159,7 @@ class TableReader:
                 for name in piece.names:
                     _warn_of_swallowed_rows(batch.cells(name), batch.cells(chosen.label), places)
 
+            self.row_columns.add(table, batch, row_columns)
             raw_labels = self._read_labels(table, batch, chosen, places)
             if answer_column:
                 for row, answer in enumerate(batch.cells(answer_column)):

@@ -82,7 +82,9 @@ class UserDataReader:
             if not len(builder.splits[split]):
                 raise JobError(f"No row of {path} has both an input and a label. {LAYOUTS}")
         assert self.tables.modality
-        return builder.build(self.tables.modality)
+        dataset = builder.build(self.tables.modality, self.tables.is_for_scoring)
+        serials = np.concatenate([records["serial"] for records in builder.splits.values()])
+        return self.tables.row_columns.attach(dataset, serials)
 
     def _read_location(self, location: Location) -> dict[str, np.ndarray]:
         files = location.files()
@@ -171,6 +173,7 @@ class UserDataReader:
     ) -> dict[str, np.ndarray]:
         if self.tables.modality not in (None, modality):
             raise JobError(f"{location} holds {modality}s, and the model reads {self.tables.modality}s.")
+        self.tables.row_columns.refuse_files(location)
         self.tables.modality = modality
         descriptions = {split: f"{len(rows):,} files" for split, rows in labelled.items()}
         selected = self._select_splits(location, labelled, descriptions)
