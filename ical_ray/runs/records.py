@@ -57,6 +57,16 @@ class CrossValidated(TypedDict):
     gives_test_score: bool  # likewise out of fold, since there are no test rows
 
 
+class Abstention(TypedDict):
+    """What `abstain.precision` comes to. The validation rows set the threshold, and the scored rows only measure it."""
+
+    precision: float  # that was asked for
+    threshold: float | None  # the least `Task.row_confidence` that is accepted. None if nothing is.
+    accepted_share: float  # of the scored rows
+    accepted_precision: float | None  # the share of those that are right. None if there are none.
+    rows_needed: int | None  # about how many more validation rows would give a threshold. None if no number would.
+
+
 class RunResult(TypedDict):
     """`result.json`. A search's trials have no test rows, and so neither `confused` nor `classes`."""
 

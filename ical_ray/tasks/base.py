@@ -129,6 +129,14 @@ class Task(ABC):
     def decide(self, logits: np.ndarray) -> list[Decision]:
         """Return each row's prediction by name, with its confidence."""
 
+    @abstractmethod
+    def row_confidence(self, logits: np.ndarray) -> np.ndarray:
+        """Return the calibrated probability (N,) that each row's whole prediction is right."""
+
+    @abstractmethod
+    def is_right(self, logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """Return whether each row's whole prediction is right, (N,)."""
+
     def calibrated(self, logits: np.ndarray, labels: np.ndarray) -> Self:
         """Return the task with the calibration that suits these validation rows."""
         return self.with_config(**self.fit_calibration(logits, labels))
