@@ -80,12 +80,20 @@ def tune(space: SpaceSource = None, overrides: Overrides = None) -> TuneResult:
 
 
 def evaluate(
-    run_dir: str | os.PathLike[str], overrides: Overrides = None, *, trust_code: bool = False
+    run_dir: str | os.PathLike[str],
+    overrides: Overrides = None,
+    *,
+    against: str | os.PathLike[str] | None = None,
+    trust_code: bool = False,
 ) -> EvaluateResult:
-    """Score a run on its own test rows or on `data.path`, and return what `ical evaluate --json` prints."""
+    """Score a run on its own test rows or on `data.path`, and return what `ical evaluate --json` prints.
+
+    With `against`, another run's folder, the result also says whether this run's model is the better one.
+    """
     from ical_ray.workflows.evaluate import evaluate
 
-    return evaluate(run_dir, overrides, trust_code)
+    remember_secrets(run_dir, against)
+    return evaluate(run_dir, overrides, trust_code, against)
 
 
 def predict(

@@ -130,14 +130,26 @@ def tune(
 
 
 @app.command()
-def evaluate(run_dir: RunDir, settings: Settings = None, trust_code: TrustCode = False, as_json: Json = False) -> None:
-    """Score a run on its own test rows, or on data.path."""
+def evaluate(
+    run_dir: RunDir,
+    settings: Settings = None,
+    against: Annotated[
+        str | None, typer.Option("--against", metavar="OTHER_RUN", help="Say whether the run beats this one.")
+    ] = None,
+    trust_code: TrustCode = False,
+    as_json: Json = False,
+) -> None:
+    """Score a run on its own test rows, or on data.path.
+
+    Try: ical evaluate NEW data.path=this_week.csv --against OLD
+    """
     with _displaying(), stdout_kept_clear():
+        from ical_ray.cli.rivals import print_rivals
         from ical_ray.cli.summary import print_run
         from ical_ray.workflows.evaluate import evaluate
 
-        result = evaluate(run_dir, settings, trust_code)
-    _print(result, as_json, print_run)
+        result = evaluate(run_dir, settings, trust_code, against)
+    _print(result, as_json, print_rivals if "against" in result else print_run)
 
 
 @app.command()

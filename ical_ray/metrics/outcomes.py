@@ -46,6 +46,20 @@ class Outcomes:
         scores = None if self.scores is None else self.scores[rows]
         return replace(self, labels=self.labels[rows], predicted=self.predicted[rows], scores=scores)
 
+    def renumbered(self, numbers: np.ndarray, classes: int) -> Self:
+        """Return them with the predictions among so many other classes, in whose numbers the labels are already.
+
+        `numbers` has the new number of each present class. Where two get one number, either stands for both.
+        """
+        if self.scores is None:
+            return replace(self, predicted=numbers[self.predicted], classes=classes)
+        predicted = np.zeros((len(self), classes), dtype=bool)
+        scores = np.full((len(self), classes), -np.inf)
+        for old, new in enumerate(numbers):
+            predicted[:, new] |= self.predicted[:, old]
+            scores[:, new] = np.maximum(scores[:, new], self.scores[:, old])
+        return replace(self, predicted=predicted, classes=classes, scores=scores)
+
     def is_right(self) -> np.ndarray:
         """Return whether each row's prediction is its label, or its whole set of labels."""
         if self.labels.ndim == 1:

@@ -73,3 +73,12 @@ def listed(items: Sequence[str]) -> str:
 
 def quoted(name: str) -> str:
     return f"“{name}”"
+
+
+def paired_points(difference: float, ends: Sequence[float] | None) -> tuple[str, str]:
+    """Return a difference and its interval in points, with one decimal unless more are needed to show a sign."""
+
+    def signed(value: float) -> str:
+        return f"{100 * value:+.1f}" if abs(value) >= 0.0005 else points(value)
+
+    return signed(difference), f"{signed(ends[0])} to {signed(ends[1])}" if ends else ""

@@ -242,10 +242,6 @@ class Run(Stored):
         """Return those rows' numbers in the dataset."""
         return self._prediction_column(split, "row")
 
-    def input_hashes(self, split: str) -> np.ndarray:
-        """Return those rows' `Dataset.hashes`."""
-        return self._prediction_column(split, "hash")
-
     def groups(self, split: str) -> np.ndarray:
         """Return the number of each of those rows' group. In a folder of format 1, each row is a group."""
         return self._prediction_column(split, "group" if self._has_prediction_column("group") else "row")

@@ -2,6 +2,7 @@
 
 from typing import Any, Literal, NotRequired, TypedDict
 
+from ical_ray.metrics.paired import Verdict
 from ical_ray.tasks.records import ClassScores, ConfusedPair, Evaluation, KnownLabels, Metrics
 
 BackendName = Literal["local", "ray"]
@@ -107,10 +108,45 @@ class TrainResult(RunSummary, Places):
     model_uri: str | None
 
 
+class PairedScores(TypedDict):
+    """A run's score and another's on the same rows. The difference and the verdict are about the first."""
+
+    rows: int
+    score: float | None
+    score_interval: list[float] | None
+    other_score: float | None
+    other_score_interval: list[float] | None
+    difference: float
+    interval: list[float] | None  # None if the rows are all of one group
+    verdict: Verdict
+    only_right_here: int  # rows
+    only_right_there: int
+
+
+class ClassChange(TypedDict):
+    name: str
+    rows: int
+    f1: float
+    other_f1: float
+
+
+class Against(PairedScores):
+    """What `ical evaluate --against` adds."""
+
+    run_dir: str  # the other run's
+    metric: str  # as in `train.metric`
+    unknown_label_rows: int  # that the other model does not know
+    shared_classes: PairedScores | None  # without the labels that either model lacks
+    gained: list[ClassChange]  # the largest change of F1 first
+    lost: list[ClassChange]
+    report: str | None
+
+
 class EvaluateResult(Evaluation):
     """What `ical evaluate --json` prints."""
 
     seen_rows: int | None
+    against: NotRequired[Against]
     cross_validation: NotRequired[CrossValidated]  # where these are the run's own scores
     warnings: list[str]
     run_dir: str

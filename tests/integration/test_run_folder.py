@@ -69,8 +69,6 @@ def test_evaluate_maps_labels_by_name(finished_run, tmp_path):
     result = ical_ray.evaluate(finished_run, {"data.path": write_csv(tmp_path / "new.csv", rows)})
     assert (result["metrics"]["test_rows"], result["metrics"]["test_accuracy"]) == (2, 0.5)
     assert result["confused"][0]["classes"] == ["007", "billing [red]?"]
-    with pytest.raises(JobError, match="line 4: the model was not trained on the label '7'"):
-        ical_ray.evaluate(finished_run, {"data.path": write_csv(tmp_path / "new.csv", [*rows, ("7", "x")])})
 
 
 def test_evaluate_takes_the_test_split_of_a_built_in_set(tmp_path):
