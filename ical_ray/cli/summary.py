@@ -9,6 +9,7 @@ from rich.console import Console
 
 from ical_ray.cli import tables
 from ical_ray.cli.display import plain
+from ical_ray.cli.split_fields import split_fields
 from ical_ray.report import sentences
 from ical_ray.report.formatting import counted
 from ical_ray.report.ordering import group_by_cell
@@ -34,6 +35,8 @@ def print_inspection(result: InspectResult) -> None:
         if result["folds"] > 1:
             splits += f". With this model, `ical train` cross-validates in {result['folds']} folds instead"
         _print_field(console, "Splits", splits)
+    for title, text in split_fields(result).items():
+        _print_field(console, title, text)
     balance = "of {min:,} to {max:,} rows each".format(**result["balance"])
     _print_field(console, "Classes", f"{len(result['classes']):,}, {balance}")
     for name, spread in result["sizes"].items():

@@ -98,6 +98,10 @@ class Data(Section):
     """A column of flags, 0 or 1, for each class, as in `[toxic,threat]`."""
     split_column: Column = None
     """The column that says `train`, `val` or `test` for each row, or `none`. Default: one named `split`."""
+    group_column: Column = None
+    """Rows with the same cell here, such as a customer, stay on one side of every split and fold."""
+    time_column: Column = None
+    """The column of dates, times or numbers by which the newest rows are held out, and folds run forward."""
     id_column: Annotated[Column, Mark.MAY_DIFFER] = None
     """The column that names rows in reports and audits. Default: they are named by file and line."""
     columns: Annotated[DistinctNames | None, Mark.NAMES_CELLS, Mark.READING] = None

@@ -5,7 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from ical_ray.data.dataset import PRESENT, Dataset
-from ical_ray.data.splits import HELD_OUT_SHARE, Split, deal_folds, group_ids, rows_of_large_groups
+from ical_ray.data.splits import (
+    HELD_OUT_SHARE,
+    Split,
+    deal_folds,
+    describe_supply,
+    group_ids,
+    hold_out_test_rows,
+    rows_of_large_groups,
+    timeline_of,
+)
 from ical_ray.errors import JobError
 
 DEFAULT_FOLDS = 5
@@ -31,7 +40,10 @@ def has_few_rows(dataset: Dataset) -> bool:
     rows = len(_rows_to_fold(dataset))
     held_out = len(dataset.rows_in("val")) or HELD_OUT_SHARE * rows
     enough = max(FEW_HELD_OUT, FEW_HELD_OUT_IN_A_CLASS * len(dataset.classes))
-    return cross_validates(dataset, DEFAULT_FOLDS) and held_out < enough and rows <= MOST_ROWS
+    are_few = cross_validates(dataset, DEFAULT_FOLDS) and held_out < enough and rows <= MOST_ROWS
+    if are_few and dataset.times is not None:
+        return len(_forward_in_time(dataset, DEFAULT_FOLDS).folds) > 1
+    return are_few
 
 
 def cross_validates(dataset: Dataset, folds: int) -> bool:
@@ -40,16 +52,36 @@ def cross_validates(dataset: Dataset, folds: int) -> bool:
 
 
 def cross_validate(dataset: Dataset, folds: int, test: np.ndarray) -> CrossValidation:
-    """Deal the training rows, but for those in `test`, into stratified folds. Copies of a row stay in one fold."""
+    """Deal the training rows, but for those in `test`, into stratified folds. Copies and groups stay in one fold.
+
+    Rows with times get folds that run forward. Their test rows are the source's or else the newest, whatever `test` is.
+    """
+    if dataset.times is not None:
+        forward = _forward_in_time(dataset, folds)
+        if len(forward.folds) < 2:
+            raise JobError(f"{describe_supply(dataset)} are too few to cross-validate. Set train.folds=1.")
+        return forward
     train = np.setdiff1d(_rows_to_fold(dataset), test)
     always_trained = np.union1d(rows_of_large_groups(dataset, rules_version=2), _sole_examples(dataset, train))
     scored = np.setdiff1d(train, always_trained)
     if len(np.unique(group_ids(dataset)[scored])) < 2:
+        if dataset.groups is not None:
+            raise JobError("Too few classes have rows in two groups to cross-validate. Check data.group_column.")
         raise JobError("Too few classes have two distinct training rows to cross-validate. Label more rows.")
     fold_of = deal_folds(dataset, scored, folds)
     held_out = [scored[fold_of == fold] for fold in np.unique(fold_of)]
     splits = [Split(np.setdiff1d(train, rows), rows, rows[:0]) for rows in held_out]
     return CrossValidation(Split(train, scored, test if len(test) else scored), splits)
+
+
+def _forward_in_time(dataset: Dataset, folds: int) -> CrossValidation:
+    train = _rows_to_fold(dataset)
+    test = dataset.rows_in("test")
+    if not len(test):
+        train, test = hold_out_test_rows(dataset, train)
+    splits = [Split(kept, rows, rows[:0]) for kept, rows in timeline_of(dataset).forward_folds(train, folds)]
+    scored = np.sort(np.concatenate([train[:0], *(split.val for split in splits)]))
+    return CrossValidation(Split(train, scored, test), splits)
 
 
 def _rows_to_fold(dataset: Dataset) -> np.ndarray:

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from ical_ray.config.limits import MAX_CLASSES
+from ical_ray.data.groups import joined_groups
 from ical_ray.data.text.normalise import folded, hash64
 from ical_ray.errors import JobError
 from ical_ray.io.batches import BATCH_ROWS, in_batches
@@ -50,6 +51,9 @@ class Dataset:
     inferred_keys: Mapping[str, Any] = field(default_factory=dict)
     origins: "Origins | None" = None  # for users' own files
     ids: pa.Array | None = None  # (N,) texts, from `data.id_column`
+    # (N,) uint64, from `data.group_column`. A row with an empty cell has its identity here.
+    groups: np.ndarray | None = None
+    times: np.ndarray | None = None  # (N,) datetime64 or float64, from `data.time_column`
 
     @classmethod
     def of(cls, modality: Modality, splits: Mapping[str, Rows], **settings: Any) -> "Dataset":
@@ -107,13 +111,21 @@ class Dataset:
         return dict(zip(wanted.tolist(), items, strict=True))
 
     @cached_property
+    def linked_rows(self) -> np.ndarray:
+        """An id for each row, which it shares with its copies and with the rows of its group."""
+        return self.identities if self.groups is None else joined_groups(self.groups, self.identities)
+
+    @cached_property
     def fingerprint(self) -> str:
-        """A hash that changes with any input, label, order or given split, and with nothing else about the files."""
+        """A hash that changes with any input, label, order, given split, group or time, and with nothing else."""
         digest = hashlib.sha256()
         for array in self.hashes, self.labels, self.given_split:
             for start in range(0, len(array), BATCH_ROWS):
                 digest.update(array[start : start + BATCH_ROWS].astype("<u8").tobytes())
         digest.update(json.dumps(self.classes).encode())
+        for name, values in ("groups", self.groups), ("times", self.times):
+            if values is not None:
+                digest.update(name.encode() + values.view(np.uint64).astype("<u8").tobytes())
         return digest.hexdigest()
 
 

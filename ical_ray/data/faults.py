@@ -8,6 +8,14 @@ import numpy as np
 from ical_ray.config.job import Data
 from ical_ray.data import survey
 from ical_ray.data.dataset import PRESENT, Dataset
+from ical_ray.data.split_faults import (
+    SPLIT_WORDS,
+    few_groups_warnings,
+    group_warnings,
+    large_group_warning,
+    places,
+    time_warnings,
+)
 from ical_ray.data.splits import Split, rows_of_large_groups, stands_out
 from ical_ray.data.text.truncation import TokenLimit, cut_rows
 from ical_ray.data.text.vocabulary import POOR_COVERAGE
@@ -17,7 +25,6 @@ FEW_ROWS = 10
 UNBALANCED = 10  # times as many rows in the largest class as in the smallest
 FEW_TEST_ROWS = 30
 SWAYING_SHARE = 0.1  # of the test rows, for the copies of one input
-_SPLIT_WORDS = {"val": "validation", "test": "test"}
 
 
 def data_warnings(dataset: Dataset, data: Data, splits: Sequence[Split]) -> list[str]:
@@ -25,13 +32,14 @@ def data_warnings(dataset: Dataset, data: Data, splits: Sequence[Split]) -> list
     repeats = survey.repeats(dataset)
     warnings = _class_warnings(survey.class_rows(dataset, survey.rows_in_path(dataset, data)))
     warnings += _repeat_warnings(dataset, repeats)
+    warnings += group_warnings(dataset, splits) + time_warnings(dataset, splits)
     if not splits:
         return warnings + _shared_warnings(dataset, repeats, np.arange(len(dataset.labels)))
     held_out = np.concatenate([rows for split in splits for rows in (split.val, split.test)])
     warnings += _shared_warnings(dataset, repeats, held_out)
     if np.isin(held_out, dataset.rows_in("train")).any():
         warnings += _large_group_warnings(dataset, rows_of_large_groups(dataset, data.rules_version))
-    if splits[0].validates_by_folds:
+    if splits[0].validates_by_folds and dataset.times is None:
         warnings += _sole_row_warnings(dataset, splits[0], rows_of_large_groups(dataset, data.rules_version))
     test = np.concatenate([split.test for split in splits])
     return warnings + score_warnings(dataset, test) + _unscored_warnings(dataset, test)
@@ -53,7 +61,7 @@ def score_warnings(dataset: Dataset, test: np.ndarray) -> list[str]:
             f"{sizes[largest]:,} of the {len(test):,} test rows are copies of one {dataset.modality}, "
             f"which sways the score: {dataset.place(int(test[first[largest]]))}"
         )
-    return warnings
+    return warnings + few_groups_warnings(dataset, test)
 
 
 def cut_warnings(dataset: Dataset, rows: np.ndarray, limit: TokenLimit) -> list[str]:
@@ -80,11 +88,6 @@ def shared_warning(dataset: Dataset, rows: np.ndarray, total: int, split: str) -
         f"{len(rows):,} of the {total:,} {split} rows are also training rows, "
         f"which flatters their score: {places(dataset, rows)}"
     )
-
-
-def places(dataset: Dataset, rows: np.ndarray) -> str:
-    """Name the first few of these rows by their files and lines, and count the rest."""
-    return some([dataset.place(int(row)) for row in rows[:3]], "; ", len(rows))
 
 
 def _class_warnings(classes: dict[str, int]) -> list[str]:
@@ -115,7 +118,7 @@ def _repeat_warnings(dataset: Dataset, repeats: survey.Repeats) -> list[str]:
 
 def _shared_warnings(dataset: Dataset, repeats: survey.Repeats, held_out: np.ndarray) -> list[str]:
     warnings = []
-    for split, word in _SPLIT_WORDS.items():
+    for split, word in SPLIT_WORDS.items():
         rows = np.intersect1d(repeats.shared_with_train[split], held_out)
         if len(rows):
             warnings.append(shared_warning(dataset, rows, len(dataset.rows_in(split)), word))
@@ -125,6 +128,8 @@ def _shared_warnings(dataset: Dataset, repeats: survey.Repeats, held_out: np.nda
 def _large_group_warnings(dataset: Dataset, rows: np.ndarray) -> list[str]:
     if not len(rows):
         return []
+    if dataset.groups is not None:
+        return [large_group_warning(dataset, rows)]
     _, first_copies = np.unique(dataset.identities[rows], return_index=True)
     firsts = np.sort(rows[first_copies])
     inputs = f"one {dataset.modality}" if len(firsts) == 1 else f"{len(firsts):,} {dataset.modality}s"
@@ -145,8 +150,9 @@ def _sole_row_warnings(dataset: Dataset, split: Split, in_large_groups: np.ndarr
     rows = np.setdiff1d(split.train, np.union1d(split.val, in_large_groups))
     if not len(rows):
         return []
+    sole = "the only example" if dataset.groups is None else "in the only group"
     return [
-        f"{len(rows):,} of {len(split.train):,} training rows are the only example of a class, so cross-validation "
+        f"{len(rows):,} of {len(split.train):,} training rows are {sole} of a class, so cross-validation "
         f"cannot score them: {places(dataset, rows)}"
     ]
 

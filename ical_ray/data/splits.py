@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ical_ray.data.dataset import PRESENT, Dataset
+from ical_ray.data.group_splits import deal_groups, held_out_groups
 from ical_ray.data.text.normalise import hash64
+from ical_ray.data.time_splits import Timeline
 from ical_ray.errors import JobError, some
 
 HELD_OUT_SHARE = 0.1
@@ -37,28 +39,76 @@ class Split:
 
 
 def split_rows(dataset: Dataset, rules_version: int = 2) -> Split:
-    """Return the source's splits. A missing one is a stratified tenth of the training rows, test first."""
+    """Return the source's splits. A missing one is a tenth of the training rows, test first.
+
+    That tenth is the newest if the rows have times, and else stratified.
+    """
     check_labels_are_known(dataset)
     _check_two_classes(dataset)
-    groups = group_ids(dataset)
     always_trained = rows_of_large_groups(dataset, rules_version)
     train = np.setdiff1d(dataset.rows_in("train"), always_trained, assume_unique=True)
     val = dataset.rows_in("val")
     test = dataset.rows_in("test")
     if not len(test):
-        train, test = hold_out(train, dataset.labels, groups)
+        train, test = hold_out_test_rows(dataset, train, len(always_trained))
     if not len(val):
-        train, val = hold_out(train, dataset.labels, groups)
+        train, val = _hold_out_tenth(dataset, train, len(always_trained))
     train = np.sort(np.concatenate([train, always_trained]))
     if not len(val) or not len(test):
+        columns = "data.label_column"
+        if dataset.groups is not None or dataset.times is not None:
+            columns = "that column"
         raise JobError(
-            f"{len(dataset.rows_in('train'))} rows of {len(dataset.classes)} classes leave none to spare "
-            "for validation and testing. "
-            "Check data.label_column, add distinct rows, or give data.val_path and data.test_path."
+            f"{describe_supply(dataset)} leave none to spare for validation and testing. "
+            f"Check {columns}, add distinct rows, or give data.val_path and data.test_path."
+        )
+    if dataset.times is not None and len(classes_in(dataset.labels[train])) < 2:
+        raise JobError(
+            f"The {len(train):,} oldest rows, which are for training, have fewer than two classes. "
+            "Check data.time_column: if it tells when a row was labelled, class by class, leave it out."
         )
     if len(np.unique(dataset.hashes[train])) == 1:
         raise JobError("Every training row has the same input. Check data.text_column or data.image_column.")
     return Split(train, val, test)
+
+
+def hold_out_test_rows(dataset: Dataset, rows: np.ndarray, always_trained: int = 0) -> tuple[np.ndarray, np.ndarray]:
+    """Split rows into (kept, test), so that validation rows can still be taken from the kept ones."""
+    moments_to_keep = 1 if len(dataset.rows_in("val")) else 2
+    return _hold_out_tenth(dataset, rows, always_trained, moments_to_keep)
+
+
+def _hold_out_tenth(
+    dataset: Dataset, rows: np.ndarray, always_trained: int, moments_to_keep: int = 1
+) -> tuple[np.ndarray, np.ndarray]:
+    """Split rows into (kept, held out). So many rows of large groups are `always_trained` beside the kept ones."""
+    if dataset.times is not None:
+        return timeline_of(dataset).hold_out_newest(rows, HELD_OUT_SHARE, moments_to_keep)
+    if dataset.groups is None or not len(rows):
+        return hold_out(rows, dataset.labels, group_ids(dataset))
+    groups = group_ids(dataset)[rows]
+    target = min(HELD_OUT_SHARE * (len(rows) + always_trained), len(rows) / 3)
+    is_large = _in_large_group(groups, more_than=target / 2)
+    is_held_out = held_out_groups(groups, dataset.labels[rows], target, is_large)
+    return rows[~is_held_out], rows[is_held_out]
+
+
+def timeline_of(dataset: Dataset) -> Timeline:
+    assert dataset.times is not None
+    return Timeline(dataset.times, group_ids(dataset), dataset.labels)
+
+
+def describe_supply(dataset: Dataset) -> str:
+    """Count what the training rows can be split by, for a message that says it is too little."""
+    rows = dataset.rows_in("train")
+    words = f"{len(rows)} rows of {len(dataset.classes)} classes"
+    if dataset.groups is not None:
+        count = len(np.unique(group_ids(dataset)[rows]))
+        words += f" in {count} {'group' if count == 1 else 'groups'} (data.group_column)"
+    if dataset.times is not None:
+        count = len(np.unique(dataset.times[rows]))
+        words += f" at {count} {'moment' if count == 1 else 'moments'} (data.time_column)"
+    return words
 
 
 def check_can_be_scored(split: Split, dataset: Dataset) -> None:
@@ -72,30 +122,34 @@ def check_can_be_scored(split: Split, dataset: Dataset) -> None:
 def fold_rows(dataset: Dataset, folds: int, rules_version: int = 2) -> list[Split]:
     """Return stratified cross-validation folds, in one of which each training row is a test row.
 
-    Large groups of duplicates and the source's test rows are never a fold's test rows.
+    Large groups and the source's test rows are never a fold's test rows. If the rows have times, the folds run
+    forward, and the older half is only trained on.
     """
     given_val = dataset.rows_in("val")
     groups = group_ids(dataset)
     always_trained = rows_of_large_groups(dataset, rules_version)
     rows = np.setdiff1d(dataset.rows_in("train"), always_trained, assume_unique=True)
-    fold_of = deal_folds(dataset, rows, folds)
+    if dataset.times is None:
+        fold_of = deal_folds(dataset, rows, folds)
+        pairs = [(rows[fold_of != fold], rows[fold_of == fold]) for fold in range(folds)]
+    else:
+        pairs = timeline_of(dataset).forward_folds(rows, folds)
     splits = []
-    for fold in range(folds):
-        train = rows[fold_of != fold]
-        test = rows[fold_of == fold]
-        val = given_val
-        if not len(val):
-            train, val = hold_out(train, dataset.labels, groups)
-        split = Split(np.sort(np.concatenate([train, always_trained])), val, test)
-        if not _can_be_scored(split, dataset):
-            distinct = len(np.unique(groups[rows]))
-            raise JobError(f"{distinct} distinct rows are too few for compare.folds={folds}. Choose another number.")
-        splits.append(split)
+    for kept, test in pairs:
+        train, val = (kept, given_val) if len(given_val) else _hold_out_tenth(dataset, kept, len(always_trained))
+        splits.append(Split(np.sort(np.concatenate([train, always_trained])), val, test))
+    if len(splits) < folds or not all(_can_be_scored(split, dataset) for split in splits):
+        supply = describe_supply(dataset)
+        if dataset.groups is None and dataset.times is None:
+            supply = f"{len(np.unique(groups[rows]))} distinct rows"
+        raise JobError(f"{supply} are too few for compare.folds={folds}. Choose another number.")
     return splits
 
 
 def deal_folds(dataset: Dataset, rows: np.ndarray, folds: int) -> np.ndarray:
-    """Return each row's fold. The groups are dealt out class by class, like cards."""
+    """Return each row's fold. The groups are dealt out class by class, like cards. Times play no part."""
+    if dataset.groups is not None:
+        return deal_groups(group_ids(dataset)[rows], dataset.labels[rows], folds)
     _, first, group_of = np.unique(group_ids(dataset)[rows], return_index=True, return_inverse=True)
     group_strata = _strata(dataset.labels[rows])[first]
     group_ranks = np.argsort(np.argsort(group_strata, kind="stable"))
@@ -106,9 +160,14 @@ def rows_of_large_groups(dataset: Dataset, rules_version: int) -> np.ndarray:
     """Return the training rows whose input has so many copies that it would dominate any held-out split.
 
     Copies stay on one side of a split, so these are never held out. Version 1 of the rules had no such limit.
+    One of the user's groups is too large only if it outweighs a whole held-out split. A cut in time has its own rule.
     """
     rows = dataset.rows_in("train")
-    if rules_version == 1 or not len(rows):
+    if dataset.times is not None or not len(rows):
+        return rows[:0]
+    if dataset.groups is not None:
+        return rows[_in_large_group(group_ids(dataset)[rows], more_than=HELD_OUT_SHARE * len(rows))]
+    if rules_version == 1:
         return rows[:0]
     _, first, group_of, sizes = np.unique(
         group_ids(dataset)[rows], return_index=True, return_inverse=True, return_counts=True
@@ -121,6 +180,12 @@ def rows_of_large_groups(dataset: Dataset, rules_version: int) -> np.ndarray:
         if not len(found):
             return rows[large[group_of]]
         large[found] = True
+
+
+def _in_large_group(groups: np.ndarray, more_than: float) -> np.ndarray:
+    """Whether each row's group stands out, and has more than so many rows."""
+    _, group_of, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    return (stands_out(sizes) & (sizes > more_than))[group_of]
 
 
 def _would_dominate(sizes: np.ndarray, strata: np.ndarray) -> np.ndarray:
@@ -143,14 +208,14 @@ def stands_out(sizes: np.ndarray) -> np.ndarray:
 
 
 def _can_be_scored(split: Split, dataset: Dataset) -> bool:
-    return all(len(_classes_in(dataset.labels[rows])) for rows in (split.val, split.test))
+    return all(len(classes_in(dataset.labels[rows])) for rows in (split.val, split.test))
 
 
-def _classes_in(labels: np.ndarray) -> np.ndarray:
+def classes_in(labels: np.ndarray) -> np.ndarray:
     return np.unique(labels) if labels.ndim == 1 else np.flatnonzero((labels == PRESENT).any(axis=0))
 
 
-def _has_class(labels: np.ndarray, label: int) -> np.ndarray:
+def has_class(labels: np.ndarray, label: int) -> np.ndarray:
     return labels == label if labels.ndim == 1 else labels[:, label] == PRESENT
 
 
@@ -171,17 +236,22 @@ def group_ids(dataset: Dataset) -> np.ndarray:
     """Return each row's group id. Rows of one group stay on one side of a split."""
     if dataset.repeats_may_cross_splits:
         return hash64([b"%d" % row for row in range(len(dataset.labels))])
-    return dataset.identities
+    return dataset.linked_rows
 
 
 def check_labels_are_known(dataset: Dataset) -> None:
-    """Refuse data in which a validation or test row has a label that no training row has."""
+    """Refuse data in which a validation or test row has a label that no training row has.
+
+    Where the rows have times, that is no typo but what the model will meet: a class that came later.
+    """
+    if dataset.times is not None:
+        return
     labels = dataset.labels
-    trained_classes = _classes_in(labels[dataset.rows_in("train")])
-    unseen = np.setdiff1d(_classes_in(labels), trained_classes)
+    trained_classes = classes_in(labels[dataset.rows_in("train")])
+    unseen = np.setdiff1d(classes_in(labels), trained_classes)
     if len(unseen):
         names = some([repr(dataset.classes[number]) for number in unseen])
-        first_row = int(np.argmax(_has_class(labels, unseen[0])))
+        first_row = int(np.argmax(has_class(labels, unseen[0])))
         raise JobError(
             f"No training row has the label {names}, which validation or test rows have "
             f"(first {dataset.place(first_row)}). Check its spelling."
@@ -213,8 +283,8 @@ def hold_out(rows: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> tuple[
     for label in np.unique(group_labels):
         members = np.flatnonzero(group_labels == label)
         position[members] = (np.arange(len(members)) + 0.5) / len(members)
-    for label in _classes_in(row_labels):
-        last_group = group_of[_has_class(row_labels, label)].max()
+    for label in classes_in(row_labels):
+        last_group = group_of[has_class(row_labels, label)].max()
         position[last_group] = np.inf
     queue = np.argsort(position, kind="stable")[: np.isfinite(position).sum()]
     held_out_groups = queue[: max(round(HELD_OUT_SHARE * len(distinct)), 1)]

@@ -10,6 +10,8 @@ import numpy as np
 from ical_ray.config.job import Data
 from ical_ray.data.dataset import PRESENT, SPLITS, Dataset
 from ical_ray.data.image.images import size_of
+from ical_ray.data.readers.times import format_time
+from ical_ray.data.splits import Split
 from ical_ray.data.text.tokens import TOKENIZERS, tokenize
 from ical_ray.data.text.vectors import Vectors
 from ical_ray.data.text.vocabulary import choose_vocabulary
@@ -38,6 +40,19 @@ def class_rows(dataset: Dataset, rows: np.ndarray) -> dict[str, int]:
     else:
         counts = np.bincount(labels, minlength=len(dataset.classes))
     return dict(zip(dataset.classes, counts.tolist(), strict=True))
+
+
+def group_count(dataset: Dataset, rows: np.ndarray) -> int | None:
+    """Count these rows' groups, as `data.group_column` gives them."""
+    return None if dataset.groups is None else len(np.unique(dataset.groups[rows]))
+
+
+def time_ranges(dataset: Dataset, split: Split) -> dict[str, list[str]] | None:
+    """Return the oldest and the newest time of each split."""
+    if dataset.times is None:
+        return None
+    times_by_split = {name: dataset.times[rows] for name, rows in vars(split).items()}
+    return {name: [format_time(times.min()), format_time(times.max())] for name, times in times_by_split.items()}
 
 
 def sizes(dataset: Dataset) -> dict[str, dict[str, int]]:

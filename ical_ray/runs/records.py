@@ -160,6 +160,8 @@ class InspectResult(TypedDict):
     rows: int
     splits: dict[str, int] | None
     folds: int
+    groups: int | None
+    times: dict[str, list[str]] | None  # each split's oldest and newest
     columns: dict[str, str | list[str]]
     classes: dict[str, int]
     balance: dict[str, int]

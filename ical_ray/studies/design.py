@@ -192,6 +192,7 @@ def _has_same_rows(resolved: ResolvedJob, baseline: ResolvedJob) -> bool:
         dataset.classes == baseline.dataset.classes
         and np.array_equal(dataset.labels, baseline.dataset.labels)
         and np.array_equal(dataset.given_split, baseline.dataset.given_split)
+        and all(np.array_equal(getattr(dataset, name), getattr(baseline.dataset, name)) for name in ("groups", "times"))
         and (has_same_files or np.array_equal(dataset.hashes, baseline.dataset.hashes))
     )
 

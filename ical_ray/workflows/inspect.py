@@ -8,6 +8,7 @@ from ical_ray.config.keys import one_job, without_none
 from ical_ray.data import faults, survey
 from ical_ray.data.cross_validation import cross_validate, cross_validates
 from ical_ray.data.dataset import Dataset
+from ical_ray.data.readers.row_columns import row_column_names
 from ical_ray.data.sources import read_dataset
 from ical_ray.data.splits import Split, check_can_be_scored, check_labels_are_known, split_rows
 from ical_ray.data.warning_log import readers_warnings
@@ -47,7 +48,9 @@ def inspect(job: JobSource, overrides: Overrides) -> InspectResult:
         rows=len(rows),
         splits=held_out.sizes() if held_out else None,
         folds=folds,
-        columns=_columns(dataset),
+        groups=survey.group_count(dataset, rows),
+        times=survey.time_ranges(dataset, held_out) if held_out else None,
+        columns=_columns(dataset) | row_column_names(data),
         classes=classes,
         balance=survey.spread(list(classes.values()) or [0]),
         sizes=survey.sizes(dataset),

@@ -9,11 +9,15 @@ import pyarrow as pa
 
 from ical_ray.config.job import Data
 from ical_ray.data.dataset import Dataset
+from ical_ray.data.readers.labels import MISSING_MARKS, clean_name, strip_decimal_zeros
 from ical_ray.data.readers.sample import Sample
+from ical_ray.data.readers.times import parse_times
+from ical_ray.data.text.normalise import hash64
 from ical_ray.errors import JobError, at
+from ical_ray.io.paths import Location
 from ical_ray.io.tables.table import Batch, Table
 
-ROLES = ("id",)  # each is the start of a key, as in `data.id_column`
+ROLES = ("id", "group", "time")  # each is the start of a key, as in `data.id_column`
 
 
 def row_column_names(data: Data) -> dict[str, str]:
@@ -30,8 +34,9 @@ class RowColumns:
 
     def __init__(self, data: Data, earlier: Data) -> None:
         self.required = row_column_names(data)
-        self.names = row_column_names(earlier) | self.required
-        self.names = {role: name for role, name in self.names.items() if role != "time" or role in self.required}
+        inherited = row_column_names(earlier)
+        inherited.pop("time", None)  # rows that a finished run scores are not split
+        self.names = inherited | self.required
         self._cells: dict[str, list[pa.Array]] = {role: [] for role in self.names}
         self._found: set[str] = set()
 
@@ -44,9 +49,10 @@ class RowColumns:
         self._found |= {role for role, column in columns.items() if column is not None}
         return columns
 
-    def refuse_files(self, location: object) -> None:
+    def refuse_files(self, location: Location) -> None:
         """Refuse data that is no table, if the job names a column."""
-        for role in self.required:
+        if self.required:
+            role = next(iter(self.required))
             raise JobError(
                 f"data.{role}_column: {location} holds labelled files, and no table with columns. "
                 f"Give a table of each file's path, label and {role}, or leave the key out."
@@ -64,7 +70,20 @@ class RowColumns:
     def attach(self, dataset: Dataset, serials: np.ndarray) -> Dataset:
         """Return the dataset with its rows' cells. `serials` count its rows among all that were read."""
         cells = {role: pa.chunked_array(self._cells[role]).take(serials).combine_chunks() for role in self._found}
-        return replace(dataset, ids=cells.get("id"))
+        groups = _group_hashes(cells["group"], dataset.identities) if "group" in cells else None
+        times = parse_times(cells["time"], dataset.place) if "time" in cells else None
+        return replace(dataset, ids=cells.get("id"), groups=groups, times=times)
+
+
+def _group_hashes(cells: pa.Array, identities: np.ndarray) -> np.ndarray:
+    """Return a hash of each row's group. A row without one takes its identity, and so stands alone with its copies."""
+    encoded = cells.dictionary_encode()
+    indices = encoded.indices.to_numpy()
+    # pandas writes 17 as 17.0 once one cell is empty, so two files may spell one group in both ways.
+    names = [strip_decimal_zeros(clean_name(cell)) for cell in encoded.dictionary.to_pylist()]
+    is_missing = np.array([not name or name in MISSING_MARKS for name in names])
+    hashes = hash64(f"group\0{name}" for name in names)  # which no text's identity equals
+    return np.where(is_missing[indices], identities, hashes[indices])
 
 
 def _as_text(cell: Any, role: str) -> str:
