@@ -126,15 +126,15 @@ def is_free_form(key: str) -> bool:
 
 def parse_value(key: str, value: Any) -> Any:
     """Validate a value, and convert it to its key's type. None and the empty text stand for the default."""
+    label = entry_of(strip_variant(key))
+    if label is not None:  # a class's name is no secret, even if it is a URI
+        return None if value is None or value == "" else _validate(LABEL_MAP, {label: value})[label]
     remember_secrets(value)
     if key in VARIANTS and isinstance(value, Mapping):
         return {str(name): _parse_variant(f"{key}.{name}", keys) for name, keys in value.items()}
     if key.rpartition(".")[0] in VARIANTS:
         return _parse_variant(key, value or None)
     key = strip_variant(key)
-    label = entry_of(key)
-    if label is not None:
-        return None if value is None or value == "" else _validate(LABEL_MAP, {label: value})[label]
     parent, entry = split_open(key)
     if key in GROUPS:
         raise JobError(

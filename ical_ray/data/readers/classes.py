@@ -113,14 +113,19 @@ class LabelResolver:
     def _resolve_names(self, label: Label) -> Label:
         """Replace class numbers by `data.class_names`, and drop a list's repeats and marks for no label."""
         if isinstance(label, str):
-            return labels.resolve_class(label, self.data.class_names)
+            return self._resolve_name(label)
         if not isinstance(label, tuple):
             return label
         items = [item for item in label if not labels.is_missing(item, self.marks)]
         if label and not items:
             return None
-        names = (labels.resolve_class(item, self.data.class_names) for item in items)
+        names = (self._resolve_name(item) for item in items)
         return tuple(dict.fromkeys(name for name in names if name))
+
+    def _resolve_name(self, name: str) -> str | None:
+        """Return the class that a number stands for. A new name of `data.label_map` need not be among the classes."""
+        is_new_name = name in (self.data.label_map or {}).values() and not _NUMBER.fullmatch(name)
+        return name if is_new_name else labels.resolve_class(name, self.data.class_names)
 
     def _drop_decimal_points(self) -> None:
         """Turn `0.0` and `1.0` into `0` and `1`: pandas writes whole numbers so once one cell is empty."""

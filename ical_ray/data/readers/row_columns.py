@@ -12,7 +12,7 @@ from ical_ray.data.dataset import Dataset
 from ical_ray.data.readers.labels import MISSING_MARKS, clean_name, strip_decimal_zeros
 from ical_ray.data.readers.sample import Sample
 from ical_ray.data.readers.times import parse_times
-from ical_ray.data.text.normalise import hash64
+from ical_ray.data.text.normalise import folded, hash64
 from ical_ray.errors import JobError, at
 from ical_ray.io.paths import Location
 from ical_ray.io.tables.table import Batch, Table
@@ -82,7 +82,8 @@ def _group_hashes(cells: pa.Array, identities: np.ndarray) -> np.ndarray:
     # pandas writes 17 as 17.0 once one cell is empty, so two files may spell one group in both ways.
     names = [strip_decimal_zeros(clean_name(cell)) for cell in encoded.dictionary.to_pylist()]
     is_missing = np.array([not name or name in MISSING_MARKS for name in names])
-    hashes = hash64(f"group\0{name}" for name in names)  # which no text's identity equals
+    # To join two groups that differ only in case costs little, and to part one would leak.
+    hashes = hash64(f"group\0{folded(name)}" for name in names)  # the prefix keeps it from being a text's identity
     return np.where(is_missing[indices], identities, hashes[indices])
 
 

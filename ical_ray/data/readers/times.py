@@ -36,7 +36,7 @@ def parse_times(cells: pa.Array, place: Callable[[int], str]) -> np.ndarray:
         try:
             value, kind = _parse_time(text)
         except ValueError:
-            advice = "Write it year first, as in 2026-03-04 or 2026-03-04T09:30:00+01:00, or as a number."
+            advice = "Write it as year-month-day, as in 2026-03-04 or 2026-03-04T09:30:00+01:00, or as a number."
             raise refusal(index, f"is {text[:40]!r}, which is no ISO 8601 date or time. {advice}") from None
         first_kind = first_kind or kind
         if kind != first_kind:

@@ -101,6 +101,8 @@ def test_class_names_come_first_and_a_new_name_may_look_like_a_list(tmp_path):
     assert labels_of(read(table, class_names=["a", "b", "c"], label_map={"a": "b,c"})) == ["b,c", "b", "c"]
     with pytest.raises(JobError, match="not their numbers"):
         read(table, class_names=["a", "b", "c"], label_map={"0": "b"})
+    with_new_name = labelled(tmp_path, 0, 1, "new")
+    assert labels_of(read(with_new_name, class_names=["a", "b"], label_map={"a": "new"})) == ["new", "b", "new"]
 
 
 def test_every_kind_of_source_is_renamed(tmp_path):

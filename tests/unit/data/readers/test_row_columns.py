@@ -54,9 +54,10 @@ def test_cells_follow_their_rows_through_splits_and_rows_that_are_left_out(tmp_p
 
 
 def test_a_group_is_its_cell_and_an_empty_one_is_no_group(tmp_path):
-    groups = read(with_cells(tmp_path, "17", " 17.0", "017", "", "", "NULL", "NULL"), group_column="extra").groups
-    assert groups[0] == groups[1]
-    assert len(set(groups)) == 6
+    cells = "17", " 17.0", "Acme", "ACME", "017", "", "", "NULL", "NULL"
+    groups = read(with_cells(tmp_path, *cells), group_column="extra").groups
+    assert (groups[0], groups[2]) == (groups[1], groups[3])
+    assert len(set(groups)) == 7
 
 
 def test_they_are_not_guessed_to_be_texts_or_labels(tmp_path):
