@@ -19,6 +19,8 @@ def test_it_counts_what_is_wrong_and_says_where(tmp_path):
         "rows": 43,
         "splits": {"train": 39, "val": 4, "test": 2},
         "folds": 5,
+        "groups": None,
+        "times": None,
         "columns": {"text": "Ticket", "label": "label"},
         "classes": {"[red]rare": 1, "a": 22, "b": 20},
         "balance": {"min": 1, "median": 20, "p95": 22, "max": 22},
