@@ -17,7 +17,6 @@ MOST_CLASSES = 5  # of each sign
 def print_rivals(result: EvaluateResult) -> None:
     console = Console()
     against = result["against"]
-    name, other_name = of_rivals.names_of(result["run_dir"], against["run_dir"])
     label = metric_in(against).label
     ours = of_rivals.describe_score(against["score"], against["score_interval"])
     theirs = of_rivals.describe_score(against["other_score"], against["other_score_interval"])

@@ -14,6 +14,7 @@ from ical_ray.data.splits import (
     hold_out_test_rows,
     rows_of_large_groups,
     timeline_of,
+    without_trained_inputs,
 )
 from ical_ray.errors import JobError
 
@@ -70,8 +71,10 @@ def cross_validate(dataset: Dataset, folds: int, test: np.ndarray) -> CrossValid
         raise JobError("Too few classes have two distinct training rows to cross-validate. Label more rows.")
     fold_of = deal_folds(dataset, scored, folds)
     held_out = [scored[fold_of == fold] for fold in np.unique(fold_of)]
-    splits = [Split(np.setdiff1d(train, rows), rows, rows[:0]) for rows in held_out]
-    return CrossValidation(Split(train, scored, test if len(test) else scored), splits)
+    cross_validation = _from_folds(dataset, train, test, [(np.setdiff1d(train, rows), rows) for rows in held_out])
+    if len(cross_validation.folds) < 2:
+        raise JobError(f"{describe_supply(dataset)} are too few to cross-validate. Set train.folds=1.")
+    return cross_validation
 
 
 def _forward_in_time(dataset: Dataset, folds: int) -> CrossValidation:
@@ -79,8 +82,17 @@ def _forward_in_time(dataset: Dataset, folds: int) -> CrossValidation:
     test = dataset.rows_in("test")
     if not len(test):
         train, test = hold_out_test_rows(dataset, train)
-    splits = [Split(kept, rows, rows[:0]) for kept, rows in timeline_of(dataset).forward_folds(train, folds)]
+    return _from_folds(dataset, train, test, timeline_of(dataset).forward_folds(train, folds))
+
+
+def _from_folds(
+    dataset: Dataset, train: np.ndarray, test: np.ndarray, pairs: list[tuple[np.ndarray, np.ndarray]]
+) -> CrossValidation:
+    """Put together each fold's (kept, held out). Without test rows, the folds give the test score too."""
+    splits = [Split(kept, without_trained_inputs(dataset, rows, kept), rows[:0]) for kept, rows in pairs]
+    splits = [split for split in splits if len(split.val)]
     scored = np.sort(np.concatenate([train[:0], *(split.val for split in splits)]))
+    test = without_trained_inputs(dataset, test, train) if len(test) else scored
     return CrossValidation(Split(train, scored, test), splits)
 
 

@@ -14,6 +14,7 @@ from ical_ray.data.split_faults import (
     group_warnings,
     large_group_warning,
     places,
+    rows_with_stock_inputs,
     time_warnings,
 )
 from ical_ray.data.splits import Split, rows_of_large_groups, stands_out
@@ -148,6 +149,7 @@ def _large_group_warnings(dataset: Dataset, rows: np.ndarray) -> list[str]:
 
 def _sole_row_warnings(dataset: Dataset, split: Split, in_large_groups: np.ndarray) -> list[str]:
     rows = np.setdiff1d(split.train, np.union1d(split.val, in_large_groups))
+    rows = np.setdiff1d(rows, rows_with_stock_inputs(dataset, split.train))
     if not len(rows):
         return []
     sole = "the only example" if dataset.groups is None else "in the only group"

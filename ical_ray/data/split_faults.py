@@ -33,14 +33,14 @@ def group_warnings(dataset: Dataset, splits: Sequence[Split]) -> list[str]:
                 f"rows have too ({len(np.unique(dataset.groups[shared])):,} of data.group_column), which flatters "
                 f"their score: {places(dataset, shared)}"
             )
-    stock_rows = _rows_with_stock_inputs(dataset, given_train)
+    stock_rows = rows_with_stock_inputs(dataset, given_train)
     if len(stock_rows) and splits:
         inputs = len(np.unique(dataset.identities[stock_rows]))
         subject = f"one {dataset.modality}" if inputs == 1 else f"{inputs:,} {dataset.modality}s"
         warnings.append(
             f"{len(stock_rows):,} rows are copies of {subject} that too many groups share to keep them all on one "
-            f"side. Each copy stays with its group, so some may be both trained on and scored, as new groups will "
-            f"repeat them too: {places(dataset, stock_rows)}"
+            f"side. Each copy stays with its group, and none is scored by a model that was trained on another: "
+            f"{places(dataset, stock_rows)}"
         )
     return warnings
 
@@ -76,7 +76,7 @@ def time_warnings(dataset: Dataset, splits: Sequence[Split]) -> list[str]:
     ]
 
 
-def _rows_with_stock_inputs(dataset: Dataset, rows: np.ndarray) -> np.ndarray:
+def rows_with_stock_inputs(dataset: Dataset, rows: np.ndarray) -> np.ndarray:
     """Return those of the rows whose input occurs in several groups that were not joined."""
     groups = group_ids(dataset)[rows]
     _, first, input_of = np.unique(dataset.identities[rows], return_index=True, return_inverse=True)
@@ -88,6 +88,7 @@ def _left_out_warnings(dataset: Dataset, times: np.ndarray, splits: Sequence[Spl
     is_used = np.array([np.isin(rows, np.concatenate([split.train, split.val, split.test])) for split in splits])
     is_due = np.array([times[rows] <= times[split.test].max() for split in splits])  # a fold ends with its test rows
     left_out = rows[(is_due & ~is_used).any(axis=0) | ~is_used.any(axis=0)]
+    left_out = np.setdiff1d(left_out, rows_with_stock_inputs(dataset, rows))
     if not len(left_out):
         return []
     where = "" if len(splits) == 1 else " of at least one fold"

@@ -54,6 +54,7 @@ def split_rows(dataset: Dataset, rules_version: int = 2) -> Split:
     if not len(val):
         train, val = _hold_out_tenth(dataset, train, len(always_trained))
     train = np.sort(np.concatenate([train, always_trained]))
+    val, test = (without_trained_inputs(dataset, rows, train) for rows in (val, test))
     if not len(val) or not len(test):
         columns = "data.label_column"
         if dataset.groups is not None or dataset.times is not None:
@@ -91,6 +92,17 @@ def _hold_out_tenth(
     is_large = _in_large_group(groups, more_than=target / 2)
     is_held_out = held_out_groups(groups, dataset.labels[rows], target, is_large)
     return rows[~is_held_out], rows[is_held_out]
+
+
+def without_trained_inputs(dataset: Dataset, held_out: np.ndarray, train: np.ndarray) -> np.ndarray:
+    """Return held-out rows without the copies of a stock phrase that is also trained on, as it lies in many groups.
+
+    Rows that the source itself holds out all stay.
+    """
+    if dataset.groups is None:
+        return held_out
+    is_trained = np.isin(dataset.identities[held_out], dataset.identities[train])
+    return held_out[~(is_trained & np.isin(held_out, dataset.rows_in("train")))]
 
 
 def timeline_of(dataset: Dataset) -> Timeline:
@@ -137,7 +149,8 @@ def fold_rows(dataset: Dataset, folds: int, rules_version: int = 2) -> list[Spli
     splits = []
     for kept, test in pairs:
         train, val = (kept, given_val) if len(given_val) else _hold_out_tenth(dataset, kept, len(always_trained))
-        splits.append(Split(np.sort(np.concatenate([train, always_trained])), val, test))
+        train = np.sort(np.concatenate([train, always_trained]))
+        splits.append(Split(train, *(without_trained_inputs(dataset, rows, train) for rows in (val, test))))
     if len(splits) < folds or not all(_can_be_scored(split, dataset) for split in splits):
         supply = describe_supply(dataset)
         if dataset.groups is None and dataset.times is None:

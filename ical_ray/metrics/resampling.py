@@ -47,7 +47,7 @@ class Groups:
     def swaps(self, labels: int) -> Iterator[np.ndarray]:
         """Yield samples (R, 2N) of two models' stacked rows, which take each group from one model or the other."""
         generator = np.random.default_rng(0)
-        for count in self._block_sizes(2 * labels):
+        for count in self._block_sizes(4 * labels):
             from_first = generator.integers(2, size=(count, len(self)), dtype=np.int32)[:, self.group_of]
             yield np.concatenate([from_first, 1 - from_first], axis=1)
 

@@ -70,7 +70,7 @@ def score_rows(predictor: Predictor, data: EvaluationData, rows: np.ndarray) -> 
 
 
 def renamed_classes(classes: list[str], data: Data) -> list[str]:
-    """Rename a model's classes as the rows' labels were. So a model from before a merge is right by naming either part."""
+    """Rename a model's classes as the labels were. So a model from before a merge is right by naming either part."""
     names = new_names(classes, data.model_copy(update={"similar_labels": "keep"}), for_scoring=True)
     return [names[name] for name in classes]
 
@@ -102,8 +102,8 @@ def _unknown_classes(
         for name, row, alike in zip(names, first_rows, class_numbers(names, classes, merges=True), strict=True):
             if alike >= 0:
                 raise JobError(
-                    f"{dataset.place(row)}: the model was not trained on the label {name!r}, but on {classes[alike]!r}. "
-                    "Set data.similar_labels=merge if they are one class, or else data.similar_labels=keep."
+                    f"{dataset.place(row)}: the model was not trained on the label {name!r}, but on "
+                    f"{classes[alike]!r}. Set data.similar_labels=merge if they are one class, or else keep."
                 )
     if is_unknown.all():
         raise JobError(

@@ -76,11 +76,11 @@ def row_noise(metric: Metric, pairs: Sequence[Pair], groups: Groups) -> RowNoise
         for copies in _bootstrap(first, groups)
     )
     stacks = [ours.stacked_on(theirs) for ours, theirs in pairs]
-    scores_by_swap = _defined(
-        np.mean([score(stack, copies) for stack in stacks], axis=0) for copies in groups.swaps(first.labels.size)
+    differences_by_swap = _defined(
+        np.mean([score(stack, copies) - score(stack, 1 - copies) for stack in stacks], axis=0)
+        for copies in groups.swaps(first.labels.size)
     )
-    # What a swap gives to one model it takes from the other, so their difference moves twice as far as either score.
-    return RowNoise(_variance(differences_by_sample), _variance(2 * scores_by_swap), _degrees_of_freedom(groups))
+    return RowNoise(_variance(differences_by_sample), _variance(differences_by_swap), _degrees_of_freedom(groups))
 
 
 def _bootstrap(outcomes: Outcomes, groups: Groups) -> Iterable[np.ndarray]:

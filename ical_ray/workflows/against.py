@@ -23,12 +23,11 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class _Side:
-    """One run's reading of the data. Both sides' `rows` are the same rows of the user's files, in the same order."""
+    """One run's reading of the data. Both have the same rows, whose inputs may come from other columns."""
 
     name: str
     run: Run
     data: EvaluationData
-    rows: np.ndarray
 
 
 def evaluate_against(
@@ -37,13 +36,13 @@ def evaluate_against(
     """Return the run's evaluation on the rows that both may be scored on, with the verdict as `against`."""
     _check_same_task(predictor, other_predictor)
     classes = sorted({*predictor.classes, *other_predictor.classes})
-    ours, theirs, warnings = _read_for_both(run, other_run, predictor, keys, classes)
-    is_seen, seen_rows, overlap_warnings = _seen_by_either(ours, theirs)
-    rows = ours.rows[~is_seen]
-    their_rows = theirs.rows[~is_seen]
+    ours, theirs = _read_for_both(run, other_run, predictor, keys, classes)
+    test_rows = ours.data.test_rows() if keys else np.sort(run.rows("test"))
+    is_seen, seen_rows, overlap_warnings = _seen_by_either(ours, theirs, test_rows)
+    rows = test_rows[~is_seen]
 
     scored = score_rows(predictor, ours.data, rows).going_by(metric)
-    their_logits = logits_of_rows(other_predictor, theirs.data, their_rows)
+    their_logits = logits_of_rows(other_predictor, theirs.data, rows)
     rivals = Rivals.of(scored, other_predictor.task, their_logits, ours.data.keys)
     against = rivals.judge(other_run.folder.uri)
     if against["shared_classes"] is None:
@@ -51,8 +50,9 @@ def evaluate_against(
             f"No row to be scored in {ours.data.source} has a class that both models know, so they do different jobs. "
             "If the classes were renamed, set data.label_map from the old names to the new."
         )
-    their_warnings = other_predictor.pipeline.evaluation_warnings(theirs.data.dataset, their_rows)
-    warnings += overlap_warnings + scored.warnings + [f"{theirs.name}: {text}" for text in their_warnings]
+    their_warnings = other_predictor.pipeline.evaluation_warnings(theirs.data.dataset, rows)
+    warnings = ours.data.warnings + overlap_warnings + scored.warnings
+    warnings += [f"{theirs.name}: {text}" for text in their_warnings]
     result = EvaluateResult(
         **scored.evaluation(), seen_rows=seen_rows, against=against, warnings=warnings, run_dir=run.folder.uri
     )
@@ -74,7 +74,7 @@ def _check_same_task(ours: Predictor, theirs: Predictor) -> None:
 
 def _read_for_both(
     run: Run, other_run: Run, predictor: Predictor, keys: Keys, classes: list[str]
-) -> tuple[_Side, _Side, list[str]]:
+) -> tuple[_Side, _Side]:
     """Read the labels as our run does, and each model's inputs from the columns that it was trained on."""
 
     def read(job: Keys) -> EvaluationData:
@@ -89,70 +89,50 @@ def _read_for_both(
         raise JobError(
             f"{data.source} has changed since this run was trained on it. Set data.path to the rows to score."
         )
-    rows = data.test_rows() if keys else np.sort(run.rows("test"))
     their_inputs = {key: other_run.keys().get(key) for key in _INPUT_KEYS}
     reads_other_columns = any(their_inputs.values()) and any(job.get(key) != their_inputs[key] for key in _INPUT_KEYS)
-    if not (reads_other_columns and data.dataset.origins):
-        return _Side(name, run, data, rows), _Side(other_name, other_run, data, rows), list(data.warnings)
-
-    their_data = read(job | their_inputs)
-    _, our_places, their_rows = np.intersect1d(_positions(data)[rows], _positions(their_data), return_indices=True)
-    in_our_order = np.argsort(our_places)
-    shared_rows = rows[our_places[in_our_order]]
-    warnings = list(data.warnings)
-    if len(shared_rows) < len(rows):
-        empty = np.setdiff1d(rows, shared_rows)
-        warnings.append(
-            f"{len(empty):,} of {len(rows):,} rows are left out, as they hold no input for {other_name}: "
-            f"{faults.places(data.dataset, empty)}"
+    their_data = read(job | their_inputs) if reads_other_columns and not data.keys.name else data
+    if not np.array_equal(their_data.dataset.labels, data.dataset.labels):
+        raise JobError(
+            f"The two models read other columns of {data.source}, and a row has a bad image in only one of them. "
+            "Remove such rows, or set data.image_column for both."
         )
-    return (
-        _Side(name, run, data, shared_rows),
-        _Side(other_name, other_run, their_data, their_rows[in_our_order]),
-        warnings,
-    )
+    return _Side(name, run, data), _Side(other_name, other_run, their_data)
 
 
-def _positions(data: EvaluationData) -> np.ndarray:
-    """Return a number for each row that says where it lies in the files, whichever rows the reader left out."""
-    origins = data.dataset.origins
-    assert origins
-    return origins.number.astype(np.int64) * len(origins.pieces) + origins.piece
-
-
-def _seen_by_either(ours: _Side, theirs: _Side) -> tuple[np.ndarray, int | None, list[str]]:
-    """Return whether either model was trained on each row, how many such rows there are if both can tell, and warnings."""
-    is_seen = np.zeros(len(ours.rows), dtype=bool)
+def _seen_by_either(ours: _Side, theirs: _Side, rows: np.ndarray) -> tuple[np.ndarray, int | None, list[str]]:
+    """Return whether either was trained on each row, how many such rows there are if both can tell, and warnings."""
+    is_seen = np.zeros(len(rows), dtype=bool)
     is_validated = {}
     warnings = []
     for side in ours, theirs:
-        overlap = overlap_with(side.run, side.data.dataset, side.rows)
+        overlap = overlap_with(side.run, side.data.dataset, rows)
         if overlap is None:
             warnings.append(
-                f"The folder of {side.name} has no hashes of its training rows, so it cannot tell whether any are scored here. They would "
-                "tilt the verdict its way: give only rows that are newer than that run"
+                f"The folder of {side.name} has no hashes of its training rows, so it cannot tell whether any "
+                "are scored here. They would tilt the verdict its way: give only rows that are newer than that run"
             )
             continue
-        is_seen |= np.isin(side.rows, np.union1d(overlap.seen, overlap.shared))
-        is_validated[side.name] = np.isin(side.rows, overlap.validated)
+        is_seen |= np.isin(rows, np.union1d(overlap.seen, overlap.shared))
+        is_validated[side.name] = np.isin(rows, overlap.validated)
     seen_rows = None if warnings else int(is_seen.sum())
 
     dataset = ours.data.dataset
     if is_seen.all():
         raise JobError(
-            f"All {len(is_seen):,} rows to be scored in {ours.data.source} are training rows of one run or the other, so "
-            "a verdict would mean nothing. Set data.path to rows that neither has seen."
+            f"All {len(is_seen):,} rows to be scored in {ours.data.source} are training rows of one run or the "
+            "other, so a verdict would mean nothing. Set data.path to rows that neither has seen."
         )
     if is_seen.any():
         warnings.append(
             f"{is_seen.sum():,} of {len(is_seen):,} rows are left out, as one model or both were trained on them: "
-            f"{faults.places(dataset, ours.rows[is_seen])}"
+            f"{faults.places(dataset, rows[is_seen])}"
         )
     for name, is_its_row in is_validated.items():
-        rows = ours.rows[is_its_row & ~is_seen]
-        if len(rows):
+        validated = rows[is_its_row & ~is_seen]
+        if len(validated):
             warnings.append(
-                f"{len(rows):,} of the {(~is_seen).sum():,} scored rows are validation rows of {name}. They chose its "
-                f"epoch, which may flatter it: {faults.places(dataset, rows)}"
+                f"{len(validated):,} of the {(~is_seen).sum():,} scored rows are validation rows of {name}. "
+                f"They chose its epoch, which may flatter it: {faults.places(dataset, validated)}"
             )
     return is_seen, seen_rows, warnings

@@ -74,3 +74,22 @@ def test_an_arm_that_is_split_otherwise_cannot_be_paired(keys):
     arms = {"compare.arms": {"by-time": {}, "shuffled": {"data.time_column": None}}}
     with pytest.raises(JobError, match="cannot be paired"):
         design(given_keys(keys | arms), JobResolver())
+
+
+@pytest.mark.parametrize("separator", [None, "|"])
+def test_a_class_that_came_later_is_scored_as_errors_and_is_not_the_models(keys, tmp_path, separator):
+    labels = [("yes", "other")[n % 2] if n < 86 or n % 3 else "new" for n in range(100)]
+    rows = [(n, f"about {label} ref{n}", label) for n, label in enumerate(labels)]
+    job = {key: value for key, value in keys.items() if key.startswith(("model.", "train."))}
+    job |= {"data.path": write_csv(tmp_path / "t.csv", [("day", "text", "label"), *rows]), "data.time_column": "day"}
+    run = train_locally(job | {"storage": tmp_path, "data.label_separator": separator})
+    result = run.result()
+    assert (result["unknown_label_rows"], result["metrics"]["test_rows"]) == (4, 10)
+    assert (result["classes"]["new"]["rows"], result["classes"]["new"]["recall"]) == (4, 0)
+
+    model = ical_ray.load(run.folder.local)
+    assert (model.classes, model.probabilities("about new").shape) == (["other", "yes"], (1, 2))
+    newest = write_csv(tmp_path / "newest.csv", [("day", "text", "label"), *rows[90:]])
+    for again in ical_ray.evaluate(run.folder.local), ical_ray.evaluate(run.folder.local, {"data.path": newest}):
+        assert again["metrics"]["test_macro_f1"] == pytest.approx(result["metrics"]["test_macro_f1"])
+        assert again["known_labels"]["score"] == pytest.approx(result["known_labels"]["score"])

@@ -21,7 +21,7 @@ from ical_ray.runs.folder import FILES
 from ical_ray.runs.preprocessor import Preprocessor
 from ical_ray.runs.resolved_job import resolve_job
 from tests.support.commands import at_a_terminal
-from tests.support.samples import prepare_locally, write_csv
+from tests.support.samples import prepare_locally, train_locally, write_csv
 
 
 @pytest.fixture(scope="module")
@@ -126,3 +126,14 @@ def test_a_step_that_fails_is_reported_by_its_own_words(tmp_path):
     with pytest.raises(ical_ray.JobError, match="Cannot read some bytes as an image"):
         Preprocessor(locate(tmp_path)).train_data(damaged, LocalBackend())
     assert not list((tmp_path / ".prepared").iterdir())
+
+
+@pytest.mark.parametrize(("metric", "separator"), [("macro-f1", None), ("balanced-accuracy", None), ("micro-f1", "|")])
+def test_train_metric_chooses_the_epoch(tickets, tmp_path, metric, separator):
+    keys = {"model.name": "cnn-rand", "model.args.dim": 8, "train.epochs": 4, "train.keep": "best", "storage": tmp_path}
+    run = train_locally(tickets | keys | {"train.metric": metric, "data.label_separator": separator})
+    key = f"val_{metric.replace('-', '_')}"
+    scores = [epoch[key] for epoch in run.history()]
+    result = run.result()
+    assert scores[result["best_epoch"] - 1] == max(scores) == pytest.approx(result["metrics"][key])
+    assert result["metrics"]["metric"] == ical_ray.evaluate(run.folder.local)["metrics"]["metric"] == metric

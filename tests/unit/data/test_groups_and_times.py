@@ -74,7 +74,10 @@ def test_copies_join_groups_but_a_stock_phrase_does_not():
         dataset = dataset_of(ROWS // 10, texts=texts)
         assert len(set(group_ids(dataset)[:30])) == 1
         assert len(set(group_ids(dataset))) == 98
-    assert len(split_rows(dataset).test) == 100
+    assert len(split_rows(dataset).test) == 90
+    for split in split_rows(dataset), *fold_rows(dataset, 3), *cross_validate(dataset, 3, ROWS[:0]).folds:
+        held_out = np.concatenate([split.val, split.test])
+        assert not np.isin(dataset.identities[held_out], dataset.identities[split.train]).any()
     assert "100 rows are copies of one text that too many groups share" in warnings_of(dataset)
 
 
