@@ -148,6 +148,8 @@ class StepCache:
         reused = sum(int((other.rows >= 0).sum()) for other in reusable)
         if not reused:
             return self.step.message
+        if reused == len(self.hashes):
+            return f"Taking the {self.step.name} of all {reused:,} rows from the cache"
         return f"{self.step.message} for the {len(self.hashes) - reused:,} of {len(self.hashes):,} rows that are new"
 
 
