@@ -105,19 +105,27 @@ def predict(
     top_k: int | None = None,
     trust_code: bool = False,
 ) -> pa.Table:
-    """Return the table at `input` with `prediction` and `confidence` added, and write it to `output` if given."""
+    """Return the table at `input` with the columns of `ical predict` added, and write it to `output` if given."""
     from ical_ray.workflows.predict import predict
 
     remember_secrets(input, output)
     return predict(run_dir, input, overrides, output, top_k, trust_code)
 
 
-def load(run_dir: str | os.PathLike[str], *, trust_code: bool = False) -> Predictor:
-    """Return a finished run's model, for inputs in memory. A `py:` model runs its stored code, so it needs trust."""
-    from ical_ray.runs.folder import Run
-    from ical_ray.runs.predictor import Predictor
+def load(run_dir: str | os.PathLike[str], overrides: Overrides = None, *, trust_code: bool = False) -> Predictor:
+    """Return a finished run's model, for inputs in memory.
 
-    return Predictor(Run.open_finished(run_dir), trust_code)
+    Args:
+        overrides: may set `abstain.precision`, which wins over the run's.
+        trust_code: lets a `py:` model run its stored code.
+    """
+    from ical_ray.config.given import only_keys
+    from ical_ray.runs import abstention
+    from ical_ray.runs.folder import Run
+    from ical_ray.runs.predictor import open_predictor
+
+    keys = only_keys(overrides, [abstention.KEY], "load")
+    return open_predictor(Run.open_finished(run_dir), trust_code, keys.get(abstention.KEY))
 
 
 def __getattr__(name: str) -> Any:

@@ -8,6 +8,7 @@ from typing import cast
 from rich.console import Console
 
 from ical_ray.cli import tables
+from ical_ray.cli.abstention import abstention_fields
 from ical_ray.cli.display import plain
 from ical_ray.cli.split_fields import split_fields
 from ical_ray.report import sentences
@@ -116,6 +117,8 @@ def _print_scores(console: Console, result: ScoredResult) -> None:
     _print_test_scores(console, metrics)
     if "control" in result:
         _print_baselines(console, cast(TuneResult, result))
+    for label, text in abstention_fields(result["abstention"]).items():
+        _print_field(console, label, text)
     seen_rows = cast(EvaluateResult, result).get("seen_rows")
     if seen_rows:
         _print_field(console, "Left out", f"{counted(seen_rows, 'row')} seen in training")

@@ -259,6 +259,11 @@ class Train(Section):
     """The longest stretch without a checkpoint. Each epoch ends with one too; in a trial, at most every 30 s."""
 
 
+class Abstain(Section):
+    precision: Annotated[float, Field(gt=0, lt=1)] | None = None
+    """Predictions get `accepted`, by a threshold that holds this precision, such as 0.95, with 90% confidence."""
+
+
 class Scaling(Section):
     backend: Annotated[Literal["auto", "local", "ray"], Mark.SHARED_BY_TRIALS] = "auto"
     """Where `train` and `predict` work: `local` in the command's own process, on `ray`, or by `auto`, the quicker."""
@@ -324,6 +329,7 @@ class Job(Section):
     hypotheses: Hypotheses | None = None  # for HCP alone
     loss: Loss
     train: Train
+    abstain: Annotated[Abstain, Mark.MAY_DIFFER, Mark.SHARED_BY_TRIALS] = Abstain()
     scaling: Annotated[Scaling, Mark.MAY_DIFFER] = Scaling()
 
     @property

@@ -23,7 +23,7 @@ _GROWTH_FACTORS = 1.05 ** np.arange(1, 143)  # up to a thousand
 class _Evidence:
     """What each candidate's accepted rows show, from the highest threshold down. Every field is (C,).
 
-    A group's excess is its errors less those that the precision allows it. The precision holds if their mean is below 0.
+    A group's excess is its errors less those that the precision allows it. Its mean should be below zero.
     """
 
     thresholds: np.ndarray
@@ -36,7 +36,9 @@ class _Evidence:
     under_squares: np.ndarray
 
 
-def lowest_threshold(confidence: np.ndarray, is_right: np.ndarray, groups: np.ndarray, precision: float) -> float | None:
+def lowest_threshold(
+    confidence: np.ndarray, is_right: np.ndarray, groups: np.ndarray, precision: float
+) -> float | None:
     """Return the lowest confidence from which these held-out rows vouch for the precision, or None if there is none."""
     evidence = _gather(confidence, is_right, groups, precision)
     passed = np.flatnonzero(_passes(evidence, precision))
@@ -75,8 +77,8 @@ def _p_values(evidence: _Evidence, precision: float, growth: float) -> np.ndarra
     """Return each candidate's p-value for "its precision is lower", with `growth` times as many groups like these.
 
     That is the chance that the excesses sum above zero, when each group has a random exponential weight and one more
-    group is all errors (Gaffke's test). Each side of the sum is taken as a gamma variable of the same mean and variance.
-    Where every row is its own group that is so, and this is the exact binomial test.
+    group is all errors (Gaffke's test). Each side of the sum is taken as a gamma variable of the same mean and
+    variance. Where every row is its own group that is so, and this is the exact binomial test.
     """
     unseen = precision * evidence.group_size
     over = growth * evidence.over + unseen
@@ -89,7 +91,7 @@ def _p_values(evidence: _Evidence, precision: float, growth: float) -> np.ndarra
 
 
 def _passes(evidence: _Evidence, precision: float, growth: float = 1.0) -> np.ndarray:
-    """Return which candidates pass. One that does hands its level on to the next, so the last tests have all of `RISK`."""
+    """Return which candidates pass. Each that does hands its level on, so the last can have all of `RISK`."""
     levels = _starting_levels(growth * evidence.rows / evidence.group_size, precision)
     passes = np.zeros(len(levels), dtype=bool)
     level = 0.0

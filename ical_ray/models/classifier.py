@@ -112,6 +112,11 @@ class Classifier(nn.Module):
         """Return the class scores (B, K)."""
         return self.scores(self.features(inputs))
 
+    def scores_and_features(self, inputs: Any) -> tuple[Tensor, Tensor]:
+        """Return the class scores (B, K), and from the same pass the backbone's features (B, d)."""
+        features = self.backbone(inputs)
+        return self.scores(self.adapted(features)), features
+
     def member_scores(self, inputs: Any) -> Tensor:
         """Return each member's class scores (B, K, M)."""
         return self(inputs)[..., None]

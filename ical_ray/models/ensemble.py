@@ -69,13 +69,20 @@ class Ensemble(Classifier):
         return super().features(inputs.encoded)
 
     def forward(self, inputs: Texts) -> Tensor:
-        return self.member_scores(inputs) @ self.member_weights + self.shift
+        scores, _ = self.scores_and_features(inputs)
+        return scores
+
+    def scores_and_features(self, inputs: Texts) -> tuple[Tensor, Tensor]:
+        features = self.backbone(inputs.encoded)
+        return self._member_scores(features, inputs.ngrams) @ self.member_weights + self.shift, features
 
     def member_scores(self, inputs: Texts) -> Tensor:
-        features = self.backbone(inputs.encoded)
+        return self._member_scores(self.backbone(inputs.encoded), inputs.ngrams)
+
+    def _member_scores(self, features: Tensor, ngrams: Ngrams | None) -> Tensor:
         scores = [self.scores(self.adapted(features))]
         if self.ngrams:
-            scores.append(self.ngrams(inputs.ngrams))
+            scores.append(self.ngrams(ngrams))
         scores += [probe(self._embeddings(features)) for probe in (self.probe, self.label_names) if probe]
         return torch.stack(scores, dim=-1)
 

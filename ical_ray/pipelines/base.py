@@ -15,6 +15,7 @@ from ical_ray.data.dataset import Dataset
 from ical_ray.errors import JobError
 from ical_ray.factories import make_importable
 from ical_ray.models.classifier import Backbone, CachedFeatures, Classifier, Head
+from ical_ray.models.familiarity import embed, embedding_width
 from ical_ray.models.neck import Neck
 from ical_ray.models.pretrained import Pretrained
 from ical_ray.models.registry import factory_of, known_names
@@ -35,6 +36,7 @@ Config = TypeVar("Config", bound=ModelConfig)
 class ModelOutputs:
     logits: np.ndarray  # (N, K)
     boxes: np.ndarray | None = None  # (N, K, 4): each class's best box, from a model that locates them
+    embeddings: np.ndarray | None = None  # (N, w) for `Familiarity`, from `predict`
 
 
 @dataclass(frozen=True, eq=False)
@@ -209,6 +211,10 @@ class Pipeline(ABC, Generic[Config]):
         inputs = self.view(data)(rows)
         return ModelOutputs(logits_of(model, inputs, len(self.config.classes), group).numpy())
 
+    def reference_view(self, job: Job, data: TrainData) -> View:
+        """Return the view from which the model makes the same embeddings as `predict` does from raw inputs."""
+        return self.view(data)
+
     def state_to_store(self, job: Job, model: Classifier, data: TrainData) -> dict[str, Tensor]:
         """Return the whole model's weights. A frozen backbone's are stored as they were downloaded."""
         frozen = data.weights if job.model.freeze and data.weights else {}
@@ -229,10 +235,13 @@ class Pipeline(ABC, Generic[Config]):
     def predict(self, model: Classifier, inputs: Sequence[Any]) -> ModelOutputs:
         """Run the whole model on raw inputs."""
         logits = np.empty((len(inputs), len(self.config.classes)), dtype=np.float32)
+        embeddings = np.empty((len(inputs), embedding_width(model)), dtype=np.float32)
         for start in range(0, len(inputs), model.scoring_rows):
             batch = slice(start, start + model.scoring_rows)
-            logits[batch] = model(self.model_inputs(inputs[batch])).numpy()
-        return ModelOutputs(logits)
+            scores, features = model.scores_and_features(self.model_inputs(inputs[batch]))
+            logits[batch] = scores.numpy()
+            embeddings[batch] = embed(features).numpy()
+        return ModelOutputs(logits, embeddings=embeddings)
 
     def model_inputs(self, inputs: Sequence[Any]) -> Any:
         """Return raw inputs as the whole model takes them."""

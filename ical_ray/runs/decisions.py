@@ -16,23 +16,32 @@ DIGITS = 6  # float32 scores hold no more, and the last of them would vary with 
 _TOP_K_FIELDS = (pa.field("top_labels", pa.list_(pa.string())), pa.field("top_confidences", pa.list_(pa.float64())))
 
 
-def schema_of(config: ModelConfig, top_k: int | None = None) -> pa.Schema:
+def schema_of(config: ModelConfig, has_reference: bool, abstains: bool, top_k: int | None = None) -> pa.Schema:
     """Return the columns of a model's answers."""
     fields = [*task_of(config).output_fields, *pipeline_of(config).output_fields]
+    if has_reference:
+        fields.append(pa.field("familiarity", pa.float64()))
+    if abstains:
+        fields.append(pa.field("accepted", pa.bool_()))
     if top_k:
         fields += _TOP_K_FIELDS
     return pa.schema(fields)
+
+
+def schema_for(predictor: Predictor, top_k: int | None = None) -> pa.Schema:
+    """Return the columns of a loaded model's answers."""
+    return schema_of(predictor.pipeline.config, bool(predictor.reference), bool(predictor.rule), top_k)
 
 
 def decide(predictor: Predictor, inputs: Sequence[Any], top_k: int | None = None) -> pa.Table:
     """Return a row for each input. An input that is None gets empty cells."""
     decisions = iter(predictor.predict([item for item in inputs if item is not None], top_k))
     rows = [{} if item is None else _rounded(next(decisions)) for item in inputs]
-    return pa.Table.from_pylist(rows, schema_of(predictor.pipeline.config, top_k))
+    return pa.Table.from_pylist(rows, schema_for(predictor, top_k))
 
 
 def _rounded(decision: Decision) -> dict[str, Any]:
     row: dict[str, Any] = dict(decision)
-    for key in row.keys() & {"confidence", "top_confidences"}:
+    for key in row.keys() & {"confidence", "familiarity", "top_confidences"}:
         row[key] = np.round(row[key], DIGITS).tolist()
     return row

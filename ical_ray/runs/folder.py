@@ -30,6 +30,7 @@ RECORD = "run.json"
 HISTORY = "history.json"
 MODEL_CONFIG = "model.json"
 WEIGHTS = "model.safetensors"
+REFERENCE = "reference.safetensors"
 PIPELINE_FILES = "proposals"  # a folder, which format 1 named for HCP's use of it
 SNAPSHOTS = "snapshots.safetensors"
 PREDICTIONS = "predictions.parquet"
@@ -37,9 +38,9 @@ HASHES = "hashes.safetensors"
 CHECKSUMS = "checksums.json"
 RESULT = "result.json"
 STUDY_RECORD = "study.json"
-FILES = (JOB, RECORD, HISTORY, MODEL_CONFIG, WEIGHTS, SNAPSHOTS, PREDICTIONS, HASHES, CHECKSUMS, RESULT, REPORT, LOG)
 # The model, and the binary files: those can lose part of their content and still be parsed.
-_CHECKSUMMED = (MODEL_CONFIG, WEIGHTS, SNAPSHOTS, PREDICTIONS, HASHES)
+_CHECKSUMMED = (MODEL_CONFIG, WEIGHTS, REFERENCE, SNAPSHOTS, PREDICTIONS, HASHES)
+FILES = (JOB, RECORD, HISTORY, *_CHECKSUMMED, CHECKSUMS, RESULT, REPORT, LOG)
 SCORES_IN_A_ROW_GROUP = 2**18  # Parquet takes several times their size to write or read them
 # By `epoch-N` or `kept`: the `class_vectors`, and the classes `predicted` for the validation rows.
 Snapshots = dict[str, dict[str, np.ndarray]]
@@ -84,6 +85,11 @@ class Run(Stored):
     @property
     def finished(self) -> bool:
         return self.has(RESULT)
+
+    @property
+    def has_reference(self) -> bool:
+        """Whether the model gives `familiarity`. One of format 1 does not."""
+        return REFERENCE in self.checksums()
 
     @property
     def checkpoints(self) -> Location:
@@ -158,6 +164,9 @@ class Run(Stored):
         (self.folder / MODEL_CONFIG).write_json({"format": FORMAT} | config.model_dump())
         (self.folder / PIPELINE_FILES).write_all(pipeline_files)
         (self.folder / WEIGHTS).write(weights)
+
+    def write_reference(self, reference: bytes) -> None:
+        (self.folder / REFERENCE).write(reference)
 
     def finish(self, result: RunResult) -> None:
         """Note the checksums of the files as they are now, and then mark the run as finished."""
@@ -256,7 +265,7 @@ class Run(Stored):
     def model_files(self) -> dict[str, bytes]:
         """Return all that a `Predictor` reads, by the path below the folder."""
         files = {f"{PIPELINE_FILES}/{name}": content for name, content in self.pipeline_files().items()}
-        for name in (MODEL_CONFIG, WEIGHTS):
+        for name in (MODEL_CONFIG, WEIGHTS, REFERENCE) if self.has_reference else (MODEL_CONFIG, WEIGHTS):
             with self.verified(name) as content:
                 files[name] = content
         if self.has(CHECKSUMS):

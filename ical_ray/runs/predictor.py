@@ -1,5 +1,6 @@
 """A finished run's model, ready for raw inputs."""
 
+import logging
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import safetensors.torch
+import torch
 from PIL import Image
 
 from ical_ray.data.dataset import Modality
@@ -15,12 +17,17 @@ from ical_ray.data.text.joining import join_row, listed
 from ical_ray.errors import JobError
 from ical_ray.factories import is_own
 from ical_ray.io.column_names import find_name, split_dotted
+from ical_ray.models.familiarity import Familiarity
 from ical_ray.pipelines.base import ModelOutputs
 from ical_ray.pipelines.registry import pipeline_of
-from ical_ray.runs.folder import MODEL_CONFIG, PIPELINE_FILES, WEIGHTS, Run
+from ical_ray.runs.abstention import AcceptanceRule, acceptance_rule, why_nothing_is_accepted
+from ical_ray.runs.folder import MODEL_CONFIG, PIPELINE_FILES, REFERENCE, WEIGHTS, Run
 from ical_ray.runs.stored import missing_library
 from ical_ray.tasks.records import Decision
 from ical_ray.tasks.registry import task_of
+
+FAMILIARITY_ROWS = 256  # at once, each with its distance to every reference row
+log = logging.getLogger(__name__)
 
 
 class Predictor:
@@ -31,7 +38,7 @@ class Predictor:
     a text as already joined.
     """
 
-    def __init__(self, run: Run, trust_code: bool = False) -> None:
+    def __init__(self, run: Run, trust_code: bool = False, rule: AcceptanceRule | None = None) -> None:
         config = run.model_config()
         if (is_own(config.backbone) or config.code) and not trust_code:
             raise JobError(
@@ -48,6 +55,11 @@ class Predictor:
             raise JobError(f"{run.folder}/{PIPELINE_FILES} is missing or damaged. Copy the whole run folder again.")
         self._is_trained = task_of(config).is_trained
         self.task = task_of(config).without_untrained_classes()
+        self.rule = rule
+        self.reference: Familiarity | None = None
+        if run.has_reference:
+            with run.verified(REFERENCE) as content:
+                self.reference = Familiarity(safetensors.torch.load(content))
 
     @property
     def classes(self) -> list[str]:
@@ -71,7 +83,8 @@ class Predictor:
     def predict(self, inputs: Iterable[Any], top_k: int | None = None) -> list[Decision]:
         """Return each input's `prediction` and the `confidence` in it. A multi-label model gives lists of both.
 
-        HCP adds their `boxes`, and `top_k` the likeliest classes as `top_labels` and `top_confidences`.
+        Each also gets its `familiarity`, and with `abstain.precision` whether it is `accepted`.
+        HCP adds the labels' `boxes`, and `top_k` the likeliest classes as `top_labels` and `top_confidences`.
         """
         check_top_k(top_k)
         outputs = self._run(inputs)
@@ -81,6 +94,13 @@ class Predictor:
             numbers = {name: number for number, name in enumerate(names)}
             for decision, boxes in zip(decisions, outputs.boxes, strict=True):
                 decision["boxes"] = [boxes[numbers[name]].tolist() for name in decision["prediction"]]
+        if self.reference:
+            for decision, familiarity in zip(decisions, _familiarity_of(self.reference, outputs), strict=True):
+                decision["familiarity"] = familiarity
+        if self.rule:
+            is_accepted = self.rule.accepts(self.task.row_confidence(outputs.logits))
+            for decision, accepted in zip(decisions, is_accepted.tolist(), strict=True):
+                decision["accepted"] = accepted
         if top_k:
             likeliest = np.argsort(-outputs.logits, axis=1, kind="stable")[:, :top_k]
             probabilities = self.task.probabilities(outputs.logits)
@@ -106,6 +126,21 @@ class Predictor:
             raise missing_library("This model", error) from error
         boxes = None if outputs.boxes is None else outputs.boxes[:, self._is_trained]
         return replace(outputs, logits=outputs.logits[:, self._is_trained], boxes=boxes)
+
+
+def open_predictor(run: Run, trust_code: bool, precision: float | None) -> Predictor:
+    """Return a run's model, which abstains for this precision, or else for the run's own if it has one."""
+    rule = acceptance_rule(run, precision)
+    predictor = Predictor(run, trust_code, rule)
+    if rule and rule.threshold is None:
+        log.warning("%s", why_nothing_is_accepted(rule.precision, rule.rows_needed))
+    return predictor
+
+
+def _familiarity_of(familiarity: Familiarity, outputs: ModelOutputs) -> list[float]:
+    embeddings = torch.from_numpy(outputs.embeddings).split(FAMILIARITY_ROWS)
+    logits = torch.from_numpy(outputs.logits).split(FAMILIARITY_ROWS)
+    return torch.cat(list(map(familiarity, embeddings, logits))).tolist()
 
 
 def check_top_k(top_k: int | None) -> None:

@@ -104,6 +104,7 @@ class Places(TypedDict):
 class TrainResult(RunSummary, Places):
     """What `ical train --json` prints."""
 
+    abstention: Abstention | None  # None without `abstain.precision`
     backend: BackendName
     model_uri: str | None
 

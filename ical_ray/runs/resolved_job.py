@@ -33,7 +33,7 @@ from ical_ray.tasks.base import Task
 from ical_ray.tasks.registry import task_of, task_type_of
 
 # A pipeline depends on the job's other sections.
-_SECTIONS_WITHOUT_EFFECT_ON_A_PIPELINE = {"name", "storage", "tracking", "loss", "train", "scaling"}
+_SECTIONS_WITHOUT_EFFECT_ON_A_PIPELINE = {"name", "storage", "tracking", "loss", "train", "abstain", "scaling"}
 _STORED_MODEL_KEYS = {"args", "head", "head_scale", "adapter", "standardise", "hidden", "dropout"}
 _KEYS_OF_READING = {"name", "vectors", "freeze", "args", "ngrams"}  # of `model`, on which its warnings depend
 _FINGERPRINTS = ("vectors_fingerprint", "weights_fingerprint", "proposals_fingerprint")

@@ -13,6 +13,7 @@ from ical_ray.config.job import Job
 from ical_ray.errors import DiskFullError, DivergedError
 from ical_ray.metrics.angles import closest_pairs
 from ical_ray.pipelines.base import ModelOutputs
+from ical_ray.pipelines.reference import Reference
 from ical_ray.pipelines.registry import pipeline_of
 from ical_ray.pipelines.train_data import TrainData
 from ical_ray.runs import checkpoints
@@ -96,8 +97,11 @@ class _Trainer:
         held_out = np.concatenate([self.data.split.val, self.data.split.test])
         outputs = self.validation.outputs()
         self.check_finite(outputs.logits)
+        reference = None
+        if self.run.keeps_model:
+            reference = Reference.embedded(self.pipeline, self.job, self.learner.model, self.data, self.group)
         if self.group.is_main:
-            self.publish(held_out, replace(outputs, logits=self.task.masked(outputs.logits)))
+            self.publish(held_out, replace(outputs, logits=self.task.masked(outputs.logits)), reference)
 
     # The loop's hooks
 
@@ -151,7 +155,7 @@ class _Trainer:
 
     # The end
 
-    def publish(self, rows: np.ndarray, outputs: ModelOutputs) -> None:
+    def publish(self, rows: np.ndarray, outputs: ModelOutputs, reference: Reference | None) -> None:
         """Fill the run folder. The rows are those of the validation split, and then those of the test split."""
         data = self.data
         splits = np.repeat(["val", "test"], [len(data.split.val), len(data.split.test)])
@@ -166,6 +170,8 @@ class _Trainer:
         if self.run.keeps_model:
             weights = self.pipeline.state_to_store(self.job, self.learner.model, data)
             self.run.write_model(task.config, checkpoints.serialise(weights), data.files)
+        if reference:
+            self.run.write_reference(checkpoints.serialise(reference.fitted(task.config, val_logits).tensors()))
         self.run.finish(self.result(task, val_logits, test_logits))
 
     def result(self, task: Task, val_logits: np.ndarray, test_logits: np.ndarray) -> RunResult:

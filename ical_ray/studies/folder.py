@@ -83,6 +83,12 @@ class Study(Stored):
             record = {**new_record(), "verb": verb, **facts, "keys": keys}
         (self.folder / STUDY_RECORD).write_json(without_credentials(record))
 
+    def write_keys(self, keys: Keys) -> None:
+        """Replace the keys in the record of a study that has begun."""
+        record = self.record()
+        record["keys"] = without_credentials(keys)
+        (self.folder / STUDY_RECORD).write_json(record)
+
     def write_warnings(self, warnings: list[str]) -> None:
         """Add the warnings about the data to the record of a study that has begun."""
         record = self.record()

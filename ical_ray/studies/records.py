@@ -4,7 +4,7 @@ from typing import Any, Literal, NotRequired, TypedDict
 
 from ical_ray.config.keys import Keys
 from ical_ray.metrics.paired import Verdict
-from ical_ray.runs.records import DataFacts, Places, Record, RunSummary
+from ical_ray.runs.records import Abstention, DataFacts, Places, Record, RunSummary
 
 Verb = Literal["compare", "tune"]
 TrialStatus = Literal["unfinished", "finished", "stopped", "failed"]
@@ -143,4 +143,5 @@ class CompareResult(ComparisonFindings, Places):
 class TuneResult(RunSummary, SearchFindings, Places):
     """What `ical tune --json` prints. The scores are the winner's."""
 
+    abstention: Abstention | None
     model_uri: str | None

@@ -71,6 +71,8 @@ class Decision(TypedDict):
     prediction: str | list[str]
     confidence: float | list[float]
     boxes: NotRequired[list[list[int]]]
+    familiarity: NotRequired[float]
+    accepted: NotRequired[bool]
     top_labels: NotRequired[list[str]]
     top_confidences: NotRequired[list[float]]
 

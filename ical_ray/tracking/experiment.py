@@ -11,6 +11,7 @@ from ical_ray.config.job import Tracking
 from ical_ray.config.keys import without_credentials
 from ical_ray.credentials import scrub
 from ical_ray.environment import forced_attribute
+from ical_ray.runs import abstention
 from ical_ray.runs.folder import FILES, PIPELINE_FILES, STUDY_RECORD, Run
 from ical_ray.studies.folder import FAILURE, FINDINGS
 from ical_ray.tracking.database import create_database, database_uri
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 
 RUN_TAG = "ical.run"  # the id in the folder's record, by which a later command finds the same MLflow run
 MODEL_TAG = "ical.model_uri"
-MODEL_OF_TAG = "ical.model_of"  # the id in the record of the run whose model that is
+MODEL_OF_TAG = "ical.model_of"  # the id in the record of the run whose model that is, and its `abstain.precision`
 ARTIFACTS = {*FILES, STUDY_RECORD, FINDINGS, FAILURE}
 MAX_NAME_CHARACTERS = 200
 MAX_RUN_NAME_CHARACTERS = 250
@@ -101,12 +102,15 @@ class Experiment:
         return run_id
 
     def send_model(self, run: Run, run_id: str) -> str:
-        """Log the run's model unless it is there, and return its URI. A search with more trials may get another."""
+        """Log the run's model unless it is there, and return its URI. More trials, or a new precision, give another."""
         from mlflow.entities import LoggedModelOutput
 
         tags = self.client.get_run(run_id).data.tags
-        folder_id = run.record()["id"]
-        if tags.get(MODEL_OF_TAG) == folder_id:
+        source = run.record()["id"]
+        precision = run.keys().get(abstention.KEY)
+        if precision:
+            source += f" at {precision}"
+        if tags.get(MODEL_OF_TAG) == source:
             return tags[MODEL_TAG]
         model = self.client.create_logged_model(self.id, "model", run_id)
         with tempfile.TemporaryDirectory(prefix="ical-") as scratch:
@@ -116,7 +120,7 @@ class Experiment:
         self.client.finalize_logged_model(model.model_id, "READY")
         self.client.log_outputs(run_id, [LoggedModelOutput(model.model_id, 0)])
         self.client.set_tag(run_id, MODEL_TAG, model.model_uri)
-        self.client.set_tag(run_id, MODEL_OF_TAG, folder_id)
+        self.client.set_tag(run_id, MODEL_OF_TAG, source)
         return model.model_uri
 
     def _send_new_epochs(self, entry: Entry, run_id: str, timestamp: int) -> bool:

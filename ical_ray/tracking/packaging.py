@@ -2,6 +2,7 @@
 
 import tempfile
 import warnings
+from dataclasses import asdict
 from importlib.metadata import packages_distributions, version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,8 +14,10 @@ from ical_ray.factories import imports_in, is_own
 from ical_ray.io.paths import locate
 from ical_ray.pipelines.model_config import ModelConfig
 from ical_ray.pipelines.registry import pipeline_of
+from ical_ray.runs.abstention import acceptance_rule
 from ical_ray.runs.decisions import schema_of
 from ical_ray.runs.folder import Run
+from ical_ray.tracking.served import RULE
 
 if TYPE_CHECKING:
     from mlflow.models import ModelSignature
@@ -30,19 +33,22 @@ def save_model(run: Run, path: Path, run_id: str, model_id: str) -> None:
     from mlflow.utils import environment
 
     config = run.model_config()
+    rule = acceptance_rule(run)
     # The pins are the installed versions, so MLflow need not spend a third of a second on comparing the two.
     unchecked = forced_attribute(environment, "warn_dependency_requirement_mismatches", lambda pins: None)
     with tempfile.TemporaryDirectory(prefix="ical-") as scratch, warnings.catch_warnings(), unchecked:
         # An example would put one of the user's rows in the tracker, and have the model loaded to try it.
         warnings.filterwarnings("ignore", ".*input example was not provided")
         locate(f"{scratch}/run").write_all(run.model_files())
+        if rule:
+            locate(f"{scratch}/run/{RULE}").write_json(asdict(rule))
         pyfunc.save_model(
             str(path),
             loader_module="ical_ray.tracking.served",
             data_path=f"{scratch}/run",
             code_paths=[str(Path(__file__).parents[1])],
             mlflow_model=Model(run_id=run_id, model_id=model_id),
-            signature=_signature(config),
+            signature=_signature(config, schema_of(config, run.has_reference, abstains=bool(rule))),
             pip_requirements=pinned_requirements(config),
         )
 
@@ -72,12 +78,17 @@ def _packages_of_users_code(config: ModelConfig) -> set[str]:
     return {name.lower() for module in external for name in packages_by_module.get(module, ())}
 
 
-def _signature(config: ModelConfig) -> "ModelSignature":
+def _signature(config: ModelConfig, answers: pa.Schema) -> "ModelSignature":
     from mlflow.models import ModelSignature
     from mlflow.types.schema import Array, ColSpec, DataType, Schema
 
     input_types = {"text": DataType.string, "image": DataType.binary}
-    scalar_types = {pa.string(): DataType.string, pa.float64(): DataType.double, pa.int64(): DataType.long}
+    scalar_types = {
+        pa.string(): DataType.string,
+        pa.float64(): DataType.double,
+        pa.int64(): DataType.long,
+        pa.bool_(): DataType.boolean,
+    }
 
     def mlflow_type(arrow_type: pa.DataType) -> Any:
         if arrow_type in scalar_types:
@@ -87,5 +98,5 @@ def _signature(config: ModelConfig) -> "ModelSignature":
     modality = config.inputs.modality
     input_names = config.text_columns or [modality]
     inputs = Schema([ColSpec(input_types[modality], name) for name in input_names])
-    outputs = Schema([ColSpec(mlflow_type(column.type), column.name) for column in schema_of(config)])
+    outputs = Schema([ColSpec(mlflow_type(column.type), column.name) for column in answers])
     return ModelSignature(inputs, outputs)

@@ -5,9 +5,12 @@ from typing import Any
 from ical_ray.config.keys import absolute
 from ical_ray.errors import JobError
 from ical_ray.io.paths import locate
+from ical_ray.runs.abstention import AcceptanceRule
 from ical_ray.runs.decisions import decide
 from ical_ray.runs.folder import Run
 from ical_ray.runs.predictor import Predictor
+
+RULE = "abstention.json"  # a served model has no validation rows from which to derive it
 
 
 def _read_texts(cells: list[Any]) -> list[Any]:
@@ -28,8 +31,9 @@ class Served:
     """A run's model behind MLflow's `pyfunc` interface."""
 
     def __init__(self, run: Run) -> None:
+        rule = AcceptanceRule(**run.json(RULE)) if run.has(RULE) else None
         # Loading any MLflow model runs the code that comes with it.
-        self.predictor = Predictor(run, trust_code=True)
+        self.predictor = Predictor(run, trust_code=True, rule=rule)
 
     def predict(self, frame: Any, params: Any = None) -> Any:
         """Return a pandas frame of decisions, for one with the columns of the model's signature."""

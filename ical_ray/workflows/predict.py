@@ -19,11 +19,12 @@ from ical_ray.errors import JobError
 from ical_ray.io.outputs import whole_file
 from ical_ray.io.paths import Location, locate
 from ical_ray.io.writers import writer_for
-from ical_ray.runs.decisions import schema_of
+from ical_ray.runs import abstention
+from ical_ray.runs.decisions import schema_for
 from ical_ray.runs.folder import FILES, Run
-from ical_ray.runs.predictor import Predictor, check_top_k
+from ical_ray.runs.predictor import check_top_k, open_predictor
 
-KEYS = (*READING, "scaling.backend", "scaling.workers")
+KEYS = (*READING, abstention.KEY, "scaling.backend", "scaling.workers")
 SECONDS_BETWEEN_NOTICES = 30.0
 PathOrUri = str | os.PathLike[str]
 Tables = Generator[pa.Table, None, None]
@@ -65,25 +66,30 @@ class Labelling:
         self.top_k = top_k
         self.scaling = scaling_section(keys)
         self.run = Run.open_finished(run_dir)
-        self.predictor = Predictor(self.run, trust_code)
+        self.predictor = open_predictor(self.run, trust_code, keys.get(abstention.KEY))
         trained_on = data_section(self.run.keys())
         self.input = Unlabelled(locate(source), self.predictor.modality, data_section(keys), trained_on)
-        added = schema_of(self.predictor.pipeline.config, top_k)
+        added = schema_for(self.predictor, top_k)
         self.schema = pa.schema([*_rename_clashes(self.input.schema, added.names), *added])
 
     def tables(self) -> Tables:
         """Yield blocks of rows with the input's columns, and then the model's."""
         backend = backend_for_prediction(self.scaling, self.input.rows, self.predictor.pipeline.rows_for_ray)
         done = 0
+        accepted = 0
         said_at = time.monotonic()
         with tempfile.TemporaryDirectory(prefix="ical-") as scratch, backend.running(Path(scratch, "predict.log")):
             blocks = self.input.blocks()
             for block, decisions in backend.predict(self.run, self.predictor, blocks, self.top_k, self.scaling.workers):
                 yield pa.table([*block.rows.columns, *decisions.columns], schema=self.schema)
                 done += len(decisions)
+                if self.predictor.rule:
+                    accepted += decisions["accepted"].to_pylist().count(True)
                 if time.monotonic() - said_at > SECONDS_BETWEEN_NOTICES:
                     log.info("%s of %s rows", f"{done:,}", f"{self.input.rows:,}")
                     said_at = time.monotonic()
+        if self.predictor.rule and done:
+            log.info("Accepted %s of %s rows (%.1f%%)", f"{accepted:,}", f"{done:,}", 100 * accepted / done)
 
     def write(self, output: PathOrUri, tables: Tables) -> None:
         target = locate(output)

@@ -25,6 +25,7 @@ from ical_ray.config.own_code import check_named, code_named_in
 from ical_ray.environment import JOB_DIRECTORY
 from ical_ray.errors import JobError
 from ical_ray.io.paths import Location, locate
+from ical_ray.runs import abstention
 from ical_ray.runs.folder import Run
 from ical_ray.runs.stored import JOB, LOG, Stored
 from ical_ray.studies.folder import Study
@@ -128,6 +129,17 @@ def with_stored_study_keys(given: Keys, study: Study) -> Keys:
 
     changed = {key: value for key, value in given.items() if key.startswith(MAY_DIFFER) or value != stored.get(key)}
     return implied | record["keys"] | {"storage": storage_of(given)} | changed
+
+
+def store_precision(run: Run, keys: Keys) -> bool:
+    """Give a finished run the keys' `abstain.precision`, for `predict` and serving. Return whether it had another."""
+    precision = keys.get(abstention.KEY)
+    stored = run.keys()
+    if precision is None or precision == stored.get(abstention.KEY):
+        return False
+    run.write_job(stored | {abstention.KEY: precision})
+    log.info("The run's %s is now %g", abstention.KEY, precision)
+    return True
 
 
 def is_same(ours: Any, theirs: Any) -> bool:

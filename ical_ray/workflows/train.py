@@ -17,6 +17,7 @@ from ical_ray.io.paths import locate
 from ical_ray.report.of_run import write_run_report
 from ical_ray.report.sentences import describe_rows
 from ical_ray.runs import checkpoints
+from ical_ray.runs.abstention import abstention_on_test_rows
 from ical_ray.runs.folder import Run
 from ical_ray.runs.preprocessor import Preprocessor
 from ical_ray.runs.progress import Progress
@@ -31,6 +32,7 @@ from ical_ray.workflows.rerun import (
     earlier_run,
     implied_by_its_folder,
     names_data,
+    store_precision,
     with_stored_keys,
 )
 from ical_ray.workflows.watch import running, watching
@@ -69,6 +71,8 @@ def _repeat(given: Keys, keys: Keys, run: Run) -> TrainResult:
     """Give a finished run's result again. The data is read, and compared, only if the command names it."""
     dataset = _resolve(given, keys, run).dataset if names_data(given) else None
     log.info("%s has already finished", keys["name"])
+    if store_precision(run, keys) and dataset:  # without the data, a new report would lose its quoted rows
+        write_run_report(run, dataset)
     return _hand_over(MlflowLogger(Job.model_validate(nest(keys)), run), dataset, may_be_read_only=True)
 
 
@@ -109,6 +113,7 @@ def _hand_over(logger: MlflowLogger, dataset: Dataset | None, may_be_read_only: 
     run_id = logger.sync("FINISHED")
     return TrainResult(
         **run.summary(),
+        abstention=abstention_on_test_rows(run),
         backend=run.record().get("backend", "ray"),
         name=logger.keys["name"],
         run_dir=run.folder.uri,

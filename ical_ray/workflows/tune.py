@@ -12,6 +12,7 @@ from ical_ray.data.warning_log import distinct
 from ical_ray.report.of_search import write_search_report
 from ical_ray.report.search_sentences import search_finding
 from ical_ray.report.sentences import describe_rows
+from ical_ray.runs.abstention import abstention_on_test_rows
 from ical_ray.studies.budget import Budget
 from ical_ray.studies.built_in import BuiltInSearch
 from ical_ray.studies.findings import summarise_baseline, summarise_trial
@@ -22,7 +23,7 @@ from ical_ray.studies.search import Search
 from ical_ray.studies.search_queue import SearchQueue
 from ical_ray.tasks.metrics import metric_in
 from ical_ray.tracking.logger import StudyLogger
-from ical_ray.workflows.rerun import MAY_GROW, check_code_is_named, names_data, refuse
+from ical_ray.workflows.rerun import MAY_GROW, check_code_is_named, names_data, refuse, store_precision
 from ical_ray.workflows.study import Show, check_same_facts, gather_facts, hand_over, open_study, run_study
 
 log = logging.getLogger(__name__)
@@ -45,10 +46,20 @@ def tune(
             logger = _repeat(study, given, keys, file.space)
         else:
             logger = _run(study, given, keys, file.space, show, began_at)
+        if store_precision(study.winner, keys):  # the winner is that of an earlier command
+            study.write_keys(keys)
         summary = study.winner.summary()
+        abstention = abstention_on_test_rows(study.winner)
         findings = cast(SearchFindings, {"control": None, "unchanged_job": None, "skipped": [], **study.findings()})
         warnings, places = hand_over(logger)
-        return {**summary, **findings, "warnings": warnings, **places, "model_uri": logger.model_uri}
+        return {
+            **summary,
+            "abstention": abstention,
+            **findings,
+            "warnings": warnings,
+            **places,
+            "model_uri": logger.model_uri,
+        }
 
 
 def _as_stored(space: Space) -> dict[str, Any]:

@@ -73,4 +73,4 @@ class RayBackend(Backend):
     ) -> Iterator[tuple[Block, pa.Table]]:
         from ical_ray.backends.ray.predict import predict_blocks
 
-        return predict_blocks(run, blocks, top_k, workers)
+        return predict_blocks(run, predictor, blocks, top_k, workers)

@@ -14,7 +14,8 @@ from ray.data import TaskPoolStrategy, from_arrow
 from ical_ray.backends.ray.connect import explained
 from ical_ray.data.readers.unlabelled import Block
 from ical_ray.io.paths import locate
-from ical_ray.runs.decisions import decide, schema_of
+from ical_ray.runs.abstention import AcceptanceRule
+from ical_ray.runs.decisions import decide, schema_for
 from ical_ray.runs.folder import Run
 from ical_ray.runs.predictor import Predictor
 
@@ -23,12 +24,12 @@ BLOCKS_FOR_EACH_WORKER = 24  # in a window. Its last blocks leave workers idle, 
 
 
 def predict_blocks(
-    run: Run, blocks: Iterable[Block], top_k: int | None, workers: int | None
+    run: Run, predictor: Predictor, blocks: Iterable[Block], top_k: int | None, workers: int | None
 ) -> Iterator[tuple[Block, pa.Table]]:
     """Yield each block, in order, with its decisions."""
-    schema = schema_of(run.model_config(), top_k)
+    schema = schema_for(predictor, top_k)
     # The model goes through the object store, since the workers may not see the run's folder.
-    transform = partial(_decide, files=[ray.put(run.model_files())], top_k=top_k)
+    transform = partial(_decide, files=[ray.put(run.model_files())], rule=predictor.rule, top_k=top_k)
     workers = workers or max(int(ray.cluster_resources().get("CPU", 0)), 1)
     remaining = iter(blocks)
     while window := _next_window(remaining, BLOCKS_FOR_EACH_WORKER * workers):
@@ -57,14 +58,14 @@ def _next_window(blocks: Iterator[Block], most: int) -> list[Block]:
     return window
 
 
-def _decide(batch: pa.Table, files: list[ray.ObjectRef], top_k: int | None) -> pa.Table:
-    decisions = decide(_load_predictor(files[0]), batch["input"].to_pylist(), top_k)
+def _decide(batch: pa.Table, files: list[ray.ObjectRef], rule: AcceptanceRule | None, top_k: int | None) -> pa.Table:
+    decisions = decide(_load_predictor(files[0], rule), batch["input"].to_pylist(), top_k)
     return decisions.append_column("row", batch["row"])
 
 
 @lru_cache(1)  # Ray reuses its processes from one window to the next, where actors would start anew
-def _load_predictor(files: ray.ObjectRef) -> Predictor:
+def _load_predictor(files: ray.ObjectRef, rule: AcceptanceRule | None) -> Predictor:
     torch.set_num_threads(1)
     with tempfile.TemporaryDirectory(prefix="ical-") as scratch:
         locate(scratch).write_all(ray.get(files))
-        return Predictor(Run(locate(scratch)), trust_code=True)
+        return Predictor(Run(locate(scratch)), trust_code=True, rule=rule)

@@ -11,6 +11,9 @@ from torch.nn import functional as F
 from ical_ray.models.classifier import FEATURE_LENGTH, Backbone, Classifier, Head, softmax_log_odds
 from ical_ray.pipelines.hcp.boxes import crop_features, patch_features, shared_features
 
+# So many crops stand for an image in `familiarity`. Each costs a pass through the network for every reference row.
+EMBEDDED_CROPS = 8
+
 
 @dataclass(frozen=True)
 class Scenes:
@@ -91,11 +94,25 @@ class HypothesisClassifier(Classifier):
 
     def locate(self, inputs: Scenes | Tensor) -> tuple[Tensor, Tensor]:
         """Return each class's score as log-odds, and the place of its best hypothesis. Both are (B, K)."""
-        box_logits = self.head(self.head_inputs(self.features(inputs)))
+        return self.locate_in(self.features(inputs))
+
+    def locate_in(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        """As `locate`, from the boxes' features (B, H, d)."""
+        box_logits = self.head(self.head_inputs(features))
         if self.settings.pool_probabilities:
             return softmax_log_odds(box_logits).max(dim=1)
         scores, places = box_logits.max(dim=1)
         return (softmax_log_odds(scores) if self.settings.classes_compete else scores), places
+
+    def image_features(self, features: Tensor) -> Tensor:
+        """Return the mean direction (B, d) of each image's boxes' features."""
+        if self.settings.crop_size:
+            features = features[:, :EMBEDDED_CROPS]
+        return F.normalize(features.float(), dim=-1).mean(dim=1)
+
+    def scores_and_features(self, inputs: Scenes | Tensor) -> tuple[Tensor, Tensor]:
+        features = self.features(inputs)
+        return self.locate_in(features)[0], self.image_features(features)
 
     def forward(self, inputs: Scenes | Tensor) -> Tensor:
         return self.locate(inputs)[0]

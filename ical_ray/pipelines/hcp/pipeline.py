@@ -16,6 +16,7 @@ from ical_ray.data.dataset import Dataset
 from ical_ray.data.image.images import decode_whole
 from ical_ray.errors import JobError
 from ical_ray.models.classifier import Backbone, Classifier, Head
+from ical_ray.models.familiarity import embed, embedding_width
 from ical_ray.models.libraries import LibraryBackbone
 from ical_ray.pipelines.base import ModelOutputs
 from ical_ray.pipelines.hcp import stages
@@ -31,7 +32,7 @@ from ical_ray.pipelines.images.pipeline import ImagePipeline, initial_inputs
 from ical_ray.pipelines.pretrained import Downloads
 from ical_ray.pipelines.steps import Step
 from ical_ray.pipelines.train_data import TrainData
-from ical_ray.pipelines.views import StageViews
+from ical_ray.pipelines.views import StageViews, View
 from ical_ray.training.group import Group
 from ical_ray.training.loader import for_each_row
 
@@ -162,6 +163,10 @@ class HcpPipeline(ImagePipeline[HcpConfig]):
         places = stages.scored_places(data)[best.long().numpy()]
         return ModelOutputs(logits.numpy(), stages.pick(data.arrays["boxes"], rows, places))
 
+    def reference_view(self, job: Job, data: TrainData) -> View:
+        make_view = stages.embedded_crops_view if self.config.hypotheses.warps else stages.scoring_view
+        return make_view(job, data)
+
     def has_its_files(self) -> bool:
         return fingerprint_of(self.files) == self.config.hypotheses.files_fingerprint
 
@@ -176,17 +181,20 @@ class HcpPipeline(ImagePipeline[HcpConfig]):
         hypotheses = self.config.hypotheses
         logits = np.empty((len(inputs), len(self.config.classes)), dtype=np.float32)
         best_boxes = np.empty((*logits.shape, 4), dtype=np.int64)
+        embeddings = np.empty((len(inputs), embedding_width(model)), dtype=np.float32)
         for row, source in enumerate(inputs):
             image, size = decode_whole(source, hypotheses.max_side, self.config.inputs.decoding)
             boxes = self.proposer(image)
             if hypotheses.count:
                 boxes = boxes[1:]  # without the whole image
             scene = Scenes([torch.from_numpy(self.config.network_input(image))], torch.from_numpy(boxes)[None])
-            scores, places = model.locate(scene)
+            features = model.features(scene)
+            scores, places = model.locate_in(features)
+            embeddings[row] = embed(model.image_features(features))[0].numpy()
             pixels = (boxes[places[0].numpy()] * np.tile(size, 2)).round(2)
             logits[row] = scores[0].numpy()
             best_boxes[row] = np.hstack([np.floor(pixels[:, :2]), np.ceil(pixels[:, 2:])])
-        return ModelOutputs(logits, best_boxes)
+        return ModelOutputs(logits, best_boxes, embeddings)
 
 
 def _copy_with_shared_weights(model: Classifier) -> Classifier:

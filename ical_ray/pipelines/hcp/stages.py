@@ -13,7 +13,7 @@ from torch import Tensor
 
 from ical_ray.config.job import Job
 from ical_ray.data.image.images import decode_whole
-from ical_ray.pipelines.hcp.model import Scenes
+from ical_ray.pipelines.hcp.model import EMBEDDED_CROPS, Scenes
 from ical_ray.pipelines.hcp.spec import HcpConfig, settings_of
 from ical_ray.pipelines.shards import Shards
 from ical_ray.pipelines.train_data import TrainData
@@ -55,6 +55,12 @@ def scoring_view(job: Job, data: TrainData) -> View:
     """Return the view on which the trained model is scored."""
     make = _cached_view if job.model.freeze else _image_view
     return make(data, scored_places(data))
+
+
+def embedded_crops_view(job: Job, data: TrainData) -> View:
+    """Return the scoring view without the crops that `HypothesisClassifier.image_features` ignores."""
+    make = _cached_view if job.model.freeze else _image_view
+    return make(data, scored_places(data)[:EMBEDDED_CROPS])
 
 
 def scored_places(data: TrainData) -> np.ndarray:

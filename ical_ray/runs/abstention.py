@@ -1,0 +1,73 @@
+"""What `abstain.precision` comes to for a finished run. It follows from the stored validation predictions."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ical_ray.metrics import selective
+from ical_ray.runs.folder import Run
+from ical_ray.runs.records import Abstention
+from ical_ray.tasks.registry import task_of
+
+KEY = "abstain.precision"
+
+
+@dataclass(frozen=True)
+class AcceptanceRule:
+    """Which predictions are accepted. The fields are those of `Abstention`."""
+
+    precision: float
+    threshold: float | None
+    rows_needed: int | None
+
+    def accepts(self, confidence: np.ndarray) -> np.ndarray:
+        """Return whether each row is accepted, given its `Task.row_confidence`."""
+        return confidence >= (np.inf if self.threshold is None else self.threshold)
+
+
+def acceptance_rule(run: Run, precision: float | None = None) -> AcceptanceRule | None:
+    """Return the rule for this precision, or else for the run's own. Return None if there is neither."""
+    precision = precision or run.keys().get(KEY)
+    if not precision:
+        return None
+    task = task_of(run.model_config())
+    logits, labels = run.predictions("val")
+    held_out = (task.row_confidence(logits), task.is_right(logits, labels), run.groups("val"))
+    threshold = selective.lowest_threshold(*held_out, precision)
+    rows_needed = selective.rows_needed(*held_out, precision) if threshold is None else 0
+    return AcceptanceRule(precision, threshold, rows_needed)
+
+
+def measure(rule: AcceptanceRule, confidence: np.ndarray, is_right: np.ndarray) -> Abstention:
+    """Return the rule with the share of these rows that it accepts, and its precision on them."""
+    is_accepted = rule.accepts(confidence)
+    return Abstention(
+        precision=rule.precision,
+        threshold=rule.threshold,
+        accepted_share=float(is_accepted.mean()),
+        accepted_precision=float(is_right[is_accepted].mean()) if is_accepted.any() else None,
+        rows_needed=rule.rows_needed,
+    )
+
+
+def abstention_on_test_rows(run: Run) -> Abstention | None:
+    """Return what the run's own `abstain.precision` comes to on its test rows, if it has that key."""
+    rule = acceptance_rule(run)
+    if not rule:
+        return None
+    task = task_of(run.model_config())
+    logits, labels = run.predictions("test")
+    return measure(rule, task.row_confidence(logits), task.is_right(logits, labels))
+
+
+def why_nothing_is_accepted(precision: float, rows_needed: int | None) -> str:
+    """Return the sentences for a rule without a threshold."""
+    if rows_needed is None:
+        return (
+            f"Nothing is accepted: on the validation rows the model is not {100 * precision:g}% precise even where it "
+            f"is surest, so no number of rows like them would do. Lower {KEY}, or improve the model."
+        )
+    return (
+        f"Nothing is accepted: the validation rows are too few to vouch for {100 * precision:g}% precision. That takes "
+        f"about {rows_needed:,} more labelled rows among them (data.val_path), or a lower {KEY}."
+    )
