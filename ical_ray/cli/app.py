@@ -164,7 +164,7 @@ def predict(
     trust_code: TrustCode = False,
     as_json: Json = False,
 ) -> None:
-    """Label a table or images, and print CSV with prediction and confidence added."""
+    """Label a table or images, and print CSV with prediction, confidence and familiarity added."""
     with _displaying() as display:
         from ical_ray.io.outputs import spooled
         from ical_ray.io.writers import plain_rows, write_csv

@@ -7,9 +7,11 @@ import numpy as np
 from ical_ray.metrics import selective
 from ical_ray.runs.folder import Run
 from ical_ray.runs.records import Abstention
+from ical_ray.tasks.base import Task
 from ical_ray.tasks.registry import task_of
 
 KEY = "abstain.precision"
+FOLDS = 5
 
 
 @dataclass(frozen=True)
@@ -32,10 +34,31 @@ def acceptance_rule(run: Run, precision: float | None = None) -> AcceptanceRule 
         return None
     task = task_of(run.model_config())
     logits, labels = run.predictions("val")
-    held_out = (task.row_confidence(logits), task.is_right(logits, labels), run.groups("val"))
+    groups = run.groups("val")
+    held_out = (*held_out_outcomes(task, logits, labels, groups), groups)
     threshold = selective.lowest_threshold(*held_out, precision)
     rows_needed = selective.rows_needed(*held_out, precision) if threshold is None else 0
     return AcceptanceRule(precision, threshold, rows_needed)
+
+
+def held_out_outcomes(
+    task: Task, logits: np.ndarray, labels: np.ndarray, groups: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the validation rows' confidences and whether each is right, as they would be for new rows.
+
+    A threshold for each label is enough to flatter the rows that it was fitted to. So there, each fold of the rows is
+    decided by the thresholds that suit the others.
+    """
+    confidence = task.row_confidence(logits)
+    is_right = task.is_right(logits, labels)
+    folds = np.unique(groups, return_inverse=True)[1] % FOLDS
+    if task.config.label_sets and folds.any():
+        for fold in np.unique(folds):
+            in_fold = folds == fold
+            fitted_to_others = task.calibrated(logits[~in_fold], labels[~in_fold])
+            confidence[in_fold] = fitted_to_others.row_confidence(logits[in_fold])
+            is_right[in_fold] = fitted_to_others.is_right(logits[in_fold], labels[in_fold])
+    return confidence, is_right
 
 
 def measure(rule: AcceptanceRule, confidence: np.ndarray, is_right: np.ndarray) -> Abstention:

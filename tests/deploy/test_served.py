@@ -75,8 +75,8 @@ def served(result, log):
 
 
 def answers(table):
-    rows = table.select(["prediction", "confidence"]).to_pylist()
-    return [row | {"confidence": pytest.approx(row["confidence"], abs=1e-5)} for row in rows]
+    rows = table.select(["prediction", "confidence", "familiarity"]).to_pylist()
+    return [pytest.approx(row, abs=1e-5) for row in rows]
 
 
 def test_the_server_labels_texts_as_ical_predict_does(finished_run, storage, tmp_path):
@@ -153,4 +153,4 @@ def test_a_model_runs_on_its_own_code_and_pins(tickets, encoder, scenes, storage
     assert done.returncode == 0, done.stderr
     (found,) = json.loads(done.stdout)
     (expected,) = ical_ray.load(run, trust_code=True).predict(image or "my login")
-    assert found == expected | {"confidence": pytest.approx(expected["confidence"], abs=1e-5)}
+    assert found == expected | {key: pytest.approx(expected[key], abs=1e-5) for key in ("confidence", "familiarity")}

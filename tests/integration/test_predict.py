@@ -35,7 +35,7 @@ def test_predict_keeps_every_row_and_column_in_order(finished_run, tmp_path):
     source = write_csv(tmp_path / "new.csv", rows)
     printed = ical("predict", finished_run, source).stdout_bytes
     header, *table = csv.reader(io.StringIO(printed.decode(), newline=""))
-    assert header == ["id", "text", "input_prediction", "prediction", "confidence"]
+    assert header == ["id", "text", "input_prediction", "prediction", "confidence", "familiarity"]
     assert [tuple(row[:3]) for row in table] == rows[1:]
     assert [table[0][3], table[2][3]] == list(TOPICS)[:2]
     assert all(1 / 3 <= float(row[4]) <= 1 for row in table)
@@ -101,7 +101,7 @@ def test_an_empty_last_text_is_a_row_and_numbers_stay_as_they_are(finished_run, 
 
 def test_a_header_alone_gives_a_header(finished_run, tmp_path):
     source = write_csv(tmp_path / "new.csv", [("text",)])
-    assert ical("predict", finished_run, source).stdout.split() == ["text,prediction,confidence"]
+    assert ical("predict", finished_run, source).stdout.split() == ["text,prediction,confidence,familiarity"]
     assert ical_ray.predict(finished_run, source, output=tmp_path / "out.parquet") == pq.read_table(
         tmp_path / "out.parquet"
     )
@@ -166,7 +166,7 @@ def test_multi_label_texts(tickets, tmp_path, loss):
     (row,) = ical_ray.predict(
         run.folder.local, write_csv(tmp_path / "new.csv", [["text"], ["refund parcel"]])
     ).to_pylist()
-    assert (list(row), sorted(row["prediction"])) == (["text", "prediction", "confidence"], ["a", "c"])
+    assert (list(row), sorted(row["prediction"])) == (["text", "prediction", "confidence", "familiarity"], ["a", "c"])
     write_run_report(run, None)
     assert "micro F1" in (run.folder / "report.html").read().decode()
 

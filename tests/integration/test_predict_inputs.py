@@ -54,7 +54,9 @@ def test_shards_of_mixed_formats_give_every_row(finished_run, tmp_path):
     row = json.dumps({"id": 2, "text": "b", "tags": ["x"]})
     write_files(tmp_path, {"a.csv": "id,text,tags\n01,a,", "b.json": row, "c.txt": "id,text\n3,c", "day=7/.keep": ""})
     pq.write_table(pa.table({"id": [4.5], "text": ["d"]}), tmp_path / "day=7/d.parquet")
-    assert ical_ray.predict(finished_run, tmp_path).drop_columns(["prediction", "confidence"]).to_pydict() == {
+    assert ical_ray.predict(finished_run, tmp_path).drop_columns(
+        ["prediction", "confidence", "familiarity"]
+    ).to_pydict() == {
         "id": ["01", "2", "3", "4.5"],
         "text": list("abcd"),
         "tags": ["", '["x"]', None, None],

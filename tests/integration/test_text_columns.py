@@ -80,7 +80,7 @@ def test_evaluate_reads_both_columns_and_knows_the_training_rows(run, tmp_path):
 def test_predict_keeps_the_inputs_columns_and_joins_as_a_loaded_model_does(run, model, tmp_path):
     file = write_csv(tmp_path / "t.csv", [("Body", "subject"), *((row["body"], row["subject"]) for row in ROWS)])
     table = ical_ray.predict(run, file)
-    assert table.column_names == ["Body", "subject", "prediction", "confidence"]
+    assert table.column_names == ["Body", "subject", "prediction", "confidence", "familiarity"]
     assert table["confidence"].to_pylist() == confidences(model.predict(TEXTS))
 
 
