@@ -12,10 +12,9 @@ import numpy as np
 
 import ical_ray
 from benchmarks import text_sets
-from ical_ray.runs.abstention import acceptance_rule, measure
+from ical_ray.runs.abstention import abstention_on_test_rows
 from ical_ray.runs.folder import Run
 from ical_ray.runs.records import Abstention
-from ical_ray.tasks.registry import task_of
 
 PRECISIONS = (0.8, 0.85, 0.9, 0.95)
 JUDGED_ROWS = 2000
@@ -40,10 +39,7 @@ def one_draw(rows: text_sets.Rows, trained: int, validated: int, seed: int, stor
         keys["data.label_separator"] = text_sets.SEPARATOR
     result = ical_ray.train(keys, {"storage": storage, "train.folds": 1 if validated else 5})
     run = Run.open_finished(result["run_dir"])
-    task = task_of(run.model_config())
-    logits, labels = run.predictions("test")
-    scored = (task.row_confidence(logits), task.is_right(logits, labels))
-    return [measure(acceptance_rule(run, precision), *scored) for precision in PRECISIONS]
+    return [abstention_on_test_rows(run, precision) for precision in PRECISIONS]
 
 
 def main() -> None:

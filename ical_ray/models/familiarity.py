@@ -91,7 +91,7 @@ class Familiarity(nn.Module):
         # Beyond the quantiles it nears 0 and 1 slowly, so that six decimals still rank the strangest inputs.
         below = (self.quantiles[0] - score).relu()
         above = (score - self.quantiles[-1]).relu()
-        return (1 / (1 + below) + steps_climbed + above / (1 + above)) / (len(self.quantiles) + 1)
+        return (1 / (1 + below) + steps_climbed + 1 - 1 / (1 + above)) / (len(self.quantiles) + 1)
 
     def _distances(self, embeddings: Tensor) -> Tensor:
         """Return the squared distance to each reference row, (B, R)."""

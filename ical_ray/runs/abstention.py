@@ -61,9 +61,15 @@ def held_out_outcomes(
     return confidence, is_right
 
 
-def measure(rule: AcceptanceRule, confidence: np.ndarray, is_right: np.ndarray) -> Abstention:
-    """Return the rule with the share of these rows that it accepts, and its precision on them."""
-    is_accepted = rule.accepts(confidence)
+def abstention_on(
+    run: Run, task: Task, logits: np.ndarray, labels: np.ndarray, precision: float | None = None
+) -> Abstention | None:
+    """Return what this precision, or else the run's own, comes to on some scored rows. `task` has their classes."""
+    rule = acceptance_rule(run, precision)
+    if not rule:
+        return None
+    is_accepted = rule.accepts(task.row_confidence(logits))
+    is_right = task.is_right(logits, labels)
     return Abstention(
         precision=rule.precision,
         threshold=rule.threshold,
@@ -73,14 +79,11 @@ def measure(rule: AcceptanceRule, confidence: np.ndarray, is_right: np.ndarray) 
     )
 
 
-def abstention_on_test_rows(run: Run) -> Abstention | None:
-    """Return what the run's own `abstain.precision` comes to on its test rows, if it has that key."""
-    rule = acceptance_rule(run)
-    if not rule:
+def abstention_on_test_rows(run: Run, precision: float | None = None) -> Abstention | None:
+    """As `abstention_on`, for the run's own test rows."""
+    if not (precision or run.keys().get(KEY)):
         return None
-    task = task_of(run.model_config())
-    logits, labels = run.predictions("test")
-    return measure(rule, task.row_confidence(logits), task.is_right(logits, labels))
+    return abstention_on(run, task_of(run.model_config()), *run.predictions("test"), precision)
 
 
 def why_nothing_is_accepted(precision: float, rows_needed: int | None) -> str:

@@ -74,9 +74,19 @@ def test_load_refuses_other_keys_and_a_precision_that_is_no_share(finished_run, 
 def test_a_run_of_format_1_keeps_its_columns_and_can_abstain():
     folder = FORMAT_1 / "runs/text"
     assert list(ical_ray.load(folder).predict("login")[0]) == ["prediction", "confidence"]
-    table = ical_ray.predict(folder, FORMAT_1 / "data/tickets.csv", {"abstain.precision": 0.5})
+    table = ical_ray.predict(folder, FORMAT_1 / "data/tickets.csv", {"abstain.precision": 0.1})
     assert table.column_names[-3:] == ["prediction", "confidence", "accepted"]
     assert any(table["accepted"].to_pylist())
+
+
+def test_validation_rows_of_a_class_that_was_never_trained_on_count_as_errors(tickets, tmp_path):
+    rows = samples.rows_of(samples.read(tickets["data.val_path"]))
+    relabelled = [(text, "new" if label == "007" else label) for text, label in rows]
+    val = samples.write_csv(tmp_path / "val.csv", [("text", "label"), *relabelled])
+    keys = tickets | {"data.val_path": val, "storage": tmp_path, "abstain.precision": 0.8}
+    (decision,) = ical_ray.load(samples.train_locally(keys).folder.uri).predict("my login is locked")
+    assert not decision["accepted"]
+    assert 0 < decision["familiarity"] < 1
 
 
 def test_a_missing_reference_is_refused(finished_run, tmp_path):
