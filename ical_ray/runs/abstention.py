@@ -61,15 +61,11 @@ def held_out_outcomes(
     return confidence, is_right
 
 
-def abstention_on(
-    run: Run, task: Task, logits: np.ndarray, labels: np.ndarray, precision: float | None = None
-) -> Abstention | None:
-    """Return what this precision, or else the run's own, comes to on some scored rows. `task` has their classes."""
-    rule = acceptance_rule(run, precision)
+def abstention_on(rule: AcceptanceRule | None, confidence: np.ndarray, is_right: np.ndarray) -> Abstention | None:
+    """Return the rule, if there is one, with the share of these rows that it accepts and its precision on them."""
     if not rule:
         return None
-    is_accepted = rule.accepts(task.row_confidence(logits))
-    is_right = task.is_right(logits, labels)
+    is_accepted = rule.accepts(confidence)
     return Abstention(
         precision=rule.precision,
         threshold=rule.threshold,
@@ -80,10 +76,13 @@ def abstention_on(
 
 
 def abstention_on_test_rows(run: Run, precision: float | None = None) -> Abstention | None:
-    """As `abstention_on`, for the run's own test rows."""
-    if not (precision or run.keys().get(KEY)):
+    """Return what this precision, or else the run's own, comes to on the run's test rows."""
+    rule = acceptance_rule(run, precision)
+    if not rule:
         return None
-    return abstention_on(run, task_of(run.model_config()), *run.predictions("test"), precision)
+    task = task_of(run.model_config())
+    logits, labels = run.predictions("test")
+    return abstention_on(rule, task.row_confidence(logits), task.is_right(logits, labels))
 
 
 def why_nothing_is_accepted(precision: float, rows_needed: int | None) -> str:

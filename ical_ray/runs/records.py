@@ -146,6 +146,7 @@ class Against(PairedScores):
 class EvaluateResult(Evaluation):
     """What `ical evaluate --json` prints."""
 
+    abstention: Abstention | None
     seen_rows: int | None
     against: NotRequired[Against]
     cross_validation: NotRequired[CrossValidated]  # where these are the run's own scores

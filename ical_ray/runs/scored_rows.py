@@ -11,9 +11,11 @@ from ical_ray.data.readers.classes import class_numbers
 from ical_ray.data.splits import group_ids
 from ical_ray.errors import JobError, some, suggestion
 from ical_ray.metrics.outcomes import Outcomes
+from ical_ray.runs.abstention import AcceptanceRule, abstention_on
 from ical_ray.runs.evaluation_data import EvaluationData
 from ical_ray.runs.folder import Run
 from ical_ray.runs.predictor import Predictor
+from ical_ray.runs.records import Abstention
 from ical_ray.tasks.base import Task
 from ical_ray.tasks.records import Evaluation
 from ical_ray.tasks.registry import task_of
@@ -32,6 +34,9 @@ class ScoredRows:
 
     def evaluation(self) -> Evaluation:
         return self.task.evaluate(self.outcomes, self.group_ids, self.class_vectors)
+
+    def abstention(self, rule: AcceptanceRule | None) -> Abstention | None:
+        return abstention_on(rule, self.confidence, self.outcomes.is_right())
 
     def going_by(self, metric: str | None) -> "ScoredRows":
         """Return them with another `train.metric` than the run's, if one is given."""

@@ -54,7 +54,12 @@ def evaluate_against(
     warnings = ours.data.warnings + overlap_warnings + scored.warnings
     warnings += [f"{theirs.name}: {text}" for text in their_warnings]
     result = EvaluateResult(
-        **scored.evaluation(), seen_rows=seen_rows, against=against, warnings=warnings, run_dir=run.folder.uri
+        **scored.evaluation(),
+        abstention=scored.abstention(predictor.rule),
+        seen_rows=seen_rows,
+        against=against,
+        warnings=warnings,
+        run_dir=run.folder.uri,
     )
     try:
         against["report"] = write_rivals_report(run, result, rivals, ours.data, rows)

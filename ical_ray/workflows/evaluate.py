@@ -9,6 +9,7 @@ from ical_ray.config.given import Overrides, only_keys
 from ical_ray.config.keys import Keys
 from ical_ray.data.warning_log import announce
 from ical_ray.errors import JobError
+from ical_ray.runs import abstention
 from ical_ray.runs.evaluation_data import CANNOT_TELL, DATA_KEYS, overlap_warnings, read_given_data
 from ical_ray.runs.folder import HASHES, Run
 from ical_ray.runs.predictor import Predictor
@@ -18,7 +19,7 @@ from ical_ray.runs.seen_rows import overlap_with
 from ical_ray.tasks.records import Metrics
 from ical_ray.workflows.against import evaluate_against
 
-KEYS = (*DATA_KEYS, "train.metric")
+KEYS = (*DATA_KEYS, "train.metric", abstention.KEY)
 PathOrUri = str | os.PathLike[str]
 
 
@@ -27,7 +28,7 @@ def evaluate(
 ) -> EvaluateResult:
     keys = only_keys(overrides, KEYS, "evaluate")
     run = Run.open_finished(run_dir)
-    predictor = Predictor(run, trust_code)
+    predictor = Predictor(run, trust_code, abstention.acceptance_rule(run, keys.pop(abstention.KEY, None)))
     metric = keys.pop("train.metric", None)
     predictor.task.metric_called(metric)  # which refuses a wrong name before any work
     if against is not None:
@@ -36,15 +37,17 @@ def evaluate(
     elif keys:
         result = _on_given_data(run, predictor, keys, metric)
     else:
-        result = _on_own_test_rows(run, metric)
+        result = _on_own_test_rows(run, predictor, metric)
     announce(result["warnings"])
     return result
 
 
-def _on_own_test_rows(run: Run, metric: str | None) -> EvaluateResult:
+def _on_own_test_rows(run: Run, predictor: Predictor, metric: str | None) -> EvaluateResult:
     can_tell = run.has(HASHES)
+    scored = stored_test_rows(run).going_by(metric)
     result = EvaluateResult(
-        **stored_test_rows(run).going_by(metric).evaluation(),
+        **scored.evaluation(),
+        abstention=scored.abstention(predictor.rule),
         seen_rows=0 if can_tell else None,
         warnings=run.warnings() if can_tell else [*run.warnings(), CANNOT_TELL],
         run_dir=run.folder.uri,
@@ -76,6 +79,7 @@ def _on_given_data(run: Run, predictor: Predictor, keys: Keys, metric: str | Non
     scored = score_rows(predictor, data, rows).going_by(metric)
     return EvaluateResult(
         **scored.evaluation(),
+        abstention=scored.abstention(predictor.rule),
         seen_rows=len(overlap.seen) if overlap else None,
         warnings=warnings + scored.warnings,
         run_dir=run.folder.uri,
