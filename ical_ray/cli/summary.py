@@ -117,7 +117,7 @@ def _print_scores(console: Console, result: ScoredResult) -> None:
     _print_test_scores(console, metrics)
     if "control" in result:
         _print_baselines(console, cast(TuneResult, result))
-    for label, text in abstention_fields(result["abstention"]).items():
+    for label, text in abstention_fields(result.get("abstention")).items():
         _print_field(console, label, text)
     seen_rows = cast(EvaluateResult, result).get("seen_rows")
     if seen_rows:

@@ -35,6 +35,11 @@ class _Evidence:
     under: np.ndarray
     under_squares: np.ndarray
 
+    @property
+    def independent_rows(self) -> np.ndarray:
+        """What the rows are worth if those of a group are all alike."""
+        return self.rows / self.group_size
+
 
 def lowest_threshold(
     confidence: np.ndarray, is_right: np.ndarray, groups: np.ndarray, precision: float
@@ -54,7 +59,13 @@ def rows_needed(confidence: np.ndarray, is_right: np.ndarray, groups: np.ndarray
     for growth in _GROWTH_FACTORS:
         if (_passes(evidence, precision, growth) & is_telling).any():
             return int(np.ceil((growth - 1) * rows))
-    return None
+
+    # If the rows are too few to pass even without an error, one or two unlucky errors say little against the model.
+    growth = np.log(RISK) / np.log(precision) / evidence.independent_rows[-1]
+    surest = confidence >= evidence.thresholds[is_telling][0]
+    errors = np.sum(surest & ~is_right)
+    chance_of_so_many = betainc(errors, surest.sum() - errors + 1, 1 - precision)
+    return int(np.ceil((growth - 1) * rows)) if growth > 1 and chance_of_so_many > RISK else None
 
 
 def _gather(confidence: np.ndarray, is_right: np.ndarray, groups: np.ndarray, precision: float) -> _Evidence:
@@ -92,7 +103,7 @@ def _p_values(evidence: _Evidence, precision: float, growth: float) -> np.ndarra
 
 def _passes(evidence: _Evidence, precision: float, growth: float = 1.0) -> np.ndarray:
     """Return which candidates pass. Each that does hands its level on, so the last can have all of `RISK`."""
-    levels = _starting_levels(growth * evidence.rows / evidence.group_size, precision)
+    levels = _starting_levels(growth * evidence.independent_rows, precision)
     passes = np.zeros(len(levels), dtype=bool)
     level = 0.0
     for place, p_value in enumerate(_p_values(evidence, precision, growth)):

@@ -94,6 +94,10 @@ def test_the_fewest_rows_that_can_vouch_do_and_fewer_are_told_what_they_lack(pre
     assert fewest <= 20 + rows_needed(*flawless(20)) <= 1.1 * fewest
 
 
+def test_one_error_among_too_few_rows_does_not_condemn_the_model():
+    assert rows_needed(np.linspace(1, 0.5, 15), np.arange(15) != 2, np.arange(15), PRECISION) == 30
+
+
 def test_errors_among_the_surest_rows_do_not_end_the_tests():
     is_right = ~np.isin(np.arange(1000), [0, 3, 20])
     assert lowest_threshold(np.linspace(1, 0.5, 1000), is_right, np.arange(1000), PRECISION) < 0.5
