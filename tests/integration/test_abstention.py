@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+from datetime import date, timedelta
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +13,10 @@ import torch
 
 import ical_ray
 from ical_ray import JobError
+from ical_ray.io.paths import locate
 from ical_ray.models.familiarity import Familiarity
 from ical_ray.runs.folder import REFERENCE
+from ical_ray.studies.folder import Study
 from tests.support import samples
 from tests.support.cli import ical
 
@@ -34,6 +37,7 @@ def test_a_precision_given_to_a_finished_run_is_stored_predicted_and_served(
     assert after["model_uri"] != before["model_uri"]
     assert ical_ray.train(again) == after
     assert ical_ray.evaluate(folder)["abstention"] == after["abstention"]
+    assert ical_ray.evaluate(folder, {"data.path": tickets["data.test_path"]})["abstention"] == after["abstention"]
 
     rows = ical_ray.predict(folder, tickets["data.test_path"]).to_pylist()
     accepted = [row for row in rows if row["accepted"]]
@@ -79,12 +83,27 @@ def test_a_run_of_format_1_keeps_its_columns_and_can_abstain():
     assert ical_ray.evaluate(folder, {"abstain.precision": 0.1})["abstention"]["rows_needed"] > 0  # it has five
 
 
+def test_a_finished_search_takes_a_precision_and_keeps_it(tmp_path):
+    folder = shutil.copytree(FORMAT_1 / "runs/search", tmp_path / "search")
+    again = {"storage": tmp_path, "name": "search"}
+    for keys in {"abstain.precision": 0.9}, {}:
+        assert ical_ray.tune(FORMAT_1 / "data/space.yaml", again | keys)["abstention"]["precision"] == 0.9
+    assert "accepted" in ical_ray.load(folder).predict("login")[0]
+    assert Study(locate(folder)).record()["keys"]["abstain.precision"] == 0.9  # for a later winner
+
+
 def test_validation_rows_of_a_class_that_was_never_trained_on_count_as_errors(tickets, tmp_path):
-    rows = samples.rows_of(samples.read(tickets["data.val_path"]))
-    relabelled = [(text, "new" if label == "007" else label) for text, label in rows]
-    val = samples.write_csv(tmp_path / "val.csv", [("text", "label"), *relabelled])
-    keys = tickets | {"data.val_path": val, "storage": tmp_path, "abstain.precision": 0.8}
-    (decision,) = ical_ray.load(samples.train_locally(keys).folder.uri).predict("my login is locked")
+    rows = samples.rows_of(samples.read(tickets["data.path"])) * 3
+    dated = [
+        (f"{text} ref{day}", "new" if day > 246 and label == "007" else label, date(2026, 1, 1) + timedelta(day))
+        for day, (text, label) in enumerate(rows)
+    ]
+    path = samples.write_csv(tmp_path / "dated.csv", [("text", "label", "day"), *dated])
+    keys = {key: value for key, value in tickets.items() if not key.startswith("data.")}
+    keys |= {"data.path": path, "data.time_column": "day", "storage": tmp_path, "train.epochs": 3}
+    run = samples.train_locally(keys | {"abstain.precision": 0.9})
+    (decision,) = ical_ray.load(run.folder.uri).predict("my login is locked")
+    assert run.model_config().untrained_classes == ["new"]
     assert not decision["accepted"]
     assert 0 < decision["familiarity"] < 1
 
