@@ -19,18 +19,24 @@ from ical_ray.runs.records import Abstention
 PRECISIONS = (0.8, 0.85, 0.9, 0.95)
 JUDGED_ROWS = 2000
 # The set, its training rows, and its validation rows or 0 for five folds.
-SETTINGS = [("trec", 400, 0), ("trec", 400, 300), ("banking77", 770, 0)]
+SETTINGS = [("trec", 400, 0), ("trec", 400, 300), ("banking77", 770, 0), ("joined trec", 600, 300)]
+
+
+def labels_of(row: tuple[str, str]) -> set[str]:
+    return set(row[1].split(text_sets.SEPARATOR))
 
 
 def one_draw(rows: text_sets.Rows, trained: int, validated: int, seed: int, storage: Path) -> list[Abstention]:
     """Return what each precision comes to on the judged rows."""
     shuffled = [rows[row] for row in np.random.default_rng(seed).permutation(len(rows))]
-    known = {label for _, label in shuffled[:trained]}
-    judged = [row for row in shuffled[trained + validated :] if row[1] in known][:JUDGED_ROWS]
+    known = set().union(*map(labels_of, shuffled[:trained]))
+    judged = [row for row in shuffled[trained + validated :] if labels_of(row) <= known][:JUDGED_ROWS]
     keys = text_sets.write(storage, "draw", shuffled[:trained], judged)
     if validated:
         paths = text_sets.write(storage, "held-out", shuffled[trained : trained + validated], [])
         keys["data.val_path"] = paths["data.path"]
+    if any(text_sets.SEPARATOR in label for _, label in judged):
+        keys["data.label_separator"] = text_sets.SEPARATOR
     result = ical_ray.train(keys, {"storage": storage, "train.folds": 1 if validated else 5})
     run = Run.open_finished(result["run_dir"])
     return [abstention_on_test_rows(run, precision) for precision in PRECISIONS]
@@ -43,7 +49,7 @@ def main() -> None:
     parser.add_argument("--storage", type=Path, help="keeps the features from one call to the next")
     arguments = parser.parse_args()
     trec, _ = text_sets.built_in(arguments.data, "trec")
-    sets = {"trec": trec, "banking77": text_sets.banking77(arguments.data)[0]}
+    sets = {"trec": trec, "joined trec": text_sets.joined(trec), "banking77": text_sets.banking77(arguments.data)[0]}
 
     print("| Set | Rows | Asked | Draws with a threshold | That fall short | Accepted | Reached | Least reached |")
     print("| --- " * 8 + "|")

@@ -11,7 +11,10 @@ from ical_ray.tasks.base import Task
 from ical_ray.tasks.registry import task_of
 
 KEY = "abstain.precision"
-FOLDS = 5
+FOLDS = 5  # over which multi-label thresholds are fitted anew
+# A cross-validated run's rows were scored by the folds' models. The kept one is surer of itself, and so errs somewhat
+# more above one threshold. So those rows must vouch for this share of the allowed errors: see docs/abstention.md.
+ERROR_SHARE_WITH_FOLDS = 0.85
 
 
 @dataclass(frozen=True)
@@ -36,8 +39,9 @@ def acceptance_rule(run: Run, precision: float | None = None) -> AcceptanceRule 
     logits, labels = run.predictions("val")
     groups = run.groups("val")
     held_out = (*held_out_outcomes(task, logits, labels, groups), groups)
-    threshold = selective.lowest_threshold(*held_out, precision)
-    rows_needed = selective.rows_needed(*held_out, precision) if threshold is None else 0
+    tested = 1 - ERROR_SHARE_WITH_FOLDS * (1 - precision) if "cross_validation" in run.result() else precision
+    threshold = selective.lowest_threshold(*held_out, tested)
+    rows_needed = selective.rows_needed(*held_out, tested) if threshold is None else 0
     return AcceptanceRule(precision, threshold, rows_needed)
 
 
@@ -94,5 +98,5 @@ def why_nothing_is_accepted(precision: float, rows_needed: int | None) -> str:
         )
     return (
         f"Nothing is accepted: the validation rows are too few to vouch for {100 * precision:g}% precision. That takes "
-        f"about {rows_needed:,} more labelled rows among them (data.val_path), or a lower {KEY}."
+        f"about {rows_needed:,} more labelled rows for validation, or a lower {KEY}."
     )

@@ -138,9 +138,11 @@ def test_the_reference_holds_the_training_rows_as_prediction_embeds_them(kind, t
     assert model.predict([]) == []
 
 
-def test_with_folds_the_scale_is_that_of_new_rows(tickets, encoder, tmp_path):
+def test_with_folds_the_scale_is_that_of_new_rows_and_the_promise_takes_more_rows(tickets, encoder, tmp_path):
     keys = {"data.path": tickets["data.path"], "model.name": f"hf:{encoder}", "train.epochs": 2, "storage": tmp_path}
     run = samples.train_locally(keys)
     assert run.result()["cross_validation"]
     familiarity = ical_ray.predict(run.folder.uri, tickets["data.test_path"])["familiarity"]
     assert 0.25 < np.median(familiarity) < 0.85
+    # Without folds, 99% takes 230 rows.
+    assert 101 + ical_ray.evaluate(run.folder.uri, ["abstain.precision=0.99"])["abstention"]["rows_needed"] >= 270
