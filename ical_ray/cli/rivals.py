@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from rich.console import Console
 
-from ical_ray.cli import summary, tables
-from ical_ray.cli.display import plain
+from ical_ray.cli.layout import Column, Table
+from ical_ray.cli.printing import print_field, print_paragraph, print_place, print_table, print_text, recall_warnings
 from ical_ray.report import of_rivals
 from ical_ray.report.formatting import counted
 from ical_ray.runs.records import ClassChange, EvaluateResult
@@ -21,31 +21,26 @@ def print_rivals(result: EvaluateResult) -> None:
     ours = of_rivals.describe_score(against["score"], against["score_interval"])
     theirs = of_rivals.describe_score(against["other_score"], against["other_score_interval"])
     console.print()
-    summary._print_field(
-        console, "This run", f"{label} {ours}; right alone on {counted(against['only_right_here'], 'row')}"
-    )
-    summary._print_field(
-        console, "Against", f"{label} {theirs}; right alone on {counted(against['only_right_there'], 'row')}"
-    )
+    print_field(console, "This run", f"{label} {ours}; right alone on {counted(against['only_right_here'], 'row')}")
+    print_field(console, "Against", f"{label} {theirs}; right alone on {counted(against['only_right_there'], 'row')}")
     if result["seen_rows"]:
-        summary._print_field(console, "Left out", f"{counted(result['seen_rows'], 'row')} seen in training")
+        print_field(console, "Left out", f"{counted(result['seen_rows'], 'row')} seen in training")
     _print_changes(console, "Lost most", against["lost"])
     _print_changes(console, "Gained most", against["gained"])
-    summary._recall_warnings(console, result["warnings"])
-    summary._print_paragraph(console, of_rivals.finding(result), "bold")
+    recall_warnings(console, result["warnings"])
+    print_paragraph(console, of_rivals.finding(result), "bold")
     note = of_rivals.unknown_labels_note(result)
     if note:
-        console.print(plain(note), soft_wrap=True)
+        print_text(console, note)
     if against["report"]:
         console.print()
-        summary._print_field(console, "Report", against["report"])
+        print_place(console, "Report", against["report"])
 
 
 def _print_changes(console: Console, title: str, changes: Sequence[ClassChange]) -> None:
     if not changes:
         return
-    table = tables._table(tables._text(title), tables._number("Rows"), tables._number("F1"))
+    table = Table(title, [Column("Rows"), Column("F1")])
     for change in changes[:MOST_CLASSES]:
-        table.add_row(plain(change["name"]), f"{change['rows']:,}", f"{change['other_f1']:.0%} → {change['f1']:.0%}")
-    console.print()
-    console.print(table)
+        table.add_row(change["name"], f"{change['rows']:,}", f"{change['other_f1']:.0%} → {change['f1']:.0%}")
+    print_table(console, table)

@@ -35,6 +35,7 @@ class Loss(nn.Module):
     heads: ClassVar[tuple[str, ...]] = ()  # the kinds of `model.head` that it needs, the default first; or any
     default_margin: ClassVar[int | None] = None  # if it takes `loss.margin`
     acts_on_features = False  # whether its own term has no gradient for the head
+    is_angular = False  # whether it is about the angles between class vectors, which its report then leads with
     # Multi-label: whether a class's score is its softmax among the classes, rather than its own sigmoid.
     classes_compete = False
     # Multi-label: whether each bias starts at its class's log-odds, so that the first steps need not learn those.

@@ -13,6 +13,7 @@ class CosFace(Loss):
     """Wang et al. (2018): the true class gets s (cos θ − m)."""
 
     heads = ("cosine",)
+    is_angular = True
 
     def __init__(self, setting: Setting, *, m: float = 0.35) -> None:
         super().__init__(setting)

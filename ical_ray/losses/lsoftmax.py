@@ -33,6 +33,7 @@ class LSoftmax(Loss):
 
     heads = ("bias-free", "normalised")
     default_margin = 2
+    is_angular = True
 
     step: Tensor
 

@@ -13,6 +13,8 @@ from ical_ray.losses.softmax import cross_entropy
 class MMA(Loss):
     """Cross-entropy − weight · meanᵢ minⱼ≠ᵢ θᵢⱼ, in radians, over the class vectors (K, d)."""
 
+    is_angular = True
+
     def __init__(self, setting: Setting, *, weight: float = 0.07) -> None:
         super().__init__(setting)
         require_between(0, math.inf, weight=weight)

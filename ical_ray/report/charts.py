@@ -58,8 +58,12 @@ def by_epoch(
     label: str,
     kept_epoch: int | None = None,
     second_stage: int | None = None,
+    ceiling: float | None = None,
 ) -> str:
-    """Draw lines that have a value for each epoch. The epochs from `second_stage` on are shaded."""
+    """Draw lines that have a value for each epoch. The epochs from `second_stage` on are shaded.
+
+    The scale ends just above `ceiling`, if it would go further.
+    """
     axes = _new_axes("Epoch", label)
     for values, (colour, line_style) in lines:
         # Markers would hide a line's dashes, but a line of one point is nothing without its marker.
@@ -71,7 +75,38 @@ def by_epoch(
         axes.axvspan(second_stage - 0.5, last_epoch + 0.5, color="#f1f3f5", zorder=0)
     if kept_epoch:
         axes.axvline(kept_epoch, color=GREY, linestyle=":", linewidth=1)
+    if ceiling:
+        low, high = axes.get_ylim()
+        axes.set_ylim(low, min(high, ceiling + 0.04 * (ceiling - low)))
     _use_integer_ticks(axes)
+    return _as_data_uri(axes)
+
+
+def precision_by_share(
+    shares: np.ndarray, precisions: np.ndarray, promised: float | None, at_threshold: tuple[float, float] | None
+) -> str:
+    """Draw the precision of the surest rows against their share, with the promised precision and its threshold."""
+    axes = _new_axes("Rows accepted, surest first, %", "Precision, %")
+    axes.plot(100 * shares, 100 * precisions, color=BLUE, marker="o" if len(shares) == 1 else "")
+    if promised:
+        axes.axhline(100 * promised, color=GREY, linestyle="--", linewidth=1)
+    if at_threshold:
+        share, precision = at_threshold
+        axes.plot(100 * share, 100 * precision, "o", color=RED, markersize=8, clip_on=False)
+    lowest = min(axes.get_ylim()[0], 98)
+    axes.set(xlim=(0, 102), ylim=(lowest, 100 + 0.04 * (100 - lowest)))
+    return _as_data_uri(axes)
+
+
+def reliability_diagram(
+    confidences: np.ndarray, frequencies: np.ndarray, counts: np.ndarray, labels: Sequence[str]
+) -> str:
+    """Draw a point for each bin of confidence, which is the larger the more predictions it holds."""
+    axes = _new_axes(*labels)
+    axes.plot([0, 100], [0, 100], color=GREY, linestyle="--", linewidth=1)
+    sizes = 8 + 190 * np.sqrt(counts / counts.max())
+    axes.scatter(100 * confidences, 100 * frequencies, sizes, color=BLUE, alpha=0.8, linewidths=0, zorder=3)
+    axes.set(xlim=(-4, 104), ylim=(-6, 106))
     return _as_data_uri(axes)
 
 

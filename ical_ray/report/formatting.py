@@ -4,10 +4,6 @@ import math
 from collections.abc import Sequence
 
 
-def percent(share: float | None) -> str:
-    return "" if share is None else f"{share:.2%}"
-
-
 def decimals_for(ends: Sequence[float] | None) -> int:
     """Return the decimals of a percentage that its interval allows: down to the first digit of half its width."""
     if not ends:
@@ -17,10 +13,33 @@ def decimals_for(ends: Sequence[float] | None) -> int:
 
 
 def rounded_percent(share: float | None, ends: Sequence[float] | None) -> str:
-    """Return a score no finer than its interval allows. Only a perfect one reads as 100%, and only zero as 0%."""
+    """Return a score no finer than its interval allows."""
+    return percent(share, decimals_for(ends))
+
+
+def percent_of_rows(share: float | None, rows: int) -> str:
+    """Return a score that has no interval, such as a validation score, no finer than so many rows allow."""
     if share is None:
         return ""
-    decimals = decimals_for(ends)
+    smoothed = (share * rows + 2) / (rows + 4)  # Agresti and Coull
+    half_width = 2 * math.sqrt(smoothed * (1 - smoothed) / (rows + 4))
+    return percent(share, min(decimals_for([share - half_width, share + half_width]), 1))
+
+
+def whole_percent(share: float | None) -> str:
+    """Return one class's score, which rests on a part of the rows."""
+    return percent(share, 0)
+
+
+def published_percent(share: float | None) -> str:
+    """Return someone else's figure with the digits that it was given with."""
+    return "" if share is None else f"{100 * share:g}%"
+
+
+def percent(share: float | None, decimals: int = 1) -> str:
+    """Return a share as a percentage. Only a perfect one reads as 100%, and only zero as 0%."""
+    if share is None:
+        return ""
     step = 10**-decimals / 100
     if 1 - step / 2 <= share < 1:
         return f">{1 - step:.{decimals}%}"
@@ -38,6 +57,21 @@ def percent_range(ends: Sequence[float] | None) -> str:
     low = math.floor(round(ends[0] * steps, 6)) / steps
     high = math.ceil(round(ends[1] * steps, 6)) / steps
     return f"{low:.{decimals}%} to {high:.{decimals}%}"
+
+
+def with_interval(share: float | None, ends: Sequence[float] | None) -> str:
+    """Return a score as in "82% (95% interval 79% to 86%)"."""
+    if share is None:
+        return "undefined"
+    score = rounded_percent(share, ends)
+    return f"{score} (95% interval {percent_range(ends)})" if ends else score
+
+
+def confidence(threshold: float) -> str:
+    """Return a confidence, rounded down. One near 1 gets the digits that tell it from 1."""
+    nines = math.floor(-math.log10(max(1 - threshold, 1e-5)))
+    decimals = nines + 1 if threshold >= 0.99 else 2
+    return f"{math.floor(threshold * 10**decimals) / 10**decimals:.{decimals}f}"
 
 
 def degrees(angle: float | None) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 from ical_ray.metrics.angles import angle_matrix, closest_pairs
 from ical_ray.metrics.scores import confusion_matrix, pair_errors
 from ical_ray.runs.folder import Run
+from ical_ray.tasks.base import known_classes
 from ical_ray.tasks.single_label import SingleLabel
 
 MOST_CLASSES = 12
@@ -47,13 +48,16 @@ class _Snapshot:
 
 def matrices_of(run: Run) -> Matrices:
     """Return the matrices of a single-label run: of the epoch that was kept, and of a few on the way."""
-    snapshots = _read_snapshots(run)
+    test_logits, test_labels = run.predictions("test")
+    snapshots = _read_snapshots(run, test_logits, test_labels)
     classes = _choose_classes(snapshots[0])
-    angles = [angle_matrix(snapshot.class_vectors[classes]) for snapshot in snapshots]
+    is_trained = known_classes(test_logits)[classes]
+    has_angle = np.outer(is_trained, is_trained) & ~np.eye(len(classes), dtype=bool)
+    angles = np.array([angle_matrix(snapshot.class_vectors[classes]) for snapshot in snapshots])
     # All epochs share one colour scale, so that they can be read against each other.
-    off_diagonal = np.array(angles)[:, ~np.eye(len(classes), dtype=bool)]
-    smallest = off_diagonal.min()
-    largest = off_diagonal.max()
+    smallest = angles[:, has_angle].min(initial=180)
+    largest = angles[:, has_angle].max(initial=0)
+    angles[:, ~has_angle] = np.nan
     kept, *over_time = [
         EpochMatrices(snapshot.epoch, _confusion_cells(snapshot, classes), _angle_cells(degrees, smallest, largest))
         for snapshot, degrees in zip(snapshots, angles, strict=True)
@@ -62,10 +66,9 @@ def matrices_of(run: Run) -> Matrices:
     return Matrices([names[number] for number in classes], kept, over_time)
 
 
-def _read_snapshots(run: Run) -> list[_Snapshot]:
+def _read_snapshots(run: Run, test_logits: np.ndarray, test_labels: np.ndarray) -> list[_Snapshot]:
     """Return the kept epoch on the test rows, and then the stored epochs on the validation rows."""
     stored = run.snapshots()
-    test_logits, test_labels = run.predictions("test")
     _, val_labels = run.predictions("val")
     kept_vectors = stored.pop("kept")["class_vectors"]
     snapshots = [_Snapshot(run.result()["best_epoch"], test_labels, SingleLabel.predicted(test_logits), kept_vectors)]
@@ -102,9 +105,9 @@ def _angle_cells(degrees: np.ndarray, smallest: float, largest: float) -> Matrix
     span = max(largest - smallest, SMALLEST_SPAN_DEGREES)
 
     def cell(row: int, column: int) -> MatrixCell:
-        if row == column:
-            return MatrixCell("", 0)
         angle = float(degrees[row, column])
+        if np.isnan(angle):
+            return MatrixCell("", 0)
         closeness = (largest - angle) / span
         return MatrixCell(f"{angle:.0f}", closeness**2)
 

@@ -9,12 +9,17 @@ from ical_ray.config.keys import Keys
 from ical_ray.data.dataset import Dataset
 from ical_ray.pipelines.registry import spec_of
 from ical_ray.report import charts, sentences
+from ical_ray.report.confidence import ConfidenceView, view_of_confidence
+from ical_ray.report.ordering import weakest_first
 from ical_ray.report.page import write_page
 from ical_ray.report.registry import TASK_REPORTS
+from ical_ray.report.score_sentences import Score, run_finding, score_notes, scores_of
+from ical_ray.report.scored_run import ScoredRun
 from ical_ray.runs.folder import Run
 from ical_ray.runs.records import RunRecord, RunResult
+from ical_ray.runs.summary import has_angular_loss
 from ical_ray.tasks.metrics import Metric, metric_in, score_in
-from ical_ray.tasks.records import EpochRecord
+from ical_ray.tasks.records import ClassScores, EpochRecord
 
 EPOCHS_IN_THE_TABLE = 6
 # For the smallest angle, the second and the third.
@@ -30,7 +35,13 @@ class RunView:
     record: RunRecord
     job: Keys
     metric: Metric
+    angular_loss: bool
+    scores: list[Score]
+    score_notes: list[str]
     class_names: list[str]
+    classes: list[tuple[str, ClassScores]]  # the weakest first
+    untrained_classes: list[str]
+    confidence: ConfidenceView
     description: str | None  # of the model
     members: str | None  # of an ensemble
     cross_validation: str | None  # a note on the scores
@@ -49,9 +60,11 @@ def write_run_report(run: Run, dataset: Dataset | None) -> None:
 
 
 def view_of_run(run: Run, dataset: Dataset | None) -> RunView:
-    result = run.result()
+    scored = ScoredRun.read(run)
+    result = scored.result
+    config = scored.config
     history = run.history()
-    config = run.model_config()
+    angular_loss = has_angular_loss(run)
     job = run.keys()
     task_report = TASK_REPORTS[config.task]
     metric = metric_in(result["metrics"])
@@ -62,19 +75,25 @@ def view_of_run(run: Run, dataset: Dataset | None) -> RunView:
     scores = [100 * score_in(record, "val") for record in history]
     score_lines = [(scores, charts.Pen(charts.BLUE))]
     return RunView(
-        finding=task_report.finding(result),
+        finding=run_finding(result, angular_loss),
         result=result,
         record=run.record(),
         job=job,
         metric=metric,
+        angular_loss=angular_loss,
+        scores=scores_of(result["metrics"]),
+        score_notes=score_notes(result),
         class_names=list(result["classes"]),
+        classes=weakest_first(result["classes"]),
+        untrained_classes=config.untrained_classes,
+        confidence=view_of_confidence(scored, task_report, None),
         description=spec_of(config).describe(job),
         members=sentences.describe_members(result["member_weights"]) if "member_weights" in result else None,
         cross_validation=sentences.cross_validation_note(cross_validation) if cross_validation else None,
         task_template=task_report.template,
-        task_sections=task_report.sections(run, dataset),
+        task_sections=task_report.sections(scored, dataset),
         second_stage=second_stage,
-        score_chart=charts.by_epoch(score_lines, f"Validation {metric.label}, %", kept_epoch, second_stage),
+        score_chart=charts.by_epoch(score_lines, f"Validation {metric.label}, %", kept_epoch, second_stage, 100),
         angle_chart=charts.by_epoch(_angle_lines(history), "Smallest angles, degrees", kept_epoch, second_stage),
         epochs=_choose_epochs(history, kept_epoch),
     )

@@ -2,21 +2,25 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Literal
 
 from ical_ray.studies.records import ArmSummary, TrialSummary
 from ical_ray.tasks.metrics import score_in
 from ical_ray.tasks.records import ClassScores
 
 
-def weakest_first(classes: Mapping[str, ClassScores], by: Literal["ap", "recall"]) -> list[tuple[str, ClassScores]]:
-    """Return the classes with their scores, the lowest first. Those without test rows come last."""
+def weakest_first(classes: Mapping[str, ClassScores]) -> list[tuple[str, ClassScores]]:
+    """Return the classes from the lowest F1 up, and among equals the largest first. Those without rows come last."""
 
-    def rank(name: str) -> float:
-        score = classes[name][by]
-        return math.inf if score is None else score
+    def rank(name: str) -> tuple[float, int]:
+        f1 = classes[name]["f1"]
+        return math.inf if f1 is None else f1, -classes[name]["rows"]
 
     return [(name, classes[name]) for name in sorted(classes, key=rank)]
+
+
+def imperfect_classes(classes: Mapping[str, ClassScores]) -> list[tuple[str, ClassScores]]:
+    """Return the classes that have rows and errors, the weakest first."""
+    return [(name, scores) for name, scores in weakest_first(classes) if scores["f1"] not in (None, 1)]
 
 
 def best_first(trials: Sequence[TrialSummary]) -> list[TrialSummary]:

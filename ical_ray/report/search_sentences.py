@@ -1,6 +1,7 @@
 """A search's findings in words, for the report, the terminal and MLflow alike."""
 
-from ical_ray.report.formatting import counted, interval, points
+from ical_ray.report.formatting import counted, interval, percent_of_rows, points
+from ical_ray.report.score_sentences import describe_test_score
 from ical_ray.studies.records import BaselineSummary, SearchFindings, TrialSummary
 from ical_ray.tasks.metrics import score_in
 from ical_ray.tasks.records import Metrics
@@ -48,7 +49,7 @@ def search_finding(findings: SearchFindings, metrics: Metrics, keeps_control: bo
 
 
 def _control_is_kept(findings: SearchFindings, control: BaselineSummary, metrics: Metrics) -> str:
-    kept = f"The control, {control['label']}, is kept, and scores {score_in(metrics, 'test'):.1%} on the test rows."
+    kept = f"The control, {control['label']}, is kept, and scores {describe_test_score(metrics)} on the test rows."
     if control["challenger"] is None:
         return f"{kept} No other trial finished."
     challenger = _trial_named(findings, control["challenger"])
@@ -62,13 +63,14 @@ def _winner_is(findings: SearchFindings, metrics: Metrics) -> str:
     trials = findings["trials"]
     best = _trial_named(findings, findings["best_trial"])
     best_score = score_in(best, "val")
-    validation = f"{best_score:.1%} on {counted(metrics['val_rows'], 'validation row')}"
+    rows = metrics["val_rows"]
+    validation = f"{percent_of_rows(best_score, rows)} on {counted(rows, 'validation row')}"
     ties = sum(score_in(trial, "val") == best_score for trial in trials) - 1
     if ties:
         validation += f" (as {'does' if ties == 1 else 'do'} {counted(ties, 'other')})"
     return (
         f"The winner of {counted(len(trials), 'trial')} is {best['label']}, which scores {validation}, and "
-        f"{score_in(metrics, 'test'):.1%} on the test rows."
+        f"{describe_test_score(metrics)} on the test rows."
     )
 
 
@@ -78,12 +80,17 @@ def _winner_against(name: str, baseline: BaselineSummary, metrics: Metrics) -> s
         return f"It cannot be held against {name}, as that failed."
     shortfall = test_score - score_in(metrics, "test")
     subject = f"{name}," if "," in name else name
-    test = f"On the test rows {subject} scores {test_score:.1%}"
+    test = f"On the test rows {subject} scores {describe_test_score(baseline)}"
     if shortfall > 0:
-        test += f", so the winner is {points(shortfall).lstrip('+')} points worse there"
+        test += f", so the winner is {_rough_points(shortfall)} points worse there"
     if baseline["verdict"] is None:
         return f"{test}."
     return f"{test}. On the validation rows the winner differs from it by {_margin(baseline)}."
+
+
+def _rough_points(difference: float) -> str:
+    """Return a difference that has no interval, to a tenth of a point."""
+    return "under 0.1" if difference < 0.001 else f"{100 * difference:.1f}"
 
 
 def _margin(baseline: BaselineSummary) -> str:

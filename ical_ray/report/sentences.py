@@ -1,13 +1,12 @@
-"""Findings in words, for the report and the terminal alike."""
+"""How a run was set up, and what a comparison found, in words, for the report and the terminal alike."""
 
 from collections.abc import Sequence
 
-from ical_ray.report.formatting import counted, degrees, interval, listed, points, quoted
-from ical_ray.report.ordering import group_by_cell, weakest_first
-from ical_ray.runs.records import CrossValidated, RunResult
+from ical_ray.report.formatting import counted, interval, listed, points
+from ical_ray.report.ordering import group_by_cell
+from ical_ray.runs.records import CrossValidated
 from ical_ray.studies.records import ArmSummary
-from ical_ray.tasks.metrics import metric_in, metric_of_key, score_in
-from ical_ray.tasks.records import Metrics
+from ical_ray.tasks.metrics import metric_of_key
 
 MOST_ARMS_NAMED = 3  # with their differences, in one sentence
 MEMBERS = {"head": "head", "ngrams": "n-grams", "probe": "probe", "label_names": "probe with class names"}
@@ -37,62 +36,6 @@ def cross_validation_note(cross_validation: CrossValidated) -> str:
 def describe_members(weights: dict[str, float]) -> str:
     """Return an ensemble's members with their weights, without those that validation gave none."""
     return " + ".join(f"{weight:.2f} × {MEMBERS[name]}" for name, weight in weights.items() if weight >= 0.005)
-
-
-def single_label_finding(result: RunResult) -> str:
-    """Return how many test rows are labelled correctly, and which two classes are confused most."""
-    rows = result["metrics"]["test_rows"]
-    errors = count_errors(result)
-    score = f"The model labels {(rows - errors) / rows:.1%} of {_scored_rows(result)} correctly."
-    if not result["confused"]:
-        return score
-    pair = result["confused"][0]
-    if errors == 1:
-        share = "Its one error is"
-    else:
-        verb = "falls" if pair["errors"] == 1 else "fall"
-        share = f"Of its {errors:,} errors, {pair['errors']:,} {verb}"
-    names = listed([quoted(name) for name in pair["classes"]])
-    return f"{score} {share} between {names}, whose class vectors stand {degrees(pair['angle_degrees'])} apart."
-
-
-def _scored_rows(result: RunResult) -> str:
-    cross_validation = result.get("cross_validation")
-    by_folds = cross_validation and cross_validation["gives_test_score"]
-    return counted(result["metrics"]["test_rows"], "cross-validated row" if by_folds else "test row")
-
-
-def count_errors(result: RunResult) -> int:
-    """Return the test rows that a single-label model got wrong, whichever metric the run goes by."""
-    correct = sum(round(scores["rows"] * (scores["recall"] or 0)) for scores in result["classes"].values())
-    return result["metrics"]["test_rows"] - correct
-
-
-def multi_label_finding(result: RunResult) -> str:
-    """Return the test score, and the class with the lowest average precision."""
-    metrics = result["metrics"]
-    rows = _scored_rows(result)
-    score = f"The model's {metric_in(metrics).label} on {rows} is {score_in(metrics, 'test'):.1%}."
-    name, scores = weakest_first(result["classes"], by="ap")[0]
-    if scores["ap"] == 1:
-        return score
-    return f"{score} Its weakest class is {quoted(name)}, at {scores['ap']:.1%}."
-
-
-def left_out(metrics: Metrics) -> str | None:
-    """Return a sentence on the classes that the scores leave out, if there are any."""
-    names = [quoted(name) for name in metrics.get("classes_left_out", [])]
-    return f"mAP and F1 leave out what no test row has: {listed(names)}." if names else None
-
-
-def correlation_finding(correlation: float) -> str:
-    """Return what the rank correlation between two classes' angle and their confusion means."""
-    if abs(correlation) < 0.2:
-        return "In this run, the angle says little about which classes are confused."
-    if correlation > 0:
-        return "In this run, classes at a wider angle are confused more often, against the premise of ICAL."
-    how_often = "somewhat more often" if correlation > -0.5 else "more often"
-    return f"In this run, classes at a smaller angle are confused {how_often}."
 
 
 # Comparisons

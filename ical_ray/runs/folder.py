@@ -21,7 +21,7 @@ from ical_ray.errors import JobError
 from ical_ray.io.paths import Location, locate
 from ical_ray.pipelines.model_config import ModelConfig
 from ical_ray.pipelines.registry import parse_model_config
-from ical_ray.runs.records import BackendName, DataFacts, RunRecord, RunResult, RunSummary, TrialInfo
+from ical_ray.runs.records import BackendName, DataFacts, RunRecord, RunResult, TrialInfo
 from ical_ray.runs.stored import COPY_AGAIN, FORMAT, JOB, LOG, REPORT, Stored, new_record
 from ical_ray.tasks.config import TaskConfig
 from ical_ray.tasks.records import EpochRecord
@@ -220,12 +220,6 @@ class Run(Stored):
     def warnings(self) -> list[str]:
         """Return a finished run's warnings: those about its data, then those about its training."""
         return [*self.record().get("warnings", []), *self.result()["warnings"]]
-
-    def summary(self) -> RunSummary:
-        """Return what the JSON of `train` and of `tune` takes from a finished run's folder."""
-        result = self.result()
-        result["warnings"] = self.warnings()
-        return RunSummary(**result, vector_coverage=self.record()["data"]["vector_coverage"])
 
     def hashes(self) -> dict[str, np.ndarray] | None:
         """Return the sorted `Dataset.identities` of each split's rows. A folder of format 1 has none."""

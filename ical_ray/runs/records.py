@@ -1,11 +1,13 @@
 """The JSON files of a run folder, and the JSON of the verbs that make or score one run."""
 
-from typing import Any, Literal, NotRequired, TypedDict
+from collections.abc import Mapping
+from typing import Any, Literal, NotRequired, TypedDict, TypeVar, cast
 
 from ical_ray.metrics.paired import Verdict
 from ical_ray.tasks.records import ClassScores, ConfusedPair, Evaluation, KnownLabels, Metrics
 
 BackendName = Literal["local", "ray"]
+Result = TypeVar("Result", bound=Mapping[str, Any])
 
 
 class DataFacts(TypedDict):
@@ -89,6 +91,13 @@ class RunSummary(RunResult):
     """A finished run's result, with the warnings about its data among the others."""
 
     vector_coverage: dict[str, float] | None
+    angular_loss: bool
+    rescored: NotRequired[Evaluation]  # of a run of format 1, whose stored scores have no intervals
+
+
+def with_scores(result: Result, evaluation: Evaluation) -> Result:
+    """Return the result with these test scores in place of its own."""
+    return cast(Result, {**result, **evaluation, "metrics": {**result["metrics"], **evaluation["metrics"]}})
 
 
 class Places(TypedDict):

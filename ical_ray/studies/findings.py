@@ -4,6 +4,7 @@ from typing import cast
 
 from ical_ray.config.keys import without_credentials
 from ical_ray.credentials import scrub
+from ical_ray.runs.summary import full_result
 from ical_ray.studies.final_runs import Baseline, FinalRuns
 from ical_ray.studies.folder import TrialRun
 from ical_ray.studies.records import BaselineSummary, TrialSummary
@@ -32,7 +33,7 @@ def summarise_baseline(final: FinalRuns, baseline: Baseline) -> BaselineSummary:
     """Return the baseline's scores, and the margin over it. One that failed has neither."""
     run = final.run_of(baseline)
     metric = metric_in(final.study.winner.result()["metrics"]).name
-    metrics = run.result()["metrics"] if run.finished else {}
+    metrics = full_result(run)["metrics"] if run.finished else {}
     margin = final.margin_over(baseline) if run.finished else None
     summary = {
         "label": scrub(label_of(baseline.point)),
@@ -40,6 +41,7 @@ def summarise_baseline(final: FinalRuns, baseline: Baseline) -> BaselineSummary:
         "kept": run.folder == final.study.folder,
         f"val_{metric}": metrics.get(f"val_{metric}"),
         f"test_{metric}": metrics.get(f"test_{metric}"),
+        f"test_{metric}_interval": metrics.get(f"test_{metric}_interval"),
         "challenger": margin.name if margin else None,
         "difference": margin.difference if margin else None,
         "interval": list(margin.interval) if margin and margin.interval else None,

@@ -109,9 +109,9 @@ class TrialQueue(ABC):
 def _describe_score(trial: Trial) -> str:
     result = trial.run.result()
     if trial.with_test_rows:
-        text = f"test {score_in(result['metrics'], 'test'):.2%}"
+        text = f"test {score_in(result['metrics'], 'test'):.1%}"
     else:
-        text = f"validation {score_in(result['metrics'], 'val'):.2%}"
+        text = f"validation {score_in(result['metrics'], 'val'):.1%}"
     if result["stopped_early"]:
         text += f", stopped after epoch {result['epochs']}"
     return text

@@ -93,7 +93,10 @@ class TrialSummary(TypedDict):
 
 
 class BaselineSummary(TypedDict):
-    """A job that a search's winner is held against. It also has `val_NAME` and `test_NAME`, or None if it failed."""
+    """A job that a search's winner is held against.
+
+    It also has `val_NAME`, `test_NAME` and `test_NAME_interval`, which are None if it failed.
+    """
 
     label: str
     trial: str | None  # None if no trial has this job

@@ -24,6 +24,7 @@ from ical_ray.runs.progress import Progress
 from ical_ray.runs.records import TrainResult
 from ical_ray.runs.resolved_job import ResolvedJob, resolve_job
 from ical_ray.runs.resumption import warn_if_it_will_differ
+from ical_ray.runs.summary import summarise_run
 from ical_ray.tracking.logger import MlflowLogger
 from ical_ray.workflows.claims import claimed
 from ical_ray.workflows.rerun import (
@@ -112,7 +113,7 @@ def _hand_over(logger: MlflowLogger, dataset: Dataset | None, may_be_read_only: 
             log.warning("The run has no report. %s", error)
     run_id = logger.sync("FINISHED")
     return TrainResult(
-        **run.summary(),
+        **summarise_run(run),
         abstention=abstention_on_test_rows(run),
         backend=run.record().get("backend", "ray"),
         name=logger.keys["name"],

@@ -13,6 +13,7 @@ from ical_ray.report.of_search import write_search_report
 from ical_ray.report.search_sentences import search_finding
 from ical_ray.report.sentences import describe_rows
 from ical_ray.runs.abstention import abstention_on_test_rows
+from ical_ray.runs.summary import full_result, summarise_run
 from ical_ray.studies.budget import Budget
 from ical_ray.studies.built_in import BuiltInSearch
 from ical_ray.studies.findings import summarise_baseline, summarise_trial
@@ -48,7 +49,7 @@ def tune(
             logger = _run(study, given, keys, file.space, show, began_at)
         if store_precision(study.winner, keys):  # the winner is that of an earlier command
             study.write_keys(keys)
-        summary = study.winner.summary()
+        summary = summarise_run(study.winner)
         abstention = abstention_on_test_rows(study.winner)
         findings = cast(SearchFindings, {"control": None, "unchanged_job": None, "skipped": [], **study.findings()})
         warnings, places = hand_over(logger)
@@ -129,7 +130,7 @@ def conclude_search(queue: SearchQueue) -> None:
     """Write the report and the findings, and remove the checkpoints that no trial will resume from."""
     study = queue.study
     best = study.winner.record()["trial"]
-    metrics = study.winner.result()["metrics"]
+    metrics = full_result(study.winner)["metrics"]
     metric_key = f"val_{metric_in(metrics).name}"
     runs = study.trials()
     baselines = {baseline.name: summarise_baseline(queue.final, baseline) for baseline in queue.final.baselines}

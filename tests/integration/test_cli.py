@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from ical_ray.report.score_sentences import describe_test_score
 from tests.support.cli import ical, imported_by
 
 
@@ -55,7 +56,7 @@ def test_a_mistake_exits_2_with_a_message_and_an_empty_stdout(arguments, message
 def test_evaluate(finished_run):
     metrics = json.loads(ical("evaluate", finished_run, "--json").stdout)["metrics"]
     assert metrics["test_rows"] == 30
-    assert f"{metrics['test_accuracy']:.2%} of 30 rows" in ical("evaluate", finished_run).stdout
+    assert f"{describe_test_score(metrics)} on 30 rows" in ical("evaluate", finished_run).stdout
 
 
 def test_the_image_benchmark_needs_only_torch_and_torchvision():

@@ -39,7 +39,7 @@ def test_it_says_so_and_no_row_counts_as_unseen_afterwards(job, caplog):
     assert result["cross_validation"] == {"folds": 5, "gives_test_score": True}
     assert result["metrics"]["test_rows"] == 24
     assert result["metrics"]["test_accuracy"] > 0.8
-    assert "of 24 cross-validated rows" in locate(result["report"]).read().decode()
+    assert "on 24 cross-validated rows" in locate(result["report"]).read().decode()
 
     again = ical_ray.evaluate(result["run_dir"])
     assert again["metrics"]["test_accuracy"] == result["metrics"]["test_accuracy"]

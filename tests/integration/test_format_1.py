@@ -11,7 +11,9 @@ import numpy as np
 import pytest
 
 import ical_ray
+from ical_ray.cli.summary import print_run
 from ical_ray.config.keys import MEANING_OF_ABSENT, keys_of
+from ical_ray.report.score_sentences import describe_test_score
 from ical_ray.runs.folder import Run
 from ical_ray.runs.resolved_job import resolve_job
 from ical_ray.workflows.rerun import implied_by_its_folder
@@ -45,11 +47,16 @@ def test_evaluate_says_that_it_cannot_tell_the_training_rows():
     assert "cannot tell" in result["warnings"][0]
 
 
-def test_finished_work_is_printed_again_and_reaches_the_report_and_mlflow(storage):
+def test_finished_work_is_printed_again_and_reaches_the_report_and_mlflow(storage, capsys):
     again = {"storage": storage, "data.path": TICKETS}
     result = ical_ray.train(again | {"name": "text"})
     assert result["metrics"] == Run.open_finished(FIXTURE / "runs/text").result()["metrics"]
-    assert Path(result["report"]).is_file()
+    assert result["rescored"]["metrics"]["test_accuracy"] == result["metrics"]["test_accuracy"]
+    score = describe_test_score(result["rescored"]["metrics"])
+    print_run(result)
+    assert "95% interval" in score
+    assert score in capsys.readouterr().out
+    assert score in Path(result["report"]).read_text()
     assert result["model_uri"]
     assert [arm["name"] for arm in ical_ray.compare(again | {"name": "comparison"})["arms"]] == ["softmax", "ical"]
 

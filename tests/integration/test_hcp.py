@@ -21,7 +21,7 @@ from ical_ray.errors import JobError
 from ical_ray.losses.registry import LOSSES
 from ical_ray.pipelines.registry import pipeline_of
 from ical_ray.report.of_run import write_run_report
-from ical_ray.report.sentences import left_out
+from ical_ray.report.score_sentences import left_out
 from ical_ray.runs import checkpoints
 from ical_ray.runs.learners import build_learner, build_stage
 from ical_ray.runs.resolved_job import JobResolver, resolve_job
@@ -240,6 +240,7 @@ def test_the_report_draws_each_box_where_it_is(trained, page):
     write_run_report(trained, resolve_job(trained.keys()).dataset)
     check_readable(page, trained.report)
     assert sorted(page.locator("#classes td bdi").all_text_contents()) == sorted(COLOURS)
+    assert page.locator(".example .id").count() == page.locator(".scene").count()
     scene = page.locator(".scene").first
     image, box = scene.locator("img").bounding_box(), scene.locator(".box").last.bounding_box()
     drawn = np.array([box["x"] - image["x"], box["y"] - image["y"], box["width"], box["height"]])

@@ -168,7 +168,7 @@ def test_multi_label_texts(tickets, tmp_path, loss):
     ).to_pylist()
     assert (list(row), sorted(row["prediction"])) == (["text", "prediction", "confidence", "familiarity"], ["a", "c"])
     write_run_report(run, None)
-    assert "micro F1" in (run.folder / "report.html").read().decode()
+    assert "micro-F1" in (run.folder / "report.html").read().decode()
 
 
 def test_evaluate_takes_a_folder_that_lacks_a_class(colours_run, tmp_path):

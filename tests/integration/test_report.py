@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 
 import ical_ray
+from ical_ray.report.formatting import whole_percent
 from ical_ray.report.of_run import write_run_report
+from ical_ray.report.score_sentences import describe_test_score
 from ical_ray.runs.resolved_job import resolve_job
 from tests.support.browser import check_readable
 from tests.support.samples import train_locally, write_csv
@@ -19,6 +21,10 @@ def reported(keys):
     run = train_locally(keys)
     write_run_report(run, resolve_job(run.keys()).dataset)
     return run
+
+
+def sections(page):
+    return [section.get_attribute("id") for section in page.locator("section").all()]
 
 
 def noisy_texts(folder, classes):
@@ -40,9 +46,11 @@ def test_a_report_stays_readable_and_users_text_stays_text(page, tmp_path, class
     run = reported(noisy_texts(tmp_path, classes))
     result = run.result()
     check_readable(page, run.report)
-    assert f"{result['metrics']['test_accuracy']:.1%}" in page.inner_text("h1")
-    assert page.locator("#matrices table").count() == 8
-    assert page.locator("#matrices table").first.locator("tbody tr").count() == min(classes, 12)
+    assert describe_test_score(result["metrics"]) in page.inner_text("h1")
+    assert sections(page) == ["scores", "classes", "confidence", "confused", "angles", "epochs"]
+    assert "°" not in "".join(page.locator("header, dl, #confused").all_text_contents())
+    assert page.locator(".matrix").count() == 8
+    assert page.locator(".matrix").first.locator("tbody tr").count() == min(classes, 12)
     assert page.locator("#correlation").count() == (classes >= 5)
     assert sorted(page.locator("#classes bdi").all_text_contents()) == sorted(result["classes"])
 
@@ -51,12 +59,16 @@ def test_a_report_stays_readable_and_users_text_stays_text(page, tmp_path, class
     text, model = page.locator(".example blockquote").first.text_content(), ical_ray.load(run.folder.local)
     decision, (true,) = model.predict(text)[0], page.locator(".example").first.locator(".true bdi").all_text_contents()
     assert dataset.classes[labels[text]] == true != decision["prediction"]
-    assert page.locator(".score").first.text_content() == f"{decision['prediction']}{decision['confidence']:.1%}"
+    assert page.locator(".score").first.text_content() == decision["prediction"] + whole_percent(decision["confidence"])
+    assert page.locator(".example .id").first.text_content() == dataset.id_of(dataset.inputs.to_pylist().index(text))
 
 
 def test_an_image_report_shows_the_misclassified_images_and_counts_every_row(page, tmp_path):
-    run = reported({"data.name": "digits", "storage": tmp_path, "train.epochs": 1})
+    run = reported({"data.name": "digits", "storage": tmp_path, "train.epochs": 1, "loss.name": "mma"})
     check_readable(page, run.report)
+    assert sections(page)[:3] == ["scores", "angles", "classes"]
+    assert "°" in page.inner_text("h1")
+    assert "too little confusion" in page.inner_text("#angles")
     assert page.locator(".example img").count() >= 3
     counts = page.locator(".confusion").first.locator("tbody td").all_text_contents()
     matrix = np.array([int(count or 0) for count in counts]).reshape(10, 10)
@@ -64,7 +76,24 @@ def test_an_image_report_shows_the_misclassified_images_and_counts_every_row(pag
     assert matrix.trace() / matrix.sum() == run.result()["metrics"]["test_accuracy"]
 
 
+def test_a_multi_label_report_quotes_its_mistakes_by_id(page, tmp_path):
+    rows = [(f"T-{row}", f"w{row % 3} x{row}", ["a;b", "b", "c"][row % 3]) for row in range(150)]
+    odd = [("T-odd", "w2 y", "a"), ("T-odder", "w2 z", "a")]
+    header = ("ticket", "text", "label")
+    keys = {
+        "data.path": write_csv(tmp_path / "train.csv", [header, *rows[:120]]),
+        "data.test_path": write_csv(tmp_path / "test.csv", [header, *rows[120:], *odd]),
+        "data.id_column": "ticket",
+        "data.label_separator": ";",
+    }
+    run = reported(keys | {"storage": tmp_path, "model.name": "cnn-rand", "model.args.dim": 16, "train.epochs": 10})
+    check_readable(page, run.report)
+    assert page.locator(".swaps td").all_text_contents() == ["a", "c", "2"]
+    assert set(page.locator(".example .id").all_text_contents()) == {"T-odd", "T-odder"}
+    assert page.locator("#precision tr").last.locator("td").nth(2).text_content() == f"{30 / 32:.0%}"
+
+
 def test_a_run_that_lacks_its_report_gets_one_without_its_data(finished_run, tmp_path):
     shutil.copytree(finished_run, tmp_path / "done")
     assert ical_ray.train({"storage": tmp_path, "name": "done"})["report"] == str(tmp_path / "done/report.html")
-    assert "The model labels" in (tmp_path / "done/report.html").read_text()
+    assert "The weakest classes" in (tmp_path / "done/report.html").read_text()

@@ -52,7 +52,7 @@ def test_digits_at_a_terminal_never_imports_ray(storage, tmp_path):
         "Backend: local",
         "Training on 1 worker",
         "Test accuracy",
-        "Smallest angle",
+        "Commonest class",
         str(storage / "digits"),
     ):
         assert expected in screen

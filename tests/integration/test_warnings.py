@@ -42,7 +42,7 @@ def test_inspect_the_result_and_the_report_have_the_same_sentences(faulty):
     assert [warning[: len(start)] for warning, start in zip(warnings, starts, strict=True)] == starts
 
     run = train_locally(faulty)
-    assert run.summary()["warnings"] == warnings + run.result()["warnings"]
+    assert run.warnings() == warnings + run.result()["warnings"]
     write_run_report(run, None)
     page = (run.folder / "report.html").read().decode()
     assert "<script>" not in page

@@ -8,6 +8,8 @@ from mlflow import MlflowClient
 
 import ical_ray
 from ical_ray.cli.summary import print_comparison, print_run, print_search
+from ical_ray.report.formatting import whole_percent
+from ical_ray.report.score_sentences import describe_test_score
 from ical_ray.runs.folder import Run
 from tests.support.browser import check_readable
 from tests.support.commands import ROOT
@@ -40,7 +42,7 @@ def test_the_crops_job_on_two_workers(scenes, pretrained_resnet, real_data, tmp_
     assert len(client.get_metric_history(result["run_id"], "val_map")) == 4
     assert len(client.list_artifacts(result["run_id"], "proposals")) == 9
     print_run(result)
-    assert f"{result['metrics']['test_map']:.2%} of 21 rows (all-points)" in capsys.readouterr().out
+    assert f"{describe_test_score(result['metrics'])} on 21 rows, all-points" in capsys.readouterr().out
 
 
 def test_compare_judges_map_and_gives_each_classs_ap(scenes, tmp_path, page, capsys):
@@ -58,7 +60,7 @@ def test_compare_judges_map_and_gives_each_classs_ap(scenes, tmp_path, page, cap
     check_readable(page, result["report"])
     assert page.locator(".aps tr").nth(2).locator("td").all_text_contents() == [
         "=green",
-        *(f"{arm['class_ap']['=green']:.2%}" for arm in result["arms"]),
+        *(whole_percent(arm["class_ap"]["=green"]) for arm in result["arms"]),
     ]
     print_comparison(result)
     assert "test mAP on one split with 4 seeds" in capsys.readouterr().out

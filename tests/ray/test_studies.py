@@ -126,7 +126,7 @@ def test_a_finished_comparison_is_printed_again_and_another_is_refused(compariso
     assert ical_ray.compare(tickets, again | {"compare.folds": 1, "train.seed": 0, "scaling.workers": 9}) == comparison
     assert json.loads(ical("compare", f"storage={storage}", "name=arms", "--json")) == comparison
     screen = ical("compare", f"storage={storage}", "name=arms")
-    assert all(word in screen for word in ("91.20%", "baseline", "worse", "wild failed. The loss is", "[red]"))
+    assert all(word in screen for word in ("91.2%", "baseline", "worse", "wild failed. The loss is", "[red]"))
     with pytest.raises(JobError, match=r"compare\.seeds is 4 there and 5 here"):
         ical_ray.compare(again, ["compare.seeds=5"])
     with pytest.raises(JobError, match="content of the data"):
@@ -190,7 +190,7 @@ def test_a_searchs_report(search, page):
     assert drawn == ["loss.lambda", "loss.margin"]
     assert page.inner_text("pre") == search["compare_command"]
     assert page.locator("#trials tr").count() == 1 + 9
-    assert page.locator("#matrices table").count() == 8
+    assert page.locator(".matrix").count() == 8
 
 
 def test_the_winner_is_an_ordinary_run_whose_job_file_trains_it_again(search, tmp_path):

@@ -16,6 +16,8 @@ from ical_ray.errors import TrainingError
 from ical_ray.io import hub
 from ical_ray.io.paths import locate
 from ical_ray.pipelines.candidates import Candidate
+from ical_ray.report.formatting import percent_range
+from ical_ray.report.score_sentences import describe_test_score
 from ical_ray.runs.preprocessor import Preprocessor
 from ical_ray.runs.progress import Progress
 from ical_ray.runs.trainer import train_worker
@@ -130,10 +132,11 @@ def test_a_trial_that_clearly_beats_the_control_wins_and_both_have_test_scores(j
     assert control["val_accuracy"] == findings["trials"][0]["val_accuracy"]
 
     folder = queue.study.folder.local
-    scores = [ical_ray.evaluate(run)["metrics"]["test_accuracy"] for run in (folder / "control", folder)]
-    assert control["test_accuracy"] == scores[0] < scores[1]
-    assert all(f"{score:.1%}" in findings["finding"] for score in scores)
-    assert all(f"{score:.2%}" in (folder / "report.html").read_text() for score in scores)
+    scores = [ical_ray.evaluate(run)["metrics"] for run in (folder / "control", folder)]
+    assert control["test_accuracy"] == scores[0]["test_accuracy"] < scores[1]["test_accuracy"]
+    assert all(describe_test_score(score) in findings["finding"] for score in scores)
+    page = (folder / "report.html").read_text()
+    assert all(f">{percent_range(score['test_accuracy_interval'])}<" in page for score in scores)
     assert not list(folder.glob("**/checkpoints"))
 
 
