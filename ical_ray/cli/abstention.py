@@ -1,19 +1,21 @@
 """What `abstain.precision` comes to, for a person."""
 
 from ical_ray.metrics.selective import RISK
+from ical_ray.report.formatting import percent_of_rows, whole_percent
 from ical_ray.runs.abstention import why_nothing_is_accepted
 from ical_ray.runs.records import Abstention
 
 
-def abstention_fields(abstention: Abstention | None) -> dict[str, str]:
-    """Return the summary's lines by their labels."""
+def abstention_fields(abstention: Abstention | None, rows: int) -> dict[str, str]:
+    """Return the summary's lines by their labels. So many rows were scored."""
     if not abstention:
         return {}
     threshold = abstention["threshold"]
     if threshold is None:
         return {"Abstention": why_nothing_is_accepted(abstention["precision"], abstention["rows_needed"])}
     promise = f"{100 * abstention['precision']:g}% precision, with {1 - RISK:.0%} confidence"
-    accepted = f"{abstention['accepted_share']:.1%} of the scored rows"
+    accepted = f"{whole_percent(abstention['accepted_share'])} of the scored rows"
     if abstention["accepted_precision"] is not None:
-        accepted += f", and {abstention['accepted_precision']:.1%} of those are right"
+        right = percent_of_rows(abstention["accepted_precision"], round(abstention["accepted_share"] * rows))
+        accepted += f", and {right} of those are right"
     return {"Abstention": f"below a confidence of {threshold:g}, for {promise}", "Accepted": accepted}

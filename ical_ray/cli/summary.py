@@ -123,7 +123,7 @@ def _print_scores(console: Console, result: ScoredResult) -> None:
     _print_test_scores(console, metrics)
     if "control" in result:
         _print_baselines(console, cast(TuneResult, result))
-    for label, text in abstention_fields(result.get("abstention")).items():
+    for label, text in abstention_fields(result.get("abstention"), metrics["test_rows"]).items():
         print_field(console, label, text)
     seen_rows = cast(EvaluateResult, result).get("seen_rows")
     if seen_rows:

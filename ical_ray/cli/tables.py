@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from ical_ray.cli.display import plain
 from ical_ray.cli.layout import Column, Table
-from ical_ray.report.formatting import degrees, interval, percent, points, published_percent, whole_percent
+from ical_ray.report.formatting import degrees, exact_percent, interval, percent, points, whole_percent
 from ical_ray.report.ordering import best_first
 from ical_ray.report.search_sentences import trial_status
 from ical_ray.report.sentences import verdict_word
@@ -71,7 +71,7 @@ def arms_table(arms: Sequence[ArmSummary]) -> Table:
             degrees(arm["min_angle_degrees"]),
         ]
         if has_published:
-            figures.insert(0, published_percent(arm["published"]))
+            figures.insert(0, exact_percent(arm["published"]))
         verdict = verdict_word(arm)
         table.add_row(arm["name"], *figures, plain(verdict, _VERDICT_STYLES.get(verdict, "")))
     return table

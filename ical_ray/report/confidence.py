@@ -7,9 +7,12 @@ import numpy as np
 from ical_ray.metrics.confidence import PrecisionCurve, Reliability, precision_curve
 from ical_ray.metrics.outcomes import Outcomes
 from ical_ray.metrics.resampling import Groups
+from ical_ray.metrics.selective import RISK
 from ical_ray.report import charts
+from ical_ray.report.formatting import exact_percent, whole_percent, with_interval
 from ical_ray.report.registry import TaskReport
 from ical_ray.report.scored_run import ScoredRun
+from ical_ray.runs.abstention import abstention_on, acceptance_rule, why_nothing_is_accepted
 from ical_ray.runs.records import Abstention
 from ical_ray.tasks.metrics import accuracy
 from ical_ray.tasks.uncertainty import score_interval
@@ -34,17 +37,17 @@ class ConfidenceView:
     """What confidence.html shows."""
 
     table: list[Accepted]
-    abstention: Abstention | None
-    at_threshold: Accepted | None  # None without abstention, or if it accepts no test row
+    promise: str | None  # of `abstain.precision`
     precision_chart: str
     reliability: Reliability
     reliability_chart: str
 
 
-def view_of_confidence(scored: ScoredRun, task_report: TaskReport, abstention: Abstention | None) -> ConfidenceView:
+def view_of_confidence(scored: ScoredRun, task_report: TaskReport) -> ConfidenceView:
     confidence = scored.task.row_confidence(scored.logits)
     is_right = scored.task.is_right(scored.logits, scored.labels)
     groups = scored.run.groups("test")
+    abstention = abstention_on(acceptance_rule(scored.run), confidence, is_right)
 
     def accepted_from(threshold: float) -> Accepted:
         is_accepted = confidence >= threshold
@@ -61,12 +64,11 @@ def view_of_confidence(scored: ScoredRun, task_report: TaskReport, abstention: A
     reliability = task_report.reliability(scored)
     return ConfidenceView(
         table=[accepted_from(curve.thresholds[point]) for point in _points_at(curve, np.array(SHARES_IN_THE_TABLE))],
-        abstention=abstention,
-        at_threshold=at_threshold,
+        promise=_describe_promise(abstention, at_threshold) if abstention else None,
         precision_chart=charts.precision_by_share(
             curve.shares[drawn],
             curve.precisions[drawn],
-            promised=abstention["precision"] if abstention else None,
+            promised=abstention["precision"] if abstention and abstention["threshold"] is not None else None,
             at_threshold=(at_threshold.share, at_threshold.precision) if at_threshold else None,
         ),
         reliability=reliability,
@@ -74,6 +76,22 @@ def view_of_confidence(scored: ScoredRun, task_report: TaskReport, abstention: A
             reliability.probabilities, reliability.frequencies, reliability.counts, task_report.reliability_axes
         ),
     )
+
+
+def _describe_promise(abstention: Abstention, at_threshold: Accepted | None) -> str:
+    """Return the threshold, what it promises, and what it comes to on the test rows."""
+    if abstention["threshold"] is None:
+        return why_nothing_is_accepted(abstention["precision"], abstention["rows_needed"])
+    precision = exact_percent(abstention["precision"])
+    promise = (
+        f"Predictions are accepted from a confidence of {abstention['threshold']:g}. On rows like the validation rows, "
+        f"that holds {precision} precision (the dashed line) with {1 - RISK:.0%} confidence."
+    )
+    if not at_threshold:
+        return f"{promise} It accepts no test row."
+    right = with_interval(at_threshold.precision, at_threshold.interval)
+    accepted = f"{whole_percent(at_threshold.share)} of the test rows (the dot)"
+    return f"{promise} It accepts {accepted}, and {right} of those are right."
 
 
 def _points_at(curve: PrecisionCurve, shares: np.ndarray) -> np.ndarray:

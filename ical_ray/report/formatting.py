@@ -31,8 +31,8 @@ def whole_percent(share: float | None) -> str:
     return percent(share, 0)
 
 
-def published_percent(share: float | None) -> str:
-    """Return someone else's figure with the digits that it was given with."""
+def exact_percent(share: float | None) -> str:
+    """Return a figure that the user gave, with the digits that it was given with."""
     return "" if share is None else f"{100 * share:g}%"
 
 

@@ -86,7 +86,7 @@ def view_of_run(run: Run, dataset: Dataset | None) -> RunView:
         class_names=list(result["classes"]),
         classes=weakest_first(result["classes"]),
         untrained_classes=config.untrained_classes,
-        confidence=view_of_confidence(scored, task_report, None),
+        confidence=view_of_confidence(scored, task_report),
         description=spec_of(config).describe(job),
         members=sentences.describe_members(result["member_weights"]) if "member_weights" in result else None,
         cross_validation=sentences.cross_validation_note(cross_validation) if cross_validation else None,

@@ -33,7 +33,7 @@ _FILTERS: dict[str, Any] = {
     "breakable": breakable,
     "percent": formatting.percent,
     "whole_percent": formatting.whole_percent,
-    "published_percent": formatting.published_percent,
+    "exact_percent": formatting.exact_percent,
     "rounded_percent": formatting.rounded_percent,
     "percent_of_rows": formatting.percent_of_rows,
     "percent_range": formatting.percent_range,

@@ -10,6 +10,7 @@ import ical_ray
 from ical_ray.report.formatting import whole_percent
 from ical_ray.report.of_run import write_run_report
 from ical_ray.report.score_sentences import describe_test_score
+from ical_ray.runs.abstention import abstention_on_test_rows
 from ical_ray.runs.resolved_job import resolve_job
 from tests.support.browser import check_readable
 from tests.support.samples import train_locally, write_csv
@@ -64,10 +65,15 @@ def test_a_report_stays_readable_and_users_text_stays_text(page, tmp_path, class
 
 
 def test_an_image_report_shows_the_misclassified_images_and_counts_every_row(page, tmp_path):
-    run = reported({"data.name": "digits", "storage": tmp_path, "train.epochs": 1, "loss.name": "mma"})
+    keys = {"loss.name": "mma", "abstain.precision": 0.8}
+    run = reported({"data.name": "digits", "storage": tmp_path, "train.epochs": 1} | keys)
     check_readable(page, run.report)
     assert sections(page)[:3] == ["scores", "angles", "classes"]
     assert "°" in page.inner_text("h1")
+    abstention = abstention_on_test_rows(run)
+    promise = page.inner_text("#promise")
+    assert f"from a confidence of {abstention['threshold']:g}. On rows like" in promise
+    assert f"It accepts {whole_percent(abstention['accepted_share'])} of the test rows" in promise
     assert "too little confusion" in page.inner_text("#angles")
     assert page.locator(".example img").count() >= 3
     counts = page.locator(".confusion").first.locator("tbody td").all_text_contents()
