@@ -32,12 +32,15 @@ LAST_PHASE = "The backend stops; the report, MLflow and the exit"
 def whole_command(*arguments: str, verb: str = "train") -> tuple[dict[str, Any], dict[str, float]]:
     """Run a command, and return its JSON and each phase's seconds."""
     command = [sys.executable, "-m", "ical_ray", verb, *arguments, "--json"]
-    pipes: dict[str, Any] = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    start = time.perf_counter()
-    with subprocess.Popen(command, env=WITHOUT_A_CLUSTER, **pipes) as process:
-        notices = [(time.perf_counter(), line) for line in process.stderr]
-        output = process.stdout.read()
-    end = time.perf_counter()
+    with tempfile.TemporaryFile() as stdout:  # a long result would fill a pipe while stderr is being read
+        start = time.perf_counter()
+        with subprocess.Popen(
+            command, env=WITHOUT_A_CLUSTER, stdout=stdout, stderr=subprocess.PIPE, text=True
+        ) as process:
+            notices = [(time.perf_counter(), line) for line in process.stderr]
+        end = time.perf_counter()
+        stdout.seek(0)
+        output = stdout.read()
     if process.returncode:
         sys.exit("".join(line for _, line in notices))
     phases = {}

@@ -17,6 +17,7 @@ from ical_ray.version import __version__
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from ical_ray.audits.records import AuditResult
     from ical_ray.config.given import JobSource, Overrides
     from ical_ray.config.space_file import SpaceSource
     from ical_ray.runs.predictor import Predictor
@@ -28,6 +29,7 @@ __all__ = [
     "JobError",
     "TrainingError",
     "__version__",
+    "audit",
     "compare",
     "evaluate",
     "inspect",
@@ -56,6 +58,19 @@ def train(job: JobSource = None, overrides: Overrides = None) -> TrainResult:
     from ical_ray.workflows.train import train
 
     return train(job, overrides)
+
+
+def audit(
+    job: JobSource = None, overrides: Overrides = None, output: str | os.PathLike[str] | None = None
+) -> AuditResult:
+    """Find suspect labels and classes to merge, and return what `ical audit --json` prints.
+
+    The job and the overrides are those of `train`. The suspects are also written to `output`, if that is given.
+    """
+    from ical_ray.workflows.audit import audit
+
+    remember_secrets(output)
+    return audit(job, overrides, output)
 
 
 def compare(job: JobSource = None, overrides: Overrides = None) -> CompareResult:

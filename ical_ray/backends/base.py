@@ -17,6 +17,7 @@ from ical_ray.pipelines.train_data import TrainData
 from ical_ray.runs.folder import Run
 from ical_ray.runs.predictor import Predictor
 from ical_ray.runs.records import BackendName
+from ical_ray.runs.trainer import Worker
 
 
 class Backend(BlockMapper, ABC):
@@ -37,8 +38,8 @@ class Backend(BlockMapper, ABC):
         return nullcontext()
 
     @abstractmethod
-    def fit(self, job: Job, data: TrainData, run: Run, placement: Placement) -> None:
-        """Train the run to its end. Workers that fail are restarted from its newest checkpoint."""
+    def fit(self, job: Job, data: TrainData, run: Run, placement: Placement, worker: Worker) -> None:
+        """Call `worker` on each worker, to train the run to its end. Those that fail are restarted, and resume."""
 
     @abstractmethod
     def predict(

@@ -26,7 +26,7 @@ from ical_ray.pipelines.train_data import TrainData
 from ical_ray.runs.decisions import decide
 from ical_ray.runs.folder import Run
 from ical_ray.runs.predictor import Predictor
-from ical_ray.runs.trainer import train_worker
+from ical_ray.runs.trainer import Worker
 from ical_ray.training.group import Group
 
 log = logging.getLogger(__name__)
@@ -63,13 +63,13 @@ class LocalBackend(Backend):
         with self.explaining(step.message), default_torch_state(), torch_threads(1):
             yield from _map_in_threads(function, blocks, threads)
 
-    def fit(self, job: Job, data: TrainData, run: Run, placement: Placement) -> None:
+    def fit(self, job: Job, data: TrainData, run: Run, placement: Placement, worker: Worker) -> None:
         group = Group(device=torch.device("cuda" if placement.use_gpu else "cpu"))
         restarts = job.train.max_failures
         for attempt in range(1 + restarts):
             try:
                 with default_torch_state(), torch_threads(placement.cpus_per_worker), _callers_generators_kept(group):
-                    train_worker(job, data, run, group)
+                    worker(job, data, run, group)
                 return
             except (DivergedError, DiskFullError):  # a restart would end likewise
                 raise

@@ -83,6 +83,30 @@ def train(arguments: JobAndSettings = None, as_json: Json = False) -> None:
 
 
 @app.command()
+def audit(
+    arguments: JobAndSettings = None,
+    output: Annotated[
+        str | None,
+        typer.Option("--output", "-o", metavar="FILE", help="Write the suspects as .csv, .tsv, .jsonl or .parquet."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Find labels that are probably wrong, and classes to merge.
+
+    Try: ical audit data.path=tickets.csv data.id_column=ticket --output suspects.csv
+
+    It takes the keys of train, scores every row with a model that never saw it, and changes none of your files.
+    """
+    with _displaying() as display, stdout_kept_clear():
+        keys = _parse_job(arguments)
+        from ical_ray.cli.audit_summary import print_audit
+        from ical_ray.workflows.audit import audit
+
+        result = audit(None, keys, output, display.show_folds)
+    _print(result, as_json, print_audit)
+
+
+@app.command()
 def compare(arguments: JobAndSettings = None, as_json: Json = False) -> None:
     """Train arms on shared folds and seeds, and give a verdict.
 

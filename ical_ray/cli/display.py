@@ -20,6 +20,7 @@ from ical_ray.credentials import scrub
 from ical_ray.io.streams import TolerantFile, as_text
 
 if TYPE_CHECKING:
+    from ical_ray.audits.folder import AuditProgress
     from ical_ray.runs.progress import Progress
     from ical_ray.studies.progress import StudyProgress
     from ical_ray.tasks.records import EpochRecord
@@ -59,7 +60,7 @@ def _describe_epoch(record: "EpochRecord") -> str:
 
 
 class Display(logging.Handler):
-    """As a context manager, it shows the package's log. A workflow is given `show` or `show_trials`."""
+    """As a context manager, it shows the package's log. A workflow is given one of the `show` methods."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -115,6 +116,14 @@ class Display(logging.Handler):
         if self.console.is_terminal:
             self._draw_bar(progress.share, status)
         elif progress.seconds_left and self._is_line_due():
+            self._print_line(progress.share, status)
+
+    def show_folds(self, progress: "AuditProgress") -> None:
+        """Show an audit's progress."""
+        status = f"fold {progress.fold}/{progress.folds}  {_time_left(progress.seconds_left)}"
+        if self.console.is_terminal:
+            self._draw_bar(progress.share, status)
+        elif self._is_line_due():
             self._print_line(progress.share, status)
 
     def _is_line_due(self) -> bool:

@@ -37,7 +37,12 @@ def print_place(console: Console, label: str, place: str) -> None:
 
 def print_text(console: Console, text: str, style: str = "") -> None:
     if console.is_terminal:
-        text = "\n".join(part for line in plain(text).plain.split("\n") for part in wrap(line, console.width))
+        lines = []
+        for line in plain(text).plain.split("\n"):
+            words = line.lstrip(" ")
+            margin = line.removesuffix(words)
+            lines += [margin + part for part in wrap(words, console.width - len(margin))]
+        text = "\n".join(lines)
     _print(console, text, style)
 
 

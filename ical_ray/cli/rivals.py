@@ -7,7 +7,7 @@ from rich.console import Console
 from ical_ray.cli.layout import Column, Table
 from ical_ray.cli.printing import print_field, print_paragraph, print_place, print_table, print_text, recall_warnings
 from ical_ray.report import of_rivals
-from ical_ray.report.formatting import counted
+from ical_ray.report.formatting import counted, whole_percent
 from ical_ray.runs.records import ClassChange, EvaluateResult
 from ical_ray.tasks.metrics import metric_in
 
@@ -42,5 +42,6 @@ def _print_changes(console: Console, title: str, changes: Sequence[ClassChange])
         return
     table = Table(title, [Column("Rows"), Column("F1")])
     for change in changes[:MOST_CLASSES]:
-        table.add_row(change["name"], f"{change['rows']:,}", f"{change['other_f1']:.0%} → {change['f1']:.0%}")
+        f1 = f"{whole_percent(change['other_f1'])} → {whole_percent(change['f1'])}"
+        table.add_row(change["name"], f"{change['rows']:,}", f1)
     print_table(console, table)

@@ -266,7 +266,7 @@ class Abstain(Section):
 
 class Scaling(Section):
     backend: Annotated[Literal["auto", "local", "ray"], Mark.SHARED_BY_TRIALS] = "auto"
-    """Where `train` and `predict` work: `local` in the command's own process, on `ray`, or by `auto`, the quicker."""
+    """Where `train`, `audit` and `predict` work: `local` in the command's process, on `ray`, or `auto`: the quicker."""
     workers: PositiveInt | None = None
     """DDP workers. Default: one for each GPU on an embedded Ray, else one."""
     use_gpu: bool | None = None

@@ -46,6 +46,12 @@ def data_warnings(dataset: Dataset, data: Data, splits: Sequence[Split]) -> list
     return warnings + score_warnings(dataset, test) + _unscored_warnings(dataset, test)
 
 
+def label_warnings(dataset: Dataset) -> list[str]:
+    """Warn of the classes and the duplicates among all rows, whatever their split."""
+    classes = survey.class_rows(dataset, np.arange(len(dataset.labels)))
+    return _class_warnings(classes) + _repeat_warnings(dataset, survey.repeats(dataset))
+
+
 def score_warnings(dataset: Dataset, test: np.ndarray) -> list[str]:
     """Warn if a score on these rows rests on few inputs, or largely on one."""
     _, first, sizes = np.unique(dataset.identities[test], return_index=True, return_counts=True)

@@ -44,7 +44,7 @@ def split_rows(dataset: Dataset, rules_version: int = 2) -> Split:
     That tenth is the newest if the rows have times, and else stratified.
     """
     check_labels_are_known(dataset)
-    _check_two_classes(dataset)
+    check_two_classes(dataset)
     always_trained = rows_of_large_groups(dataset, rules_version)
     train = np.setdiff1d(dataset.rows_in("train"), always_trained, assume_unique=True)
     val = dataset.rows_in("val")
@@ -271,7 +271,7 @@ def check_labels_are_known(dataset: Dataset) -> None:
         )
 
 
-def _check_two_classes(dataset: Dataset) -> None:
+def check_two_classes(dataset: Dataset) -> None:
     if dataset.multi_label and len(dataset.classes) < 2:
         named = f"only the class {dataset.classes[0]!r}" if dataset.classes else "no class"
         raise JobError(f"The labels name {named}, and a classifier needs two.")

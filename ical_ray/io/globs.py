@@ -46,6 +46,12 @@ def match_among(pattern: str, root: str, paths: Iterable[str]) -> tuple[list[str
     return files, in_folders
 
 
+def would_hold(pattern: str, path: str) -> bool:
+    """Whether a file at this path is the one that `pattern` names, or would be among those of its folder or glob."""
+    folder = pattern.rstrip("/")
+    return f"{path}/".startswith(f"{folder}/") or _is_match(path.split("/"), [*folder.split("/"), "**"])
+
+
 def has_hidden_part(path: str) -> bool:
     return any(map(_is_hidden, path.split("/")))
 

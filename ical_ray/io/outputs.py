@@ -10,18 +10,37 @@ from typing import IO
 
 from ical_ray.environment import check_lasts
 from ical_ray.errors import JobError
+from ical_ray.io import globs
 from ical_ray.io.paths import Location
 
 
-@contextmanager
-def whole_file(target: Location) -> Iterator[IO[bytes]]:
-    """Open a file for writing. Its content reaches `target` only if the block ends without an error."""
+def check_target(target: Location) -> None:
+    """Refuse a place that cannot hold an output."""
     if target.on_the_web:
         raise JobError(f"--output: {target} is a web address. Name a file.")
     if target.local and target.local.is_dir():
         raise JobError(f"--output: {target} is a folder. Name a file.")
     if target.local:
         check_lasts("--output", str(target.local.absolute()))
+
+
+def would_change(target: Location, source: Location) -> bool:
+    """Whether writing `target` would replace, or add to, what a file, a folder or a glob holds."""
+    if not (target.local and source.local):
+        return target.scheme == source.scheme and globs.would_hold(source.path, target.path)
+    written = target.local.resolve()
+    if globs.would_hold(str(source.local.resolve()), str(written)):
+        return True
+    # A folder or a glob may reach the file through a link.
+    may_be_linked = written.exists() and (source.local.is_dir() or (globs.root_of(source.path) and not source.exists()))
+    files = source.files() if may_be_linked else None
+    return any(Path(file.path).resolve() == written for file in (files or {}).values())
+
+
+@contextmanager
+def whole_file(target: Location) -> Iterator[IO[bytes]]:
+    """Open a file for writing. Its content reaches `target` only if the block ends without an error."""
+    check_target(target)
     store = target.store
     path = Path(target.path)
     if store:

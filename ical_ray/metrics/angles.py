@@ -35,8 +35,3 @@ def closest_pairs(class_vectors: np.ndarray, count: int, block_rows: int = 1024)
                 degrees = float(_degrees(cosines[row, column]))
                 candidates.append((int(start + row), int(start + column), degrees))
     return sorted(candidates, key=lambda pair: pair[::-1])[:count]  # by angle, and ties by their rows
-
-
-def min_angle_degrees(class_vectors: np.ndarray, block_rows: int = 1024) -> float:
-    _, _, degrees = closest_pairs(class_vectors, 1, block_rows)[0]
-    return degrees

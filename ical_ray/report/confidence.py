@@ -45,7 +45,7 @@ class ConfidenceView:
 
 def view_of_confidence(scored: ScoredRun, task_report: TaskReport) -> ConfidenceView:
     confidence = scored.task.row_confidence(scored.logits)
-    is_right = scored.task.is_right(scored.logits, scored.labels)
+    is_right = scored.task.outcomes(scored.logits, scored.labels).is_right()
     groups = scored.run.groups("test")
     abstention = abstention_on(acceptance_rule(scored.run), confidence, is_right)
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ical_ray.data.dataset import Dataset
+from ical_ray.pipelines.model_config import InputConfig
 from ical_ray.report import charts
 from ical_ray.report.scored_run import ScoredRun
 
@@ -39,12 +40,18 @@ def quoter(scored: ScoredRun, dataset: Dataset, places: Sequence[int]) -> Quote:
 
     def quote(place: int, scores: list[ClassProbability]) -> Example:
         row = rows[place]
-        preview = scored.config.inputs.preview(inputs[row], IMAGE_PIXELS, "PNG")
-        if isinstance(preview, bytes):
-            return Example(dataset.id_of(row), scores, image=charts.data_uri("image/png", preview))
-        return Example(dataset.id_of(row), scores, text=_shorten(preview))
+        text, image = preview_of(scored.config.inputs, inputs[row])
+        return Example(dataset.id_of(row), scores, text, image)
 
     return quote
+
+
+def preview_of(config: InputConfig, item: Any, file_format: str = "PNG") -> tuple[str | None, str | None]:
+    """Return an input as a page shows it: a text and None, or None and an image's data URI."""
+    preview = config.preview(item, IMAGE_PIXELS, file_format)
+    if isinstance(preview, bytes):
+        return None, charts.data_uri(f"image/{file_format.lower()}", preview)
+    return _shorten(preview), None
 
 
 def _shorten(text: str) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ical_ray.config.defaults import file_name_in
-from ical_ray.report import charts
+from ical_ray.report.examples import preview_of
 from ical_ray.report.formatting import counted, listed, paired_points, percent_range, rounded_percent
 from ical_ray.report.page import write_page
 from ical_ray.runs.evaluation_data import EvaluationData
@@ -18,8 +18,6 @@ from ical_ray.tasks.metrics import metric_in
 
 FOLDER = "against"  # in the run's, with a folder for each verdict
 EXAMPLES = 8  # of each kind
-TEXT_CHARACTERS = 400
-IMAGE_PIXELS = 112
 
 
 @dataclass(frozen=True)
@@ -121,12 +119,7 @@ def _disagreements(
     found = []
     for index in chosen:
         row = int(rows[index])
-        preview = input_config.preview(inputs[row], IMAGE_PIXELS, "JPEG")
-        text = image = None
-        if isinstance(preview, bytes):
-            image = charts.data_uri("image/jpeg", preview)
-        else:
-            text = preview if len(preview) <= TEXT_CHARACTERS else f"{preview[:TEXT_CHARACTERS]}…"
+        text, image = preview_of(input_config, inputs[row], "JPEG")
         arrays = rivals.ours.labels, rivals.ours.predicted, rivals.theirs.predicted
         label, ours, theirs = (names_in(array, index) for array in arrays)
         found.append(Disagreement(data.dataset.id_of(row), label, ours, theirs, text, image))

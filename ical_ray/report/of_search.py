@@ -14,7 +14,7 @@ from ical_ray.studies.records import BaselineSummary, SearchFindings, TrialSumma
 from ical_ray.tasks.metrics import metric_of_key, score_in
 
 
-def write_search_report(study: Study, findings: SearchFindings, dataset: Dataset) -> None:
+def write_search_report(study: Study, findings: SearchFindings, dataset: Dataset | None) -> None:
     space = Space.model_validate(study.record()["space"])
     control = findings["control"] if findings["control"] and _has_score(findings["control"]) else None
     write_page(

@@ -63,7 +63,9 @@ def single_label_sections(scored: ScoredRun, dataset: Dataset | None) -> SingleL
 
 def prediction_reliability(scored: ScoredRun) -> Reliability:
     """Return how often a prediction is right, by its confidence."""
-    return reliability(scored.task.row_confidence(scored.logits), scored.task.is_right(scored.logits, scored.labels))
+    return reliability(
+        scored.task.row_confidence(scored.logits), scored.task.outcomes(scored.logits, scored.labels).is_right()
+    )
 
 
 def _correlation(scored: ScoredRun, labels: np.ndarray, predicted: np.ndarray) -> Correlation | None:

@@ -54,14 +54,14 @@ def held_out_outcomes(
     decided by the thresholds that suit the others.
     """
     confidence = task.row_confidence(logits)
-    is_right = task.is_right(logits, labels)
+    is_right = task.outcomes(logits, labels).is_right()
     folds = np.unique(groups, return_inverse=True)[1] % FOLDS
     if task.config.label_sets and folds.any():
         for fold in np.unique(folds):
             in_fold = folds == fold
             fitted_to_others = task.calibrated(logits[~in_fold], labels[~in_fold])
             confidence[in_fold] = fitted_to_others.row_confidence(logits[in_fold])
-            is_right[in_fold] = fitted_to_others.is_right(logits[in_fold], labels[in_fold])
+            is_right[in_fold] = fitted_to_others.outcomes(logits[in_fold], labels[in_fold]).is_right()
     return confidence, is_right
 
 
@@ -86,7 +86,7 @@ def abstention_on_test_rows(run: Run, precision: float | None = None) -> Abstent
         return None
     task = task_of(run.model_config())
     logits, labels = run.predictions("test")
-    return abstention_on(rule, task.row_confidence(logits), task.is_right(logits, labels))
+    return abstention_on(rule, task.row_confidence(logits), task.outcomes(logits, labels).is_right())
 
 
 def why_nothing_is_accepted(precision: float, rows_needed: int | None) -> str:

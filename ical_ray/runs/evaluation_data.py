@@ -17,6 +17,7 @@ from ical_ray.data.sources import read_dataset
 from ical_ray.data.warning_log import readers_warnings
 from ical_ray.errors import JobError
 from ical_ray.io.paths import locate
+from ical_ray.runs.folder import Run
 from ical_ray.runs.predictor import Predictor
 from ical_ray.runs.seen_rows import Overlap
 from ical_ray.tasks.registry import task_type_of
@@ -110,6 +111,15 @@ def read_own_data(trained_on: Keys) -> EvaluationData:
     except JobError as error:
         raise JobError(f"The run's own data cannot be read again, so set data.path. {error}") from None
     return EvaluationData(dataset, data, data.path or f"data.name={data.name}", warnings)
+
+
+def unchanged_dataset(run: Run) -> Dataset | None:
+    """Return the data that a run was trained on, if it still lies where it did."""
+    try:
+        dataset = read_own_data(run.keys()).dataset
+    except JobError:
+        return None
+    return dataset if dataset.fingerprint == run.record()["data"]["fingerprint"] else None
 
 
 def overlap_warnings(overlap: Overlap | None, dataset: Dataset, total: int) -> list[str]:

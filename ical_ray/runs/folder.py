@@ -67,6 +67,8 @@ class Run(Stored):
         verb = run.versioned(STUDY_RECORD)["verb"] if run.has(STUDY_RECORD) else "train"
         if verb == "compare":
             raise JobError(f"{run.folder} holds a comparison, which keeps no model. Train an arm with `ical train`.")
+        if run.started and run.record().get("verb") == "audit":
+            raise JobError(f"{run.folder} holds an audit, which keeps no model. Train one with `ical train`.")
         if not run.started and verb == "train":
             raise JobError(
                 f"{run.folder} is not a run folder: it has no {RECORD}. Give the folder that `ical train` printed."

@@ -48,6 +48,7 @@ class RunRecord(Record):
     """`run.json`."""
 
     data: DataFacts
+    verb: NotRequired[Literal["audit"]]  # that made the folder. Without the key, that was `train`.
     warnings: NotRequired[list[str]]  # about the data
     backend: NotRequired[BackendName]  # on which it last trained. Without the key, that was Ray.
     trial: NotRequired[TrialInfo]

@@ -57,6 +57,8 @@ def score_rows(predictor: Predictor, data: EvaluationData, rows: np.ndarray) -> 
     dataset = data.dataset
     renamed = renamed_classes(predictor.classes, data.keys)
     classes = list(dict.fromkeys(renamed))
+    if len(classes) < 2:
+        raise JobError(f"data.label_map turns all of the model's classes into {classes[0]!r}, which leaves no task.")
     known = predictor.task.with_config(classes=renamed).with_classes(classes)
     numbers = np.array(class_numbers(dataset.classes, classes, data.keys.similar_labels == "merge"), dtype=np.int64)
     unknown, warnings = _unknown_classes(known, data, rows, numbers)

@@ -7,11 +7,9 @@ from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
-import torch
 
 from ical_ray.config.job import Job
 from ical_ray.errors import DiskFullError, DivergedError
-from ical_ray.metrics.angles import closest_pairs
 from ical_ray.pipelines.base import ModelOutputs
 from ical_ray.pipelines.reference import Reference
 from ical_ray.pipelines.registry import pipeline_of
@@ -33,6 +31,7 @@ SECONDS_BETWEEN_REPORTS = 0.5
 SECONDS_BETWEEN_CHECKPOINTS_OF_A_TRIAL = 30.0  # with short epochs, one for each would cost more than it saves
 CLOSEST_PAIRS = 3
 OnEpoch = Callable[[Sequence[EpochRecord]], None]
+Worker = Callable[[Job, TrainData, Run, Group], None]  # what a backend calls on each rank
 
 
 def train_worker(job: Job, data: TrainData, run: Run, group: Group, on_epoch: OnEpoch = lambda history: None) -> None:
@@ -83,7 +82,7 @@ class _Trainer:
         if self.group.is_main:
             self.run.remove_checksums()  # of an attempt that failed just before its end
         self.report(self.state)
-        hooks = Hooks(self.validate, self.report, lambda state: self.write_on_main(self.checkpoint), self.goes_on)
+        hooks = Hooks(self.validate, self.report, lambda _: write_on_main(self.group, self.checkpoint), self.goes_on)
         fit(
             self.learner,
             self.stages,
@@ -113,9 +112,9 @@ class _Trainer:
         vectors = self.class_vectors()
         if epoch in (1, (self.job.epochs + 1) // 2, self.job.epochs):
             snapshot = {"class_vectors": vectors} | self.task.snapshot(logits)
-            self.write_on_main(lambda: self.run.add_snapshot(f"epoch-{epoch}", **snapshot))
+            write_on_main(self.group, lambda: self.run.add_snapshot(f"epoch-{epoch}", **snapshot))
         metrics = self.task.validation_metrics(logits, self.val_labels, vectors)
-        return {**metrics, "closest_pairs": [list(pair) for pair in closest_pairs(vectors, CLOSEST_PAIRS)]}
+        return {**metrics, "closest_pairs": [list(pair) for pair in self.task.closest_pairs(vectors, CLOSEST_PAIRS)]}
 
     def report(self, state: State) -> None:
         now = time.monotonic()
@@ -151,7 +150,7 @@ class _Trainer:
 
     def goes_on(self, state: State) -> bool:
         self.on_epoch(self.history)
-        return not self.on_any_rank(self.group.is_main and self.run.told_to_stop)
+        return not self.group.any(self.group.is_main and self.run.told_to_stop)
 
     # The end
 
@@ -211,16 +210,14 @@ class _Trainer:
         if not np.isfinite(logits).all():
             raise DivergedError(f"The model's scores are not finite after step {self.state.step}.")
 
-    def write_on_main(self, write: Callable[[], None]) -> None:
-        """If the disk is full, every worker stops here, and none is left waiting for the others."""
-        failure = None
-        try:
-            if self.group.is_main:
-                write()
-        except DiskFullError as error:
-            failure = error
-        if self.on_any_rank(failure is not None):
-            raise failure or DiskFullError("The main worker cannot write.")
 
-    def on_any_rank(self, condition: bool) -> bool:
-        return bool(self.group.sum(torch.tensor(float(condition), device=self.group.device)))
+def write_on_main(group: Group, write: Callable[[], None]) -> None:
+    """If the disk is full, every worker stops here, and none is left waiting for the others."""
+    failure = None
+    try:
+        if group.is_main:
+            write()
+    except DiskFullError as error:
+        failure = error
+    if group.any(failure is not None):
+        raise failure or DiskFullError("The main worker cannot write.")

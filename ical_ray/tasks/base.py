@@ -11,7 +11,7 @@ import pyarrow as pa
 from ical_ray.config.job import Job
 from ical_ray.data.dataset import Dataset
 from ical_ray.errors import JobError
-from ical_ray.metrics.angles import min_angle_degrees
+from ical_ray.metrics.angles import closest_pairs
 from ical_ray.metrics.outcomes import Outcomes
 from ical_ray.metrics.resampling import Groups
 from ical_ray.tasks.config import TaskConfig, TaskName
@@ -133,10 +133,6 @@ class Task(ABC):
     def row_confidence(self, logits: np.ndarray) -> np.ndarray:
         """Return the calibrated probability (N,) that each row's whole prediction is right."""
 
-    @abstractmethod
-    def is_right(self, logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        """Return whether each row's whole prediction is right, (N,)."""
-
     def calibrated(self, logits: np.ndarray, labels: np.ndarray) -> Self:
         """Return the task with the calibration that suits these validation rows."""
         return self.with_config(**self.fit_calibration(logits, labels))
@@ -163,7 +159,7 @@ class Task(ABC):
         metrics = {
             f"val_{self.metric.name}": self.validation_score(logits, labels),
             "val_rows": len(labels),
-            "min_angle_degrees": min_angle_degrees(class_vectors),
+            "min_angle_degrees": self._min_angle_degrees(class_vectors),
         }
         return cast(Metrics, metrics)
 
@@ -183,7 +179,7 @@ class Task(ABC):
         metrics["test_rows"] = len(outcomes)
         metrics["test_groups"] = len(groups)
         metrics["classes_left_out"] = [name for name, scores in classes.items() if not scores["rows"]]
-        metrics["min_angle_degrees"] = min_angle_degrees(class_vectors)
+        metrics["min_angle_degrees"] = self._min_angle_degrees(class_vectors)
 
         unknown_rows = int(self.has_label_among(outcomes.labels, ~self.is_trained).sum())
         evaluation = Evaluation(
@@ -192,6 +188,18 @@ class Task(ABC):
         if unknown_rows:
             evaluation["known_labels"] = self._on_known_labels(outcomes, group_ids)
         return evaluation
+
+    def closest_pairs(self, class_vectors: np.ndarray, count: int) -> list[tuple[int, int, float]]:
+        """Return the smallest angles, as (class, class, degrees). An untrained class's vector means nothing."""
+        numbers = np.flatnonzero(self.is_trained)
+        if len(numbers) < 2:  # as in a fold of very few rows
+            numbers = np.arange(len(class_vectors))
+        pairs = closest_pairs(class_vectors[numbers], count)
+        return [(int(numbers[first]), int(numbers[second]), degrees) for first, second, degrees in pairs]
+
+    def _min_angle_degrees(self, class_vectors: np.ndarray) -> float:
+        ((_, _, degrees),) = self.closest_pairs(class_vectors, 1)
+        return degrees
 
     def _class_scores(self, outcomes: Outcomes) -> dict[str, ClassScores]:
         counts = outcomes.class_counts()

@@ -104,11 +104,6 @@ class MultiLabel(Task):
         probabilities = self.probabilities(logits)
         return np.where(self.predicted(logits), probabilities, 1 - probabilities).prod(axis=1)
 
-    def is_right(self, logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        """A label that is neither present nor absent, as VOC's difficult ones, may be predicted or not."""
-        is_wrong = np.where(self.predicted(logits), labels == ABSENT, labels == PRESENT)
-        return ~is_wrong.any(axis=1)
-
     def fit_calibration(self, logits: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
         """The thresholds with the best F1, and Platt scaling."""
         is_known = known_classes(logits)

@@ -65,9 +65,6 @@ class SingleLabel(Task):
     def row_confidence(self, logits: np.ndarray) -> np.ndarray:
         return self.probabilities(logits).max(axis=1)
 
-    def is_right(self, logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        return self.predicted(logits) == labels
-
     def fit_calibration(self, logits: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
         """Temperature scaling, on the rows whose class the model knows."""
         is_known = known_classes(logits)

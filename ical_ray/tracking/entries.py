@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import cast
 
+from ical_ray.audits.folder import Audit
 from ical_ray.config.keys import Keys
 from ical_ray.io.paths import Location
 from ical_ray.runs.folder import Run
@@ -40,6 +41,22 @@ def of_run(run: Run, name: str, keys: Keys, tags: dict[str, str] | None = None) 
 def of_trial(trial: TrialRun, parent_id: str) -> Entry:
     tags = {"mlflow.parentRunId": parent_id, "ical.status": trial.status}
     return of_run(trial, trial.record()["trial"]["label"], trial.keys(), tags)
+
+
+def of_audit(audit: Audit, keys: Keys) -> Entry:
+    metrics: MetricValues = {}
+    tags = {"ical.verb": "audit"}
+    if audit.finished:
+        findings = audit.findings()
+        tags["mlflow.note.content"] = _as_code_block(findings["finding"])
+        metrics = {
+            "rows": findings["rows"],
+            "unjudged_rows": findings["unjudged_rows"],
+            "estimated_wrong": findings["estimated_wrong"],
+            "suspects": len(findings["suspects"]),
+            "merges": len(findings["merges"]),
+        }
+    return Entry(keys["name"], audit.record(), audit.folder, keys, metrics=metrics, tags=tags)
 
 
 def of_study(study: Study, keys: Keys) -> Entry:

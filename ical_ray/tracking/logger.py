@@ -1,5 +1,6 @@
 """Brings MLflow up to date with a folder. It is safe to repeat, and never fails the run."""
 
+from ical_ray.audits.folder import Audit
 from ical_ray.config.job import Job
 from ical_ray.config.keys import Keys, keys_of
 from ical_ray.runs.folder import Run
@@ -23,6 +24,17 @@ class MlflowLogger(Tracker):
         if status == "FINISHED":
             self.model_uri = self.experiment.send_model(self.run, run_id)
         return run_id
+
+
+class AuditLogger(Tracker):
+    """Logs an audit, which has no model."""
+
+    def __init__(self, keys: Keys, audit: Audit) -> None:
+        super().__init__(keys)
+        self.audit = audit
+
+    def update(self, status: str) -> str:
+        return self.experiment.send(entries.of_audit(self.audit, self.keys), status)
 
 
 class StudyLogger(Tracker):

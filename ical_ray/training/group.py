@@ -25,6 +25,10 @@ class Group:
             dist.all_reduce(tensor)
         return tensor
 
+    def any(self, condition: bool) -> bool:
+        """Whether the condition holds on any rank."""
+        return bool(self.sum(torch.tensor(float(condition), device=self.device)))
+
     def broadcast(self, tensor: Tensor) -> None:
         """Replace `tensor` by rank 0's."""
         if self.size > 1:

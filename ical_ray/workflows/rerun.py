@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 
 from pydantic import TypeAdapter, ValidationError
 
+from ical_ray.audits.folder import Audit
 from ical_ray.config.defaults import storage_of
 from ical_ray.config.given import JobSource
 from ical_ray.config.keys import (
@@ -64,6 +65,12 @@ def earlier_run(given: Keys) -> Run | None:
     return Run(folder) if folder else None
 
 
+def earlier_audit(given: Keys) -> Audit | None:
+    """Return the audit that already has the given name, if there is one."""
+    folder = _earlier_folder(given, "audit")
+    return Audit(folder) if folder else None
+
+
 def earlier_study(given: Keys, verb: str) -> Study | None:
     """Return the comparison or search that already has the given name, if there is one."""
     folder = _earlier_folder(given, verb)
@@ -87,7 +94,8 @@ def _verb_that_made(folder: Location) -> str | None:
     study = Study(folder)
     if study.started:
         return study.record()["verb"]
-    return "train" if Run(folder).started else None
+    run = Run(folder)
+    return run.record().get("verb", "train") if run.started else None
 
 
 def names_data(given: Keys) -> bool:

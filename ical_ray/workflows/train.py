@@ -18,6 +18,7 @@ from ical_ray.report.of_run import write_run_report
 from ical_ray.report.sentences import describe_rows
 from ical_ray.runs import checkpoints
 from ical_ray.runs.abstention import abstention_on_test_rows
+from ical_ray.runs.evaluation_data import unchanged_dataset
 from ical_ray.runs.folder import Run
 from ical_ray.runs.preprocessor import Preprocessor
 from ical_ray.runs.progress import Progress
@@ -25,6 +26,7 @@ from ical_ray.runs.records import TrainResult
 from ical_ray.runs.resolved_job import ResolvedJob, resolve_job
 from ical_ray.runs.resumption import warn_if_it_will_differ
 from ical_ray.runs.summary import summarise_run
+from ical_ray.runs.trainer import train_worker
 from ical_ray.tracking.logger import MlflowLogger
 from ical_ray.workflows.claims import claimed
 from ical_ray.workflows.rerun import (
@@ -72,8 +74,8 @@ def _repeat(given: Keys, keys: Keys, run: Run) -> TrainResult:
     """Give a finished run's result again. The data is read, and compared, only if the command names it."""
     dataset = _resolve(given, keys, run).dataset if names_data(given) else None
     log.info("%s has already finished", keys["name"])
-    if store_precision(run, keys) and dataset:  # without the data, a new report would lose its quoted rows
-        write_run_report(run, dataset)
+    if store_precision(run, keys):
+        write_run_report(run, dataset or unchanged_dataset(run))
     return _hand_over(MlflowLogger(Job.model_validate(nest(keys)), run), dataset, may_be_read_only=True)
 
 
@@ -95,7 +97,7 @@ def _fit(resolved: ResolvedJob, show: Show) -> MlflowLogger:
         run.begin(job, resolved.describe_data(data.vector_coverage), backend=backend.name)
         log.info("Training on %s", placement)
         with watching(logger, _ProgressFollower(run, show)), backend.keeping_room(placement, job.scaling):
-            backend.fit(job, data, run, placement)
+            backend.fit(job, data, run, placement, train_worker)
     return logger
 
 

@@ -13,6 +13,7 @@ from ical_ray.report.of_search import write_search_report
 from ical_ray.report.search_sentences import search_finding
 from ical_ray.report.sentences import describe_rows
 from ical_ray.runs.abstention import abstention_on_test_rows
+from ical_ray.runs.evaluation_data import unchanged_dataset
 from ical_ray.runs.summary import full_result, summarise_run
 from ical_ray.studies.budget import Budget
 from ical_ray.studies.built_in import BuiltInSearch
@@ -47,11 +48,12 @@ def tune(
             logger = _repeat(study, given, keys, file.space)
         else:
             logger = _run(study, given, keys, file.space, show, began_at)
+        findings = cast(SearchFindings, {"control": None, "unchanged_job": None, "skipped": [], **study.findings()})
         if store_precision(study.winner, keys):  # the winner is that of an earlier command
             study.write_keys(keys)
+            write_search_report(study, findings, unchanged_dataset(study.winner))
         summary = summarise_run(study.winner)
         abstention = abstention_on_test_rows(study.winner)
-        findings = cast(SearchFindings, {"control": None, "unchanged_job": None, "skipped": [], **study.findings()})
         warnings, places = hand_over(logger)
         return {
             **summary,

@@ -160,4 +160,4 @@ def test_the_terminal_and_the_page(new, old, this_week, page):
     with Path(this_week["data.path"]).open(encoding="utf-8") as file:
         texts = {row["id"]: row["text"] for row in csv.DictReader(file)}
     example = page.locator("#mended .example").first
-    assert texts[example.locator("bdi").first.inner_text()] == example.locator("blockquote").inner_text()
+    assert texts[example.locator(".id").inner_text()] == example.locator("blockquote").inner_text()

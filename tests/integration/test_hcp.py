@@ -220,8 +220,8 @@ def test_evaluate_matches_classes_by_name_and_names_those_left_out(trained, scen
     assert (metrics["test_map"], metrics["classes_left_out"]) == (1, ["<b>red</b>", "=green"])
     assert left_out(metrics) == "mAP and F1 leave out what no test row has: “<b>red</b>” and “=green”."
     (other / "Annotations/000.xml").write_text(annotation("green"))
-    with pytest.raises(JobError, match=r"not trained on the label 'green'.*Did you mean =green"):
-        ical_ray.evaluate(folder, {"data.path": other})
+    result = ical_ray.evaluate(folder, {"data.path": other})
+    assert (result["unknown_label_rows"], result["classes"]["green"]["ap"]) == (1, 0)
     with pytest.raises(JobError, match=r"gives any number of labels for each row, and data\.name=digits has one label"):
         ical_ray.evaluate(folder, {"data.name": "digits"})
 

@@ -22,6 +22,7 @@ from ical_ray.pipelines.steps import BlockFunction, Blocks, Step
 from ical_ray.pipelines.train_data import TrainData
 from ical_ray.runs.folder import Run
 from ical_ray.runs.predictor import Predictor
+from ical_ray.runs.trainer import Worker
 
 log = logging.getLogger(__name__)
 
@@ -63,10 +64,10 @@ class RayBackend(Backend):
 
         return map_blocks(step, function, blocks, use_gpu)
 
-    def fit(self, job: Job, data: TrainData, run: Run, placement: Placement) -> None:
+    def fit(self, job: Job, data: TrainData, run: Run, placement: Placement, worker: Worker) -> None:
         from ical_ray.backends.ray.train import fit
 
-        fit(job, data, run, placement, ray_outlives_it=not self.is_embedded)
+        fit(job, data, run, placement, worker, ray_outlives_it=not self.is_embedded)
 
     def predict(
         self, run: Run, predictor: Predictor, blocks: Iterable[Block], top_k: int | None, workers: int | None

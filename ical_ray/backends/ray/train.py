@@ -28,14 +28,16 @@ from ical_ray.config.job import Job
 from ical_ray.errors import DiskFullError, DivergedError, TrainingError
 from ical_ray.pipelines.train_data import TrainData
 from ical_ray.runs.folder import RECORD, Run
-from ical_ray.runs.trainer import train_worker
+from ical_ray.runs.trainer import Worker
 from ical_ray.training.group import Group
 
 SECONDS_TO_ABORT = 2  # `ray job stop` kills after three
 LOOPBACK_INDEX = 1  # among a machine's interfaces
 
 
-def fit(job: Job, data: TrainData, run: Run, placement: Placement, ray_outlives_it: bool = True) -> None:
+def fit(
+    job: Job, data: TrainData, run: Run, placement: Placement, worker: Worker, ray_outlives_it: bool = True
+) -> None:
     """Train the run on DDP workers. A Ray that ends with the command needs nobody to free their cores."""
     with tempfile.TemporaryDirectory(prefix="ical-") as scratch, interruptible():
         torch_config = None
@@ -46,7 +48,13 @@ def fit(job: Job, data: TrainData, run: Run, placement: Placement, ray_outlives_
             with_cleaner=ray_outlives_it, handle_ctrl_c=_abort_on_ctrl_c
         )(
             _worker,  # type: ignore[arg-type]  # Ray's annotations describe Train V1
-            train_loop_config={"job": job, "data": ray.put(data), "run": run, "threads": placement.cpus_per_worker},
+            train_loop_config={
+                "worker": worker,
+                "job": job,
+                "data": ray.put(data),
+                "run": run,
+                "threads": placement.cpus_per_worker,
+            },
             torch_config=torch_config,
             scaling_config=ray.train.ScalingConfig(
                 num_workers=placement.workers,
@@ -75,7 +83,7 @@ def _worker(config: dict[str, Any]) -> TrainingError | None:
     context = ray.train.get_context()
     group = Group(context.get_world_rank(), context.get_world_size(), get_device())
     try:
-        train_worker(config["job"], ray.get(config["data"]), config["run"], group)
+        config["worker"](config["job"], ray.get(config["data"]), config["run"], group)
     except (DivergedError, DiskFullError) as error:
         return error  # every rank gets here at the same step, and a restart would end likewise
     return None

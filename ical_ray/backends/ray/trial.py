@@ -80,7 +80,7 @@ def _train_on_ray_train(trial: Trial, data: TrainData, placement: Placement) -> 
 
     reported_epochs = len(trial.run.history())
     with ThreadPoolExecutor(1) as executor:
-        fitting = executor.submit(fit, trial.job, data, trial.run, placement)
+        fitting = executor.submit(fit, trial.job, data, trial.run, placement, train_worker)
         while not wait([fitting], SECONDS_BETWEEN_LOOKS).done:
             if not trial.reports_epochs:
                 continue

@@ -122,7 +122,13 @@ def grid_table(
             by_column = [list(cells) for cells in zip(*rows, strict=True)]
             yield Batch(pa.table(by_column, schema=schema), numbers)
 
-    return Table(file, schema, batches, unit, header_may_be_a_row=not columns)
+    def all_numbers() -> Iterator[int]:
+        for number, cells in records():
+            is_blank_line = unit == "line" and len(cells) <= 1 and not "".join(cells).strip()
+            if number > header.number and not is_blank_line:
+                yield number
+
+    return Table(file, schema, batches, unit, header_may_be_a_row=not columns, all_numbers=all_numbers)
 
 
 def _is_header_despite_columns(first: Record, columns: list[str], known_names: set[str]) -> bool:

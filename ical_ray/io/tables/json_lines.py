@@ -58,7 +58,7 @@ def open_json_lines(file: Location, data: Data, known_names: set[str]) -> Table:
             columns = [_to_array([cells.get(field.name) for _, _, cells in batch], field.type) for field in schema]
             yield Batch(pa.table(columns, schema=schema), numbers)
 
-    return Table(file, schema, batches, unit)
+    return Table(file, schema, batches, unit, all_numbers=lambda: (number for number, _, _ in parse_items()))
 
 
 def _is_one_document(file: Location, data: Data, known_names: set[str]) -> bool:

@@ -1,10 +1,11 @@
 """The table that every format's reader returns: a schema, and batches that are read on demand."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from ical_ray.io.column_names import split_dotted, value_at
@@ -39,10 +40,18 @@ class Table:
     unit: str = "row"  # what `Batch.numbers` count, in messages
     header_may_be_a_row: bool = False  # true where the format does not mark its header, as in CSV
     class_names: Mapping[str, list[str]] = field(default_factory=dict)  # by column, where the file has them
+    # Lists the numbers of the rows that pandas reads, where it keeps some that `batches` skips, such as empty ones.
+    all_numbers: Callable[[], Iterable[int]] | None = None
 
     def place(self, number: int) -> str:
         """Return where a row is, as a message names it."""
         return f"{self.file}, {self.unit} {number}"
+
+    def positions(self, numbers: np.ndarray) -> list[int]:
+        """Return how many rows stand before each of these, which is its index for pandas' `iloc`."""
+        in_batches = (number for batch in self.batches() for number in batch.numbers)
+        all_numbers = np.fromiter(self.all_numbers() if self.all_numbers else in_batches, np.int64)
+        return np.searchsorted(all_numbers, numbers).tolist()
 
     def with_constants(self, constants: Mapping[str, str | None]) -> "Table":
         """Return this table with a further column for each constant, unless it has one of that name."""

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from scipy.stats import spearmanr
 
-from ical_ray.metrics.angles import min_angle_degrees
 from ical_ray.metrics.confusion import angle_and_confusion
 
 
@@ -14,7 +13,7 @@ def on_a_circle(*degrees):
 @pytest.mark.parametrize("block_rows", [1, 2, 1024])
 @pytest.mark.parametrize(("degrees", "smallest"), [((0, 180), 180), ((0, 100, 200, 290, 335), 25), ((40, 90, 40), 0)])
 def test_smallest_angle(degrees, smallest, block_rows):
-    assert min_angle_degrees(on_a_circle(*degrees), block_rows) == pytest.approx(smallest, abs=1e-5)
+    assert closest_pairs(on_a_circle(*degrees), 1, block_rows)[0][2] == pytest.approx(smallest, abs=1e-5)
 
 
 def test_the_rank_correlation_of_angle_and_confusion():

@@ -15,7 +15,12 @@ def test_a_label_set_is_right_as_a_whole_and_doubt_about_an_absent_label_counts(
     task = multi_label_task(2)
     logits = np.log([[9, 1 / 9], [9, 2 / 3], [1 / 9, 1 / 9], [9, 9]])
     assert task.row_confidence(logits) == pytest.approx([0.81, 0.54, 0.81, 0.81])
-    assert task.is_right(logits, np.array([[1, 0], [1, 1], [0, 0], [1, -1]])).tolist() == [True, False, True, True]
+    assert task.outcomes(logits, np.array([[1, 0], [1, 1], [0, 0], [1, -1]])).is_right().tolist() == [
+        True,
+        False,
+        True,
+        True,
+    ]
 
 
 def test_thresholds_of_labels_do_not_flatter_the_rows_that_chose_them():
@@ -23,7 +28,7 @@ def test_thresholds_of_labels_do_not_flatter_the_rows_that_chose_them():
     labels = (generator.random((5100, 12)) < 0.2).astype(np.int8)
     logits = 3.5 * labels + generator.normal(size=labels.shape)
     task = multi_label_task(12).calibrated(logits[:100], labels[:100])
-    on_new_rows = task.is_right(logits[100:], labels[100:]).mean()
-    on_its_own = task.is_right(logits[:100], labels[:100]).mean()
+    on_new_rows = task.outcomes(logits[100:], labels[100:]).is_right().mean()
+    on_its_own = task.outcomes(logits[:100], labels[:100]).is_right().mean()
     _, is_right = held_out_outcomes(task, logits[:100], labels[:100], np.arange(100))
     assert abs(is_right.mean() - on_new_rows) < on_its_own - on_new_rows
