@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import spearmanr
 
+from ical_ray.metrics.angles import closest_pairs
 from ical_ray.metrics.confusion import angle_and_confusion
 
 
