@@ -16,9 +16,9 @@ def average_precisions(
     A row with the score −∞ is never found.
     `copies` (R, N) says how often each of R resamples holds each row, and makes the result (R, K).
     """
-    counts = np.ones((1, len(scores)), dtype=np.int64) if copies is None else copies
+    by_row = np.ones((len(scores), 1)) if copies is None else np.ascontiguousarray(copies.T, dtype=np.float64)
     by_class = [
-        _class_average_precision(class_scores, class_truth, method, counts)
+        _class_average_precision(class_scores, class_truth, method, by_row)
         for class_scores, class_truth in zip(scores.T, truth.T, strict=True)
     ]
     by_resample = np.stack(by_class, axis=1)
@@ -28,20 +28,26 @@ def average_precisions(
 def _class_average_precision(
     scores: np.ndarray, truth: np.ndarray, method: MapMethod, copies: np.ndarray
 ) -> np.ndarray:
-    """Return one class's AP in each resample, (R,)."""
-    order = np.argsort(-scores, kind="stable")
-    # Rows of equal score share one threshold, so that their order in the data does not matter.
-    ordered = scores[order]
-    last_of_each_score = np.flatnonzero(np.append(ordered[1:] != ordered[:-1], True))
+    """Return one class's AP in each resample, (R,). Here `copies` is (N, R)."""
+    from scipy.sparse import csc_array  # slow to import
+
+    # Recall rises only at a positive's score, so no other threshold counts. Rows of equal score share one, so that
+    # their order in the data does not matter.
+    thresholds = np.unique(scores[truth == 1])[::-1]
+    if not len(thresholds):
+        return np.full(copies.shape[1], np.nan)
+    first_passed = np.searchsorted(-thresholds, -scores)
+    one_in_each_column = np.arange(len(scores) + 1)
 
     def count_down_to_each_threshold(mask: np.ndarray) -> np.ndarray:
-        return (copies * mask)[:, order].cumsum(axis=1)[:, last_of_each_score]
+        bins = csc_array((mask, first_passed, one_in_each_column), (len(thresholds) + 1, len(scores)), np.float64)
+        return (bins @ copies)[:-1].T.cumsum(axis=1)  # the last bin has the rows that pass no threshold
 
     true_positives = count_down_to_each_threshold(truth == 1)
     predicted = count_down_to_each_threshold(truth >= 0)
     positives = true_positives[:, -1]
     precision = true_positives / predicted.clip(min=1)
-    precision[:, np.isneginf(ordered[last_of_each_score])] = 0
+    precision[:, np.isneginf(thresholds)] = 0
     # The highest precision at this recall or a greater one.
     interpolated = np.maximum.accumulate(precision[:, ::-1], axis=1)[:, ::-1]
     if method == "11-point":
