@@ -1,5 +1,6 @@
 """Two trained models on the same rows: their paired difference, the verdict, and the classes that gained and lost."""
 
+from collections import defaultdict
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -26,9 +27,16 @@ class Rivals:
     group_ids: np.ndarray
 
     @classmethod
-    def of(cls, scored: ScoredRows, their_task: Task, their_logits: np.ndarray, data: Data) -> "Rivals":
-        """Pair our scored rows with the other model's logits of them. `data` says how their labels were read."""
-        names, their_numbers = _common_classes(scored.task.config.classes, their_task.config.classes, data)
+    def of(
+        cls, scored: ScoredRows, their_task: Task, their_logits: np.ndarray, data: Data, their_data: Data
+    ) -> "Rivals":
+        """Pair our scored rows with the other model's logits of them.
+
+        `data` says how these rows' labels were read, and `their_data` how those of the other's training rows were.
+        """
+        our_names = scored.task.config.classes
+        their_names = _as_we_name_them(renamed_classes(their_task.config.classes, data), our_names, their_data)
+        names, their_numbers = _common_classes(our_names, their_names, data)
         task = scored.task.with_classes(names)
         our_numbers = np.arange(len(scored.task.config.classes))
         labels = task.renumbered(scored.outcomes.labels, our_numbers)
@@ -95,15 +103,22 @@ class Rivals:
         ]
 
 
+def _as_we_name_them(theirs: list[str], ours: list[str], their_data: Data) -> list[str]:
+    """Undo the other run's `data.label_map` where it only renamed one of our classes. A merge cannot be undone."""
+    parts = defaultdict(list)
+    for name, new_name in zip(ours, renamed_classes(ours, their_data), strict=True):
+        parts[new_name].append(name)
+    return [parts[name][0] if len(parts[name]) == 1 else name for name in theirs]
+
+
 def _common_classes(ours: list[str], theirs: list[str], data: Data) -> tuple[list[str], np.ndarray]:
     """Return our classes followed by those that only they have, and the place of each of theirs."""
-    their_names = renamed_classes(theirs, data)
-    exact = class_numbers(their_names, ours, merges=False)
+    exact = class_numbers(theirs, ours, merges=False)
     # Labels may have been tidied between the two runs.
-    alike = exact if data.similar_labels == "keep" else class_numbers(their_names, ours, merges=True)
+    alike = exact if data.similar_labels == "keep" else class_numbers(theirs, ours, merges=True)
     numbers = {name: number for number, name in enumerate(ours)}
     places = []
-    for name, *matches in zip(their_names, exact, alike, strict=True):
+    for name, *matches in zip(theirs, exact, alike, strict=True):
         found = [match for match in matches if match >= 0]
         places.append(found[0] if found else numbers.setdefault(name, len(numbers)))
     return list(numbers), np.array(places)

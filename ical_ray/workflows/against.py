@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ical_ray.config.defaults import data_section
 from ical_ray.config.keys import Keys
 from ical_ray.data import faults
 from ical_ray.errors import JobError, StorageError
@@ -43,7 +44,7 @@ def evaluate_against(
 
     scored = score_rows(predictor, ours.data, rows).going_by(metric)
     their_logits = logits_of_rows(other_predictor, theirs.data, rows)
-    rivals = Rivals.of(scored, other_predictor.task, their_logits, ours.data.keys)
+    rivals = Rivals.of(scored, other_predictor.task, their_logits, ours.data.keys, data_section(other_run.keys()))
     against = rivals.judge(other_run.folder.uri)
     if against["shared_classes"] is None:
         raise JobError(
@@ -89,6 +90,8 @@ def _read_for_both(
 
     name, other_name = names_of(run.folder.uri, other_run.folder.uri)
     job = run.keys()
+    if keys and not job.get("data.group_column"):  # a group's rows are alike, whichever run knew of it
+        job = job | {"data.group_column": other_run.keys().get("data.group_column")}
     data = read(job)
     if not keys and data.dataset.fingerprint != run.record()["data"]["fingerprint"]:
         raise JobError(

@@ -115,6 +115,12 @@ def test_a_model_from_before_a_merge_is_right_by_naming_either_part(old, folder,
     assert (alone["metrics"]["test_accuracy"], alone["classes"]["either"]["recall"]) == (0.75, 1)
 
 
+def test_a_class_that_only_the_other_run_renamed_is_still_that_class(old, folder, this_week):
+    renamed = train(folder, "renamed", tickets(2, 120, OLD_CLASSES), data__label_map={"post": "shipping"})
+    against = ical_ray.evaluate(old, this_week, against=renamed)["against"]
+    assert (against["score"], against["other_score"], against["unknown_label_rows"]) == (0.75, 0.75, 20)
+
+
 def test_each_model_reads_the_columns_that_it_was_trained_on(old, folder):
     by_subject = train(folder, "subject", tickets(2, 120, OLD_CLASSES), data__text_column="subject")
     rows = tickets(3, 30, OLD_CLASSES)
@@ -149,6 +155,8 @@ def test_the_verdict_goes_by_whole_groups(new, old, folder):
     keys = {"data.path": table(folder / "customers.csv", rows), "data.group_column": "id"}
     result = ical_ray.evaluate(new, keys, against=old)
     assert (result["metrics"]["test_groups"], result["against"]["verdict"]) == (4, "inconclusive")
+    grouped = train(folder, "grouped", tickets(1, 120, OLD_CLASSES), data__group_column="id", train__epochs=1)
+    assert ical_ray.evaluate(new, {"data.path": keys["data.path"]}, against=grouped)["metrics"]["test_groups"] == 4
 
 
 def test_the_terminal_and_the_page(new, old, this_week, page):
