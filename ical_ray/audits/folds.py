@@ -47,10 +47,10 @@ def resolve_audit(keys: Keys) -> ResolvedJob:
     rows = split.train
     wanted = resolved.job.train.folds
     fold_of = deal_folds(dataset, rows, wanted if wanted > 1 else DEFAULT_FOLDS)
-    folds = [Split(rows[fold_of != fold], rows[fold_of == fold], rows[:0]) for fold in np.unique(fold_of)]
+    folds = [_holding_out(dataset, fold_of == fold) for fold in np.unique(fold_of)]
     warnings = replace(warnings, of_inputs=resolved.warnings.of_inputs)
     resolved = replace(resolved, split=Split(rows, rows[:0], rows[:0]), folds=folds, warnings=warnings)
-    if len(folds) < 2 or not can_be_judged(resolved).any():
+    if not all(len(fold.train) for fold in folds) or not can_be_judged(resolved).any():
         raise JobError("No class has two distinct rows, or rows of two groups, so none can be judged. Label more rows.")
     return resolved
 
@@ -81,6 +81,13 @@ def can_be_judged(resolved: ResolvedJob) -> np.ndarray:
         places, classes = task.positives(labels[fold.val])
         is_judged[fold.val[places[is_untrained[classes]]]] = False
     return is_judged
+
+
+def _holding_out(dataset: Dataset, is_held_out: np.ndarray) -> Split:
+    """Return the fold that scores these rows. It trains on no copy of them, whatever its group."""
+    held_out = np.flatnonzero(is_held_out)
+    has_other_input = ~np.isin(dataset.identities, dataset.identities[held_out])
+    return Split(np.flatnonzero(has_other_input), held_out, held_out[:0])
 
 
 def _without_splits(dataset: Dataset) -> Dataset:

@@ -163,6 +163,21 @@ def test_a_group_stays_in_one_fold_and_the_oldest_rows_are_judged_too(tmp_path):
     assert [len(set(fold.val // 6)) for fold in folds] == [2] * 5
 
 
+def test_no_fold_trains_on_a_stock_phrase_that_it_scores(tmp_path):
+    def folds_of(texts):
+        rows = [(text, "ab"[row % 2], f"customer {row // 3}") for row, text in enumerate(texts)]
+        path = write_csv(tmp_path / "stock.csv", [("text", "label", "customer"), *rows])
+        return resolve_audit(given_keys({"data.path": path, "data.group_column": "customer"} | SMALL_MODEL)).folds
+
+    texts = np.array([f"text {row}" if row % 3 else "thanks" for row in range(120)])
+    folds = folds_of(texts)
+    assert sorted(np.concatenate([fold.val for fold in folds])) == list(range(120))
+    for fold in folds:
+        assert set(texts[fold.train]) == set(texts) - set(texts[fold.val])
+    with pytest.raises(JobError, match="none can be judged"):
+        folds_of(["thanks", "hello", "bye"] * 40)
+
+
 def test_streamed_images_are_named_and_shown(tmp_path):
     for row in range(60):
         is_red = row % 2 == 0
