@@ -43,7 +43,9 @@ class Served:
             decisions = decide(self.predictor, self._inputs_in(frame))
         except JobError as error:
             raise MlflowException.invalid_parameter_value(str(error)) from None
-        return type(frame)(decisions.to_pydict(), index=frame.index)
+        answers = type(frame)(decisions.to_pydict(), index=frame.index)
+        # pandas takes an empty column for floats, which would not select rows.
+        return answers.astype({"accepted": bool}) if self.predictor.rule else answers
 
     def _inputs_in(self, frame: Any) -> list[Any]:
         """Return an input for each row: from `text`, from `image` of files' contents, or from the joined columns."""

@@ -7,6 +7,7 @@ from datetime import date, timedelta
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import safetensors.torch
 import torch
@@ -56,6 +57,8 @@ def test_a_precision_given_to_a_finished_run_is_stored_predicted_and_served(
     assert [row["accepted"] for row in expected] == [True, False]
     assert expected[1]["familiarity"] < min(row["familiarity"] for row in rows)
     assert json.loads(answer.response)["predictions"] == [pytest.approx(row, abs=1e-5) for row in expected]
+    nothing = served.predict(pd.DataFrame({"text": texts})[:0])
+    assert list(nothing[nothing["accepted"]]) == list(expected[0])
 
 
 def test_too_few_rows_accept_nothing_and_the_commands_say_how_many_more_it_takes(finished_run, tickets, caplog):
