@@ -103,3 +103,12 @@ def test_a_run_that_lacks_its_report_gets_one_without_its_data(finished_run, tmp
     shutil.copytree(finished_run, tmp_path / "done")
     assert ical_ray.train({"storage": tmp_path, "name": "done"})["report"] == str(tmp_path / "done/report.html")
     assert "The weakest classes" in (tmp_path / "done/report.html").read_text()
+
+
+def test_the_angles_say_that_they_leave_out_the_errors_of_a_class_that_came_later(page, tmp_path):
+    labels = ["new" if day >= 95 else "abcde"[day % 5] for day in range(100)]
+    rows = [(day, f"about {label} ref{day}", label) for day, label in enumerate(labels)]
+    keys = {"data.path": write_csv(tmp_path / "t.csv", [("day", "text", "label"), *rows]), "data.time_column": "day"}
+    run = reported(keys | {"model.name": "cnn-rand", "model.args.dim": 16, "train.epochs": 1, "storage": tmp_path})
+    check_readable(page, run.report)
+    assert "among the trained classes, there is too little confusion" in page.inner_text("#angles")
