@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from rich.console import Console
 
+from ical_ray.cli.abstention import abstention_fields
 from ical_ray.cli.layout import Column, Table
 from ical_ray.cli.printing import print_field, print_paragraph, print_place, print_table, print_text, recall_warnings
 from ical_ray.report import of_rivals
@@ -25,6 +26,8 @@ def print_rivals(result: EvaluateResult) -> None:
     print_field(console, "Against", f"{label} {theirs}; right alone on {counted(against['only_right_there'], 'row')}")
     if result["seen_rows"]:
         print_field(console, "Left out", f"{counted(result['seen_rows'], 'row')} seen in training")
+    for title, text in abstention_fields(result["abstention"], against["rows"]).items():
+        print_field(console, title, text)
     _print_changes(console, "Lost most", against["lost"])
     _print_changes(console, "Gained most", against["gained"])
     recall_warnings(console, result["warnings"])

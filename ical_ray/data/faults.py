@@ -114,12 +114,18 @@ def _repeat_warnings(dataset: Dataset, repeats: survey.Repeats) -> list[str]:
     duplicates = repeats.duplicates
     warnings = []
     if len(duplicates):
-        warnings.append(f"{len(duplicates):,} rows are duplicates of earlier ones: {places(dataset, duplicates)}")
+        count = len(duplicates)
+        fault = (
+            "1 row is a duplicate of an earlier one" if count == 1 else f"{count:,} rows are duplicates of earlier ones"
+        )
+        warnings.append(f"{fault}: {places(dataset, duplicates)}")
     if len(repeats.conflicts):
         example = " and ".join(
             f"{_quote_label(dataset, row)} at {dataset.place(row)}" for row in repeats.conflicts[0].tolist()
         )
-        warnings.append(f"{len(repeats.conflicts):,} {dataset.modality}s have conflicting labels, as {example}")
+        count = len(repeats.conflicts)
+        subject = f"1 {dataset.modality} has" if count == 1 else f"{count:,} {dataset.modality}s have"
+        warnings.append(f"{subject} conflicting labels, as {example}")
     return warnings
 
 

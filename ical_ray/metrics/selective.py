@@ -28,7 +28,7 @@ class _Evidence:
 
     thresholds: np.ndarray
     rows: np.ndarray
-    group_size: np.ndarray  # of the group that a random row is in
+    group_size: np.ndarray  # of the groups that sway the precision most
     # The sums, and the sums of squares, of the excesses above zero, and of the sizes of those below.
     over: np.ndarray
     over_squares: np.ndarray
@@ -72,7 +72,10 @@ def _gather(confidence: np.ndarray, is_right: np.ndarray, groups: np.ndarray, pr
     shares = np.arange(CANDIDATES) / CANDIDATES
     quantiles = np.quantile(confidence, shares, method="lower")
     thresholds = np.unique((quantiles - ROUNDING).round(6).clip(min=0))[::-1]
-    _, group_numbers = np.unique(groups, return_inverse=True)
+    _, group_numbers, whole_sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    # A few large groups may hold most errors, and by chance none of them be accepted. So the size is that among all
+    # groups, each weighed by its share of the variance.
+    group_size = np.average(whole_sizes, weights=np.square(whole_sizes, dtype=np.float64))
     columns = []
     for threshold in thresholds:
         is_accepted = confidence >= threshold
@@ -80,7 +83,7 @@ def _gather(confidence: np.ndarray, is_right: np.ndarray, groups: np.ndarray, pr
         excess = np.bincount(group_numbers, is_accepted & ~is_right) - (1 - precision) * sizes
         over = excess.clip(min=0)
         under = (-excess).clip(min=0)
-        columns.append([sizes.sum(), sizes @ sizes / sizes.sum(), over.sum(), over @ over, under.sum(), under @ under])
+        columns.append([sizes.sum(), group_size, over.sum(), over @ over, under.sum(), under @ under])
     return _Evidence(thresholds, *np.transpose(columns))
 
 

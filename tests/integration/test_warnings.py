@@ -37,7 +37,7 @@ def faulty(tmp_path):
 def test_inspect_the_result_and_the_report_have_the_same_sentences(faulty):
     warnings = ical_ray.inspect(faulty)["warnings"]
     starts = ["1 of 174 rows have no label", "1 of 3 classes have too few", "The largest class has 161 times"]
-    starts += ["20 rows are duplicates", "1 texts have conflicting", "20 of 173 rows are copies of one text"]
+    starts += ["20 rows are duplicates", "1 text has conflicting", "20 of 173 rows are copies of one text"]
     starts += ["The test split has only 15 rows", "1 of 173 texts have more than 40 tokens"]
     assert [warning[: len(start)] for warning, start in zip(warnings, starts, strict=True)] == starts
 

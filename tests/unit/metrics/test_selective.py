@@ -58,7 +58,7 @@ def test_it_holds_for_groups_of_uneven_size_and_would_not_for_their_rows():
 
     broken, share = simulate("good", 400, sizes)
     assert broken <= MOST_BROKEN
-    assert share > 0.75 * best_share("good")
+    assert share > 0.6 * best_share("good")
     assert simulate("just too poor", 150, sizes)[0] <= MOST_BROKEN
     assert simulate("just too poor", 150, sizes, told=False)[0] > 3 * MOST_BROKEN
 
@@ -108,3 +108,16 @@ def test_no_number_of_rows_helps_a_model_that_is_not_precise_enough_where_it_is_
     assert lowest_threshold(*held_out) is None
     assert rows_needed(*held_out) is None
     assert rows_needed(np.ones(1), np.zeros(1, dtype=bool), np.zeros(1), PRECISION) is None
+
+
+@pytest.mark.parametrize("groups", [200, 800])
+def test_it_holds_where_a_few_large_groups_have_nearly_all_the_errors(groups):
+    """At any confidence, 38% of the rows are in such groups, and 15% of those are wrong: too many for any threshold."""
+    generator = np.random.default_rng(0)
+    broken = 0
+    for _ in range(DRAWS):
+        is_large = generator.random(groups) < 0.02
+        is_right = generator.random(groups) > np.where(is_large, 0.15, 0.002)
+        rows = np.repeat(np.arange(groups), np.where(is_large, 30, 1))
+        broken += lowest_threshold(generator.random(groups)[rows], is_right[rows], rows, PRECISION) is not None
+    assert broken <= RISK * DRAWS
