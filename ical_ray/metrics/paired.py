@@ -20,7 +20,7 @@ class RowNoise:
 
 @dataclass(frozen=True)
 class Difference:
-    """A model's score minus another's. Without a `variance`, nothing is known of its noise."""
+    """A model's score minus another's, so from −1 to 1. Without a `variance`, nothing is known of its noise."""
 
     mean: float
     variance: float | None = None
@@ -44,7 +44,7 @@ class Difference:
             rise = (null_variance - self.variance) / self.mean**2
             half = quantile * (self.variance / (1 - quantile**2 * rise)) ** 0.5
         # Rounded, so that the residue of summing equal scores in another order is no difference.
-        return round(self.mean - half, 12), round(self.mean + half, 12)
+        return round(max(self.mean - half, -1.0), 12), round(min(self.mean + half, 1.0), 12)
 
 
 def verdict(interval: tuple[float, float] | None) -> Verdict:

@@ -73,7 +73,7 @@ class Rivals:
             other_score=metric(theirs),
             other_score_interval=score_interval(metric, theirs, groups),
             difference=difference.mean,
-            interval=[max(interval[0], -1.0), min(interval[1], 1.0)] if interval else None,
+            interval=list(interval) if interval else None,
             verdict=verdict(interval),
             only_right_here=int((ours.is_right() & ~theirs.is_right()).sum()),
             only_right_there=int((theirs.is_right() & ~ours.is_right()).sum()),

@@ -101,9 +101,21 @@ def _arm_metrics(arms: Sequence[ArmSummary]) -> MetricValues:
 
 def _baseline_metrics(name: str, baseline: BaselineSummary) -> MetricValues:
     low, high = baseline["interval"] or (None, None)
-    figures = {key: cast(float, value) for key, value in baseline.items() if key.startswith(("val_", "test_"))}
+    figures = _as_numbers({key: value for key, value in baseline.items() if key.startswith(("val_", "test_"))})
     margin = {"difference": baseline["difference"], "low": low, "high": high}
     return {f"{name}/{key}": value for key, value in (figures | margin).items()}
+
+
+def _as_numbers(figures: Mapping[str, object]) -> MetricValues:
+    """Return those that MLflow can hold. An interval becomes its two ends."""
+    numbers: MetricValues = {}
+    for name, value in figures.items():
+        if isinstance(value, int | float):
+            numbers[name] = value
+        elif name.endswith("_interval") and value:
+            low, high = cast(list[float], value)
+            numbers |= {f"{name}/low": low, f"{name}/high": high}
+    return numbers
 
 
 def _verdict_tags(arms: Sequence[ArmSummary]) -> dict[str, str]:
@@ -123,13 +135,9 @@ def _final_metrics(run: Run) -> MetricValues:
         return {}
     result = run.result()
     metrics: MetricValues = {}
-    for name, value in result["metrics"].items():
-        if isinstance(value, int | float):
-            # The epochs use the other names too. These describe the epoch that was kept, and not the last one.
-            metrics[name if name.startswith(("test_", "majority_")) else f"best_{name}"] = value
-        elif name.endswith("_interval") and value:
-            low, high = cast(list[float], value)
-            metrics |= {f"{name}/low": low, f"{name}/high": high}
+    for name, value in _as_numbers(result["metrics"]).items():
+        # The epochs use the other names too. These describe the epoch that was kept, and not the last one.
+        metrics[name if name.startswith(("test_", "majority_")) else f"best_{name}"] = value
     metrics["best_epoch"] = result["best_epoch"]
     coverage = run.record()["data"]["vector_coverage"] or {}
     for name, share in coverage.items():

@@ -16,7 +16,7 @@ import ical_ray
 from ical_ray import JobError
 from ical_ray.cli.app import app
 from ical_ray.io.paths import locate
-from ical_ray.metrics.paired import over_folds, over_seeds
+from ical_ray.metrics.paired import RowNoise, over_folds, over_seeds
 from ical_ray.runs.folder import Run
 from ical_ray.studies.folder import Study
 from tests.support.browser import check_readable
@@ -89,7 +89,10 @@ def test_a_gap_is_found_and_an_arm_that_diverges_fails_alone(comparison):
         predictions = [study_of(comparison).trial(name).predictions("test") for name in arm["trials"]]
         return np.array([logits.argmax(axis=1) == labels for logits, labels in predictions], dtype=float)
 
-    assert crippled["interval"] == pytest.approx(over_seeds(hits(crippled) - hits(plain)).interval(comparisons=3))
+    differences = hits(crippled) - hits(plain)
+    by_row = differences.mean(axis=0)
+    of_rows = RowNoise(by_row.var() / 30, np.mean(by_row**2) / 30, degrees_of_freedom=29)
+    assert crippled["interval"] == pytest.approx(over_seeds(differences.mean(axis=1), of_rows).interval(comparisons=3))
     assert crippled["difference"] == pytest.approx(crippled["mean"] - plain["mean"])
 
 
@@ -180,6 +183,7 @@ def test_a_search_selects_on_validation_rows_and_no_trial_meets_test_rows(search
     assert (control["trial"], control["val_accuracy"]) == ("0001", trials[0]["val_accuracy"])
     tracked = MlflowClient(search["tracking_uri"]).get_run(search["run_id"]).data.metrics
     assert tracked["control/test_accuracy"] == control["test_accuracy"]
+    assert tracked["control/test_accuracy_interval/low"] == control["test_accuracy_interval"][0]
     statuses = [{"finished": "FINISHED", "stopped": "KILLED"}[trial["status"]] for trial in trials]
     assert [child.info.status for child in children(search)] == statuses
 

@@ -57,13 +57,15 @@ def test_folds_that_tie_on_a_wide_gap_give_a_verdict():
 
 def test_an_interval_takes_the_variance_at_its_end():
     quantile = stats.t.ppf(0.975, 99)
-    assert Difference(1, 0.01, 99, null_variance=1).interval() == pytest.approx((1 - quantile, 1 + quantile))
-    low, _ = Difference(10, 0.5, 99, null_variance=4).interval()
-    assert 10 - low == pytest.approx(quantile * np.sqrt(0.5 + 3.5 * ((10 - low) / 10) ** 2))
+    half = quantile * 0.01
+    assert Difference(0.01, 1e-6, 99, null_variance=1e-4).interval() == pytest.approx((0.01 - half, 0.01 + half))
+    half = 0.1 - Difference(0.1, 5e-5, 99, null_variance=4e-4).interval()[0]
+    assert half == pytest.approx(quantile * np.sqrt(5e-5 + 3.5e-4 * (half / 0.1) ** 2))
 
 
-def test_intervals_are_joint():
-    assert Difference(0, 1, 4).interval(comparisons=3)[1] == pytest.approx(stats.t.ppf(1 - 0.025 / 3, 4))
+def test_intervals_are_joint_and_hold_no_impossible_difference():
+    assert Difference(0, 1e-4, 4).interval(comparisons=3)[1] == pytest.approx(0.01 * stats.t.ppf(1 - 0.025 / 3, 4))
+    assert Difference(0.5, 1, 4).interval() == (-1, 1)
 
 
 @pytest.mark.parametrize(
