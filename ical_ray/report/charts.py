@@ -95,6 +95,7 @@ def precision_by_share(
         axes.plot(100 * share, 100 * precision, "o", color=RED, markersize=8, clip_on=False)
     lowest = min(axes.get_ylim()[0], 98)
     axes.set(xlim=(0, 102), ylim=(lowest, 100 + 0.04 * (100 - lowest)))
+    axes.locator_params("y", steps=[1, 2, 5, 10])  # a tick such as 100.00 would push the label out
     return _as_data_uri(axes)
 
 
