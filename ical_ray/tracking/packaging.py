@@ -5,9 +5,6 @@ import warnings
 from dataclasses import asdict
 from importlib.metadata import packages_distributions, version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
-
-import pyarrow as pa
 
 from ical_ray.environment import forced_attribute
 from ical_ray.factories import imports_in, is_own
@@ -18,9 +15,7 @@ from ical_ray.runs.abstention import acceptance_rule
 from ical_ray.runs.decisions import schema_of
 from ical_ray.runs.folder import Run
 from ical_ray.tracking.served import RULE
-
-if TYPE_CHECKING:
-    from mlflow.models import ModelSignature
+from ical_ray.tracking.signature import model_signature
 
 # What `served.py` imports. A pipeline adds its own.
 _PACKAGES = ("mlflow", "numpy", "pillow", "pyarrow", "pydantic", "pyyaml", "regex", "safetensors", "scipy", "torch")
@@ -48,7 +43,7 @@ def save_model(run: Run, path: Path, run_id: str, model_id: str) -> None:
             data_path=f"{scratch}/run",
             code_paths=[str(Path(__file__).parents[1])],
             mlflow_model=Model(run_id=run_id, model_id=model_id),
-            signature=_signature(config, schema_of(config, run.has_reference, abstains=bool(rule))),
+            signature=model_signature(config, schema_of(config, run.has_reference, abstains=bool(rule))),
             pip_requirements=pinned_requirements(config),
         )
 
@@ -76,27 +71,3 @@ def _packages_of_users_code(config: ModelConfig) -> set[str]:
     external = imported - stored - {"ical_ray"}
     packages_by_module = packages_distributions()
     return {name.lower() for module in external for name in packages_by_module.get(module, ())}
-
-
-def _signature(config: ModelConfig, answers: pa.Schema) -> "ModelSignature":
-    from mlflow.models import ModelSignature
-    from mlflow.types.schema import Array, ColSpec, DataType, Schema
-
-    input_types = {"text": DataType.string, "image": DataType.binary}
-    scalar_types = {
-        pa.string(): DataType.string,
-        pa.float64(): DataType.double,
-        pa.int64(): DataType.long,
-        pa.bool_(): DataType.boolean,
-    }
-
-    def mlflow_type(arrow_type: pa.DataType) -> Any:
-        if arrow_type in scalar_types:
-            return scalar_types[arrow_type]
-        return Array(mlflow_type(arrow_type.value_type))
-
-    modality = config.inputs.modality
-    input_names = config.text_columns or [modality]
-    inputs = Schema([ColSpec(input_types[modality], name) for name in input_names])
-    outputs = Schema([ColSpec(mlflow_type(column.type), column.name) for column in answers])
-    return ModelSignature(inputs, outputs)

@@ -9,22 +9,9 @@ from ical_ray.runs.abstention import AcceptanceRule
 from ical_ray.runs.decisions import decide
 from ical_ray.runs.folder import Run
 from ical_ray.runs.predictor import Predictor
+from ical_ray.tracking.requests import RequestError, answers_frame, read_inputs, read_top_k
 
 RULE = "abstention.json"  # a served model has no validation rows from which to derive it
-
-
-def _read_texts(cells: list[Any]) -> list[Any]:
-    return [cell or "" for cell in cells]
-
-
-def _read_images(cells: list[Any]) -> list[Any]:
-    if not all(isinstance(cell, bytes) for cell in cells):  # a text would be taken for a path
-        raise JobError("Each image should be a file's content.")
-    return cells
-
-
-# By the input column's name: its cells, with None for a missing one → the model's inputs.
-_READERS = {"text": _read_texts, "image": _read_images}
 
 
 class Served:
@@ -40,21 +27,12 @@ class Served:
         from mlflow.exceptions import MlflowException
 
         try:
-            decisions = decide(self.predictor, self._inputs_in(frame))
-        except JobError as error:
+            top_k = read_top_k(params)
+            inputs = read_inputs(frame, self.predictor.modality, self.predictor.text_columns)
+            decisions = decide(self.predictor, inputs, top_k)
+        except (RequestError, JobError) as error:
             raise MlflowException.invalid_parameter_value(str(error)) from None
-        answers = type(frame)(decisions.to_pydict(), index=frame.index)
-        # pandas takes an empty column for floats, which would not select rows.
-        return answers.astype({"accepted": bool}) if self.predictor.rule else answers
-
-    def _inputs_in(self, frame: Any) -> list[Any]:
-        """Return an input for each row: from `text`, from `image` of files' contents, or from the joined columns."""
-        if self.predictor.text_columns:
-            return frame.to_dict("records")
-        name = self.predictor.modality
-        column = frame[name]
-        cells = [None if is_missing else cell for cell, is_missing in zip(column, column.isna(), strict=True)]
-        return _READERS[name](cells)
+        return answers_frame(frame, decisions.to_pydict())
 
 
 def _load_pyfunc(folder: str) -> Served:
