@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from ical_ray.config.given import JobSource, Overrides
     from ical_ray.config.space_file import SpaceSource
     from ical_ray.runs.predictor import Predictor
-    from ical_ray.runs.records import EvaluateResult, InspectResult, TrainResult
+    from ical_ray.runs.records import EvaluateResult, InspectResult, ListResult, TrainResult
     from ical_ray.studies.records import CompareResult, TuneResult
 
 __all__ = [
@@ -33,6 +33,7 @@ __all__ = [
     "compare",
     "evaluate",
     "inspect",
+    "list_runs",
     "load",
     "losses",
     "predict",
@@ -141,6 +142,13 @@ def load(run_dir: str | os.PathLike[str], overrides: Overrides = None, *, trust_
 
     keys = only_keys(overrides, [abstention.KEY], "load")
     return open_predictor(Run.open_finished(run_dir), trust_code, keys.get(abstention.KEY))
+
+
+def list_runs(overrides: Overrides = None) -> ListResult:
+    """Return what `ical list --json` prints: the runs of `storage`, which `overrides` may set, newest first."""
+    from ical_ray.workflows.list_runs import list_runs
+
+    return list_runs(overrides)
 
 
 def __getattr__(name: str) -> Any:

@@ -18,6 +18,7 @@ import typer
 from ical_ray.cli.display import Display
 from ical_ray.cli.records import PredictResult
 from ical_ray.cli.standard_streams import guarded_streams, stdout_kept_clear
+from ical_ray.config.registration import REGISTER
 from ical_ray.credentials import remember_secrets, scrub_uri
 from ical_ray.errors import IcalError, JobError
 from ical_ray.version import __version__
@@ -80,6 +81,7 @@ def train(arguments: JobAndSettings = None, as_json: Json = False) -> None:
 
         result = train(None, keys, display.show)
     _print(result, as_json, print_run)
+    _check_registered(result, keys)
 
 
 @app.command()
@@ -144,13 +146,14 @@ def tune(
 
         settings = list(arguments or [])
         space = settings.pop(0) if settings and _names_a_job_file(settings[0]) else None
-        read_space(space)  # a mistake in the space or the keys is refused before torch is imported
+        file = read_space(space)  # a mistake in the space or the keys is refused before torch is imported
         keys = given_keys(None, settings)
         from ical_ray.cli.summary import print_search
         from ical_ray.workflows.tune import tune
 
         result = tune(space, keys, display.show_trials, began_at)
     _print(result, as_json, print_search)
+    _check_registered(result, file.job | keys)
 
 
 @app.command()
@@ -214,6 +217,33 @@ def predict(
     if as_json:
         written = scrub_uri(output) if output else output
         _print_json(PredictResult(rows=labelling.input.rows, output=written, predictions=predictions))
+
+
+@app.command("list")
+def list_runs(
+    settings: Annotated[
+        list[str] | None, typer.Argument(metavar="[storage=FOLDER]", help="A folder or a bucket's URI.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Show a storage's runs, comparisons, searches and audits, newest first."""
+    with _displaying(), stdout_kept_clear():
+        from ical_ray.cli.run_list import print_list
+        from ical_ray.workflows.list_runs import list_runs
+
+        result = list_runs(settings)
+    _print(result, as_json, print_list)
+
+
+def _check_registered(result: Mapping[str, object], keys: Mapping[str, object]) -> None:
+    """Exit with 1 if the model was to be registered and is not, so that no script goes on to deploy an old one."""
+    target = keys.get(REGISTER)
+    if target and not result["registered"]:
+        with _displaying():
+            raise IcalError(
+                f"The model is not registered as {target}, since MLflow failed. The run is whole: "
+                f"repeat the command with name={result['name']}"
+            )
 
 
 def _parse_job(arguments: list[str] | None) -> dict[str, Any]:

@@ -85,6 +85,10 @@ def print_places(console: Console, result: Mapping[str, Any]) -> None:
         print_place(console, "MLflow", f"run {result['run_id']} in {result['tracking_uri']}")
     if result.get("model_uri"):
         print_place(console, "MLflow model", result["model_uri"])
+    registered = result.get("registered")
+    if registered:
+        by_alias = f", and models:/{registered['name']}@{registered['alias']}" if registered["alias"] else ""
+        print_place(console, "Registered as", f"models:/{registered['name']}/{registered['version']}{by_alias}")
 
 
 def _print(console: Console, text: str, style: str = "") -> None:

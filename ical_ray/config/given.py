@@ -27,6 +27,7 @@ from ical_ray.config.keys import (
 )
 from ical_ray.config.label_map import LABEL_MAP, entry_of
 from ical_ray.config.limits import MAX_JOB_BYTES
+from ical_ray.config.registration import REGISTER
 from ical_ray.credentials import scrub_uri
 from ical_ray.environment import expand_home
 from ical_ray.errors import JobError, at
@@ -49,6 +50,8 @@ def given_keys(job: JobSource = None, overrides: Overrides = None) -> Keys:
 def keys_for(verb: str, keys: Keys) -> Keys:
     """Drop the keys of the other verbs, with a warning, so that one job file serves them all."""
     ignored = [key for key in without_none(keys) if key.startswith(STUDY_SECTIONS) and not key.startswith(f"{verb}.")]
+    if keys.get(REGISTER) and verb in ("compare", "audit"):  # they keep no model
+        ignored.append(REGISTER)
     if ignored:
         log.warning("`ical %s` takes no notice of %s", verb, ", ".join(ignored))
     return {key: value for key, value in keys.items() if key not in ignored}

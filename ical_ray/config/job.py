@@ -15,6 +15,7 @@ from pydantic import (
 
 from ical_ray.config.label_map import check_label_map
 from ical_ray.config.marks import Mark, WhenAbsent
+from ical_ray.config.registration import check_registry_name
 
 OptimizerName = Literal["adadelta", "adagrad", "adamw", "sgd"]
 # The arms, datasets or models of a comparison: each one's name, and the dotted keys that it sets.
@@ -73,6 +74,8 @@ class Tracking(Section):
     """The MLflow experiment, created if it is missing."""
     tags: dict[str, str] = {}
     """Tags for the MLflow run, as in `tracking.tags.team=search`."""
+    register_as: Annotated[str | None, AfterValidator(check_registry_name)] = Field(default=None, alias="register")
+    """`NAME` or `NAME@ALIAS`: `train` and `tune` put their model in MLflow's registry. It is never stored."""
 
 
 class Data(Section):

@@ -13,10 +13,12 @@ import secrets
 import socket
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypedDict
+
+from pyarrow import fs
 
 from ical_ray.errors import IcalError, JobError, MissingFileError, TrainingError
 from ical_ray.io.paths import Location
@@ -51,11 +53,30 @@ def leased(storage: Location, name: str) -> Iterator[None]:
             lease.remove_claim(lease.file)
 
 
+def is_leased(name: str, entries: Mapping[str, fs.FileInfo]) -> bool:
+    """Whether a living command claims the name, given the storage's entries by their names.
+
+    It writes no claim, so it cannot read the storage's clock, and takes this machine's for it.
+    """
+    prefix = _prefix_of(name)
+    for file, entry in entries.items():
+        if file.startswith(prefix):
+            is_alive = _is_alive_here(file)
+            has_lapsed = time.time() - (entry.mtime_ns or 0) / 1e9 > LAPSE_SECONDS
+            if is_alive or (is_alive is None and not has_lapsed):
+                return True
+    return False
+
+
+def _prefix_of(name: str) -> str:
+    return f".lease-{hashlib.sha256(name.encode()).hexdigest()[:16]}-"
+
+
 class _Lease:
     def __init__(self, storage: Location, name: str) -> None:
         self.storage = storage
         self.name = name
-        self.prefix = f".lease-{hashlib.sha256(name.encode()).hexdigest()[:16]}-"
+        self.prefix = _prefix_of(name)
         self.file = self.prefix + secrets.token_hex(8)
 
     def acquire(self) -> None:

@@ -121,6 +121,11 @@ class Location:
         named = {path.removeprefix(root): self._at(path) for path in sorted(paths)}
         return {name: file for name, file in named.items() if not globs.has_hidden_part(name)}
 
+    def size(self) -> int:
+        """Return the bytes of all files in and below this folder."""
+        below = self._ask(fs.FileSelector(self.path.rstrip("/"), allow_not_found=True, recursive=True))
+        return sum(entry.size for entry in below if entry.is_file)
+
     def _kind(self) -> fs.FileType:
         if not self.local:
             return self._ask(self.path).type

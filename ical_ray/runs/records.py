@@ -111,12 +111,45 @@ class Places(TypedDict):
     tracking_uri: str
 
 
+class Registered(TypedDict):
+    """A model's place in MLflow's registry."""
+
+    name: str
+    version: int
+    alias: str | None
+
+
 class TrainResult(RunSummary, Places):
     """What `ical train --json` prints."""
 
     abstention: Abstention | None  # None without `abstain.precision`
     backend: BackendName
     model_uri: str | None
+    registered: Registered | None  # None without `tracking.register`, or if the registry failed
+
+
+class ListedRun(TypedDict):
+    """A folder of a storage. What cannot be read, or is not there yet, is None."""
+
+    name: str
+    kind: str | None  # the verb that made it
+    state: Literal["finished", "unfinished", "running", "damaged", "newer format"]
+    started: str | None
+    data: str | None
+    model: str | None
+    metric: str | None
+    score: float | None  # on the test rows, of a run or a search's winner
+    finding: str | None  # of a comparison, a search or an audit
+    size_bytes: int | None
+    problem: str | None
+    run_dir: str
+
+
+class ListResult(TypedDict):
+    """What `ical list --json` prints."""
+
+    storage: str
+    runs: list[ListedRun]
 
 
 class PairedScores(TypedDict):

@@ -8,9 +8,8 @@ from ical_ray.errors import DivergedError, TrainingError
 from ical_ray.runs import checkpoints
 from ical_ray.runs.folder import FILES, PIPELINE_FILES, RECORD, RESULT, SNAPSHOTS, STUDY_RECORD, Run
 from ical_ray.runs.stored import LOG, REPORT, Stored, new_record
-from ical_ray.studies.records import Failure, Findings, StudyFacts, StudyRecord, TimeRecord, TrialStatus, Verb
+from ical_ray.studies.records import FINDINGS, Failure, Findings, StudyFacts, StudyRecord, TimeRecord, TrialStatus, Verb
 
-FINDINGS = "findings.json"
 FAILURE = "failure.json"
 TIME = "time.json"
 

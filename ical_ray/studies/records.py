@@ -4,8 +4,9 @@ from typing import Any, Literal, NotRequired, TypedDict
 
 from ical_ray.config.keys import Keys
 from ical_ray.metrics.paired import Verdict
-from ical_ray.runs.records import Abstention, DataFacts, Places, Record, RunSummary
+from ical_ray.runs.records import Abstention, DataFacts, Places, Record, Registered, RunSummary
 
+FINDINGS = "findings.json"
 Verb = Literal["compare", "tune"]
 TrialStatus = Literal["unfinished", "finished", "stopped", "failed"]
 
@@ -148,3 +149,4 @@ class TuneResult(RunSummary, SearchFindings, Places):
 
     abstention: Abstention | None
     model_uri: str | None
+    registered: Registered | None

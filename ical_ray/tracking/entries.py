@@ -9,8 +9,8 @@ from ical_ray.config.keys import Keys
 from ical_ray.io.paths import Location
 from ical_ray.runs.folder import Run
 from ical_ray.runs.records import Record
-from ical_ray.studies.folder import FINDINGS, Study, TrialRun
-from ical_ray.studies.records import ArmSummary, BaselineSummary, ComparisonFindings, SearchFindings
+from ical_ray.studies.folder import Study, TrialRun
+from ical_ray.studies.records import FINDINGS, ArmSummary, BaselineSummary, ComparisonFindings, SearchFindings
 from ical_ray.tasks.records import ClassScores, EpochRecord
 
 MetricValues = dict[str, float | None]

@@ -12,8 +12,9 @@ from ical_ray.config.keys import without_credentials
 from ical_ray.credentials import scrub
 from ical_ray.environment import forced_attribute
 from ical_ray.runs import abstention
-from ical_ray.runs.folder import FILES, PIPELINE_FILES, STUDY_RECORD, Run
-from ical_ray.studies.folder import FAILURE, FINDINGS
+from ical_ray.runs.folder import FILES, REFERENCE, STUDY_RECORD, WEIGHTS, Run
+from ical_ray.studies.folder import FAILURE
+from ical_ray.studies.records import FINDINGS
 from ical_ray.tracking.database import create_database, database_uri
 from ical_ray.tracking.entries import Entry
 from ical_ray.tracking.packaging import save_model
@@ -24,9 +25,10 @@ if TYPE_CHECKING:
     from mlflow.entities import Run as MlflowRun
 
 RUN_TAG = "ical.run"  # the id in the folder's record, by which a later command finds the same MLflow run
+RUN_DIR_TAG = "ical.run_dir"
 MODEL_TAG = "ical.model_uri"
-MODEL_OF_TAG = "ical.model_of"  # the id in the record of the run whose model that is, and its `abstain.precision`
-ARTIFACTS = {*FILES, STUDY_RECORD, FINDINGS, FAILURE}
+MODEL_OF_TAG = "ical.model_of"  # that model's `model_identity`
+ARTIFACTS = {*FILES, STUDY_RECORD, FINDINGS, FAILURE} - {WEIGHTS, REFERENCE}  # the MLflow model has those two
 MAX_NAME_CHARACTERS = 200
 MAX_RUN_NAME_CHARACTERS = 250
 MAX_VALUE_CHARACTERS = 5000
@@ -103,24 +105,37 @@ class Experiment:
 
     def send_model(self, run: Run, run_id: str) -> str:
         """Log the run's model unless it is there, and return its URI. More trials, or a new precision, give another."""
+        from mlflow.entities import RunTag
+
+        identity = model_identity(run)
+        tags = self.client.get_run(run_id).data.tags
+        model_uri = self._find_model(run_id, tags, identity) or self._log_model(run, run_id, identity)
+        if (tags.get(MODEL_TAG), tags.get(MODEL_OF_TAG)) != (model_uri, identity):
+            self.client.log_batch(
+                run_id, tags=[RunTag(MODEL_TAG, model_uri), RunTag(MODEL_OF_TAG, identity)], synchronous=True
+            )
+        return model_uri
+
+    def _find_model(self, run_id: str, run_tags: dict[str, str], identity: str) -> str | None:
+        """Return the URI of the model with this identity, so that going back to a precision stores no more weights."""
+        # The previous release tagged only the run.
+        named_by_run = run_tags.get(MODEL_TAG) if run_tags.get(MODEL_OF_TAG) == identity else None
+        for model in self.client.search_logged_models([self.id], f"source_run_id = '{run_id}'"):
+            is_wanted = model.model_uri == named_by_run or model.tags.get(MODEL_OF_TAG) == identity
+            if is_wanted and model.status == "READY":
+                return model.model_uri
+        return None
+
+    def _log_model(self, run: Run, run_id: str, identity: str) -> str:
         from mlflow.entities import LoggedModelOutput
 
-        tags = self.client.get_run(run_id).data.tags
-        source = run.record()["id"]
-        precision = run.keys().get(abstention.KEY)
-        if precision:
-            source += f" at {precision}"
-        if tags.get(MODEL_OF_TAG) == source:
-            return tags[MODEL_TAG]
-        model = self.client.create_logged_model(self.id, "model", run_id)
+        model = self.client.create_logged_model(self.id, "model", run_id, tags={MODEL_OF_TAG: identity})
         with tempfile.TemporaryDirectory(prefix="ical-") as scratch:
             path = Path(scratch, "model")
             save_model(run, path, run_id, model.model_id)
             self.client.log_model_artifacts(model.model_id, str(path))
         self.client.finalize_logged_model(model.model_id, "READY")
         self.client.log_outputs(run_id, [LoggedModelOutput(model.model_id, 0)])
-        self.client.set_tag(run_id, MODEL_TAG, model.model_uri)
-        self.client.set_tag(run_id, MODEL_OF_TAG, source)
         return model.model_uri
 
     def _send_new_epochs(self, entry: Entry, run_id: str, timestamp: int) -> bool:
@@ -141,7 +156,7 @@ class Experiment:
     def _tags_of(self, entry: Entry, params: dict[str, str], logged: "RunData") -> dict[str, str]:
         tags = without_credentials(self.settings.tags)
         tags |= {key: scrub(text) for key, text in entry.tags.items()}
-        tags["ical.run_dir"] = entry.folder.uri
+        tags[RUN_DIR_TAG] = entry.folder.uri
         tags |= {f"version.{package}": version for package, version in entry.record["versions"].items()}
         # A parameter cannot change. What a resumed run has changed is also kept as a tag, which can.
         for key, value in params.items():
@@ -154,10 +169,14 @@ class Experiment:
         with tempfile.TemporaryDirectory() as staging:
             for name in ARTIFACTS.intersection(entry.folder.names()):
                 Path(staging, name).write_bytes((entry.folder / name).read())
-            for name, content in Run(entry.folder).pipeline_files().items():
-                Path(staging, PIPELINE_FILES).mkdir(exist_ok=True)
-                Path(staging, PIPELINE_FILES, name).write_bytes(content)
             self.client.log_artifacts(run_id, staging)
+
+
+def model_identity(run: Run) -> str:
+    """Return a text that is equal for the models that give the same answers: the run's id, and its precision."""
+    run_id = run.record()["id"]
+    precision = run.keys().get(abstention.KEY)
+    return f"{run_id} at {precision}" if precision else run_id
 
 
 def _params_of(entry: Entry) -> dict[str, str]:

@@ -40,4 +40,4 @@ def model_signature(config: ModelConfig, answers: pa.Schema) -> "ModelSignature"
         inputs = [ColSpec(DataType.string if modality == "text" else DataType.binary, modality)]
     outputs = [ColSpec(mlflow_type(column.type), column.name) for column in answers]
     params = ParamSchema([ParamSpec(TOP_K, DataType.long, default=None)])
-    return ModelSignature(Schema(inputs), Schema(outputs), params)
+    return ModelSignature(Schema([*inputs]), Schema([*outputs]), params)

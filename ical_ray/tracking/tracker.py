@@ -8,12 +8,16 @@ from pathlib import Path
 
 from ical_ray.config.job import Tracking
 from ical_ray.config.keys import Keys, section, without_none
+from ical_ray.config.registration import RegistryName
 from ical_ray.credentials import remember_secrets, scrub, scrub_uri
 from ical_ray.environment import cache_dir, default_variables, location_in
 from ical_ray.io.paths import locate
+from ical_ray.runs.folder import Run
+from ical_ray.runs.records import Registered
 from ical_ray.tracking import database
 from ical_ray.tracking.experiment import Experiment
 from ical_ray.tracking.reach import check_reachable
+from ical_ray.tracking.registry import register_model
 
 SECONDS_AFTER_A_FAILURE = 15
 MOST_CHARACTERS_OF_A_CAUSE = 200
@@ -64,6 +68,17 @@ class Tracker(ABC):
             log.info("MLflow is back, and has what it missed")
             self.failed_at = None
         return run_id
+
+    def register(self, run: Run, target: RegistryName | None) -> Registered | None:
+        """Register the model that the last `sync` logged. Return None if there is no target, or MLflow failed."""
+        if target is None or self.model_uri is None:
+            return None
+        try:
+            with default_variables(**_VARIABLES_OF_THE_LAST_SYNC):
+                return register_model(self.experiment, run, self.model_uri, target)
+        except Exception as error:
+            self._warn(error, f"To register the model later, repeat the command with name={self.keys['name']}")
+            return None
 
     def check(self) -> None:
         """Warn if the tracker does not answer, and send nothing."""

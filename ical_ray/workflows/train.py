@@ -9,6 +9,7 @@ from ical_ray.backends.torch_state import default_torch_state
 from ical_ray.config.given import JobSource, Overrides, given_keys, keys_for
 from ical_ray.config.job import Job
 from ical_ray.config.keys import Keys, keys_of, merged, nest, one_job, without_none
+from ical_ray.config.registration import RegistryName, take_registry_name
 from ical_ray.credentials import scrub
 from ical_ray.data.dataset import Dataset
 from ical_ray.data.warning_log import announce, announcing_once
@@ -48,15 +49,16 @@ def train(job: JobSource, overrides: Overrides, show: Show = lambda progress: No
     override_keys = given_keys(None, overrides)
     given = one_job(keys_for("train", merged(given_keys(job), override_keys)))
     given = implied_by_its_folder(job, override_keys) | given
+    given, register_as = take_registry_name(given)
     with claimed(given) as claim, announcing_once():
         earlier = earlier_run(given)
         keys = with_stored_keys(given, earlier) if earlier else given
         if earlier and earlier.finished:
-            return _repeat(given, keys, earlier)
+            return _repeat(given, keys, earlier, register_as)
         resolved = _resolve(given, keys, earlier)
         claim(resolved.job.name)
         logger = _fit(resolved, show)
-        return _hand_over(logger, resolved.dataset, may_be_read_only=False)
+        return _hand_over(logger, resolved.dataset, register_as, may_be_read_only=False)
 
 
 def _resolve(given: Keys, keys: Keys, earlier: Run | None) -> ResolvedJob:
@@ -70,13 +72,13 @@ def _resolve(given: Keys, keys: Keys, earlier: Run | None) -> ResolvedJob:
     return resolved
 
 
-def _repeat(given: Keys, keys: Keys, run: Run) -> TrainResult:
+def _repeat(given: Keys, keys: Keys, run: Run, register_as: RegistryName | None) -> TrainResult:
     """Give a finished run's result again. The data is read, and compared, only if the command names it."""
     dataset = _resolve(given, keys, run).dataset if names_data(given) else None
     log.info("%s has already finished", keys["name"])
     if store_precision(run, keys):
         write_run_report(run, dataset or unchanged_dataset(run))
-    return _hand_over(MlflowLogger(Job.model_validate(nest(keys)), run), dataset, may_be_read_only=True)
+    return _hand_over(MlflowLogger(Job.model_validate(nest(keys)), run), dataset, register_as, may_be_read_only=True)
 
 
 def _fit(resolved: ResolvedJob, show: Show) -> MlflowLogger:
@@ -101,7 +103,9 @@ def _fit(resolved: ResolvedJob, show: Show) -> MlflowLogger:
     return logger
 
 
-def _hand_over(logger: MlflowLogger, dataset: Dataset | None, may_be_read_only: bool) -> TrainResult:
+def _hand_over(
+    logger: MlflowLogger, dataset: Dataset | None, register_as: RegistryName | None, may_be_read_only: bool
+) -> TrainResult:
     """Tidy a finished run's folder, give it its report, and bring MLflow up to date."""
     run = logger.run
     announce(run.warnings())
@@ -124,6 +128,7 @@ def _hand_over(logger: MlflowLogger, dataset: Dataset | None, may_be_read_only: 
         run_id=run_id,
         tracking_uri=scrub(logger.uri),
         model_uri=logger.model_uri,
+        registered=logger.register(run, register_as),
     )
 
 

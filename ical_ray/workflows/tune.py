@@ -6,6 +6,7 @@ from typing import Any, cast
 
 from ical_ray.config.given import Overrides, given_keys, keys_for
 from ical_ray.config.keys import Keys, merged, without_credentials, without_none
+from ical_ray.config.registration import take_registry_name
 from ical_ray.config.space import Space
 from ical_ray.config.space_file import SpaceSource, read_space
 from ical_ray.data.warning_log import distinct
@@ -39,6 +40,7 @@ def tune(
     file = read_space(source)
     override_keys = given_keys(None, overrides)
     given = keys_for("tune", merged(file.job, override_keys))
+    given, register_as = take_registry_name(given)
     for key in sorted(override_keys.keys() & file.space.searched()):
         log.warning("%s is searched, so the value given reaches only trials that have none of their own", key)
 
@@ -62,6 +64,7 @@ def tune(
             "warnings": warnings,
             **places,
             "model_uri": logger.model_uri,
+            "registered": logger.register(study.winner, register_as),
         }
 
 
@@ -129,7 +132,7 @@ def _announce_search(search: Search) -> None:
 
 
 def conclude_search(queue: SearchQueue) -> None:
-    """Write the report and the findings, and remove the checkpoints that no trial will resume from."""
+    """Write the report and the findings, and remove the weights that nothing will need again."""
     study = queue.study
     best = study.winner.record()["trial"]
     metrics = full_result(study.winner)["metrics"]
@@ -155,3 +158,6 @@ def conclude_search(queue: SearchQueue) -> None:
 
     for run in study.winner, *map(study.baseline, baselines), *(run for run in runs if run.settled):
         run.checkpoints.remove_all()
+    for name, baseline in baselines.items():
+        if baseline["kept"]:  # it lost an earlier round, and its folder is now a copy of the winner
+            study.baseline(name).folder.remove_all()

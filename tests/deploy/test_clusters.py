@@ -148,6 +148,8 @@ def test_a_worker_on_each_node_streams_from_s3_and_resumes_there(two_nodes, remo
     assert (run.folder / "ray.log").read().count(b"world_rank=1") == 2
     check_tracked_once(result)
     assert "model.json" in {file.path for file in MlflowClient(remote["tracking.uri"]).list_artifacts(result["run_id"])}
+    listed = {run["name"]: run for run in ical_ray.list_runs({"storage": remote["storage"]})["runs"]}[result["name"]]
+    assert (listed["state"], listed["score"]) == ("finished", result["metrics"]["test_accuracy"])
 
     scored = ical_ray.evaluate(result["run_dir"], {"data.path": remote["data.test_path"]})
     assert scored["metrics"]["test_accuracy"] == result["metrics"]["test_accuracy"]

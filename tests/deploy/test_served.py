@@ -20,6 +20,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 import ical_ray
+from tests.support.requests import request_forms
 from tests.support.samples import picture, train_locally, write_csv
 
 
@@ -32,7 +33,7 @@ def storage(tmp_path_factory):
 def logged(folder, storage, name):
     """Asking for a finished run again delivers it to the tracker."""
     shutil.copytree(folder, storage / name)
-    return ical_ray.train({"name": name, "storage": storage})
+    return ical_ray.train({"name": name, "storage": storage, "tracking.register": f"{name}@champion"})
 
 
 def downloaded(result, folder):
@@ -50,11 +51,18 @@ def served(result, log):
         port = free.getsockname()[1]
 
     def ask(body):
-        headers, address = {"Content-Type": "application/json"}, f"http://127.0.0.1:{port}/invocations"
-        with urllib.request.urlopen(urllib.request.Request(address, json.dumps(body).encode(), headers)) as answer:
-            return json.load(answer)["predictions"]
+        """Send a text as CSV, or else JSON. Return the predictions, or the message of a refusal."""
+        kind, content = ("text/csv", body) if isinstance(body, str) else ("application/json", json.dumps(body))
+        address = f"http://127.0.0.1:{port}/invocations"
+        try:
+            answer = urllib.request.urlopen(urllib.request.Request(address, content.encode(), {"Content-Type": kind}))
+        except urllib.error.HTTPError as refusal:
+            answer = refusal
+        with answer:
+            return json.load(answer)[{200: "predictions", 400: "message"}[answer.status]]
 
-    command = ["mlflow", "models", "serve", "-m", result["model_uri"], "--env-manager", "local", "--port", str(port)]
+    model = f"models:/{result['name']}@champion"
+    command = ["mlflow", "models", "serve", "-m", model, "--env-manager", "local", "--port", str(port)]
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     variables = os.environ | {"MLFLOW_TRACKING_URI": result["tracking_uri"], "PATH": path}
     with log.open("w") as file:
@@ -80,14 +88,27 @@ def answers(table):
 
 
 def test_the_server_labels_texts_as_ical_predict_does(finished_run, storage, tmp_path):
-    texts = ["my login is locked", "refund 配送", "007", ""]
+    texts = ["my login is locked", "refund 配送", "007", "1.50", "true", "NA", "None", ""]
     result = logged(finished_run, storage, "texts")
     expected = answers(
         ical_ray.predict(finished_run, write_csv(tmp_path / "new.csv", [("id", "text"), *enumerate(texts)]))
     )
     with served(result, tmp_path / "log") as ask:
         assert ask({"dataframe_records": [{"id": 1, "text": text} for text in texts]}) == expected
-        assert ask({"inputs": {"text": texts}}) == expected
+        for body in request_forms([{"text": text} for text in texts]):
+            assert ask(body) == expected, body
+        assert ask("text\n007\n1.50\ntrue\n") == expected[2:5]
+        for body in "text\nNA\n", "text\nNone\n", 'text\n""\n', *request_forms([{"text": None}]):
+            assert "Row 1, column 'text': This model reads texts, and was given null" in ask(body), body
+        for body in request_forms([{"text": "refund"}, {"text": None}]):
+            assert "Row 2, column 'text'" in ask(body), body
+
+        (top,) = ask({"inputs": texts[:1], "params": {"top_k": 2}})
+        (loaded,) = ical_ray.load(finished_run).predict(texts[0], top_k=2)
+        assert top["top_labels"] == loaded["top_labels"]
+        assert top["top_confidences"] == pytest.approx(loaded["top_confidences"], abs=1e-5)
+        for top_k in 0, -1, 1.5, "2", True:
+            assert "top_k" in ask({"inputs": texts, "params": {"top_k": top_k}})
     assert ical_ray.train({"name": "texts", "storage": storage})["model_uri"] == result["model_uri"]
 
 
@@ -96,16 +117,21 @@ def test_the_server_labels_images_and_reads_no_path(colours_run, storage, tmp_pa
     for name, colour in ("a", (230, 0, 0)), ("b", (0, 0, 230)):
         (tmp_path / f"new/{name}.png").write_bytes(picture(colour))
     files = sorted((tmp_path / "new").iterdir())
+    cells = [base64.b64encode(file.read_bytes()).decode() for file in files]
+    expected = answers(ical_ray.predict(colours_run, tmp_path / "new"))
 
-    def body(contents):
-        return {
-            "dataframe_split": {"columns": ["image"], "data": [[base64.b64encode(own).decode()] for own in contents]}
-        }
+    def bodies(cells):
+        return "\n".join(["image", *cells]), *request_forms([{"image": cell} for cell in cells])
 
     with served(logged(colours_run, storage, "images"), tmp_path / "log") as ask:
-        assert ask(body(map(Path.read_bytes, files))) == answers(ical_ray.predict(colours_run, tmp_path / "new"))
-        with pytest.raises(urllib.error.HTTPError, match="400"):
-            ask(body([bytes(files[0])]))
+        for body in bodies(cells):
+            assert ask(body) == expected, body
+        path = str(files[0])
+        for cell in path, "new/a.png", base64.b64encode(path.encode()).decode():
+            for body in bodies([cell]):
+                assert isinstance(ask(body), str), body
+        assert "No path or URL is opened" in ask(f"image\n{path}\n")
+        assert "was given null" in ask({"inputs": [None]})
 
 
 def with_their_requirements(names):

@@ -15,6 +15,7 @@ from ical_ray import JobError
 from ical_ray.io.paths import locate
 from ical_ray.runs.folder import Run
 from ical_ray.tracking.packaging import save_model
+from tests.support.requests import request_forms
 from tests.support.samples import train_locally, write_csv, write_files
 
 BOTH = ["subject", "body"]
@@ -194,3 +195,19 @@ def test_the_mlflow_model_has_the_columns_in_its_signature(run, model, tmp_path,
     assert ask([{"body": "lost", "subject": 7}]) == confidences(model.predict("7\nlost"))
     with pytest.raises(MlflowException, match=r"missing inputs \['subject'\]"):
         ask([{"body": "lost"}])
+
+    words = [{"subject": "NA", "body": "007"}, {"subject": "true", "body": ""}]
+    without_subjects = [{"subject": None, "body": "lost"}, {"subject": None, "body": "None"}]
+    for rows in words, without_subjects, words + without_subjects, words[:1]:
+        expected = [pytest.approx(row, abs=1e-5) for row in model.predict(rows)]
+        for body in request_forms(rows):
+            answer = invocations(json.dumps(body), "application/json", served, schema)
+            assert json.loads(answer.response)["predictions"] == expected, body
+    frame = pd.DataFrame({"subject": [np.nan], "body": ["lost"]}, index=["a"])
+    assert [served.predict(frame).loc["a", "confidence"]] == confidences(model.predict("lost"))
+    with pytest.raises(MlflowException, match="Failed to parse"):  # MLflow would read NA as an empty cell
+        invocations("subject,body\nNA,lost\n", "text/csv", served, schema)
+    with pytest.raises(MlflowException, match=r"Row 1, column 'subject': The number 7 .* Send it as a text"):
+        ask([{"subject": 7, "body": "lost"}, {"subject": None, "body": "lost"}])
+    with pytest.raises(MlflowException, match="differ in their number of cells"):
+        served.predict({"subject": ["a"], "body": ["b", "c"]})

@@ -45,9 +45,7 @@ def test_a_run_is_mirrored_whole_and_repeating_adds_nothing(tickets, storage, tm
         assert logged == [(record["epoch"], record[name]) for record in run.history()]
     assert [m.value for m in client.get_metric_history(run_id, "test_accuracy")] == [result["metrics"]["test_accuracy"]]
     assert len([name for name in data.metrics if name.startswith("test_recall/")]) == 3
-    assert {"job.yaml", "model.json", "model.safetensors", "predictions.parquet"} <= {
-        f.path for f in client.list_artifacts(run_id)
-    }
+    assert {"job.yaml", "model.json", "predictions.parquet"} <= {f.path for f in client.list_artifacts(run_id)}
     assert not list(tmp_path.iterdir())
 
 

@@ -40,7 +40,7 @@ def test_the_crops_job_on_two_workers(scenes, pretrained_resnet, real_data, tmp_
     tracked = client.get_run(result["run_id"]).data
     assert (tracked.params["hypotheses.mode"], tracked.metrics["test_map"]) == ("crops", result["metrics"]["test_map"])
     assert len(client.get_metric_history(result["run_id"], "val_map")) == 4
-    assert len(client.list_artifacts(result["run_id"], "proposals")) == 9
+    assert not client.list_artifacts(result["run_id"], "proposals")  # the MLflow model has them
     print_run(result)
     assert f"{describe_test_score(result['metrics'])} on 21 rows, all-points" in capsys.readouterr().out
 

@@ -95,7 +95,10 @@ def test_the_budget_decides_how_many_trials_run_and_more_minutes_continue(job):
     assert "The control, the job as it is, is kept" in first["finding"]
     assert "within validation noise" in first["finding"]
 
-    more = finish(begin(None, job | {"tune.minutes": 5}), seconds=60)
+    queue = begin(None, job | {"tune.minutes": 5})
+    queue.study.copy_winner(queue.study.baseline("control"))  # as if it had lost in between
+    more = finish(queue, seconds=60)
+    assert list(queue.study.folder.local.rglob("model.safetensors")) == [queue.study.folder.local / "model.safetensors"]
     assert more["trials"][:3] == first["trials"]
     assert labels_of(more)[3:] == ["train.learning_rate=3.0"]
 
