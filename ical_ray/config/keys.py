@@ -143,7 +143,7 @@ def parse_value(key: str, value: Any) -> Any:
     if parent not in FIELDS:
         unknown = scrub_uri(key)[:200]
         raise JobError(f"Unknown key {unknown}. Did you mean {_nearest_key(unknown)}?")
-    if value is None or value == "":
+    if value is None or (isinstance(value, str) and not value):  # an array would compare cell by cell
         return None
     value = _validate(key, value)
     return _with_absolute_path(key, value) if entry is None else value

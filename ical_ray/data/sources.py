@@ -14,6 +14,7 @@ from ical_ray.data.readers.text_columns import check_text_columns_stand_alone
 from ical_ray.data.readers.user_data import UserDataReader
 from ical_ray.data.readers.voc import read_voc2007, read_voc_folders
 from ical_ray.errors import JobError, suggestion
+from ical_ray.io.frames import locate_data, names_a_frame
 from ical_ray.io.paths import locate
 
 # The built-in datasets that are small enough to hold in memory. A reader gets `data.name` and `data.path`.
@@ -53,7 +54,9 @@ def read_dataset(
         raise JobError("Set data.label_column for one column of labels, or data.label_columns for flags, not both.")
     given = {"train": data.path, "val": data.val_path, "test": data.test_path}
     paths = {split: path for split, path in given.items() if path}
-    if holds_annotations(locate(data.path).files() or {}):
+    if holds_annotations(locate_data(data.path).files() or {}):
+        if any(map(names_a_frame, paths.values())):
+            raise JobError(f"{data.path} is a VOC-style folder, so data.val_path and data.test_path cannot be tables.")
         _refuse_other_keys({"path", "val_path", "test_path", "skip_bad_images"}, data, "a VOC-style folder")
         return with_renamed_classes(read_voc_folders(paths, gatherer, data.skip_bad_images), data, for_scoring)
     reader = UserDataReader(data, modality, trained_on or Data(), classes, gatherer)
@@ -67,6 +70,8 @@ def _read_built_in(name: str, data: Data, gatherer: Gatherer) -> Dataset:
             "Your own file goes in data.path."
         )
     _refuse_other_keys({"name", "path"}, data, f"data.name={name}")
+    if data.path and names_a_frame(data.path):
+        raise JobError(f"data.name={name} is read from its own files, and data.path is a table. Leave data.name out.")
     if name == "voc2007":
         return read_voc2007(data.path, gatherer)
     read = _IN_MEMORY_READERS[name]

@@ -16,7 +16,7 @@ from ical_ray.data.readers.layouts import holds_annotations
 from ical_ray.data.sources import read_dataset
 from ical_ray.data.warning_log import readers_warnings
 from ical_ray.errors import JobError
-from ical_ray.io.paths import locate
+from ical_ray.io.frames import locate_data
 from ical_ray.runs.folder import Run
 from ical_ray.runs.predictor import Predictor
 from ical_ray.runs.seen_rows import Overlap
@@ -90,11 +90,11 @@ def read_given_data(keys: Keys, trained_on: Keys, predictor: Predictor, classes:
     path = keys.get("data.test_path") or keys.get("data.path")
     if not path:
         raise JobError(f"{next(iter(keys))} is for other data than the run's own test rows. Set data.path too.")
-    if run_data.name and len(keys) == 1 and locate(path).files() is not None:
+    if run_data.name and len(keys) == 1 and locate_data(path).files() is not None:
         with suppress(JobError):
             return read_built_in(data_section({"data.name": run_data.name, "data.path": path}), path)
     inherited = {key: trained_on.get(key) for key in _OF_LABELS}
-    if holds_annotations(locate(path).files() or {}):
+    if holds_annotations(locate_data(path).files() or {}):
         inherited = {"data.label_map": run_data.label_map}
     data = data_section(inherited | keys | {"data.path": path, "data.test_path": None})
     with readers_warnings() as warnings:

@@ -18,6 +18,7 @@ from ical_ray.config.marks import Mark
 from ical_ray.credentials import scrub, scrub_uri
 from ical_ray.data.warning_log import announce, announcing_once
 from ical_ray.errors import JobError
+from ical_ray.io.frames import names_a_frame
 from ical_ray.io.outputs import check_target, whole_file, would_change
 from ical_ray.io.paths import Location, locate
 from ical_ray.io.writers import writer_for
@@ -160,7 +161,7 @@ def _check_output(target: Location, keys: Keys, folder: Audit) -> None:
     writer_for(target.name)
     check_target(target)
     for key in _INPUT_KEYS:
-        if keys.get(key) and would_change(target, locate(keys[key])):
+        if keys.get(key) and not names_a_frame(keys[key]) and would_change(target, locate(keys[key])):
             raise JobError(f"--output {target} would change {key}={scrub_uri(keys[key])}. Choose a file outside it.")
     if any(would_change(target, folder.folder / name) for name in FILES):
         raise JobError(f"--output would overwrite the audit's own {target}. Choose another file.")

@@ -16,6 +16,7 @@ from ical_ray.config.given import Overrides, only_keys
 from ical_ray.config.keys import READING
 from ical_ray.data.readers.unlabelled import Unlabelled
 from ical_ray.errors import JobError
+from ical_ray.io.frames import locate_data
 from ical_ray.io.outputs import whole_file
 from ical_ray.io.paths import Location, locate
 from ical_ray.io.writers import writer_for
@@ -68,7 +69,7 @@ class Labelling:
         self.run = Run.open_finished(run_dir)
         self.predictor = open_predictor(self.run, trust_code, keys.get(abstention.KEY))
         trained_on = data_section(self.run.keys())
-        self.input = Unlabelled(locate(source), self.predictor.modality, data_section(keys), trained_on)
+        self.input = Unlabelled(locate_data(source), self.predictor.modality, data_section(keys), trained_on)
         added = schema_for(self.predictor, top_k)
         self.schema = pa.schema([*_rename_clashes(self.input.schema, added.names), *added])
 

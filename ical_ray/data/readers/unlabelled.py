@@ -22,6 +22,7 @@ from ical_ray.data.readers.origins import TableColumns, TextFiles
 from ical_ray.data.readers.pages import FurtherPages, has_further_pages
 from ical_ray.errors import JobError, some
 from ical_ray.io.column_names import find_name
+from ical_ray.io.frames import Frame
 from ical_ray.io.paths import Location
 from ical_ray.io.tables import open_table
 from ical_ray.io.tables.first_lines import read_first_lines
@@ -111,7 +112,8 @@ class Unlabelled:
         data = self.data
         known_names = header_names(data, self.trained_on)
         column = data.text_column or data.image_column or self._trained_column or self.modality
-        lines = None if data.text_columns else open_plain_lines(file, data, known_names, column)
+        may_be_lines = not data.text_columns and not isinstance(file, Frame)
+        lines = open_plain_lines(file, data, known_names, column) if may_be_lines else None
         if lines and not self._starts_with_a_joined_column(file):
             text_columns.warn_if_taken_as_joined(file, "line", self.trained_on)
             return [TableColumns(lines, [column], self.modality == "image", self.image_root)]

@@ -28,7 +28,8 @@ from ical_ray.data.readers.split_columns import non_split_partitions
 from ical_ray.data.readers.table_rows import TableReader
 from ical_ray.data.readers.text_columns import warn_if_taken_as_joined
 from ical_ray.errors import JobError, some
-from ical_ray.io.paths import Location, locate
+from ical_ray.io.frames import locate_data
+from ical_ray.io.paths import Location
 from ical_ray.io.tables import open_table, suffix_of
 
 LAYOUTS = (
@@ -65,7 +66,7 @@ class UserDataReader:
         splits: dict[str, np.ndarray] = {}
         for given_split, path in paths.items():
             self.current_split = given_split
-            found = self._read_location(locate(path))
+            found = self._read_location(locate_data(path))
             if not len(found.get(given_split, ())):
                 has_other_rows = any(len(records) for records in found.values())
                 lacking = "training rows" if has_other_rows else "rows"

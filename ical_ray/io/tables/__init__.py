@@ -4,12 +4,14 @@ from collections.abc import Callable
 from pathlib import PurePosixPath
 
 from ical_ray.config.job import Data
+from ical_ray.io.frames import Frame
 from ical_ray.io.paths import Location
 from ical_ray.io.tables.arrow import open_arrow
 from ical_ray.io.tables.delimited import open_delimited
 from ical_ray.io.tables.excel import open_excel
 from ical_ray.io.tables.fasttext import open_fasttext
 from ical_ray.io.tables.first_lines import looks_like_fasttext, looks_like_json_lines, read_first_lines
+from ical_ray.io.tables.frame import open_frame
 from ical_ray.io.tables.json_lines import open_json_lines
 from ical_ray.io.tables.parquet import open_parquet
 from ical_ray.io.tables.table import Table
@@ -33,6 +35,8 @@ def suffix_of(name: str) -> str:
 
 def open_table(file: Location, data: Data, known_names: set[str]) -> Table:
     """Open a table by its suffix. A file of any other suffix is fastText's lines, JSON Lines, or else CSV."""
+    if isinstance(file, Frame):
+        return open_frame(file, data)
     suffix = suffix_of(file.name)
     reader = READERS.get(suffix, open_delimited)
     if reader is open_delimited:

@@ -26,12 +26,17 @@ def open_arrow(file: Location, data: Data, known_names: set[str]) -> Table:
     def batches() -> Iterator[pa.RecordBatch]:
         with _open_ipc(file) as (_, stored_batches):
             for batch in stored_batches:
-                rows_that_fit = BATCH_BYTES * len(batch) // max(batch.nbytes, 1) + 1
-                batch_size = min(rows_that_fit, BATCH_ROWS)
-                for start in range(0, len(batch), batch_size):
-                    yield batch.slice(start, batch_size)
+                yield from in_slices(batch)
 
     return typed_table(file, schema, batches)
+
+
+def in_slices(rows: pa.RecordBatch | pa.Table) -> Iterator[pa.RecordBatch | pa.Table]:
+    """Yield the rows in slices of at most `BATCH_ROWS`, and of about `BATCH_BYTES` if that is fewer."""
+    rows_that_fit = BATCH_BYTES * len(rows) // max(rows.nbytes, 1) + 1
+    batch_size = min(rows_that_fit, BATCH_ROWS)
+    for start in range(0, len(rows), batch_size):
+        yield rows.slice(start, batch_size)
 
 
 @contextmanager
@@ -51,14 +56,16 @@ def _open_ipc(file: Location) -> Iterator[tuple[pa.Schema, Iterator[pa.RecordBat
             raise JobError(f"Cannot read {file} as Arrow or Feather 2: {error}") from None
 
 
-def typed_table(file: Location, schema: pa.Schema, record_batches: Callable[[], Iterator[pa.RecordBatch]]) -> Table:
+def typed_table(
+    file: Location, schema: pa.Schema, record_batches: Callable[[], Iterator[pa.RecordBatch]], first_number: int = 1
+) -> Table:
     """Wrap Arrow's record batches as a `Table`, with the class names that Hugging Face stores in the schema."""
     repeated = [name for name, count in Counter(schema.names).items() if count > 1]
     if repeated:
         raise JobError(f"{file} has two columns named {repeated[0]!r}. Rename one.")
 
     def batches() -> Iterator[Batch]:
-        first_row = 1
+        first_row = first_number
         for batch in record_batches():
             rows = pa.table(batch).replace_schema_metadata()
             yield Batch(rows, range(first_row, first_row + len(batch)))
