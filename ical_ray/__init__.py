@@ -20,11 +20,14 @@ if TYPE_CHECKING:
     from ical_ray.audits.records import AuditResult
     from ical_ray.config.given import JobSource, Overrides
     from ical_ray.config.space_file import SpaceSource
+    from ical_ray.estimator.classifier import Classifier
+    from ical_ray.io.frames import ArrowStream
     from ical_ray.runs.predictor import Predictor
     from ical_ray.runs.records import EvaluateResult, InspectResult, ListResult, TrainResult
     from ical_ray.studies.records import CompareResult, TuneResult
 
 __all__ = [
+    "Classifier",
     "IcalError",
     "JobError",
     "TrainingError",
@@ -44,21 +47,27 @@ __all__ = [
 
 def inspect(job: JobSource = None, overrides: Overrides = None) -> InspectResult:
     """Read a job's data as training would, and return what `ical inspect --json` prints."""
+    from ical_ray.calls import calling
     from ical_ray.workflows.inspect import inspect
 
-    return inspect(job, overrides)
+    with calling("inspect") as call:
+        return call.result(inspect(*call.frames.in_job(job, overrides)))
 
 
 def train(job: JobSource = None, overrides: Overrides = None) -> TrainResult:
     """Train one model, and return what `ical train --json` prints.
 
     Args:
-        job: a job file's path, or a mapping of its keys, nested or dotted.
+        job: a job file's path, or a mapping of its keys, nested or dotted. A DataFrame or an Arrow table may
+            stand for `data.path`, `data.val_path` and `data.test_path`.
         overrides: such a mapping, or `key=value` texts. They win over the job.
     """
+    from ical_ray.calls import calling
     from ical_ray.workflows.train import train
 
-    return train(job, overrides)
+    with calling("train") as call:
+        job, overrides = call.frames.in_job(job, overrides)
+        return call.result(train(job, overrides, call.progress.show))
 
 
 def audit(
@@ -68,17 +77,23 @@ def audit(
 
     The job and the overrides are those of `train`. The suspects are also written to `output`, if that is given.
     """
+    from ical_ray.calls import calling
     from ical_ray.workflows.audit import audit
 
     remember_secrets(output)
-    return audit(job, overrides, output)
+    with calling("audit") as call:
+        job, overrides = call.frames.in_job(job, overrides)
+        return call.result(audit(job, overrides, output, call.progress.show_folds))
 
 
 def compare(job: JobSource = None, overrides: Overrides = None) -> CompareResult:
     """Train the job's arms on shared rows and seeds, and return what `ical compare --json` prints."""
+    from ical_ray.calls import calling
     from ical_ray.workflows.compare import compare
 
-    return compare(job, overrides)
+    with calling("compare") as call:
+        job, overrides = call.frames.in_job(job, overrides)
+        return call.result(compare(job, overrides, call.progress.show_trials))
 
 
 def tune(space: SpaceSource = None, overrides: Overrides = None) -> TuneResult:
@@ -90,9 +105,12 @@ def tune(space: SpaceSource = None, overrides: Overrides = None) -> TuneResult:
         overrides: a mapping of keys, or `key=value` texts. They win over the job.
     """
     began_at = time.monotonic()
+    from ical_ray.calls import calling
     from ical_ray.workflows.tune import tune
 
-    return tune(space, overrides, began_at=began_at)
+    with calling("tune") as call:
+        space, overrides = call.frames.in_job(space, overrides)
+        return call.result(tune(space, overrides, call.progress.show_trials, began_at))
 
 
 def evaluate(
@@ -106,26 +124,31 @@ def evaluate(
 
     With `against`, another run's folder, the result also says whether this run's model is the better one.
     """
+    from ical_ray.calls import calling
     from ical_ray.workflows.evaluate import evaluate
 
     remember_secrets(run_dir, against)
-    return evaluate(run_dir, overrides, trust_code, against)
+    with calling("evaluate") as call:
+        return call.result(evaluate(run_dir, call.frames.in_keys(overrides), trust_code, against))
 
 
 def predict(
     run_dir: str | os.PathLike[str],
-    input: str | os.PathLike[str],
+    input: str | os.PathLike[str] | ArrowStream,
     overrides: Overrides = None,
     output: str | os.PathLike[str] | None = None,
     *,
     top_k: int | None = None,
     trust_code: bool = False,
 ) -> pa.Table:
-    """Return the table at `input` with the columns of `ical predict` added, and write it to `output` if given."""
+    """Return the rows of a file or a frame with `ical predict`'s columns added, and write them to `output` if given."""
+    from ical_ray.calls import calling
     from ical_ray.workflows.predict import predict
 
     remember_secrets(input, output)
-    return predict(run_dir, input, overrides, output, top_k, trust_code)
+    with calling("predict") as call:
+        source = call.frames.uri_of(input, "input", "frame")
+        return predict(run_dir, source, call.frames.in_keys(overrides), output, top_k, trust_code)
 
 
 def load(run_dir: str | os.PathLike[str], overrides: Overrides = None, *, trust_code: bool = False) -> Predictor:
@@ -154,4 +177,6 @@ def list_runs(overrides: Overrides = None) -> ListResult:
 def __getattr__(name: str) -> Any:
     if name == "losses":
         return importlib.import_module("ical_ray.losses")
+    if name == "Classifier":
+        return importlib.import_module("ical_ray.estimator.classifier").Classifier
     raise AttributeError(f"module 'ical_ray' has no attribute {name!r}")

@@ -3,6 +3,7 @@
 import os
 import re
 import stat
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -18,6 +19,12 @@ JOB_DIRECTORY = re.compile(r"/.*/runtime_resources/working_dir_files/[^/]*")
 def expand_home(path: str | os.PathLike[str]) -> Path:
     """Expand a leading `~` or `~user`. A name such as `~draft.csv` stays, where `Path.expanduser` would raise."""
     return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
+def in_notebook() -> bool:
+    """Whether this process is a Jupyter kernel. One that has not imported IPython is none."""
+    ipython = sys.modules.get("IPython")
+    return ipython is not None and hasattr(ipython.get_ipython(), "kernel")
 
 
 def default_storage() -> str:

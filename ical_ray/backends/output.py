@@ -7,10 +7,13 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TextIO
+from types import FrameType
+from typing import Any, TextIO, cast
 
+from ical_ray.environment import in_notebook
 from ical_ray.io.streams import LogFile
 
+_PACKAGES_AT_WORK = ("ical_ray", "ray")
 _REDIRECTING = threading.Lock()
 # While output is redirected: the process's own stdout and stderr, and then a pair for each block that is still running.
 _streams: list[tuple[TextIO, TextIO]] = []
@@ -36,17 +39,48 @@ class _LogStream(io.TextIOWrapper):
             super().flush()
 
 
+class _SharedStream:
+    """A notebook's stdout or stderr during a run, while other threads and cells may print too.
+
+    What is printed from within our code or Ray's, on whichever thread, goes to the log. The rest goes to the notebook.
+    """
+
+    def __init__(self, notebook: TextIO, log: TextIO) -> None:
+        self._notebook = notebook
+        self._log = log
+
+    def write(self, text: str) -> int:
+        return self._stream_for(sys._getframe(1)).write(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream_for(sys._getframe(1)), name)
+
+    def _stream_for(self, caller: FrameType | None) -> TextIO:
+        while caller and not self._log.closed:
+            if caller.f_globals.get("__name__", "").partition(".")[0] in _PACKAGES_AT_WORK:
+                return self._log
+            caller = caller.f_back
+        return self._notebook
+
+
+def callers_streams() -> tuple[TextIO, TextIO]:
+    """Return stdout and stderr as they are without our redirection."""
+    return next(iter(_streams), (sys.stdout, sys.stderr))
+
+
 @contextmanager
 def printing_to(log_file: Path) -> Iterator[None]:
     """Append what the block prints to the file, and what Ray's loggers say."""
     log_file.parent.mkdir(parents=True, exist_ok=True)
     with _LogStream(log_file) as stream, _redirected_to(stream) as stderr:
+        stand_in = sys.stderr
         _repoint_log_handlers("ray", stderr, stream)
         try:
             with _warnings_kept_on(stderr):
                 yield
         finally:
-            _repoint_log_handlers("", stream, stderr)  # also those that were made meanwhile
+            for redirected in stream, stand_in:
+                _repoint_log_handlers("", redirected, stderr)  # also those that were made meanwhile
 
 
 def last_line(error: object) -> str:
@@ -63,14 +97,17 @@ def _redirected_to(stream: TextIO) -> Iterator[TextIO]:
     with _REDIRECTING:
         if not _streams:
             _streams.append((sys.stdout, sys.stderr))
-        _, stderr = _streams[0]
-        _streams.append((stream, stream))
+        stdout, stderr = _streams[0]
+        pair = (stream, stream)
+        if in_notebook():
+            pair = (cast(TextIO, _SharedStream(stdout, stream)), cast(TextIO, _SharedStream(stderr, stream)))
+        _streams.append(pair)
         sys.stdout, sys.stderr = _streams[-1]
     try:
         yield stderr
     finally:
         with _REDIRECTING:
-            _streams.remove((stream, stream))
+            _streams.remove(pair)
             sys.stdout, sys.stderr = _streams[-1]
             if len(_streams) == 1:
                 _streams.clear()

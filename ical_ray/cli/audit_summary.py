@@ -13,9 +13,9 @@ MOST_MERGES = 10
 TEXT_CHARACTERS = 110
 
 
-def print_audit(result: AuditResult) -> None:
+def print_audit(result: AuditResult, console: Console | None = None) -> None:
     """Each item gets lines of its own: in a table's narrow columns, long names would be broken."""
-    console = Console()
+    console = console or Console()
     print_paragraph(console, result["finding"], "bold")
     suspects = result["suspects"]
     if suspects:

@@ -59,20 +59,75 @@ def _describe_epoch(record: "EpochRecord") -> str:
     return text
 
 
-class Display(logging.Handler):
-    """As a context manager, it shows the package's log. A workflow is given one of the `show` methods."""
+class ProgressView:
+    """Words progress for a bar, or else for lines. A workflow is given one of the `show` methods.
+
+    By itself it shows nothing: a subclass says how to draw and to print.
+    """
+
+    def __init__(self, has_bar: bool) -> None:
+        self.has_bar = has_bar
+        # Of the last line of progress, without a bar:
+        self.printed_epoch = 0
+        self.printed_at = time.monotonic()
+
+    def draw_bar(self, share: float, status: str) -> None:
+        """Draw the bar in place of the last one."""
+
+    def say(self, message: str, style: str = "") -> None:
+        """Print a line."""
+
+    def show(self, progress: "Progress") -> None:
+        """Show a run's progress. Without a bar, each epoch gets a line."""
+        share = progress.step / progress.steps
+        epoch = progress.latest["epoch"] if progress.latest else 0
+        status = f"epoch {epoch}/{progress.epochs}"
+        if progress.latest:
+            status += f"  {_describe_epoch(progress.latest)}"
+        status += f"  {_time_left(progress.seconds_left)}"
+        if self.has_bar:
+            self.draw_bar(share, status)
+        elif epoch != self.printed_epoch or self._is_line_due():
+            self._print_line(share, status)
+            self.printed_epoch = epoch
+
+    def show_trials(self, progress: "StudyProgress") -> None:
+        """Show a study's progress. Each trial's end is logged by itself, so it gets no line here."""
+        count = progress.ended if progress.trials is None else f"{progress.ended}/{progress.trials}"
+        status = f"{count} trials  {_time_left(progress.seconds_left)}"
+        if self.has_bar:
+            self.draw_bar(progress.share, status)
+        elif progress.seconds_left and self._is_line_due():
+            self._print_line(progress.share, status)
+
+    def show_folds(self, progress: "AuditProgress") -> None:
+        """Show an audit's progress."""
+        status = f"fold {progress.fold}/{progress.folds}  {_time_left(progress.seconds_left)}"
+        if self.has_bar:
+            self.draw_bar(progress.share, status)
+        elif self._is_line_due():
+            self._print_line(progress.share, status)
+
+    def _is_line_due(self) -> bool:
+        return time.monotonic() - self.printed_at > SECONDS_BETWEEN_LINES
+
+    def _print_line(self, share: float, status: str) -> None:
+        self.say(f"{share:4.0%}  {status}")
+        self.printed_at = time.monotonic()
+
+
+class Display(logging.Handler, ProgressView):
+    """As a context manager, it shows the package's log."""
 
     def __init__(self) -> None:
-        super().__init__()
+        logging.Handler.__init__(self)
         self.console = Console(file=_duplicate_stderr(), soft_wrap=True)
+        ProgressView.__init__(self, has_bar=self.console.is_terminal)
         self.live = Live(
             Spinner("dots"), console=self.console, transient=True, redirect_stdout=False, redirect_stderr=False
         )
         self.logger = logging.getLogger("ical_ray")
         self.level_before = self.logger.level
-        # Of the last line of progress, without a terminal:
-        self.printed_epoch = 0
-        self.printed_at = time.monotonic()
 
     def __enter__(self) -> Self:
         self.logger.addHandler(self)
@@ -95,45 +150,7 @@ class Display(logging.Handler):
     def say(self, message: str, style: str = "") -> None:
         self.console.print(plain(scrub(message), style))
 
-    def show(self, progress: "Progress") -> None:
-        """Show a run's progress. Without a terminal, each epoch gets a line."""
-        share = progress.step / progress.steps
-        epoch = progress.latest["epoch"] if progress.latest else 0
-        status = f"epoch {epoch}/{progress.epochs}"
-        if progress.latest:
-            status += f"  {_describe_epoch(progress.latest)}"
-        status += f"  {_time_left(progress.seconds_left)}"
-        if self.console.is_terminal:
-            self._draw_bar(share, status)
-        elif epoch != self.printed_epoch or self._is_line_due():
-            self._print_line(share, status)
-            self.printed_epoch = epoch
-
-    def show_trials(self, progress: "StudyProgress") -> None:
-        """Show a study's progress. Each trial's end is logged by itself, so it gets no line here."""
-        count = progress.ended if progress.trials is None else f"{progress.ended}/{progress.trials}"
-        status = f"{count} trials  {_time_left(progress.seconds_left)}"
-        if self.console.is_terminal:
-            self._draw_bar(progress.share, status)
-        elif progress.seconds_left and self._is_line_due():
-            self._print_line(progress.share, status)
-
-    def show_folds(self, progress: "AuditProgress") -> None:
-        """Show an audit's progress."""
-        status = f"fold {progress.fold}/{progress.folds}  {_time_left(progress.seconds_left)}"
-        if self.console.is_terminal:
-            self._draw_bar(progress.share, status)
-        elif self._is_line_due():
-            self._print_line(progress.share, status)
-
-    def _is_line_due(self) -> bool:
-        return time.monotonic() - self.printed_at > SECONDS_BETWEEN_LINES
-
-    def _print_line(self, share: float, status: str) -> None:
-        self.say(f"{share:4.0%}  {status}")
-        self.printed_at = time.monotonic()
-
-    def _draw_bar(self, share: float, status: str) -> None:
+    def draw_bar(self, share: float, status: str) -> None:
         row = Table.grid(padding=(0, 2))
         row.add_row(ProgressBar(total=1, completed=share, width=16), Text(status))
         self.live.update(row)

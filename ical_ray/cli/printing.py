@@ -65,7 +65,7 @@ def print_table(console: Console, table: Table) -> None:
 
 def recall_warnings(console: Console, warnings: list[str]) -> None:
     """Refer to the warnings that were logged to stderr, or print them again if stdout goes somewhere else."""
-    if warnings and _stdout_is_with_stderr():
+    if warnings and console.file is sys.stdout and _stdout_is_with_stderr():
         print_paragraph(console, f"Read this with the {counted(len(warnings), 'warning')} above.", "yellow")
     else:
         print_warnings(console, warnings)

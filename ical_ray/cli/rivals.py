@@ -15,8 +15,8 @@ from ical_ray.tasks.metrics import metric_in
 MOST_CLASSES = 5  # of each sign
 
 
-def print_rivals(result: EvaluateResult) -> None:
-    console = Console()
+def print_rivals(result: EvaluateResult, console: Console | None = None) -> None:
+    console = console or Console()
     against = result["against"]
     label = metric_in(against).label
     ours = of_rivals.describe_score(against["score"], against["score_interval"])

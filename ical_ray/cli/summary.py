@@ -31,8 +31,8 @@ from ical_ray.tasks.records import Metrics
 ScoredResult = TrainResult | EvaluateResult | TuneResult
 
 
-def print_inspection(result: InspectResult) -> None:
-    console = Console()
+def print_inspection(result: InspectResult, console: Console | None = None) -> None:
+    console = console or Console()
     print_field(console, "Task", f"{result['task']}, {result['modality']}", "bold")
     if result["columns"]:
         columns = [f"{role}s in {name!r}" for role, name in result["columns"].items()]
@@ -62,14 +62,14 @@ def print_inspection(result: InspectResult) -> None:
     print_warnings(console, result["warnings"])
 
 
-def print_run(result: TrainResult | EvaluateResult) -> None:
-    console = Console()
+def print_run(result: TrainResult | EvaluateResult, console: Console | None = None) -> None:
+    console = console or Console()
     _print_scores(console, result)
     print_places(console, result)
 
 
-def print_comparison(result: CompareResult) -> None:
-    console = Console()
+def print_comparison(result: CompareResult, console: Console | None = None) -> None:
+    console = console or Console()
     for arms in group_by_cell(result["arms"]):
         _print_cell(console, arms)
     recall_warnings(console, result["warnings"])
@@ -78,8 +78,8 @@ def print_comparison(result: CompareResult) -> None:
     print_places(console, result)
 
 
-def print_search(result: TuneResult) -> None:
-    console = Console()
+def print_search(result: TuneResult, console: Console | None = None) -> None:
+    console = console or Console()
     table = tables.trials_table(result)
     print_table(console, table)
     omitted = len(result["trials"]) - len(table.rows)

@@ -1,0 +1,50 @@
+"""A result that is still the documented mapping, and that a notebook displays as the terminal's summary."""
+
+import io
+from typing import Any
+
+from rich.console import Console
+
+from ical_ray.cli import summary
+from ical_ray.cli.audit_summary import print_audit
+from ical_ray.cli.rivals import print_rivals
+
+WIDTH = 100
+_PAGE = '<pre style="line-height: 1.25">{code}</pre>'
+_SUMMARIES: dict[str, Any] = {
+    "inspect": summary.print_inspection,
+    "train": summary.print_run,
+    "audit": print_audit,
+    "compare": summary.print_comparison,
+    "tune": summary.print_search,
+    "evaluate": summary.print_run,
+}
+
+
+class Result(dict[str, Any]):
+    """The verb says which summary it has. Without one it displays as any dict, since libraries remake mappings."""
+
+    def __init__(self, fields: Any = (), verb: str = "") -> None:
+        super().__init__(fields)
+        self._verb = verb
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy or a pickle is a plain dict, which loads without this package."""
+        return dict, (dict(self),)
+
+    def _repr_pretty_(self, printer: Any, is_cycle: bool) -> None:
+        if self._verb:
+            printer.text(self._summary().export_text().strip("\n"))
+        else:
+            printer.pretty(dict(self))
+
+    def _repr_html_(self) -> str | None:
+        """Rich escapes users' text, and Jupyter looks for no formulas in a `pre`."""
+        return self._summary().export_html(inline_styles=True, code_format=_PAGE) if self._verb else None
+
+    def _summary(self) -> Console:
+        """Return a console that has recorded the summary."""
+        console = Console(file=io.StringIO(), record=True, width=WIDTH, force_terminal=True, force_jupyter=False)
+        print_summary: Any = print_rivals if "against" in self else _SUMMARIES[self._verb]
+        print_summary(self, console)
+        return console
