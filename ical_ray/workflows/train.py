@@ -98,7 +98,7 @@ def _fit(resolved: ResolvedJob, show: Show) -> MlflowLogger:
         warn_if_it_will_differ(run, job, resolved)
         run.begin(job, resolved.describe_data(data.vector_coverage), backend=backend.name)
         log.info("Training on %s", placement)
-        with watching(logger, _ProgressFollower(run, show)), backend.keeping_room(placement, job.scaling):
+        with watching(logger, ProgressFollower(run, show)), backend.keeping_room(placement, job.scaling):
             backend.fit(job, data, run, placement, train_worker)
     return logger
 
@@ -145,7 +145,7 @@ def _announce_job(resolved: ResolvedJob, run: Run) -> None:
     announce(resolved.warnings.as_list())
 
 
-class _ProgressFollower:
+class ProgressFollower:
     """Each call shows the progress that the main worker last wrote, and returns the last finished epoch."""
 
     def __init__(self, run: Run, show: Show) -> None:

@@ -63,9 +63,7 @@ def watching(tracker: Tracker, look: Callable[[], object]) -> Iterator[None]:
 
     def follow() -> None:
         nonlocal news
-        while not done.wait(SECONDS_BETWEEN_LOOKS):
-            news = look()
-        look()
+        news = look()
 
     def track() -> None:
         # The first sync waits too. It imports MLflow, which would slow a local run that is over by then.
@@ -77,16 +75,34 @@ def watching(tracker: Tracker, look: Callable[[], object]) -> Iterator[None]:
             else:
                 tracker.check()
 
-    threads = [threading.Thread(target=target, daemon=True) for target in (follow, track)]
-    with _recording_failure(tracker):
-        for thread in threads:
-            thread.start()
-        try:
-            yield
-        finally:
-            done.set()
-            for thread in threads:
-                thread.join()
+    with _recording_failure(tracker), _in_a_thread(track, until=done), following(follow):
+        yield
+
+
+@contextmanager
+def following(look: Callable[[], object]) -> Iterator[None]:
+    """Call `look` from another thread while the block runs, and once more at its end."""
+    done = threading.Event()
+
+    def keep_looking() -> None:
+        while not done.wait(SECONDS_BETWEEN_LOOKS):
+            look()
+        look()
+
+    with _in_a_thread(keep_looking, until=done):
+        yield
+
+
+@contextmanager
+def _in_a_thread(work: Callable[[], None], until: threading.Event) -> Iterator[None]:
+    """Run `work` beside the block. At the block's end, set `until` and wait for it."""
+    thread = threading.Thread(target=work, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        until.set()
+        thread.join()
 
 
 @contextmanager

@@ -1,0 +1,1 @@
+"""`ical_ray.Classifier`: a job as a scikit-learn estimator."""
