@@ -56,6 +56,8 @@ class _FoldTrainer:
         self.began_at = self.reported_at = self.saved_at = time.monotonic()
 
     def train(self) -> None:
+        if self.group.is_main:  # a short fold is over before its first report is due
+            self.audit.write_progress(AuditProgress(self.number + 1, self.folds, self.number / self.folds, None))
         hooks = Hooks(
             validate=dict, report=self.report, checkpoint=lambda _: write_on_main(self.group, self.checkpoint)
         )
