@@ -169,9 +169,11 @@ def load(run_dir: str | os.PathLike[str], overrides: Overrides = None, *, trust_
 
 def list_runs(overrides: Overrides = None) -> ListResult:
     """Return what `ical list --json` prints: the runs of `storage`, which `overrides` may set, newest first."""
+    from ical_ray.calls import calling
     from ical_ray.workflows.list_runs import list_runs
 
-    return list_runs(overrides)
+    with calling("list") as call:
+        return call.result(list_runs(overrides))
 
 
 def __getattr__(name: str) -> Any:

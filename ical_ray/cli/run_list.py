@@ -17,8 +17,8 @@ WIDTH_FOR_ALL_COLUMNS = 130
 _STYLES = {"running": "green", "unfinished": "yellow", "damaged": "red", "newer format": "red"}
 
 
-def print_list(result: ListResult) -> None:
-    console = Console()
+def print_list(result: ListResult, console: Console | None = None) -> None:
+    console = console or Console()
     if not console.is_terminal:
         console.width = sys.maxsize  # each run stays on one line, for grep
     runs = result["runs"]

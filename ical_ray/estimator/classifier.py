@@ -109,6 +109,11 @@ class Classifier(ClassifierMixin, BaseEstimator):
         for key in without_none(flatten(self.keys or {})):
             if key.startswith(_KEYS_OF_X_AND_Y):
                 raise JobError(f"{key} has no effect on a Classifier, whose rows are X and whose labels are y.")
+            if key == "tracking.register":
+                raise JobError(
+                    "tracking.register would register each fit, also those on a fold. Give the Classifier a name, and "
+                    "register the fit that you choose by repeating its run (run_dir_) with that key."
+                )
         return without_none(one_job(keys_for("train", given_keys(self.keys))))
 
     def _take_model(self, run: Run) -> None:

@@ -8,6 +8,7 @@ from rich.console import Console
 from ical_ray.cli import summary
 from ical_ray.cli.audit_summary import print_audit
 from ical_ray.cli.rivals import print_rivals
+from ical_ray.cli.run_list import print_list
 
 WIDTH = 100
 _PAGE = '<pre style="line-height: 1.25">{code}</pre>'
@@ -18,6 +19,7 @@ _SUMMARIES: dict[str, Any] = {
     "compare": summary.print_comparison,
     "tune": summary.print_search,
     "evaluate": summary.print_run,
+    "list": print_list,
 }
 
 

@@ -112,6 +112,7 @@ def test_an_array_of_floats_becomes_a_deep_image_with_its_values():
         ({}, np.zeros((2, 5)), [0, 1], r"not a matrix of shape \(2, 5\)"),
         ({}, "one text", [0], "not a str"),
         ({}, ["a", 1], [0, 1], "One of its texts is none"),
+        ({"tracking.register": "router@champion"}, ["a", "b"], [0, 1], "would register each fit"),
         ({"data": {"path": "rows.csv"}}, ["a", "b"], [0, 1], "data.path has no effect on a Classifier"),
     ],
 )

@@ -14,6 +14,7 @@ import json, pickle
 assert isinstance(result, dict) and json.loads(json.dumps(result)) == result
 assert type(pickle.loads(pickle.dumps(result))) is dict
 audit""",
+    "list": "ical_ray.list_runs()",
     "markup": """
 odd = tickets.replace({"billing": "<img src=x onerror=alert(1)>", "account": "[red]a\\x1b[2J"})
 ical_ray.inspect({"data.path": odd})""",
@@ -90,6 +91,7 @@ def test_a_result_displays_as_the_summary(cells):
     training = cell_with(cells, "ical_ray.train(")
     for form in "text/plain", "text/html":
         assert "Test accuracy" in shown(training, "execute_result", form)
+    assert "frame-cnn-rand-" in shown(cells["list"], "execute_result", "text/html")
     assert "frame, position 0: shipping → billing" in shown(cells["mapping"], "execute_result")
 
 
