@@ -241,7 +241,7 @@ def _check_registered(result: Mapping[str, object], keys: Mapping[str, object]) 
     if target and not result["registered"]:
         with _displaying():
             raise IcalError(
-                f"The model is not registered as {target}, since MLflow failed. The run is whole: "
+                f"The model is not registered as {target}, for the reason in the warning above. Mend that, and "
                 f"repeat the command with name={result['name']}"
             )
 

@@ -263,6 +263,8 @@ class Run(Stored):
         files = {f"{PIPELINE_FILES}/{name}": content for name, content in self.pipeline_files().items()}
         for name in (MODEL_CONFIG, WEIGHTS, REFERENCE) if self.has_reference else (MODEL_CONFIG, WEIGHTS):
             with self.verified(name) as content:
+                if name == WEIGHTS and not self.checksums():  # in format 1, only parsing finds a file cut short
+                    safetensors.deserialize(content)
                 files[name] = content
         if self.has(CHECKSUMS):
             files[CHECKSUMS] = self.read(CHECKSUMS)

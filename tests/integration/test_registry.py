@@ -94,6 +94,19 @@ def test_a_failure_to_register_has_status_1_and_leaves_the_run_whole(finished_ru
     assert (mended["registered"]["version"], mended["metrics"]) == (1, result["metrics"])
 
 
+def test_weights_without_a_checksum_that_are_cut_short_are_not_registered(tmp_path, caplog):
+    weights = shutil.copytree(FORMAT_1 / "runs/text", tmp_path / "text") / "model.safetensors"
+    whole = weights.read_bytes()
+    job = {"storage": tmp_path, "name": "text"} | CHAMPION
+    weights.write_bytes(whole[:-100])
+    assert ical_ray.train(job)["registered"] is None
+    assert "model.safetensors is damaged" in caplog.text
+
+    weights.write_bytes(whole)
+    assert ical_ray.train(job)["registered"]["version"] == 1
+    assert {file.read_bytes() for file in tmp_path.rglob("model.safetensors")} == {whole}
+
+
 @pytest.mark.parametrize(
     "text", ["@a", "a@", "a@b@c", "a/b", "a:b", "a'b", "a?b", " a", "..", "a@Latest", "a@v2", "a@b c", "a" * 256]
 )
