@@ -8,7 +8,7 @@ from ical_ray.environment import forced_attribute
 from ical_ray.runs import abstention
 from ical_ray.runs.folder import Run
 from ical_ray.runs.records import Registered
-from ical_ray.tracking.experiment import MODEL_OF_TAG, RUN_DIR_TAG, Experiment, model_identity
+from ical_ray.tracking.experiment import RUN_DIR_TAG, Experiment
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -20,13 +20,13 @@ log = logging.getLogger(__name__)
 def register_model(experiment: Experiment, run: Run, model_uri: str, target: RegistryName) -> Registered:
     """Give the run's logged model a version unless it has one, and point the alias at that."""
     client = experiment.client
-    tags = {MODEL_OF_TAG: model_identity(run), RUN_DIR_TAG: run.folder.uri}
+    tags = {RUN_DIR_TAG: run.folder.uri}
     precision = run.keys().get(abstention.KEY)
     if precision:
         tags[abstention.KEY] = str(precision)
 
     aliases = _aliases_of(client, target.name)
-    version = _find_version(client, target.name, model_uri, tags[MODEL_OF_TAG])
+    version = _find_version(client, target.name, model_uri)
     if version is None:
         version = _create_version(experiment, target.name, model_uri, tags)
     number = int(version.version)
@@ -54,14 +54,13 @@ def _aliases_of(client: "MlflowClient", name: str) -> dict[str, int]:
     return {alias: int(version) for alias, version in model.aliases.items()}
 
 
-def _find_version(client: "MlflowClient", name: str, model_uri: str, identity: str) -> "ModelVersion | None":
-    """Return the model's version. Its tag also finds one that was logged in another experiment."""
+def _find_version(client: "MlflowClient", name: str, model_uri: str) -> "ModelVersion | None":
+    """Return the logged model's version, if it has one."""
     page_token = None
     while True:
         page = client.search_model_versions(f"name = '{name}'", page_token=page_token)
         for version in page:
-            is_this_model = version.source == model_uri or version.tags.get(MODEL_OF_TAG) == identity
-            if is_this_model and version.status == "READY":
+            if version.source == model_uri and version.status == "READY":
                 return version
         page_token = page.token
         if not page_token:

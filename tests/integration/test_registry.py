@@ -51,7 +51,10 @@ def test_the_alias_moves_only_when_a_command_asks_and_each_model_has_one_version
     assert results[1]["model_uri"] == new["model_uri"]
     for name in "model.safetensors", "reference.safetensors":
         assert len(list(storage.rglob(name))) == 2 + 3  # the run folders, and the MLflow models
-    assert train("new", CHAMPION, {"tracking.experiment": "other"})["registered"]["version"] == 2
+
+    MlflowClient(old["tracking_uri"]).delete_logged_model(old["model_uri"].removeprefix("models:/"))
+    logged_anew = train("moved", CHAMPION)
+    assert champion(old).source == logged_anew["model_uri"] != old["model_uri"]
     assert [path.name for path in tmp_path.iterdir()] == ["runs"]
 
 
