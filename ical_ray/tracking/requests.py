@@ -22,8 +22,9 @@ def read_inputs(frame: Any, modality: str, text_columns: Sequence[str] | None) -
     """Return an input for each row of a pandas frame: a text, a mapping of `text_columns`, or an image file's bytes."""
     if text_columns:
         return _read_rows(frame, text_columns)
+    (cells,) = _columns_of(frame, [modality])
     read_cell = _read_text if modality == "text" else _read_image
-    return _read_column(modality, _cells_of(frame[modality]), read_cell)
+    return _read_column(modality, cells, read_cell)
 
 
 def read_top_k(params: Mapping[str, Any] | None) -> int | None:
@@ -38,7 +39,7 @@ def read_top_k(params: Mapping[str, Any] | None) -> int | None:
 
 def answers_frame(frame: Any, columns: Mapping[str, list[Any]]) -> Any:
     """Return a pandas frame of these columns of answers, with the index of the request's frame."""
-    has_its_rows = all(len(cells) == len(frame) for cells in columns.values())  # not so if `_read_rows` unfolded it
+    has_its_rows = all(len(cells) == len(frame) for cells in columns.values())  # not so if `_columns_of` unfolded it
     answers = type(frame)(columns, index=frame.index if has_its_rows else None)
     # pandas takes an empty column for floats, which would not select rows.
     return answers.astype({"accepted": bool}) if "accepted" in columns else answers
@@ -59,7 +60,8 @@ def _read_column(name: str, cells: list[Any], read_cell: Callable[[Any], Any]) -
     return values
 
 
-def _read_rows(frame: Any, names: Sequence[str]) -> list[dict[str, Any]]:
+def _columns_of(frame: Any, names: Sequence[str]) -> list[list[Any]]:
+    """Return the cells of each of these columns."""
     columns = [_cells_of(frame[name]) for name in names]
     # MLflow makes one row of `{"subject": [...], "body": [...]}` if all that the lists hold is texts.
     if len(frame) == 1 and all(isinstance(cells[0], list) for cells in columns):
@@ -67,6 +69,11 @@ def _read_rows(frame: Any, names: Sequence[str]) -> list[dict[str, Any]]:
         if len(set(map(len, columns))) > 1:
             lengths = ", ".join(f"{name!r} has {len(cells)}" for name, cells in zip(names, columns, strict=True))
             raise RequestError(f"The columns differ in their number of cells: {lengths}. Give null for an empty cell.")
+    return columns
+
+
+def _read_rows(frame: Any, names: Sequence[str]) -> list[dict[str, Any]]:
+    columns = _columns_of(frame, names)
     columns = [_read_column(name, cells, _read_joined_cell) for name, cells in zip(names, columns, strict=True)]
     return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
 

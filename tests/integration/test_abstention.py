@@ -57,6 +57,7 @@ def test_a_precision_given_to_a_finished_run_is_stored_predicted_and_served(
     assert [row["accepted"] for row in expected] == [True, False]
     assert expected[1]["familiarity"] < min(row["familiarity"] for row in rows)
     assert json.loads(answer.response)["predictions"] == [pytest.approx(row, abs=1e-5) for row in expected]
+    assert served.predict({"text": texts}).to_dict("records") == json.loads(answer.response)["predictions"]
     nothing = served.predict(pd.DataFrame({"text": texts})[:0])
     assert list(nothing[nothing["accepted"]]) == list(expected[0])
 
