@@ -141,7 +141,8 @@ def as_frame(value: Any, key: str, name: str) -> Frame:
         ) from None
     columns = [_in_plain_type(column) for column in rows.columns]
     plain = pa.table(columns, names=rows.column_names, metadata=rows.schema.metadata)
-    return Frame(name, scheme=SCHEME, rows=plain, index=_index_columns(value, rows))
+    plain, index = _with_index(value, plain)
+    return Frame(name, scheme=SCHEME, rows=plain, index=index)
 
 
 def _kind_of(value: Any) -> str:
@@ -152,13 +153,21 @@ def _is_one_column(value: Any) -> bool:
     return isinstance(value, list | tuple | pa.Array | pa.ChunkedArray) or len(getattr(value, "shape", ())) == 1
 
 
-def _index_columns(value: Any, rows: pa.Table) -> tuple[str, ...]:
-    """Return the columns that pandas adds for its index. In an Arrow table, one with a name is a column like any."""
+def _with_index(value: Any, rows: pa.Table) -> tuple[pa.Table, tuple[str, ...]]:
+    """Return the rows, and their columns that hold pandas' index. In Arrow's own data, a named one is like any."""
     levels = (rows.schema.pandas_metadata or {}).get("index_columns", [])
-    names = [level for level in levels if level in rows.column_names]  # a plain range is described, and no column
-    if isinstance(value, pa.Table | pa.RecordBatch):
-        return tuple(name for name in names if name.startswith("__index_level_"))
-    return tuple(names)
+    names = tuple(level for level in levels if level in rows.column_names)
+    if isinstance(value, pa.Table | pa.RecordBatch | pa.RecordBatchReader):
+        return rows, tuple(name for name in names if name.startswith("__index_level_"))
+    # Of a range, Arrow has only a description. `set_index` makes one of ids that count up.
+    described = next((level for level in levels if isinstance(level, dict)), None)
+    if not described or described["name"] is None or str(described["name"]) in rows.column_names:
+        return rows, names
+    name = str(described["name"])
+    numbers = range(described["start"], described["stop"], described["step"])
+    if len(numbers) != len(rows):  # another library has kept the description of other rows
+        return rows, names
+    return rows.append_column(name, pa.array(numbers, pa.int64())), (name,)
 
 
 def _in_plain_type(column: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -45,6 +45,8 @@ FORMS = {
     "two levels": lambda frame: frame.set_axis(
         pd.MultiIndex.from_arrays([["test"] * 101, frame.label], names=["split", "text_2"])
     ),
+    "a range named as ids are": lambda frame: frame.rename_axis("id"),
+    "a stream with a named index": lambda frame: pa.table(frame.set_index("label")).to_reader(),
     "polars": pl.from_pandas,
     "polars categories": lambda frame: pl.from_pandas(frame).cast({"label": pl.Categorical}),
     "arrow chunks": lambda frame: pa.Table.from_batches(pa.table(frame).to_batches(1)),
@@ -61,6 +63,11 @@ def test_columns_may_be_numbered_and_a_named_index_gives_ids_if_asked(frame):
     numbered = frame.set_axis([0, 1], axis=1).set_axis(pd.Index([f"T{row}" for row in range(101)], name="ticket"))
     dataset = read(numbered, data={"text_column": 0, "label_column": 1, "id_column": "ticket"})
     assert (dataset.id_of(7), dataset.place(7)) == ("T7", "memory://frame, position 7")
+
+
+def test_a_named_index_that_counts_up_gives_ids_too(frame):
+    counted = frame.set_axis(pd.RangeIndex(500, 702, 2, name="ticket"))
+    assert read(counted, data={"id_column": "ticket"}).id_of(7) == "514"
 
 
 def test_missing_cells_and_lists_are_read_as_in_a_file(caplog):
