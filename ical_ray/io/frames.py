@@ -5,6 +5,7 @@ length of the call that was given them. They are written nowhere.
 """
 
 import os
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -130,6 +131,7 @@ def as_frame(value: Any, key: str, name: str) -> Frame:
         )
     if not is_in_memory(value):
         raise JobError(f"{key} is a {kind}. It should be a path, a pandas or Polars DataFrame, or an Arrow table.")
+    _refuse_polars_objects(value, key)
     try:
         rows = pa.RecordBatchReader.from_stream(value).read_all()
     except (pa.ArrowException, ValueError, TypeError, OverflowError) as error:
@@ -151,6 +153,15 @@ def _kind_of(value: Any) -> str:
 
 def _is_one_column(value: Any) -> bool:
     return isinstance(value, list | tuple | pa.Array | pa.ChunkedArray) or len(getattr(value, "shape", ())) == 1
+
+
+def _refuse_polars_objects(value: Any, key: str) -> None:
+    """Polars hands Arrow the objects' addresses in memory, which would pass for bytes."""
+    polars = sys.modules.get("polars")
+    if polars and isinstance(value, polars.DataFrame):
+        for name, kind in value.schema.items():
+            if kind == polars.Object:
+                raise JobError(f"{key}: the column {name} holds Python objects. Make them texts or bytes, or drop it.")
 
 
 def _with_index(value: Any, rows: pa.Table) -> tuple[pa.Table, tuple[str, ...]]:

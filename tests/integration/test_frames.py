@@ -170,6 +170,7 @@ def test_a_space_and_a_comparisons_sets_take_frames(frame):
         (lambda frame: {"data.path": frame.assign(note=[1, *["a"] * 100])}, "column note with type object"),
         (lambda frame: {"data.path": frame.assign(image=Path("a.png"))}, "column image.*astype"),
         (lambda frame: {"data.path": frame.set_axis(["text", "text"], axis=1)}, "Duplicate column names"),
+        (lambda frame: {"data.path": pl.DataFrame({"image": [Path("a.png")]})}, "column image holds Python objects"),
         (lambda frame: {"data.path": frame.iloc[:0]}, "memory://frame has no rows"),
         (lambda frame: {"data.path": frame, "data.name": "trec"}, "Leave data.name out"),
     ],
