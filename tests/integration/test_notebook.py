@@ -10,10 +10,14 @@ from tests.support.kernel import execute, printed, shown
 EXAMPLE = Path(__file__).parents[2] / "examples/tickets.ipynb"
 MORE_CELLS = {
     "mapping": """
-import json, pickle
+import json, pickle, yaml
 assert isinstance(result, dict) and json.loads(json.dumps(result)) == result
 assert type(pickle.loads(pickle.dumps(result))) is dict
+assert yaml.safe_dump(result) == yaml.dump(result) == yaml.safe_dump(dict(result))
 audit""",
+    "edited": """
+del result["metrics"]["test_accuracy"]
+result""",
     "list": "ical_ray.list_runs()",
     "markup": """
 odd = tickets.replace({"billing": "<img src=x onerror=alert(1)>", "account": "[red]a\\x1b[2J"})
@@ -93,6 +97,10 @@ def test_a_result_displays_as_the_summary(cells):
         assert "Test accuracy" in shown(training, "execute_result", form)
     assert "frame-cnn-rand-" in shown(cells["list"], "execute_result", "text/html")
     assert "frame, position 0: shipping → billing" in shown(cells["mapping"], "execute_result")
+
+
+def test_an_edited_result_displays_as_a_dict(cells):
+    assert shown(cells["edited"], "execute_result").startswith("{'")
 
 
 def test_users_text_stays_text_in_a_summary(cells):
