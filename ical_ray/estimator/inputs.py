@@ -39,7 +39,7 @@ def frame_of(X: Any, keys: Keys) -> tuple[Frame, Keys]:
 
 def _items_of(X: Any) -> list[Any]:
     is_one_input = isinstance(X, str | bytes)
-    if is_one_input or isinstance(X, Mapping) or not isinstance(X, Iterable) or hasattr(X, "toarray"):
+    if is_one_input or isinstance(X, Mapping | set) or not isinstance(X, Iterable) or hasattr(X, "toarray"):
         raise JobError(f"{_EXPECTED}, not a {type(X).__name__}.")
     if isinstance(X, pa.Array | pa.ChunkedArray):
         return X.to_pylist()

@@ -1,6 +1,6 @@
 """An estimator's `y` as a table's columns. Labels keep their own type outside, and have names inside the model."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -29,7 +29,11 @@ class Targets:
     def of(cls, y: Any, columns_of_x: Sequence[str]) -> Self:
         if y is None:
             raise JobError("fit needs y: a label for each row, or a matrix of 0 and 1 with a column for each class.")
-        values = y.toarray() if hasattr(y, "toarray") else np.asarray(y)
+        if hasattr(y, "toarray"):
+            values = y.toarray()
+        else:
+            _check_cells(y)
+            values = np.asarray(y)
         if values.ndim == 2 and values.shape[1] > 1:
             if not np.isin(values, (0, 1)).all():
                 raise JobError("y has several columns, so each is a class, and its cells should be 0 or 1.")
@@ -37,7 +41,6 @@ class Targets:
             names = _free_names(_names_of(getattr(y, "columns", numbers)), columns_of_x)
             return cls(numbers, names, values.astype(np.int8))
         values = column_or_1d(values, warn=True)
-        _check_all_are_labelled(y)
         check_classification_targets(values)
         classes, labels = np.unique(values, return_inverse=True)
         return cls(classes, _names_of(classes), labels)
@@ -59,11 +62,17 @@ class Targets:
         return rows, _TAKEN_AS_GIVEN | {"data.label_columns": self.names}
 
 
-def _check_all_are_labelled(y: Any) -> None:
+def _check_cells(y: Any) -> None:
     """NumPy would turn a NaN among texts into the class `nan`, so this looks at the cells as they were given."""
-    for position, cell in enumerate(np.asarray(y, dtype=object).ravel()):
-        is_plain = isinstance(cell, str | int)
-        if not is_plain and not pa.scalar(cell, from_pandas=True).is_valid:
+    for (position, *_), cell in np.ndenumerate(np.atleast_1d(np.asarray(y, dtype=object))):
+        if isinstance(cell, str | int):
+            continue
+        if isinstance(cell, Iterable) and not isinstance(cell, bytes):
+            raise JobError(
+                f"y has a {type(cell).__name__} at position {position}. Give a label for each row, or for several "
+                "labels a row a matrix of 0 and 1, as MultiLabelBinarizer makes."
+            )
+        if not pa.scalar(cell, from_pandas=True).is_valid:
             raise JobError(f"y has no label at position {position}: it is {cell}. Leave such rows out.")
 
 
