@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from ical_ray.calls import calling
 from ical_ray.config.defaults import data_section
 from ical_ray.config.given import given_keys, keys_for
-from ical_ray.config.keys import Keys, flatten, one_job, without_none
+from ical_ray.config.keys import FIELDS, Keys, flatten, one_job, without_none
 from ical_ray.data.readers.unlabelled import Unlabelled
 from ical_ray.errors import JobError
 from ical_ray.estimator.inputs import frame_of
@@ -47,7 +47,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def set_params(self, **params: Any) -> Self:
         """Set `keys` as a whole, or single ones by their dotted names, as a grid of `train.epochs` does."""
-        single_keys = {name: value for name, value in params.items() if "." in name}
+        single_keys = {name: value for name, value in params.items() if "." in name or name in FIELDS}
         super().set_params(**{name: value for name, value in params.items() if name not in single_keys})
         if single_keys:
             self.keys = flatten(self.keys or {}) | single_keys

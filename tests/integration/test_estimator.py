@@ -67,6 +67,10 @@ def test_a_search_over_a_pipeline_sets_single_keys(texts, keys):
         clone(search.best_estimator_[-1]).predict(texts)
 
 
+def test_keys_without_a_dot_are_set_singly_too():
+    assert Classifier().set_params(name="router", storage="runs").keys == {"name": "router", "storage": "runs"}
+
+
 def test_a_cross_validation_encodes_each_training_row_once(texts, encoder, tmp_path, caplog):
     caplog.set_level(logging.INFO, "ical_ray")
     keys = {"model.name": f"hf:{encoder}", "train.folds": 1, "train.epochs": 2, "storage": tmp_path}
