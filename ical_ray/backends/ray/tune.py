@@ -23,7 +23,7 @@ from ical_ray.backends.ray.interrupts import interruptible
 from ical_ray.backends.ray.nodes import can_grow, keeping_room, live_nodes
 from ical_ray.backends.ray.shared_data import ObjectStore
 from ical_ray.backends.ray.trial import actor_resources, error_in, run_trial
-from ical_ray.environment import default_variables
+from ical_ray.environment import default_variables, in_notebook
 from ical_ray.errors import IcalError, TrainingError
 from ical_ray.io.paths import locate
 from ical_ray.runs.preprocessor import Preprocessor
@@ -200,6 +200,8 @@ class _Experiment:
                 name=f"ical-{uuid.uuid4().hex[:8]}",
                 storage_path=scratch,
                 verbose=0,
+                # Tune's own reporter for notebooks would clear the cell's output.
+                progress_reporter=tune.CLIReporter() if in_notebook() else None,
                 stop=_DeadlineStopper(self),
                 callbacks=[_QueueCallback(self)],
                 failure_config=tune.FailureConfig(max_failures=self.max_failures),
