@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from ical_ray.config.given import JobSource, Overrides
     from ical_ray.config.space_file import SpaceSource
     from ical_ray.estimator.classifier import Classifier
+    from ical_ray.exports.records import ExportResult
     from ical_ray.io.frames import ArrowStream
     from ical_ray.runs.predictor import Predictor
     from ical_ray.runs.records import EvaluateResult, InspectResult, ListResult, TrainResult
@@ -35,6 +36,7 @@ __all__ = [
     "audit",
     "compare",
     "evaluate",
+    "export",
     "inspect",
     "list_runs",
     "load",
@@ -149,6 +151,25 @@ def predict(
     with calling("predict") as call:
         source = call.frames.uri_of(input, "input", "frame")
         return predict(run_dir, source, call.frames.in_keys(overrides), output, top_k, trust_code)
+
+
+def export(
+    run_dir: str | os.PathLike[str],
+    folder: str | os.PathLike[str],
+    overrides: Overrides = None,
+    *,
+    int8: bool = False,
+    trust_code: bool = False,
+) -> ExportResult:
+    """Write a run's model as a folder that runs without torch, and return what `ical export --json` prints.
+
+    Args:
+        overrides: may set `abstain.precision`, and with `int8` the data on which its cost is measured.
+    """
+    from ical_ray.workflows.export import export
+
+    remember_secrets(run_dir, folder)
+    return export(run_dir, folder, overrides, int8, trust_code)
 
 
 def load(run_dir: str | os.PathLike[str], overrides: Overrides = None, *, trust_code: bool = False) -> Predictor:

@@ -13,9 +13,12 @@ def abstention_fields(abstention: Abstention | None, rows: int) -> dict[str, str
     threshold = abstention["threshold"]
     if threshold is None:
         return {"Abstention": why_nothing_is_accepted(abstention["precision"], abstention["rows_needed"])}
-    promise = f"{100 * abstention['precision']:g}% precision, with {1 - RISK:.0%} confidence"
     accepted = f"{whole_percent(abstention['accepted_share'])} of the scored rows"
     if abstention["accepted_precision"] is not None:
         right = percent_of_rows(abstention["accepted_precision"], round(abstention["accepted_share"] * rows))
         accepted += f", and {right} of those are right"
-    return {"Abstention": f"below a confidence of {threshold:g}, for {promise}", "Accepted": accepted}
+    return {"Abstention": describe_threshold(threshold, abstention["precision"]), "Accepted": accepted}
+
+
+def describe_threshold(threshold: float, precision: float) -> str:
+    return f"below a confidence of {threshold:g}, for {100 * precision:g}% precision, with {1 - RISK:.0%} confidence"

@@ -219,6 +219,29 @@ def predict(
         _print_json(PredictResult(rows=labelling.input.rows, output=written, predictions=predictions))
 
 
+@app.command()
+def export(
+    run_dir: RunDir,
+    folder: Annotated[str, typer.Argument(metavar="FOLDER", help="A new or empty folder.")],
+    settings: Settings = None,
+    int8: Annotated[bool, typer.Option("--int8", help="Quantise the backbone, and measure what that costs.")] = False,
+    trust_code: TrustCode = False,
+    as_json: Json = False,
+) -> None:
+    """Write a run's model for ONNX Runtime, to run without torch.
+
+    Try: ical export RUN_DIR router --int8 abstain.precision=0.95
+
+    The folder's classifier.py takes raw texts or images. With --int8, data.path may name the labelled rows to score.
+    """
+    with _displaying(), stdout_kept_clear():
+        from ical_ray.cli.export_summary import print_export
+        from ical_ray.workflows.export import export
+
+        result = export(run_dir, folder, settings, int8, trust_code)
+    _print(result, as_json, print_export)
+
+
 @app.command("list")
 def list_runs(
     settings: Annotated[

@@ -87,6 +87,14 @@ class Encoder(Backbone):
             pooled = weighted.new_zeros(len(inputs.counts), self.width).index_add_(0, texts, weighted)
         else:
             pooled = self._pooled_in_passes(inputs)
+        return self.normalised(pooled)
+
+    def summed(self, tokens: Tensor) -> Tensor:
+        """Return what windows (W, T) add to their texts' sums, in one pass whose shapes do not depend on the tokens."""
+        return self._pooled(tokens) * _lengths(tokens)[:, None]
+
+    def normalised(self, pooled: Tensor) -> Tensor:
+        """Return the features of texts, from their pooled states or from the sums over their windows."""
         parts = [F.normalize(part, dim=1) for part in pooled.split(self.part_widths, dim=1)]
         return FEATURE_LENGTH / math.sqrt(len(parts)) * torch.cat(parts, dim=1)
 

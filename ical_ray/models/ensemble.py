@@ -74,15 +74,22 @@ class Ensemble(Classifier):
 
     def scores_and_features(self, inputs: Texts) -> tuple[Tensor, Tensor]:
         features = self.backbone(inputs.encoded)
-        return self._member_scores(features, inputs.ngrams) @ self.member_weights + self.shift, features
+        return self.mixed_scores(features, self._svm_scores(inputs)), features
+
+    def mixed_scores(self, features: Tensor, svm_scores: Tensor | None) -> Tensor:
+        """Return the class scores (B, K), from the backbone's features and the SVM's own scores."""
+        return self._member_scores(features, svm_scores) @ self.member_weights + self.shift
 
     def member_scores(self, inputs: Texts) -> Tensor:
-        return self._member_scores(self.backbone(inputs.encoded), inputs.ngrams)
+        return self._member_scores(self.backbone(inputs.encoded), self._svm_scores(inputs))
 
-    def _member_scores(self, features: Tensor, ngrams: Ngrams | None) -> Tensor:
+    def _svm_scores(self, inputs: Texts) -> Tensor | None:
+        return self.ngrams(inputs.ngrams) if self.ngrams else None
+
+    def _member_scores(self, features: Tensor, svm_scores: Tensor | None) -> Tensor:
         scores = [self.scores(self.adapted(features))]
-        if self.ngrams:
-            scores.append(self.ngrams(ngrams))
+        if svm_scores is not None:
+            scores.append(svm_scores)
         scores += [probe(self._embeddings(features)) for probe in (self.probe, self.label_names) if probe]
         return torch.stack(scores, dim=-1)
 

@@ -64,6 +64,18 @@ class NgramSvm(LinearMember):
         entries, starts, values = self._tf_idf(ngrams)
         return F.embedding_bag(FIRST_WORD + entries, self.table.weight, starts, **_weighted_sum(values)) + self.bias
 
+    def padded_forward(self, codes: Tensor, entries: Tensor) -> Tensor:
+        """Compute `forward` in a form that can be traced.
+
+        Args:
+            codes: (B, G), each text's n-grams that the vocabulary has, padded with 0.
+            entries: (B, G), their places in the vocabulary.
+        """
+        values = torch.where(codes > 0, self._weighted_counts(codes, entries), 0.0)
+        of_characters = codes >= 2 ** (NGRAM_COUNT_BITS + NGRAM_HASH_BITS)
+        values = F.normalize(values * of_characters, dim=1) + F.normalize(values * ~of_characters, dim=1)
+        return (values[:, None] @ F.embedding(FIRST_WORD + entries, self.table.weight))[:, 0] + self.bias
+
     def loss(self, ngrams: Ngrams, is_true: Tensor, row_weights: Tensor) -> Tensor:
         """Return the rows' squared hinge losses, and their part of the penalty. `is_true` is (B, K)."""
         entries, starts, values = self._tf_idf(ngrams)
@@ -86,12 +98,15 @@ class NgramSvm(LinearMember):
         entries = places[known]
         starts = torch.searchsorted(known, ngrams.starts)
 
-        counts = ngrams.codes[known] & (2**NGRAM_COUNT_BITS - 1)
-        values = (1 + counts.to(self.idf.dtype).log()) * self.idf[entries]
+        values = self._weighted_counts(ngrams.codes[known], entries)
         texts = torch.repeat_interleave(starts.diff())
         parts = 2 * texts + (ids[known] >> NGRAM_HASH_BITS)
         squared_lengths = values.new_zeros(2 * len(ngrams)).index_add_(0, parts, values.square())
         return entries, starts, values * squared_lengths.rsqrt()[parts]
+
+    def _weighted_counts(self, codes: Tensor, entries: Tensor) -> Tensor:
+        counts = codes & (2**NGRAM_COUNT_BITS - 1)
+        return (1 + counts.to(self.idf.dtype).log()) * self.idf[entries]
 
 
 def _weighted_sum(values: Tensor) -> dict:

@@ -15,7 +15,7 @@ def _weighted_mean(states: Tensor, weights: Tensor) -> Tensor:
 
 
 def _last_token(states: Tensor, is_real: Tensor) -> Tensor:
-    return states[torch.arange(len(states)), is_real.sum(dim=1) - 1]
+    return states[torch.arange(states.shape[0]), is_real.sum(dim=1) - 1]
 
 
 # By sentence-transformers' names. Each maps states (B, T, d), and which of them are no padding (B, T), to (B, d).

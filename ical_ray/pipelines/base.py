@@ -19,8 +19,10 @@ from ical_ray.models.familiarity import embed, embedding_width
 from ical_ray.models.neck import Neck
 from ical_ray.models.pretrained import Pretrained
 from ical_ray.models.registry import factory_of, known_names
+from ical_ray.pipelines.export_plan import Answers, ExportPlan
 from ical_ray.pipelines.features import FeatureExtractor, feature_statistics, find_live_features, mask_dead_features
 from ical_ray.pipelines.model_config import ModelConfig
+from ical_ray.pipelines.outputs import ModelOutputs
 from ical_ray.pipelines.pretrained import Downloads
 from ical_ray.pipelines.steps import Step
 from ical_ray.pipelines.train_data import TrainData, Weights, WordVectors
@@ -30,13 +32,6 @@ from ical_ray.training.loader import logits_of
 from ical_ray.training.seeds import derive
 
 Config = TypeVar("Config", bound=ModelConfig)
-
-
-@dataclass(frozen=True)
-class ModelOutputs:
-    logits: np.ndarray  # (N, K)
-    boxes: np.ndarray | None = None  # (N, K, 4): each class's best box, from a model that locates them
-    embeddings: np.ndarray | None = None  # (N, w) for `Familiarity`, from `predict`
 
 
 @dataclass(frozen=True, eq=False)
@@ -246,3 +241,9 @@ class Pipeline(ABC, Generic[Config]):
     def model_inputs(self, inputs: Sequence[Any]) -> Any:
         """Return raw inputs as the whole model takes them."""
         return torch.from_numpy(self.encode(inputs))
+
+    # Export
+
+    @abstractmethod
+    def export_plan(self, model: Classifier, answers: Answers) -> ExportPlan:
+        """Return the trained model as `ical export` takes it, or refuse one that cannot be exported."""

@@ -1,13 +1,12 @@
 """What `abstain.precision` comes to for a finished run. It follows from the stored validation predictions."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from ical_ray.metrics import selective
 from ical_ray.runs.folder import Run
 from ical_ray.runs.records import Abstention
 from ical_ray.tasks.base import Task
+from ical_ray.tasks.deciders import AcceptanceRule
 from ical_ray.tasks.registry import task_of
 
 KEY = "abstain.precision"
@@ -15,19 +14,6 @@ FOLDS = 5  # over which multi-label thresholds are fitted anew
 # A cross-validated run's rows were scored by the folds' models. The kept one is surer of itself, and so errs somewhat
 # more above one threshold. So those rows must vouch for this share of the allowed errors: see docs/abstention.md.
 ERROR_SHARE_WITH_FOLDS = 0.85
-
-
-@dataclass(frozen=True)
-class AcceptanceRule:
-    """Which predictions are accepted. The fields are those of `Abstention`."""
-
-    precision: float
-    threshold: float | None
-    rows_needed: int | None
-
-    def accepts(self, confidence: np.ndarray) -> np.ndarray:
-        """Return whether each row is accepted, given its `Task.row_confidence`."""
-        return confidence >= (np.inf if self.threshold is None else self.threshold)
 
 
 def acceptance_rule(run: Run, precision: float | None = None) -> AcceptanceRule | None:

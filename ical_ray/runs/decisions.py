@@ -3,16 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from ical_ray.pipelines.model_config import ModelConfig
 from ical_ray.pipelines.registry import pipeline_of
+from ical_ray.runs.base_predictor import rounded
 from ical_ray.runs.predictor import Predictor
-from ical_ray.tasks.records import Decision
 from ical_ray.tasks.registry import task_of
 
-DIGITS = 6  # float32 scores hold no more, and the last of them would vary with the batch
 _TOP_K_FIELDS = (pa.field("top_labels", pa.list_(pa.string())), pa.field("top_confidences", pa.list_(pa.float64())))
 
 
@@ -36,12 +34,5 @@ def schema_for(predictor: Predictor, top_k: int | None = None) -> pa.Schema:
 def decide(predictor: Predictor, inputs: Sequence[Any], top_k: int | None = None) -> pa.Table:
     """Return a row for each input. An input that is None gets empty cells."""
     decisions = iter(predictor.predict([item for item in inputs if item is not None], top_k))
-    rows = [{} if item is None else _rounded(next(decisions)) for item in inputs]
+    rows = [{} if item is None else rounded(next(decisions)) for item in inputs]
     return pa.Table.from_pylist(rows, schema_for(predictor, top_k))
-
-
-def _rounded(decision: Decision) -> dict[str, Any]:
-    row: dict[str, Any] = dict(decision)
-    for key in row.keys() & {"confidence", "familiarity", "top_confidences"}:
-        row[key] = np.round(row[key], DIGITS).tolist()
-    return row

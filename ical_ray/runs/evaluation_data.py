@@ -19,7 +19,7 @@ from ical_ray.errors import JobError
 from ical_ray.io.frames import locate_data
 from ical_ray.runs.folder import Run
 from ical_ray.runs.predictor import Predictor
-from ical_ray.runs.seen_rows import Overlap
+from ical_ray.runs.seen_rows import Overlap, overlap_with
 from ical_ray.tasks.registry import task_type_of
 
 # What a label means. Unless these are given, they are the run's.
@@ -120,6 +120,21 @@ def unchanged_dataset(run: Run) -> Dataset | None:
     except JobError:
         return None
     return dataset if dataset.fingerprint == run.record()["data"]["fingerprint"] else None
+
+
+def unseen_rows(run: Run, data: EvaluationData) -> tuple[np.ndarray, Overlap | None, list[str]]:
+    """Return the data's test rows without those that the run was trained on, how the two overlap, and warnings."""
+    rows = data.test_rows()
+    overlap = overlap_with(run, data.dataset, rows)
+    warnings = data.warnings + overlap_warnings(overlap, data.dataset, len(rows))
+    if overlap:
+        rows = np.setdiff1d(rows, overlap.seen)
+        if not len(rows):
+            raise JobError(
+                f"All {len(overlap.seen):,} rows to be scored in {data.source} are training rows of this run, so a "
+                "score would mean nothing. Give rows that it has not seen, or no data for its own test rows."
+            )
+    return rows, overlap, warnings
 
 
 def overlap_warnings(overlap: Overlap | None, dataset: Dataset, total: int) -> list[str]:

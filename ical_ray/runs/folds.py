@@ -11,7 +11,7 @@ from torch import Tensor
 from ical_ray.config.job import Job
 from ical_ray.errors import DivergedError
 from ical_ray.models.classifier import Classifier
-from ical_ray.pipelines.base import ModelOutputs
+from ical_ray.pipelines.outputs import ModelOutputs
 from ical_ray.pipelines.train_data import TrainData
 from ical_ray.runs.learners import build_learner, build_stage
 from ical_ray.runs.validation import HeldOutRows, epoch_tolerance, fit_mixture, is_ensemble, mixture_stride

@@ -11,12 +11,14 @@ from ical_ray.data.readers.classes import class_numbers
 from ical_ray.data.splits import group_ids
 from ical_ray.errors import JobError, some, suggestion
 from ical_ray.metrics.outcomes import Outcomes
-from ical_ray.runs.abstention import AcceptanceRule, abstention_on
+from ical_ray.runs.abstention import abstention_on
+from ical_ray.runs.base_predictor import BasePredictor
 from ical_ray.runs.evaluation_data import EvaluationData
 from ical_ray.runs.folder import Run
 from ical_ray.runs.predictor import Predictor
 from ical_ray.runs.records import Abstention
 from ical_ray.tasks.base import Task
+from ical_ray.tasks.deciders import AcceptanceRule
 from ical_ray.tasks.records import Evaluation
 from ical_ray.tasks.registry import task_of
 
@@ -52,8 +54,10 @@ def stored_test_rows(run: Run) -> ScoredRows:
     return ScoredRows(task, outcomes, task.row_confidence(logits), run.groups("test"), class_vectors, [])
 
 
-def score_rows(predictor: Predictor, data: EvaluationData, rows: np.ndarray) -> ScoredRows:
-    """Run the model on these rows. Their labels are matched to its classes by name."""
+def score_rows(
+    predictor: Predictor, data: EvaluationData, rows: np.ndarray, network: BasePredictor | None = None
+) -> ScoredRows:
+    """Run the model on these rows, or in its place an export of it. Their labels are matched to its classes by name."""
     dataset = data.dataset
     renamed = renamed_classes(predictor.classes, data.keys)
     classes = list(dict.fromkeys(renamed))
@@ -67,7 +71,7 @@ def score_rows(predictor: Predictor, data: EvaluationData, rows: np.ndarray) -> 
     labels = task.renumbered(dataset.labels[rows], numbers)
     warnings += faults.score_warnings(dataset, rows) + predictor.pipeline.evaluation_warnings(dataset, rows)
 
-    logits = logits_of_rows(predictor, data, rows)
+    logits = logits_of_rows(network or predictor, data, rows)
     own_numbers = np.array(class_numbers(renamed, classes, merges=False))
     outcomes = predictor.task.outcomes(logits, labels).renumbered(own_numbers, len(task.config.classes))
     confidence = predictor.task.row_confidence(logits)
@@ -82,7 +86,7 @@ def renamed_classes(classes: list[str], data: Data) -> list[str]:
     return [names[name] for name in classes]
 
 
-def logits_of_rows(predictor: Predictor, data: EvaluationData, rows: np.ndarray) -> np.ndarray:
+def logits_of_rows(predictor: BasePredictor, data: EvaluationData, rows: np.ndarray) -> np.ndarray:
     return np.concatenate([predictor.logits(inputs) for inputs in data.dataset.batches(rows)])
 
 

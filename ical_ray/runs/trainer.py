@@ -10,7 +10,7 @@ import numpy as np
 
 from ical_ray.config.job import Job
 from ical_ray.errors import DiskFullError, DivergedError
-from ical_ray.pipelines.base import ModelOutputs
+from ical_ray.pipelines.outputs import ModelOutputs
 from ical_ray.pipelines.reference import Reference
 from ical_ray.pipelines.registry import pipeline_of
 from ical_ray.pipelines.train_data import TrainData

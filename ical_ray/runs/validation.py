@@ -11,7 +11,7 @@ from ical_ray.config.job import Job
 from ical_ray.errors import DivergedError
 from ical_ray.metrics.mixture import mixture_weights
 from ical_ray.models.classifier import Classifier
-from ical_ray.pipelines.base import ModelOutputs
+from ical_ray.pipelines.outputs import ModelOutputs
 from ical_ray.pipelines.registry import pipeline_of
 from ical_ray.pipelines.train_data import TrainData
 from ical_ray.tasks.registry import task_of

@@ -15,8 +15,9 @@ from ical_ray.metrics.angles import closest_pairs
 from ical_ray.metrics.outcomes import Outcomes
 from ical_ray.metrics.resampling import Groups
 from ical_ray.tasks.config import TaskConfig, TaskName
+from ical_ray.tasks.deciders import Decider
 from ical_ray.tasks.metrics import Metric, metrics_of_task
-from ical_ray.tasks.records import ClassScores, Decision, EpochRecord, Evaluation, KnownLabels, Metrics
+from ical_ray.tasks.records import ClassScores, EpochRecord, Evaluation, KnownLabels, Metrics
 from ical_ray.tasks.uncertainty import score_interval
 
 NEVER = -1e4  # every row's logit for a class that the model does not know
@@ -117,21 +118,22 @@ class Task(ABC):
 
     # Decisions
 
+    @property
     @abstractmethod
+    def decider(self) -> Decider:
+        """What turns logits into decisions, with the calibration as it stands."""
+
     def probabilities(self, logits: np.ndarray) -> np.ndarray:
         """Return calibrated probabilities (N, K)."""
+        return self.decider.probabilities(logits)
 
     @abstractmethod
     def predicted(self, logits: np.ndarray) -> np.ndarray:
         """Return the predictions, in the form of `targets`."""
 
-    @abstractmethod
-    def decide(self, logits: np.ndarray) -> list[Decision]:
-        """Return each row's prediction by name, with its confidence."""
-
-    @abstractmethod
     def row_confidence(self, logits: np.ndarray) -> np.ndarray:
         """Return the calibrated probability (N,) that each row's whole prediction is right."""
+        return self.decider.row_confidence(logits)
 
     def calibrated(self, logits: np.ndarray, labels: np.ndarray) -> Self:
         """Return the task with the calibration that suits these validation rows."""

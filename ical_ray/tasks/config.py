@@ -2,7 +2,6 @@
 
 from typing import Literal
 
-import numpy as np
 from pydantic import BaseModel
 
 from ical_ray.metrics.average_precision import MapMethod
@@ -15,9 +14,6 @@ class Calibration(BaseModel):
 
     scale: float = 1.0
     shift: float = 0.0
-
-    def __call__(self, logits: np.ndarray) -> np.ndarray:
-        return self.scale * logits.astype(np.float64) + self.shift
 
 
 class MultiLabelSettings(BaseModel):

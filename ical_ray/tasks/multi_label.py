@@ -17,8 +17,9 @@ from ical_ray.metrics.resampling import Groups
 from ical_ray.metrics.thresholds import best_thresholds
 from ical_ray.tasks.base import Task, known_classes, or_none
 from ical_ray.tasks.config import Calibration, MultiLabelSettings, TaskConfig
+from ical_ray.tasks.deciders import MultiLabelDecider
 from ical_ray.tasks.metrics import mean_average_precision, score_in
-from ical_ray.tasks.records import Decision, EpochRecord, Evaluation
+from ical_ray.tasks.records import EpochRecord, Evaluation
 from ical_ray.tasks.uncertainty import score_interval
 
 RANDOM_RANKINGS = 20
@@ -82,27 +83,13 @@ class MultiLabel(Task):
         labels = np.where(is_wanted, outcomes.labels, np.int8(UNSURE))
         return replace(outcomes, labels=labels), np.arange(len(outcomes))
 
-    def probabilities(self, logits: np.ndarray) -> np.ndarray:
-        from scipy.special import expit  # slow to import
-
-        return expit(self.config.calibration(logits))
+    @property
+    def decider(self) -> MultiLabelDecider:
+        calibration = self.config.calibration
+        return MultiLabelDecider(self.config.classes, calibration.scale, calibration.shift, self.settings.thresholds)
 
     def predicted(self, logits: np.ndarray) -> np.ndarray:
-        return logits >= np.array(self.settings.thresholds)
-
-    def decide(self, logits: np.ndarray) -> list[Decision]:
-        """The surest label comes first."""
-        decisions = []
-        for scores, is_predicted in zip(logits, self.predicted(logits), strict=True):
-            numbers = [number for number in np.argsort(-scores, kind="stable") if is_predicted[number]]
-            names = [self.config.classes[number] for number in numbers]
-            decisions.append(Decision(prediction=names, confidence=self.probabilities(scores[numbers]).tolist()))
-        return decisions
-
-    def row_confidence(self, logits: np.ndarray) -> np.ndarray:
-        """Every class must be decided rightly, those that are left out too. They are taken as independent."""
-        probabilities = self.probabilities(logits)
-        return np.where(self.predicted(logits), probabilities, 1 - probabilities).prod(axis=1)
+        return self.decider.predicted(logits)
 
     def fit_calibration(self, logits: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
         """The thresholds with the best F1, and Platt scaling."""

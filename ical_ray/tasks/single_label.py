@@ -11,11 +11,12 @@ from ical_ray.data.dataset import Dataset
 from ical_ray.metrics.angles import angle_degrees
 from ical_ray.metrics.calibration import softmax_scale
 from ical_ray.metrics.outcomes import Outcomes
-from ical_ray.metrics.scores import most_confused, softmax
+from ical_ray.metrics.scores import most_confused
 from ical_ray.tasks.base import Task, known_classes
 from ical_ray.tasks.config import Calibration, TaskConfig
+from ical_ray.tasks.deciders import SingleLabelDecider
 from ical_ray.tasks.metrics import score_in
-from ical_ray.tasks.records import ConfusedPair, Decision, EpochRecord, Evaluation
+from ical_ray.tasks.records import ConfusedPair, EpochRecord, Evaluation
 
 CONFUSED_PAIRS = 5
 
@@ -49,21 +50,14 @@ class SingleLabel(Task):
         rows = np.flatnonzero(is_wanted[outcomes.labels])
         return outcomes.take(rows), rows
 
-    def probabilities(self, logits: np.ndarray) -> np.ndarray:
-        return softmax(self.config.calibration(logits))
+    @property
+    def decider(self) -> SingleLabelDecider:
+        calibration = self.config.calibration
+        return SingleLabelDecider(self.config.classes, calibration.scale, calibration.shift)
 
     @staticmethod
     def predicted(logits: np.ndarray) -> np.ndarray:
         return logits.argmax(axis=1)
-
-    def decide(self, logits: np.ndarray) -> list[Decision]:
-        return [
-            Decision(prediction=self.config.classes[row.argmax()], confidence=float(row.max()))
-            for row in self.probabilities(logits)
-        ]
-
-    def row_confidence(self, logits: np.ndarray) -> np.ndarray:
-        return self.probabilities(logits).max(axis=1)
 
     def fit_calibration(self, logits: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
         """Temperature scaling, on the rows whose class the model knows."""

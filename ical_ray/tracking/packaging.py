@@ -53,12 +53,12 @@ def pinned_requirements(config: ModelConfig) -> list[str]:
     names = {*_PACKAGES, *pipeline_of(config).requirements()}
     if is_own(config.backbone):
         names |= _packages_of_users_code(config)
-    return [f"{name}=={_public_version(name)}" for name in sorted(names)]
+    return [pinned(name) for name in sorted(names)]
 
 
-def _public_version(package: str) -> str:
-    """Return the installed version without a local part such as `+cpu`, which is on no index."""
-    return version(package).partition("+")[0]
+def pinned(package: str) -> str:
+    """Return a requirement for the installed version, without a local part such as `+cpu`, which is on no index."""
+    return f"{package}=={version(package).partition('+')[0]}"
 
 
 def _packages_of_users_code(config: ModelConfig) -> set[str]:

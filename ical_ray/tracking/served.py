@@ -3,13 +3,12 @@
 from typing import Any
 
 from ical_ray.config.keys import absolute
-from ical_ray.errors import JobError
 from ical_ray.io.paths import locate
-from ical_ray.runs.abstention import AcceptanceRule
 from ical_ray.runs.decisions import decide
 from ical_ray.runs.folder import Run
 from ical_ray.runs.predictor import Predictor
-from ical_ray.tracking.requests import RequestError, answers_frame, read_inputs, read_top_k
+from ical_ray.tasks.deciders import AcceptanceRule
+from ical_ray.tracking.answering import answer_request
 
 RULE = "abstention.json"  # a served model has no validation rows from which to derive it
 
@@ -24,15 +23,10 @@ class Served:
 
     def predict(self, frame: Any, params: Any = None) -> Any:
         """Return a pandas frame of decisions, for one with the columns of the model's signature."""
-        from mlflow.exceptions import MlflowException
+        return answer_request(frame, params, self.predictor.modality, self.predictor.text_columns, self._decide)
 
-        try:
-            top_k = read_top_k(params)
-            inputs = read_inputs(frame, self.predictor.modality, self.predictor.text_columns)
-            decisions = decide(self.predictor, inputs, top_k)
-        except (RequestError, JobError) as error:
-            raise MlflowException.invalid_parameter_value(str(error)) from None
-        return answers_frame(frame, decisions.to_pydict())
+    def _decide(self, inputs: list[Any], top_k: int | None) -> dict[str, list[Any]]:
+        return decide(self.predictor, inputs, top_k).to_pydict()
 
 
 def _load_pyfunc(folder: str) -> Served:

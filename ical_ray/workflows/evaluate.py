@@ -3,19 +3,15 @@
 import os
 from typing import Any, cast
 
-import numpy as np
-
 from ical_ray.config.given import Overrides, only_keys
 from ical_ray.config.keys import Keys
 from ical_ray.data.warning_log import announce
-from ical_ray.errors import JobError
 from ical_ray.runs import abstention
-from ical_ray.runs.evaluation_data import CANNOT_TELL, DATA_KEYS, overlap_warnings, read_given_data
+from ical_ray.runs.evaluation_data import CANNOT_TELL, DATA_KEYS, read_given_data, unseen_rows
 from ical_ray.runs.folder import HASHES, Run
 from ical_ray.runs.predictor import Predictor
 from ical_ray.runs.records import EvaluateResult
 from ical_ray.runs.scored_rows import score_rows, stored_test_rows
-from ical_ray.runs.seen_rows import overlap_with
 from ical_ray.tasks.records import Metrics
 from ical_ray.workflows.against import evaluate_against
 
@@ -66,16 +62,7 @@ def _on_given_data(run: Run, predictor: Predictor, keys: Keys, metric: str | Non
     """Run the model on the data's test split, or else on all its rows, but for those that it was trained on."""
     data = read_given_data(keys, run.keys(), predictor, predictor.classes)
     data.check_suits(predictor)
-    rows = data.test_rows()
-    overlap = overlap_with(run, data.dataset, rows)
-    warnings = data.warnings + overlap_warnings(overlap, data.dataset, len(rows))
-    if overlap:
-        rows = np.setdiff1d(rows, overlap.seen)
-        if not len(rows):
-            raise JobError(
-                f"All {len(overlap.seen):,} rows to be scored in {data.source} are training rows of this run, so a "
-                "score would mean nothing. Give rows that it has not seen, or no data for its own test rows."
-            )
+    rows, overlap, warnings = unseen_rows(run, data)
     scored = score_rows(predictor, data, rows).going_by(metric)
     return EvaluateResult(
         **scored.evaluation(),

@@ -21,9 +21,10 @@ from ical_ray.io.outputs import whole_file
 from ical_ray.io.paths import Location, locate
 from ical_ray.io.writers import writer_for
 from ical_ray.runs import abstention
+from ical_ray.runs.base_predictor import check_top_k
 from ical_ray.runs.decisions import schema_for
 from ical_ray.runs.folder import FILES, Run
-from ical_ray.runs.predictor import check_top_k, open_predictor
+from ical_ray.runs.predictor import open_predictor
 
 KEYS = (*READING, abstention.KEY, "scaling.backend", "scaling.workers")
 SECONDS_BETWEEN_NOTICES = 30.0

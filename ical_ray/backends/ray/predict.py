@@ -14,10 +14,10 @@ from ray.data import TaskPoolStrategy, from_arrow
 from ical_ray.backends.ray.connect import explained
 from ical_ray.data.readers.unlabelled import Block
 from ical_ray.io.paths import locate
-from ical_ray.runs.abstention import AcceptanceRule
 from ical_ray.runs.decisions import decide, schema_for
 from ical_ray.runs.folder import Run
 from ical_ray.runs.predictor import Predictor
+from ical_ray.tasks.deciders import AcceptanceRule
 
 WINDOW_BYTES = 2**28
 BLOCKS_FOR_EACH_WORKER = 24  # in a window. Its last blocks leave workers idle, so it should be many.

@@ -1,11 +1,11 @@
 """The rule by which an image of any depth, or with transparency, becomes 8-bit grey or RGB. A model stores its own."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 from PIL import Image
-from pydantic import BaseModel, ConfigDict
 
 from ical_ray.data.image.deep_images import DeepImage
 
@@ -25,7 +25,8 @@ LIGHT_SHARE = 0.25
 DARK_SHARE = 0.1
 
 
-class Decoding(BaseModel):
+@dataclass(frozen=True)
+class Decoding:
     """Converts images to 8 bits, by one of two versions of the rule.
 
     Version 1 keeps the upper 8 of 16 bits, and lays every drawing on white.
@@ -33,8 +34,6 @@ class Decoding(BaseModel):
     Version 2 spreads a `window` of values over the 256 levels. All images share it, since a stretch of each on its
     own would erase classes that differ in brightness. There is none if the training images all have 8 bits.
     """
-
-    model_config = ConfigDict(frozen=True)
 
     version: Literal[1, 2] = 2
     window: Range | None = None

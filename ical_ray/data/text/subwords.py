@@ -27,6 +27,10 @@ class Subwords:
         self._opening = example.ids[: places[0]] if places else example.ids
         self._closing = example.ids[places[-1] + 1 :] if places else []
 
+    def words(self) -> list[str]:
+        """Return the tokens of the vocabulary that are plain words."""
+        return sorted(filter(str.isalpha, self._tokenizer.get_vocab()))
+
     def count(self, text: str) -> int:
         return len(self._tokenizer.encode(text))
 

@@ -1,13 +1,13 @@
 """Texts → tokens → padded rows of word ids."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 import regex
 
+from ical_ray.data.text.normalise import cleaned
 from ical_ray.io.unicode import normalised
 from ical_ray.models.reserved import FIRST_WORD, PAD, UNKNOWN
 
@@ -38,16 +38,28 @@ def words(text: str) -> list[str]:
 TOKENIZERS: dict[str, Callable[[str], list[str]]] = {"kim": kim, "kim-cased": kim_cased, "words": words}
 
 
-def tokenize(texts: Iterable[str], tokenizer: str, max_tokens: int) -> pa.Array:
-    return pa.array([TOKENIZERS[tokenizer](text)[:max_tokens] for text in texts], pa.list_(pa.string()))
+def tokenize(texts: Iterable[str], tokenizer: str, max_tokens: int) -> list[list[str]]:
+    return [TOKENIZERS[tokenizer](text)[:max_tokens] for text in texts]
 
 
-def number(tokens: pa.Array, lexicon: pa.Array, max_tokens: int) -> np.ndarray:
-    """Return word ids, (N, max_tokens) int32. The word at index i of `lexicon` has the id FIRST_WORD + i."""
-    indices = pc.index_in(pc.list_flatten(tokens), value_set=lexicon)
-    ids = pc.add(indices, FIRST_WORD).fill_null(UNKNOWN).to_numpy()
-    lengths = pc.list_value_length(tokens).to_numpy()
+def padded(ids: np.ndarray, lengths: np.ndarray, max_tokens: int) -> np.ndarray:
+    """Return the consecutive word ids of texts of these lengths as rows, (N, max_tokens) int32."""
     is_word = np.arange(max_tokens) < lengths[:, None]
-    rows = np.full((len(tokens), max_tokens), PAD, dtype=np.int32)
+    rows = np.full((len(lengths), max_tokens), PAD, dtype=np.int32)
     rows[is_word] = ids
     return rows
+
+
+class WordEncoding:
+    """A trained model's way from raw texts to word ids. The word at index i of `vocabulary` has FIRST_WORD + i."""
+
+    def __init__(self, tokenizer: str, max_tokens: int, vocabulary: Sequence[str]) -> None:
+        self.tokenizer = tokenizer
+        self.max_tokens = max_tokens
+        self.ids = {word: number for number, word in enumerate(vocabulary, FIRST_WORD)}
+
+    def encode(self, texts: Sequence[Any]) -> np.ndarray:
+        """Return the texts' word ids, (N, max_tokens) int32."""
+        split = tokenize(map(cleaned, texts), self.tokenizer, self.max_tokens)
+        ids = [self.ids.get(word, UNKNOWN) for text in split for word in text]
+        return padded(np.array(ids), np.array([len(text) for text in split]), self.max_tokens)

@@ -18,17 +18,21 @@ from ical_ray.errors import JobError
 from ical_ray.models.classifier import Backbone, Classifier, Head
 from ical_ray.models.familiarity import embed, embedding_width
 from ical_ray.models.libraries import LibraryBackbone
-from ical_ray.pipelines.base import ModelOutputs
+from ical_ray.pipelines.export_plan import Answers, ExportPlan
 from ical_ray.pipelines.hcp import stages
 from ical_ray.pipelines.hcp.boxes import has_feature_map, has_patch_grid
+from ical_ray.pipelines.hcp.graph import HcpGraph
 from ical_ray.pipelines.hcp.model import HypothesisClassifier, Scenes, Settings
+from ical_ray.pipelines.hcp.proposals.grid import in_pixels
 from ical_ray.pipelines.hcp.proposals.model_files import model_files
-from ical_ray.pipelines.hcp.proposals.proposer import Proposer, fingerprint_of, whole_images
+from ical_ray.pipelines.hcp.proposals.proposer import Proposer, fingerprint_of, fixed_boxes, whole_images
 from ical_ray.pipelines.hcp.proposals.transforms import boxes_of, images_of
+from ical_ray.pipelines.hcp.runner import HcpRunner
 from ical_ray.pipelines.hcp.spec import HcpConfig, HypothesisConfig, box_count, pools_patches, settings_of
 from ical_ray.pipelines.hcp.steps import steps_of
 from ical_ray.pipelines.images.inputs import with_input_size
 from ical_ray.pipelines.images.pipeline import ImagePipeline, initial_inputs
+from ical_ray.pipelines.outputs import ModelOutputs
 from ical_ray.pipelines.pretrained import Downloads
 from ical_ray.pipelines.steps import Step
 from ical_ray.pipelines.train_data import TrainData
@@ -40,6 +44,7 @@ from ical_ray.training.loader import for_each_row
 PIXEL_MEAN = 0.45
 PIXEL_STD = 0.25
 PROPOSING_ROWS_FOR_RAY = 500  # one process proposes boxes on one core
+EXPORT_TOLERANCE = 5e-3  # crops are rounded to 8 bits and features to 16, and a tie may fall either way
 CENTRE_ROWS = 64  # that give the features' centre, where each costs a pass through the network
 
 
@@ -191,10 +196,37 @@ class HcpPipeline(ImagePipeline[HcpConfig]):
             features = model.features(scene)
             scores, places = model.locate_in(features)
             embeddings[row] = embed(model.image_features(features))[0].numpy()
-            pixels = (boxes[places[0].numpy()] * np.tile(size, 2)).round(2)
             logits[row] = scores[0].numpy()
-            best_boxes[row] = np.hstack([np.floor(pixels[:, :2]), np.ceil(pixels[:, 2:])])
+            best_boxes[row] = in_pixels(boxes[places[0].numpy()], size)
         return ModelOutputs(logits, best_boxes, embeddings)
+
+    def export_plan(self, model: Classifier, answers: Answers) -> ExportPlan:
+        assert isinstance(model, HypothesisClassifier)
+        hypotheses = self.config.hypotheses
+        if hypotheses.count and hypotheses.generator != "grid":
+            raise JobError(
+                f"This model cannot be exported: hypotheses.generator={hypotheses.generator} makes other boxes for "
+                "each image, and an export has fixed ones. Train with hypotheses.generator=grid, or serve the run's "
+                "MLflow model."
+            )
+        boxes = fixed_boxes(hypotheses.count)
+        if hypotheses.count:
+            boxes = boxes[1:]  # without the whole image
+        plan = super().export_plan(model, answers)
+        image, _ = decode_whole(plan.probes[-1], hypotheses.max_side)
+        return replace(
+            plan,
+            graph=HcpGraph(model, answers, torch.from_numpy(boxes)),
+            examples={"pixels": torch.from_numpy(self.config.network_input(image))[None]},
+            free_axes={} if hypotheses.patch_grid else {"pixels": {1: "height", 2: "width"}},
+            runner=HcpRunner,
+            settings={
+                **plan.settings,
+                **hypotheses.model_dump(include={"max_side", "patch_grid"}),
+                "boxes": boxes.tolist(),
+            },
+            tolerance=EXPORT_TOLERANCE,
+        )
 
 
 def _copy_with_shared_weights(model: Classifier) -> Classifier:

@@ -8,7 +8,7 @@
 | `images` | the files' contents, where a backbone that trains has yet to see them |
 """
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 
 import numpy as np
@@ -64,7 +64,7 @@ def steps_of(config: HcpConfig, files: Files, clusters: int, feature_step: Step 
 def _box_settings(config: HcpConfig) -> list[object]:
     """Return all that an image's boxes depend on."""
     hypotheses = config.hypotheses
-    pixels: list[object] = [hypotheses.max_side, config.inputs.decoding.model_dump()]
+    pixels: list[object] = [hypotheses.max_side, asdict(config.inputs.decoding)]
     if not hypotheses.count:
         return pixels
     return [*pixels, hypotheses.generator, hypotheses.count, hypotheses.files_fingerprint]

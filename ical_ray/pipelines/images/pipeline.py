@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Any, Self, TypeVar
 
@@ -11,15 +11,18 @@ from torch import Tensor, nn
 
 from ical_ray.config.job import Job
 from ical_ray.data.dataset import Dataset
-from ical_ray.models.classifier import Backbone
+from ical_ray.models.classifier import Backbone, Classifier
 from ical_ray.models.libraries import LibraryBackbone
 from ical_ray.models.pixels import Pixels
 from ical_ray.models.pooling import last_pooling
 from ical_ray.models.pretrained import Pretrained
 from ical_ray.pipelines.base import Pipeline
+from ical_ray.pipelines.export_plan import Answers, ExportPlan, Graph
 from ical_ray.pipelines.images.inputs import choose_decoding, with_input_size
+from ical_ray.pipelines.images.runner import ImageRunner
 from ical_ray.pipelines.images.spec import DEFAULT_FROM_SCRATCH, ImageConfig, ImageInputs
 from ical_ray.pipelines.pretrained import Downloads
+from ical_ray.pipelines.probes import probe_images
 from ical_ray.pipelines.steps import Array, Step, encode_block
 from ical_ray.pipelines.train_data import TrainData, WordVectors
 from ical_ray.training.augment import Augment
@@ -78,7 +81,7 @@ class ImagePipeline(Pipeline[Config]):
         inputs = self.config.inputs
         step = Step(
             name="pixels",
-            settings=[inputs.shape, inputs.interpolation, inputs.squash, inputs.decoding.model_dump()],
+            settings=[inputs.shape, inputs.interpolation, inputs.squash, asdict(inputs.decoding)],
             message="Decoding",
             transform=partial(encode_block, encode=inputs.encode),
             dtype="uint8",
@@ -106,6 +109,18 @@ class ImagePipeline(Pipeline[Config]):
                 factor = job.train.fc_rate_factor
             factors |= dict.fromkeys(layer.parameters(recurse=False), factor or 1.0)
         return factors
+
+    def export_plan(self, model: Classifier, answers: Answers) -> ExportPlan:
+        inputs = self.config.inputs
+        probes = probe_images()
+        return ExportPlan(
+            graph=Graph(model, answers),
+            examples={"pixels": self.model_inputs(probes[-1:])},
+            runner=ImageRunner,
+            settings={"shape": inputs.shape, **inputs.model_dump(include={"interpolation", "squash", "decoding"})},
+            probes=probes,
+            requirements=["opencv-contrib-python-headless", "pillow"],  # OpenCV reads colour of more than 8 bits
+        )
 
 
 def initial_inputs(job: Job, dataset: Dataset, mean: float, std: float) -> ImageInputs:

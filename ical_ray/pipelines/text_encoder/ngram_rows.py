@@ -27,7 +27,7 @@ def ngram_step(inputs: EncoderInputs) -> Step:
         settings=[inputs.tokenizer, inputs.max_tokens] if inputs.max_tokens else None,
         message="Counting n-grams",
         output=NGRAMS,
-        transform=partial(_encode_block, encode=inputs.ngrams),
+        transform=partial(_encode_block, encode=inputs.encoding.ngrams),
         dtype=FILE_CONTENTS,
         row_shape=(),
         growth=10,

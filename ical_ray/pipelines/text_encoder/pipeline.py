@@ -15,17 +15,21 @@ from ical_ray.config.job import Job
 from ical_ray.config.keys import keys_of
 from ical_ray.data import faults
 from ical_ray.data.dataset import Dataset
+from ical_ray.data.text import subwords
 from ical_ray.data.text.truncation import KEEPS_ITS_LIMIT, TokenLimit
 from ical_ray.errors import JobError
 from ical_ray.models import encoders
 from ical_ray.models.classifier import Backbone, Classifier, Head
 from ical_ray.models.ensemble import Ensemble, Members, Texts
 from ical_ray.pipelines.base import Pipeline
+from ical_ray.pipelines.export_plan import Answers, ExportPlan
 from ical_ray.pipelines.pretrained import Downloads
+from ical_ray.pipelines.probes import probe_texts
 from ical_ray.pipelines.spec import NECK_KEYS
 from ical_ray.pipelines.steps import Step, encode_block
-from ical_ray.pipelines.text_encoder import ngram_rows
+from ical_ray.pipelines.text_encoder import ngram_rows, runner
 from ical_ray.pipelines.text_encoder.download import fetch
+from ical_ray.pipelines.text_encoder.graph import TextEncoderGraph
 from ical_ray.pipelines.text_encoder.lengths import lengths_for
 from ical_ray.pipelines.text_encoder.spec import PREFIX, EncoderInputs, TextEncoderConfig, input_warnings
 from ical_ray.pipelines.train_data import TrainData, WordVectors
@@ -122,20 +126,20 @@ class TextEncoderPipeline(Pipeline[TextEncoderConfig]):
     # Preprocessing
 
     def encode(self, inputs: Sequence[Any]) -> np.ndarray:
-        return self.config.inputs.encode(inputs)
+        return self.config.inputs.encoding.encode(inputs)
 
     def _tokens(self, texts: Sequence[Any]) -> Tensor | encoders.Windows:
         inputs = self.config.inputs
         if not inputs.window:
-            return torch.from_numpy(inputs.encode(texts))
-        tokens, counts = inputs.encode_windows(texts)
+            return torch.from_numpy(inputs.encoding.encode(texts))
+        tokens, counts = inputs.encoding.encode_windows(texts)
         return encoders.Windows(torch.from_numpy(tokens), torch.from_numpy(counts))
 
     def model_inputs(self, inputs: Sequence[Any]) -> Any:
         config = self.config
         if not config.has_members:
             return self._tokens(inputs)
-        ngrams = ngram_rows.as_ngrams(config.inputs.ngrams(inputs)) if config.ngram_vocabulary else None
+        ngrams = ngram_rows.as_ngrams(config.inputs.encoding.ngrams(inputs)) if config.ngram_vocabulary else None
         return Texts(self._tokens(inputs), ngrams)
 
     def steps(self, job: Job, streamed: bool) -> list[Step]:
@@ -147,7 +151,7 @@ class TextEncoderPipeline(Pipeline[TextEncoderConfig]):
             name="subwords",
             settings=[inputs.tokenizer, inputs.max_tokens],
             message="Tokenising",
-            transform=partial(encode_block, encode=inputs.encode),
+            transform=partial(encode_block, encode=inputs.encoding.encode),
             dtype="int32",
             row_shape=(inputs.max_tokens,),
             holds_gil=True,
@@ -185,3 +189,35 @@ class TextEncoderPipeline(Pipeline[TextEncoderConfig]):
 
     def learning_rate_factors(self, job: Job, backbone: Backbone) -> dict[Tensor, float]:
         return dict.fromkeys(backbone.parameters(), job.train.encoder_rate_factor or 1.0)
+
+    # Export
+
+    def export_plan(self, model: Classifier, answers: Answers) -> ExportPlan:
+        inputs = self.config.inputs
+        width = model.backbone.width
+        length = inputs.window or inputs.max_tokens
+        assert length
+        # torch takes an axis of size 1 for a fixed one.
+        examples = {"tokens": torch.zeros(2, 3, dtype=torch.int32), "earlier": torch.zeros(2, width)}
+        free_axes = {"tokens": {0: "texts", 1: "tokens"}, "earlier": {0: "texts"}}
+        files = {runner.TOKENIZER: inputs.tokenizer.encode()}
+        svm = model.ngrams if isinstance(model, Ensemble) else None
+        if svm:
+            examples |= {"codes": torch.ones(2, 5, dtype=torch.int32), "entries": torch.zeros(2, 5, dtype=torch.int64)}
+            free_axes |= {name: {0: "texts", 1: "ngrams"} for name in ("codes", "entries")}
+            files[runner.NGRAM_IDS] = svm.vocabulary.numpy().astype("<i4").tobytes()
+        return ExportPlan(
+            graph=TextEncoderGraph(model, answers),
+            examples=examples,
+            free_axes=free_axes,
+            runner=runner.TextEncoderRunner,
+            settings={
+                "max_tokens": inputs.max_tokens,
+                "window": inputs.window,
+                "width": width,
+                "has_ngrams": bool(svm),
+            },
+            files=files,
+            probes=probe_texts(subwords.load(inputs.tokenizer).words(), longest=2 * length + 1),
+            requirements=["tokenizers"],
+        )

@@ -1,7 +1,6 @@
 """The stored configuration, the defaults and the checks of pretrained text encoders."""
 
 import logging
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -12,8 +11,6 @@ from ical_ray.config.keys import Keys
 from ical_ray.data import faults
 from ical_ray.data.dataset import Dataset
 from ical_ray.data.splits import split_rows
-from ical_ray.data.text import ngrams, subwords
-from ical_ray.data.text.normalise import cleaned
 from ical_ray.data.text.truncation import TokenLimit
 from ical_ray.errors import JobError
 from ical_ray.pipelines import recipes
@@ -30,6 +27,7 @@ from ical_ray.pipelines.spec import (
 )
 from ical_ray.pipelines.text_encoder import language
 from ical_ray.pipelines.text_encoder.candidates import encoder_candidates
+from ical_ray.pipelines.text_encoder.encoding import TextEncoding
 from ical_ray.pipelines.text_encoder.files import EncoderFiles
 from ical_ray.pipelines.text_encoder.lengths import USUAL_WINDOW, Lengths, lengths_for
 
@@ -74,24 +72,9 @@ class EncoderInputs(InputConfig):
     layers: list[dict[str, Any]] = Field(default=[])  # likewise, after the pooling
     tokenizer: str  # its `tokenizer.json`
 
-    def encode(self, texts: Sequence[Any]) -> np.ndarray:
-        """Return the texts' token numbers (N, max_tokens), for a model without a `window`."""
-        assert self.max_tokens
-        return subwords.load(self.tokenizer).encode([cleaned(text) for text in texts], self.max_tokens)
-
-    def encode_windows(self, texts: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
-        """Return the token numbers (W, window) of the texts' windows, and how many windows each text has."""
-        assert self.window
-        tokenizer = subwords.load(self.tokenizer)
-        return tokenizer.encode_windows([cleaned(text) for text in texts], self.window, self.max_tokens)
-
-    def ngrams(self, texts: Sequence[Any]) -> list[np.ndarray]:
-        """Return the codes of each text's n-grams. They end where the encoder's tokens do."""
-        texts = [cleaned(text) for text in texts]
-        if self.max_tokens:
-            tokenizer = subwords.load(self.tokenizer)
-            texts = [tokenizer.cut(text, self.max_tokens) for text in texts]
-        return [ngrams.encode(text) for text in texts]
+    @property
+    def encoding(self) -> TextEncoding:
+        return TextEncoding(self.tokenizer, self.max_tokens, self.window)
 
 
 class TextEncoderConfig(ModelConfig):

@@ -1,8 +1,9 @@
 """Word models. Tokens index a lexicon of the whole dataset, and each run renumbers it by its own training rows."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 from typing import Any, Self
 
 import numpy as np
@@ -11,16 +12,21 @@ import torch
 from ical_ray.config.job import Job
 from ical_ray.data import faults
 from ical_ray.data.dataset import Dataset
+from ical_ray.data.text.tokens import WordEncoding
 from ical_ray.data.text.truncation import KEEPS_ITS_LIMIT, TokenLimit
 from ical_ray.data.text.vectors import Vectors
 from ical_ray.data.text.vocabulary import choose_vocabulary, word_counts
 from ical_ray.errors import JobError
+from ical_ray.models.classifier import Classifier
 from ical_ray.models.reserved import FIRST_WORD
 from ical_ray.models.words import Words
 from ical_ray.pipelines.base import Pipeline
+from ical_ray.pipelines.export_plan import Answers, ExportPlan, Graph
 from ical_ray.pipelines.pretrained import Downloads
+from ical_ray.pipelines.probes import probe_texts
 from ical_ray.pipelines.steps import Step
 from ical_ray.pipelines.train_data import TrainData, WordVectors
+from ical_ray.pipelines.words.runner import WordsRunner
 from ical_ray.pipelines.words.spec import DEFAULT_MAX_TOKENS, WordInputs, WordsConfig, survey_words
 from ical_ray.pipelines.words.transforms import find_words, number_words
 
@@ -56,8 +62,13 @@ class WordsPipeline(Pipeline[WordsConfig]):
         rows, vectors = map(torch.tensor, word_vectors) if word_vectors else (None, None)
         return Words(FIRST_WORD + len(inputs.vocabulary), inputs.vector_dim, rows, vectors, inputs.max_tokens)
 
+    @cached_property
+    def encoding(self) -> WordEncoding:
+        inputs = self.config.inputs
+        return WordEncoding(inputs.tokenizer, inputs.max_tokens, inputs.vocabulary)
+
     def encode(self, inputs: Sequence[Any]) -> np.ndarray:
-        return self.config.inputs.encode(inputs)
+        return self.encoding.encode(inputs)
 
     def steps(self, job: Job, streamed: bool) -> list[Step]:
         settings = self.config.inputs.model_dump(include={"tokenizer", "max_tokens"})
@@ -88,4 +99,17 @@ class WordsPipeline(Pipeline[WordsConfig]):
             renumber=vocabulary.renumber,
             word_vectors=word_vectors,
             vector_coverage=vocabulary.coverage,
+        )
+
+    def export_plan(self, model: Classifier, answers: Answers) -> ExportPlan:
+        inputs = self.config.inputs
+        model = copy.deepcopy(model)
+        model.backbone.set_fast_path(False)  # whose shapes depend on the words
+        probes = probe_texts(inputs.vocabulary, longest=inputs.max_tokens + 1)
+        return ExportPlan(
+            graph=Graph(model, answers),
+            examples={"tokens": self.model_inputs(probes[-1:])},
+            runner=WordsRunner,
+            settings=inputs.model_dump(include={"tokenizer", "max_tokens", "vocabulary"}),
+            probes=probes,
         )

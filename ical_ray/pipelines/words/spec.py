@@ -1,18 +1,13 @@
 """The stored configuration, the defaults and the checks of word models."""
 
-from collections.abc import Sequence
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
-import pyarrow as pa
 
 from ical_ray.config.job import Job
 from ical_ray.config.keys import Keys
 from ical_ray.data import faults, survey
 from ical_ray.data.dataset import Dataset
-from ical_ray.data.text import tokens
-from ical_ray.data.text.normalise import cleaned
 from ical_ray.data.text.truncation import TokenLimit
 from ical_ray.data.text.vectors import Vectors, load_vectors
 from ical_ray.errors import JobError
@@ -45,15 +40,6 @@ class WordInputs(InputConfig):
     max_tokens: int
     vector_dim: int | None
     vocabulary: list[str]
-
-    @cached_property
-    def lexicon(self) -> pa.Array:
-        return pa.array(self.vocabulary, pa.string())
-
-    def encode(self, texts: Sequence[Any]) -> np.ndarray:
-        """Return the texts' word numbers (N, max_tokens)."""
-        words = tokens.tokenize(map(cleaned, texts), self.tokenizer, self.max_tokens)
-        return tokens.number(words, self.lexicon, self.max_tokens)
 
 
 class WordsConfig(ModelConfig):

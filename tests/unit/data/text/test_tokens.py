@@ -1,7 +1,6 @@
 import unicodedata
 
 import numpy as np
-import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -45,8 +44,8 @@ def test_the_longest_texts_of_marks_and_of_flags():
 
 
 def test_rows_are_cut_or_padded():
-    texts = tokens.tokenize(["b a b a b", "", "a zebra"], "words", 4)
-    assert tokens.number(texts, pa.array(["a", "b"]), 4).tolist() == [[3, 2, 3, 2], [0, 0, 0, 0], [2, 1, 0, 0]]
+    encoding = tokens.WordEncoding("words", 4, ["a", "b"])
+    assert encoding.encode(["b a b a b", "", "a zebra"]).tolist() == [[3, 2, 3, 2], [0, 0, 0, 0], [2, 1, 0, 0]]
 
 
 LEXICON = ["Held", "both", "out", "trained"]

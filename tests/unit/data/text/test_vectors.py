@@ -115,7 +115,7 @@ def test_only_the_vocabularys_rows_are_sent_and_they_set_the_width(tickets, tmp_
     _, data = prepare_locally(keys | {"model.args.dim": None})
     assert data.word_vectors[1].tolist() == [MATRIX[0].tolist()]
     table = pipeline_of(data.config).build(word_vectors=data.word_vectors).backbone.words.weight
-    assert table[data.config.inputs.encode(["The"])[0, 0]].tolist() == MATRIX[0].tolist()
+    assert table[pipeline_of(data.config).encode(["The"])[0, 0]].tolist() == MATRIX[0].tolist()
 
 
 @pytest.mark.parametrize(
