@@ -29,6 +29,7 @@ def pytest_configure(config):
         RAY_USAGE_STATS_REPORT_URL="http://127.0.0.1:9/",  # Ray reports once even that statistics are off
         RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",  # on Linux too, this makes Ray use 127.0.0.1
         MLFLOW_DISABLE_TELEMETRY="true",
+        ORT_DISABLE_TELEMETRY="1",
         DO_NOT_TRACK="true",
         AWS_EC2_METADATA_DISABLED="true",
         HF_HUB_OFFLINE="1",

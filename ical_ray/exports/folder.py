@@ -15,7 +15,6 @@ from ical_ray.environment import check_lasts
 from ical_ray.errors import JobError
 from ical_ray.exports import code
 from ical_ray.exports.onnx_predictor import SETTINGS, OnnxPredictor
-from ical_ray.io.paths import locate
 from ical_ray.pipelines.export_plan import ExportPlan
 from ical_ray.runs.decisions import schema_for
 from ical_ray.runs.folder import Run
@@ -32,18 +31,21 @@ def checked_target(folder: str | os.PathLike[str], run: Run) -> Path:
     """Return the folder's absolute path, or refuse a place where an export would harm something."""
     if not os.fspath(folder):
         raise JobError("Name a folder for the export.")
-    location = locate(absolute(os.fspath(folder)))
-    if not location.local:
-        raise JobError(f"{location} is not on a disk. Export to a local folder, and copy that.")
-    target = location.local.resolve()
+    location = absolute(os.fspath(folder))
+    if "://" in location:
+        raise JobError(f"{location} is a URI. Export to a local folder's path, and copy that.")
+    target = Path(location).resolve()
     check_lasts("The export's folder", str(target))
     if run.folder.local and target.is_relative_to(run.folder.local.resolve()):
         raise JobError(f"{target} is within the run's folder, which an export leaves as it is. Name another folder.")
     with _explaining_errors(target):
         if target.exists() and (not target.is_dir() or any(target.iterdir())):
             raise JobError(f"{target} exists, and an export overwrites nothing. Name a new or an empty folder.")
-        if target == Path.cwd():  # a shell that stands there would be left in the folder that was replaced
-            raise JobError(f"{target} is the working directory, and an export replaces its folder. Name a new one.")
+        if target == Path.cwd() or target.is_mount():
+            raise JobError(
+                f"{target} is the working directory or a mount, which cannot be swapped for the finished export. "
+                "Name a new folder in it."
+            )
     return target
 
 

@@ -1,6 +1,9 @@
 """A graph's backbone in 8 bits. All that follows it stays as it is: it is quick, and rounding would cost more there."""
 
+import logging
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -22,16 +25,23 @@ def quantise(file: Path) -> None:
     model = onnx.load(file)
     backbone = _nodes_before(FEATURES, model.graph)
     _store_in_8_bits(backbone, model.graph)
+    # The quantiser first turns each Gemm into a MatMul of this name.
+    names = [f"{node.name}_MatMul" if node.op_type == "Gemm" else node.name for node in backbone]
     quant_utils.add_pre_process_metadata(model)  # the exporter has optimised it, or the quantiser would ask for that
-    quantize_dynamic(
-        model,
-        file,
-        op_types_to_quantize=["MatMul"],
-        # The quantiser first turns each Gemm into a MatMul of this name.
-        nodes_to_quantize=[f"{node.name}_MatMul" if node.op_type == "Gemm" else node.name for node in backbone],
-        per_channel=True,
-        reduce_range=True,  # without VNNI, the sum of two products of 8 bits may overflow
-    )
+    with _root_logger_unchanged():
+        # The range is reduced since, without VNNI, the sum of two products of 8 bits may overflow.
+        quantize_dynamic(model, file, ["MatMul"], per_channel=True, reduce_range=True, nodes_to_quantize=names)
+
+
+@contextmanager
+def _root_logger_unchanged() -> Iterator[None]:
+    """The quantiser calls `logging.warning`, which would give a root logger without a handler one for good."""
+    handler = logging.NullHandler()
+    logging.root.addHandler(handler)
+    try:
+        yield
+    finally:
+        logging.root.removeHandler(handler)
 
 
 def _nodes_before(output: str, graph: onnx.GraphProto) -> list[onnx.NodeProto]:

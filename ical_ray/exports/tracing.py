@@ -9,6 +9,7 @@ from typing import Any
 
 import onnx
 import torch
+from onnxscript import opset20
 from torch.export import Dim
 
 from ical_ray.errors import JobError
@@ -36,6 +37,7 @@ def trace(plan: ExportPlan, model_name: str) -> onnx.ModelProto:
                 input_names=list(plan.examples),
                 output_names=graph.output_names,
                 opset_version=OPSET,
+                custom_translation_table={torch.ops.aten.sort.stable: _stable_sort},
                 verbose=False,
             )
     except Exception as error:  # the network's own code runs here, and may raise anything
@@ -48,6 +50,12 @@ def trace(plan: ExportPlan, model_name: str) -> onnx.ModelProto:
     _remove_notes(model)
     _name_axes(model, plan)
     return model
+
+
+def _stable_sort(values: Any, stable: bool | None = None, dim: int = -1, descending: bool = False) -> Any:
+    """Translate the DCNN's sort, which the exporter lacks. ONNX's TopK is stable by its definition."""
+    length = opset20.Gather(opset20.Shape(values), opset20.Constant(value_ints=[dim]))
+    return opset20.TopK(values, length, axis=dim, largest=descending, sorted=True)
 
 
 def _remove_notes(message: Any) -> None:
