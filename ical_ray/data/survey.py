@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -101,7 +102,7 @@ def vector_coverage(dataset: Dataset, rows: np.ndarray, max_tokens: int, vectors
     """Return the shares of these rows' `words` and `tokens` that have a vector."""
     counts = Counter[str]()
     for texts in dataset.batches(rows):
-        counts.update(tokenize(texts, dataset.tokenizer, max_tokens).flatten().to_pylist())
+        counts.update(chain.from_iterable(tokenize(texts, dataset.tokenizer, max_tokens)))
     return choose_vocabulary(list(counts), np.array(list(counts.values()), dtype=np.int64), vectors).coverage
 
 

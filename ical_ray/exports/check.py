@@ -33,7 +33,7 @@ class Check:
             self._compare(_rows_of(self.expected, part), found, "the run's own model")
         _, whole = outputs[0]
         if self.expected.boxes is not None:
-            is_equal = (whole.boxes == self.expected.boxes).all(axis=2)
+            is_equal = np.all(whole.boxes == self.expected.boxes, axis=2)
             if is_equal.mean() < LEAST_EQUAL_BOXES:
                 raise self._refusal(f"only {is_equal.mean():.0%} of its boxes are those of the run's own model")
         return self._largest_difference(exported, whole)

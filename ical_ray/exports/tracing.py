@@ -54,7 +54,8 @@ def trace(plan: ExportPlan, model_name: str) -> onnx.ModelProto:
 
 def _stable_sort(values: Any, stable: bool | None = None, dim: int = -1, descending: bool = False) -> Any:
     """Translate the DCNN's sort, which the exporter lacks. ONNX's TopK is stable by its definition."""
-    length = opset20.Gather(opset20.Shape(values), opset20.Constant(value_ints=[dim]))
+    axis: Any = opset20.Constant(value_ints=[dim])
+    length = opset20.Gather(opset20.Shape(values), axis)
     return opset20.TopK(values, length, axis=dim, largest=descending, sorted=True)
 
 
