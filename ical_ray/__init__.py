@@ -166,10 +166,12 @@ def export(
     Args:
         overrides: may set `abstain.precision`, and with `int8` the data on which its cost is measured.
     """
+    from ical_ray.calls import calling
     from ical_ray.workflows.export import export
 
     remember_secrets(run_dir, folder)
-    return export(run_dir, folder, overrides, int8, trust_code)
+    with calling("export") as call:
+        return call.result(export(run_dir, folder, call.frames.in_keys(overrides), int8, trust_code))
 
 
 def load(run_dir: str | os.PathLike[str], overrides: Overrides = None, *, trust_code: bool = False) -> Predictor:

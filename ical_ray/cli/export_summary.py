@@ -13,8 +13,8 @@ from ical_ray.runs.records import Abstention
 from ical_ray.tasks.metrics import metric_in
 
 
-def print_export(result: ExportResult) -> None:
-    console = Console()
+def print_export(result: ExportResult, console: Console | None = None) -> None:
+    console = console or Console()
     console.print()
     print_place(console, "Folder", result["folder"])
     print_field(console, "Size", f"{result['bytes'] / 1e6:,.1f} MB, in {'int8' if result['int8'] else 'float32'}")

@@ -40,7 +40,7 @@ def find_held_out(run: Run, predictor: Predictor, keys: Keys) -> HeldOut:
         return _no_rows("this model was trained on all of its rows")
     dataset = unchanged_dataset(run)
     if dataset is None:
-        return _no_rows("the run's data has been moved or changed")
+        return _no_rows("the run's data has changed or is no longer at hand")
     data = EvaluationData(dataset, data_section(run.keys()), "the run's data", [])
     return HeldOut(data, np.sort(run.rows("test")), [])
 

@@ -9,6 +9,7 @@ from rich.console import Console
 
 from ical_ray.cli import summary
 from ical_ray.cli.audit_summary import print_audit
+from ical_ray.cli.export_summary import print_export
 from ical_ray.cli.rivals import print_rivals
 from ical_ray.cli.run_list import print_list
 
@@ -21,6 +22,7 @@ _SUMMARIES: dict[str, Any] = {
     "compare": summary.print_comparison,
     "tune": summary.print_search,
     "evaluate": summary.print_run,
+    "export": print_export,
     "list": print_list,
 }
 
