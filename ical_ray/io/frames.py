@@ -69,7 +69,7 @@ class Frames:
         table_key = ".".join(key.split(".")[-2:])  # it may be that of an arm, or of a space's job
         if table_key in _NAMES_BY_KEY:
             return self.uri_of(value, key, _NAMES_BY_KEY[table_key])
-        if is_in_memory(value) and not _is_one_column(value):
+        if is_in_memory(value) and not is_one_column(value):
             raise JobError(f"{key} cannot be a {_kind_of(value)}. A table goes in {', '.join(_NAMES_BY_KEY)}.")
         return self.in_keys(value, f"{key}.") if isinstance(value, Mapping) else value
 
@@ -124,7 +124,7 @@ def is_in_memory(value: Any) -> bool:
 def as_frame(value: Any, key: str, name: str) -> Frame:
     """Read a table through Arrow's protocol. `key` says in messages what it was given as."""
     kind = _kind_of(value)
-    if _is_one_column(value):
+    if is_one_column(value):
         raise JobError(
             f"{key} is a {kind}, and it should be a table with named columns. Give the whole DataFrame, or for one "
             'column pyarrow.table({"text": texts}).'
@@ -151,7 +151,8 @@ def _kind_of(value: Any) -> str:
     return type(value).__name__
 
 
-def _is_one_column(value: Any) -> bool:
+def is_one_column(value: Any) -> bool:
+    """Whether the value is a list, an array or a Series, and so no table."""
     return isinstance(value, list | tuple | pa.Array | pa.ChunkedArray) or len(getattr(value, "shape", ())) == 1
 
 

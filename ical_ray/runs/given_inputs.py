@@ -25,12 +25,14 @@ def _joined_texts(inputs: Any, columns: list[str]) -> list[Any]:
         items = [inputs]
     elif hasattr(inputs, "to_pylist") and hasattr(inputs, "columns"):  # Arrow
         items = inputs.to_pylist()
+    elif hasattr(inputs, "to_dicts"):  # Polars
+        items = inputs.to_dicts()
     elif hasattr(inputs, "iloc") and inputs.ndim == 2:  # pandas
         items = inputs.to_dict("records")
     elif hasattr(inputs, "iloc") and _is_a_row(inputs.index, columns):
         items = [inputs.to_dict()]
     elif hasattr(inputs, "columns"):
-        raise JobError(f"Expected a list of rows with {listed(columns)}, or a table of pandas or Arrow.")
+        raise JobError(f"Expected a list of rows with {listed(columns)}, or a table of pandas, Polars or Arrow.")
     else:
         items = _as_list(inputs)
     return [join_row(columns, item) if isinstance(item, Mapping) else item for item in items]

@@ -1,6 +1,7 @@
 """A finished run's model, ready for raw inputs."""
 
 import logging
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +12,7 @@ import torch
 from ical_ray.data.dataset import Modality
 from ical_ray.errors import JobError
 from ical_ray.factories import is_own
+from ical_ray.io.frames import as_frame, is_in_memory, is_one_column
 from ical_ray.models.familiarity import Familiarity
 from ical_ray.pipelines.export_plan import Answers, ExportPlan
 from ical_ray.pipelines.outputs import ModelOutputs
@@ -62,6 +64,14 @@ class Predictor(BasePredictor):
     def class_vectors(self) -> np.ndarray:
         """(K, d), in the order of `classes`."""
         return self._model.head.class_vectors.detach().numpy()[self._is_trained]
+
+    def outputs(self, inputs: Iterable[Any]) -> ModelOutputs:
+        """Also take a table of any library that has Arrow's stream protocol, if the model has `text_columns`."""
+        is_table = is_in_memory(inputs) and not is_one_column(inputs)
+        is_pandas = hasattr(inputs, "iloc")  # whose columns may mix texts and numbers, which Arrow refuses
+        if self.text_columns and is_table and not is_pandas:
+            inputs = as_frame(inputs, "The input", "input").rows
+        return super().outputs(inputs)
 
     def export_plan(self) -> ExportPlan:
         """Return the model as `ical export` takes it, or refuse one that cannot be exported."""

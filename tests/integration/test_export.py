@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pytest
 from PIL import Image
@@ -145,6 +146,7 @@ def test_tables_and_many_rows_keep_their_order(ensemble):
     expected = model.predict(ensemble.inputs)
     assert {"accepted", "familiarity"} < expected[0].keys()
     assert_same_answers(model.predict(pd.DataFrame(ensemble.inputs)), expected)
+    assert_same_answers(model.predict(pl.DataFrame(ensemble.inputs)), expected)
     assert_same_answers(model.predict(pa.Table.from_pylist(ensemble.inputs)), expected)
     assert_same_answers(model.predict(ensemble.inputs[:4] * 260), expected[:4] * 260)
 

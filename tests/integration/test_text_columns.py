@@ -7,6 +7,7 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pytest
 
@@ -154,6 +155,16 @@ def test_a_loaded_model_takes_rows_tables_and_joined_texts(model):
     for one_row in ROWS[0], frame.iloc[0]:
         assert model.predict(one_row) == model.predict(TEXTS[0])
     assert model.predict({"subject": np.int64(7), "body": 0.5}) == model.predict("7\n0.5")
+
+
+def test_a_loaded_model_takes_any_table_with_arrows_protocol(model):
+    frame = pl.DataFrame(ROWS)
+    categories = frame.with_columns(pl.col("subject").cast(pl.Categorical))
+    for inputs in frame, categories, pa.Table.from_pylist(ROWS).to_reader(), pl.Series(TEXTS):
+        assert model.predict(inputs) == model.predict(TEXTS)
+    assert model.predict(frame.clear()) == []
+    with pytest.raises(JobError, match="has no 'subject'"):
+        model.predict(frame.drop("subject"))
 
 
 def test_a_loaded_model_refuses_a_row_that_lacks_a_column(model):
