@@ -167,6 +167,12 @@ def test_a_loaded_model_takes_any_table_with_arrows_protocol(model):
         model.predict(frame.drop("subject"))
 
 
+def test_pandas_na_is_an_empty_cell_and_an_array_is_no_text(model):
+    assert model.predict({"subject": pd.NA, "body": "lost"}) == model.predict("lost")
+    with pytest.raises(JobError, match="column 'subject': This model reads texts"):
+        model.predict({"subject": np.array(["a", "b"]), "body": "lost"})
+
+
 def test_a_loaded_model_refuses_a_row_that_lacks_a_column(model):
     for inputs in {"body": "lost"}, [ROWS[0], {"body": "lost"}], pd.DataFrame({"body": ["lost"]}):
         with pytest.raises(JobError, match=r"\(data\.text_columns\), and a row has no 'subject'"):

@@ -24,13 +24,20 @@ def join_cells(columns: Sequence[str], cells: Sequence[Any]) -> str:
 def join_row(columns: Sequence[str], row: Mapping[Any, Any]) -> str:
     """Return the text of a row that maps names to cells. It must have each of `columns`, and may have others."""
     cells = [_cell_in(row, name, columns) for name in columns]
-    return join_cells(columns, [cell.item() if isinstance(cell, np.generic) else cell for cell in cells])
+    return join_cells(columns, [_plain(cell) for cell in cells])
 
 
 def listed(columns: Sequence[str]) -> str:
     """Return the names for a message, as in `'subject' and 'body'`."""
     *others, last = map(repr, columns)
     return f"{', '.join(others)} and {last}" if others else last
+
+
+def _plain(cell: Any) -> Any:
+    """Return a cell of NumPy or pandas as Python's own. pandas' NA is told by name, since an export lacks pandas."""
+    if type(cell).__name__ == "NAType":
+        return None
+    return cell.tolist() if isinstance(cell, np.generic | np.ndarray) else cell
 
 
 def _cell_in(row: Mapping[Any, Any], name: str, columns: Sequence[str]) -> Any:
