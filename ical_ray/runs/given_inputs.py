@@ -24,10 +24,12 @@ def _joined_texts(inputs: Any, columns: list[str]) -> list[Any]:
     if isinstance(inputs, Mapping):
         items = [inputs]
     elif hasattr(inputs, "to_pylist") and hasattr(inputs, "columns"):  # Arrow
+        _refuse_repeated(inputs.column_names, columns)
         items = inputs.to_pylist()
     elif hasattr(inputs, "to_dicts"):  # Polars
         items = inputs.to_dicts()
     elif hasattr(inputs, "iloc") and inputs.ndim == 2:  # pandas
+        _refuse_repeated(list(inputs.columns), columns)
         items = inputs.to_dict("records")
     elif hasattr(inputs, "iloc") and _is_a_row(inputs.index, columns):
         items = [inputs.to_dict()]
@@ -36,6 +38,14 @@ def _joined_texts(inputs: Any, columns: list[str]) -> list[Any]:
     else:
         items = _as_list(inputs)
     return [join_row(columns, item) if isinstance(item, Mapping) else item for item in items]
+
+
+def _refuse_repeated(names: list[Any], columns: list[str]) -> None:
+    """A row as a mapping would keep only the last cell of a name."""
+    repeated = [name for name in names if isinstance(name, str) and names.count(name) > 1]
+    for column in columns:
+        if find_name(column, sorted(set(repeated))):
+            raise JobError(f"The table has several columns named {column!r}. Keep the one that the model is to read.")
 
 
 def _is_a_row(index: Iterable[Any], columns: list[str]) -> bool:

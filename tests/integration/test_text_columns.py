@@ -173,6 +173,13 @@ def test_pandas_na_is_an_empty_cell_and_an_array_is_no_text(model):
         model.predict({"subject": np.array(["a", "b"]), "body": "lost"})
 
 
+def test_a_loaded_model_refuses_a_table_with_one_of_its_columns_twice(model):
+    names = ["subject", "body", "body"]
+    for table in pd.DataFrame([["a", "b", "c"]], columns=names), pa.table([["a"], ["b"], ["c"]], names=names):
+        with pytest.raises(JobError, match="several columns named 'body'"):
+            model.predict(table)
+
+
 def test_a_loaded_model_refuses_a_row_that_lacks_a_column(model):
     for inputs in {"body": "lost"}, [ROWS[0], {"body": "lost"}], pd.DataFrame({"body": ["lost"]}):
         with pytest.raises(JobError, match=r"\(data\.text_columns\), and a row has no 'subject'"):
