@@ -56,6 +56,8 @@ def whole_folder(target: Path) -> Iterator[Path]:
     try:
         with _explaining_errors(target):
             staged.mkdir(parents=True)
+            if target.exists():  # it may be private, as the model holds embeddings or words of training rows
+                shutil.copymode(target, staged)
             yield staged
             for cache in list(staged.rglob("__pycache__")):  # the check's bytecode has this machine's paths
                 shutil.rmtree(cache)

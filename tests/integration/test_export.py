@@ -22,6 +22,7 @@ import ical_ray
 from ical_ray import JobError
 from ical_ray.cli.app import app
 from ical_ray.exports import tracing
+from ical_ray.exports.folder import whole_folder
 from tests.support import samples
 
 FORMAT_1 = Path(__file__).parents[1] / "format_1"
@@ -280,6 +281,15 @@ def test_a_place_where_it_would_do_harm_is_refused(finished_run, tmp_path):
         with pytest.raises(JobError, match=cause):
             ical_ray.export(finished_run, folder)
     assert [file.read_text() for file in (tmp_path / "full").iterdir()] == ["mine"]
+
+
+def test_an_empty_folder_that_was_private_stays_so(tmp_path):
+    target = tmp_path / "private"
+    target.mkdir(mode=0o700)
+    with whole_folder(target) as staged:
+        (staged / "model.onnx").touch()
+    assert (target / "model.onnx").exists()
+    assert target.stat().st_mode & 0o777 == 0o700
 
 
 def test_what_cannot_be_exported_is_refused_with_the_reason(finished_run, tmp_path, monkeypatch):
