@@ -6,7 +6,6 @@ machine. `.ci/installed` measures the environment's size.
 
 import argparse
 import csv
-import resource
 import runpy
 import statistics
 import subprocess
@@ -30,20 +29,14 @@ SPEED_TARGETS = {"float32": 2.0, "int8": 4.0}
 OWN = "`ical_ray.load`"
 
 
-def cpu_seconds() -> float:
-    """Return the CPU time of this process and of its finished children."""
-    children = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return time.process_time() + children.ru_utime + children.ru_stime
-
-
-def medians(calls: dict[str, Callable[[], Any]], clock: Callable[[], float]) -> dict[str, float]:
+def medians(calls: dict[str, Callable[[], Any]]) -> dict[str, float]:
     """Return each call's median seconds, over rounds in which they take turns. A first round warms up."""
     seconds: dict[str, list[float]] = {name: [] for name in calls}
     for _ in range(ROUNDS + 1):
         for name, call in calls.items():
-            start = clock()
+            start = time.perf_counter()
             call()
-            seconds[name].append(clock() - start)
+            seconds[name].append(time.perf_counter() - start)
     return {name: statistics.median(rounds[1:]) for name, rounds in seconds.items()}
 
 
@@ -60,15 +53,15 @@ def all_at_once(model: Any, texts: list[str]) -> Callable[[], Any]:
     return lambda: model.predict(texts)
 
 
-def compare(run_dir: Path, folders: dict[str, Path], texts: list[str], clock: Callable[[], float]) -> None:
+def compare(run_dir: Path, folders: dict[str, Path], texts: list[str]) -> None:
     models = {OWN: ical_ray.load(run_dir)}
     starts = {OWN: first_answer("ical_ray", run_dir)}
     for name, folder in folders.items():
         models[name] = runpy.run_path(str(folder / "classifier.py"))["load"](folder, threads=1)
         starts[name] = first_answer("classifier", folder)
-    single = medians({name: one_by_one(model, texts) for name, model in models.items()}, clock)
-    batched = medians({name: all_at_once(model, texts) for name, model in models.items()}, clock)
-    first = medians(starts, clock)
+    single = medians({name: one_by_one(model, texts) for name, model in models.items()})
+    batched = medians({name: all_at_once(model, texts) for name, model in models.items()})
+    first = medians(starts)
 
     print("| Model | First answer, s | One text, ms | Texts a second, in a list |\n| --- | --- | --- | --- |")
     for name in models:
@@ -86,7 +79,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run_dir", type=Path)
     parser.add_argument("texts", type=Path)
-    parser.add_argument("--cpu-time", action="store_true")
     arguments = parser.parse_args()
     with arguments.texts.open(encoding="utf-8", newline="") as file:
         rows = list(islice(csv.reader(file), 1, None))
@@ -98,7 +90,7 @@ def main() -> None:
         folders = {name: Path(scratch, name) for name in SPEED_TARGETS}
         for name, folder in folders.items():
             ical_ray.export(arguments.run_dir, folder, int8=name == "int8")
-        compare(arguments.run_dir.resolve(), folders, texts, cpu_seconds if arguments.cpu_time else time.perf_counter)
+        compare(arguments.run_dir.resolve(), folders, texts)
 
 
 if __name__ == "__main__":

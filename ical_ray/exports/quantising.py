@@ -1,4 +1,4 @@
-"""A graph's backbone in 8 bits. All that follows it stays as it is: it is quick, and rounding would cost more there."""
+"""A graph's backbone and reference rows in 8 bits. The head stays: it is quick, and rounding would cost more there."""
 
 import logging
 import math
@@ -25,8 +25,12 @@ def quantise(file: Path) -> None:
     model = onnx.load(file)
     backbone = _nodes_before(FEATURES, model.graph)
     _store_in_8_bits(backbone, model.graph)
+    # Reading the reference rows in float32 would take a tenth of a short text's time.
+    of_logits = {node.name for node in _nodes_before("logits", model.graph)}
+    of_familiarity = [node for node in _nodes_before("familiarity", model.graph) if node.name not in of_logits]
+    nodes = backbone + of_familiarity
     # The quantiser first turns each Gemm into a MatMul of this name.
-    names = [f"{node.name}_MatMul" if node.op_type == "Gemm" else node.name for node in backbone]
+    names = [f"{node.name}_MatMul" if node.op_type == "Gemm" else node.name for node in nodes]
     quant_utils.add_pre_process_metadata(model)  # the exporter has optimised it, or the quantiser would ask for that
     with _root_logger_unchanged():
         # The range is reduced since, without VNNI, the sum of two products of 8 bits may overflow.

@@ -96,7 +96,7 @@ class Familiarity(nn.Module):
     def _distances(self, embeddings: Tensor) -> Tensor:
         """Return the squared distance to each reference row, (B, R)."""
         centred = embeddings - self.centre
-        return torch.addmm(self.squared_lengths, centred, self.rows.T, alpha=-2) + centred.square().sum(1, keepdim=True)
+        return torch.addmm(self.squared_lengths, -2 * centred, self.rows.T) + centred.square().sum(1, keepdim=True)
 
     def _log_odds(self, logits: Tensor) -> Tensor:
         log_odds = softmax_log_odds(self.logit_scale * logits) if self.has_softmax else logits

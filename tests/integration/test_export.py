@@ -230,7 +230,7 @@ def test_the_folder_is_an_mlflow_model(words, images):
 
 def test_int8_is_measured_on_the_test_rows(int8, tickets):
     operators = [node.op_type for node in onnx.load(int8.folder / "model.onnx").graph.node]
-    assert operators.count("MatMulInteger") == 4  # the layer's own, and not the head's
+    assert operators.count("MatMulInteger") == 5  # the layer's own and the reference's, and not the head's
     texts, labels = zip(*samples.rows_of(samples.read(tickets["data.test_path"])), strict=True)
     answers = int8.load().predict(texts)
     cost = int8.result["int8_cost"]

@@ -45,7 +45,11 @@ def test_the_alias_moves_only_when_a_command_asks_and_each_model_has_one_version
     assert train("moved", CHAMPION)["registered"] == old["registered"]
     assert champion(old).tags["ical.run_dir"] == str(storage / "moved")
 
-    results = [train("new", CHAMPION, {"abstain.precision": precision}) for precision in (0.9, 0.8)]
+    results = []
+    for precision in 0.9, 0.8:
+        results.append(train("new", CHAMPION, {"abstain.precision": precision}))
+        (among_artifacts,) = storage.glob(f".mlflow-files/{new['run_id']}/artifacts/job.yaml")
+        assert f"precision: {precision}" in among_artifacts.read_text()
     assert [result["registered"]["version"] for result in results] == [3, 2]
     assert (champion(new).source, champion(new).tags["abstain.precision"]) == (new["model_uri"], "0.8")
     assert results[1]["model_uri"] == new["model_uri"]
