@@ -1,7 +1,7 @@
 """An export against the run's own model, on one core: python -m benchmarks.export RUN_DIR TEXTS.csv
 
-The run should have the default text model. The first column of the file gives the texts. `--cpu-time` suits a busy
-machine. `.ci/installed` measures the environment's size.
+The run should have the default text model. The first column of the file gives the texts.
+`.ci/exported` measures the environment's size.
 """
 
 import argparse

@@ -96,8 +96,9 @@ class Experiment:
         if new_metrics or new_params or new_tags:  # a tracker that lacks nothing may be read-only
             self.client.log_batch(run_id, new_metrics, new_params, new_tags, synchronous=True)
 
-        # That changes a finished run's job file and report.
-        has_new_precision = any(change.key.endswith(abstention.KEY) for change in [*new_params, *new_tags])
+        # A new precision changes a finished run's job file and report.
+        changed_keys = {param.key for param in new_params} | {tag.key.removeprefix("latest.") for tag in new_tags}
+        has_new_precision = abstention.KEY in changed_keys
         if status == "RUNNING":
             self.client.update_run(run_id, status)
         elif status != mlflow_run.info.status or has_new_epochs or new_metrics or has_new_precision:
