@@ -24,7 +24,9 @@ from ical_ray.pipelines.hcp.proposals.transforms import select_block
 from ical_ray.pipelines.shards import array_of, cells_of
 from ical_ray.pipelines.steps import as_block
 from ical_ray.pipelines.train_data import TrainData
+from ical_ray.runs.channel import Channel
 from ical_ray.runs.preprocessor import Preprocessor
+from ical_ray.runs.receiver import Receiver
 from ical_ray.runs.resolved_job import JobResolver, ResolvedJob
 from ical_ray.runs.trainer import train_worker
 from ical_ray.studies.folder import TrialRun
@@ -98,7 +100,9 @@ def seed_scores(resolved: ResolvedJob, data: TrainData) -> list[float]:
     for seed in range(SEEDS):
         with tempfile.TemporaryDirectory() as folder:
             run = TrialRun(locate(folder))
-            train_worker(resolved.with_keys("train", seed=seed).job, data, run, Group(device=DEVICE))
+            job = resolved.with_keys("train", seed=seed).job
+            with Receiver(run, Channel()) as receiver:
+                train_worker(job, data, run, Group(device=DEVICE), channel=receiver.channel)
             scores.append(100 * run.result()["metrics"]["test_map"])
     return scores
 

@@ -1,8 +1,7 @@
 """The folder of an audit: a run folder without a model."""
 
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 import numpy as np
 import safetensors.numpy
@@ -11,13 +10,11 @@ from ical_ray.audits.records import AuditFindings
 from ical_ray.config.job import Job
 from ical_ray.config.keys import keys_of
 from ical_ray.data.splits import Split
-from ical_ray.errors import ReadError, StorageError
 from ical_ray.io.paths import Location
+from ical_ray.runs.channel import Files
 from ical_ray.runs.folder import RECORD, RESULT, Run
 from ical_ray.runs.records import BackendName, DataFacts, RunRecord
 from ical_ray.runs.stored import new_record
-
-PROGRESS = "progress.json"
 
 
 @dataclass(frozen=True)
@@ -40,19 +37,16 @@ class Audit(Run):
         self.write_job(keys_of(job))
         record = self.record() if self.started else RunRecord(**new_record(), verb="audit", data=data)
         record["backend"] = backend
-        (self.folder / RECORD).write_json(record)
-
-    def write_progress(self, progress: AuditProgress) -> None:
-        with suppress(StorageError):  # the fold's end will tell
-            (self.checkpoints / PROGRESS).write_json(asdict(progress))
+        self.write_json(RECORD, record)
+        self.make_checkpoint_folder()
 
     def finish_fold(self, number: int, logits: np.ndarray) -> None:
-        (self.folder / _logits_name(number)).write(safetensors.numpy.save({"logits": np.ascontiguousarray(logits)}))
+        self.write(_logits_name(number), safetensors.numpy.save({"logits": np.ascontiguousarray(logits)}))
         self.checkpoints_of(number).remove_all()
 
     def write_findings(self, findings: AuditFindings) -> None:
         """Mark the audit as finished."""
-        (self.folder / RESULT).write_json(findings)
+        self.write_json(RESULT, findings)
 
     # Reading
 
@@ -60,20 +54,19 @@ class Audit(Run):
         return self.checkpoints / f"fold-{fold}"
 
     def has_finished_fold(self, number: int) -> bool:
-        return self.has(_logits_name(number))
+        """Lists the folder, since NFS would remember the absence of a file that was asked for by name."""
+        return (self.folder / _logits_name(number)).name in self.checkpoints.names()
 
-    def progress(self) -> AuditProgress | None:
-        try:
-            return AuditProgress(**(self.checkpoints / PROGRESS).read_json())
-        except (ReadError, ValueError, TypeError):
-            return None
+    def files_of_folds(self, folds: int) -> Files:
+        return {_logits_name(number): self.read(_logits_name(number)) for number in range(folds)}
 
-    def out_of_fold_logits(self, folds: Sequence[Split], classes: int) -> np.ndarray:
-        """Return every row's logits (N, K), each from the fold that held it out."""
+    def out_of_fold_logits(self, files: Files, folds: Sequence[Split], classes: int) -> np.ndarray:
+        """Return every row's logits (N, K) from `files_of_folds`, each from the fold that held it out."""
         logits = np.empty((sum(len(fold.val) for fold in folds), classes), dtype=np.float32)
         for number, fold in enumerate(folds):
-            with self.reading(_logits_name(number)) as content:
-                logits[fold.val] = safetensors.numpy.load(content)["logits"]
+            name = _logits_name(number)
+            with self.interpreting(name):
+                logits[fold.val] = safetensors.numpy.load(files[name])["logits"]
         return logits
 
     def findings(self) -> AuditFindings:

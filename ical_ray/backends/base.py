@@ -14,6 +14,7 @@ from ical_ray.data.readers.unlabelled import Block
 from ical_ray.io.paths import Location
 from ical_ray.pipelines.steps import BlockMapper
 from ical_ray.pipelines.train_data import TrainData
+from ical_ray.runs.channel import Channel
 from ical_ray.runs.folder import Run
 from ical_ray.runs.predictor import Predictor
 from ical_ray.runs.records import BackendName
@@ -36,6 +37,10 @@ class Backend(BlockMapper, ABC):
     def keeping_room(self, placement: Placement, scaling: Scaling) -> AbstractContextManager[None]:
         """End the block with an error if the room for these workers goes, and does not come back."""
         return nullcontext()
+
+    def open_channel(self) -> Channel:
+        """Return a new channel, which this backend's workers can use."""
+        return Channel()
 
     @abstractmethod
     def fit(self, job: Job, data: TrainData, run: Run, placement: Placement, worker: Worker) -> None:

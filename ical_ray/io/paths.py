@@ -220,13 +220,18 @@ class Location:
 
     def write(self, content: bytes) -> None:
         """Write the file, and make its folder if need be."""
-        try:
+        with self._writing():
             if self.local:
                 _write_and_rename(self.local, content)
             else:
                 # A store shows an object once its stream is closed, which Ctrl-C in this thread would do too early.
                 with ThreadPoolExecutor(1) as thread:
                     thread.submit(self._upload, content).result()
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
         except OSError as error:
             failure = f"Cannot write {self}: {str(error.strerror or error).rstrip('.')}."
             if error.errno in (errno.ENOSPC, errno.EDQUOT):
@@ -238,7 +243,13 @@ class Location:
             file.write(content)
 
     def write_json(self, value: object) -> None:
-        self.write(json.dumps(value, indent=1, ensure_ascii=False, allow_nan=False).encode() + b"\n")
+        self.write(json_bytes(value))
+
+    def make_folder(self) -> None:
+        """Make the folder, on a disk. A bucket needs none."""
+        if self.local:
+            with self._writing():
+                self.local.mkdir(parents=True, exist_ok=True)
 
     def write_all(self, files: Mapping[str, bytes]) -> None:
         """Write files by their paths below this folder."""
@@ -284,6 +295,10 @@ def locate(uri: str | os.PathLike[str]) -> Location:
         advice = " In a URI, write ? as %3F, [ as %5B and ] as %5D." if set(uri) & set("?[]") else ""
         raise JobError(f"Cannot open {scrub_uri(uri)}: {str(error).rstrip('.')}.{advice}") from None
     return Location(path, store, uri.partition("://")[0] + "://", uri)
+
+
+def json_bytes(value: object) -> bytes:
+    return json.dumps(value, indent=1, ensure_ascii=False, allow_nan=False).encode() + b"\n"
 
 
 def _write_and_rename(path: Path, content: bytes) -> None:

@@ -2,8 +2,9 @@
 
 import json
 import zlib
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import safetensors.torch
 import torch
@@ -28,19 +29,57 @@ def _copies(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     return {name: tensor.detach().to("cpu", memory_format=layout, copy=True) for name, tensor in tensors.items()}
 
 
-def save(folder: Location, learner: Learner, state: State) -> None:
-    """Write a checkpoint, and remove those that it makes too old to keep."""
-    counters = {name: value for name, value in vars(state).items() if name != "best_weights"}
+class CheckpointWriter:
+    """Writes checkpoints in another thread, so that the loop never waits for the storage.
+
+    If the storage cannot keep up, a checkpoint that is still waiting gives way to the newer one. As a context manager,
+    it ends its writes however the block ends, so that a restart finds the newest.
+    """
+
+    def __init__(self, folder: Location) -> None:
+        self.folder = folder
+        self._thread = ThreadPoolExecutor(1)
+        self._waiting: deque[tuple[int, dict[str, Tensor]]] = deque(maxlen=1)
+        self._writes: deque[Future[None]] = deque()
+
+    def __enter__(self) -> "CheckpointWriter":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._thread.shutdown()
+
+    def save(self, learner: Learner, state: State) -> None:
+        """Copy the state, to be written soon. Raises the error of an earlier write that has failed."""
+        while self._writes and self._writes[0].done():
+            self._writes.popleft().result()
+        self._waiting.append((state.step, _tensors_of(learner, state)))
+        self._writes.append(self._thread.submit(self._write_waiting))
+
+    def wait(self) -> None:
+        """Return once all is written, or raise the error of a write."""
+        while self._writes:
+            self._writes.popleft().result()
+
+    def _write_waiting(self) -> None:
+        """Write a checkpoint, and remove those that it makes too old to keep."""
+        if not self._waiting:
+            return
+        step, tensors = self._waiting.pop()
+        newest = _name(step)
+        (self.folder / newest).write(safetensors.torch.save(tensors | {_CHECKSUM: _checksum(tensors)}))
+        up_to_newest = [name for name in names_in(self.folder) if name <= newest]
+        for name in up_to_newest[:-KEPT]:
+            (self.folder / name).remove()
+
+
+def _tensors_of(learner: Learner, state: State) -> dict[str, Tensor]:
+    counters = {name: value for name, value in vars(state).items() if name not in ("best_weights", "snapshots")}
     parts = learner.tensors() | {
         "best": state.best_weights,
+        "snapshots": state.snapshots,
         "state": {"json": torch.frombuffer(bytearray(json.dumps(counters).encode()), dtype=torch.uint8)},
     }
-    tensors = _copies({f"{part}/{name}": tensor for part, named in parts.items() for name, tensor in named.items()})
-    newest = _name(state.step)
-    (folder / newest).write(safetensors.torch.save(tensors | {_CHECKSUM: _checksum(tensors)}))
-    up_to_newest = [name for name in names_in(folder) if name <= newest]
-    for name in up_to_newest[:-KEPT]:
-        (folder / name).remove()
+    return _copies({f"{part}/{name}": tensor for part, named in parts.items() for name, tensor in named.items()})
 
 
 def restore(folder: Location, learner: Learner, warn: Callable[[str], object]) -> State:
@@ -71,7 +110,8 @@ def _load(folder: Location, name: str, learner: Learner) -> State:
         part, _, key = path.partition("/")
         parts[part][key] = tensor
     learner.restore(parts)
-    return State(**json.loads(parts["state"]["json"].numpy().tobytes()), best_weights=parts["best"])
+    counters = json.loads(parts["state"]["json"].numpy().tobytes())
+    return State(**counters, best_weights=parts["best"], snapshots=parts["snapshots"])
 
 
 def _checksum(tensors: Mapping[str, Tensor]) -> Tensor:

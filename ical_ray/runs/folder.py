@@ -1,26 +1,26 @@
 """The files of a run, as docs/runs.md describes them. None is a pickle."""
 
 import hashlib
-import io
 import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import ClassVar, cast
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 import safetensors.numpy
 
 from ical_ray.config.given import parse_job
 from ical_ray.config.job import Job
 from ical_ray.config.keys import MEANING_OF_ABSENT, Keys, absolute, keys_of
 from ical_ray.errors import JobError
-from ical_ray.io.paths import Location, locate
+from ical_ray.io.paths import Location, json_bytes, locate
 from ical_ray.pipelines.model_config import ModelConfig
 from ical_ray.pipelines.registry import parse_model_config
+from ical_ray.runs import prediction_file
+from ical_ray.runs.channel import Files
 from ical_ray.runs.records import BackendName, DataFacts, RunRecord, RunResult, TrialInfo
 from ical_ray.runs.stored import COPY_AGAIN, FORMAT, JOB, LOG, REPORT, Stored, new_record
 from ical_ray.tasks.config import TaskConfig
@@ -41,7 +41,7 @@ STUDY_RECORD = "study.json"
 # The model, and the binary files: those can lose part of their content and still be parsed.
 _CHECKSUMMED = (MODEL_CONFIG, WEIGHTS, REFERENCE, SNAPSHOTS, PREDICTIONS, HASHES)
 FILES = (JOB, RECORD, HISTORY, *_CHECKSUMMED, CHECKSUMS, RESULT, REPORT, LOG)
-SCORES_IN_A_ROW_GROUP = 2**18  # Parquet takes several times their size to write or read them
+FILES_WRITTEN_AT_ONCE = 8
 # By `epoch-N` or `kept`: the `class_vectors`, and the classes `predicted` for the validation rows.
 Snapshots = dict[str, dict[str, np.ndarray]]
 
@@ -97,10 +97,6 @@ class Run(Stored):
     def checkpoints(self) -> Location:
         return self.folder / "checkpoints"
 
-    @property
-    def told_to_stop(self) -> bool:
-        return (self.checkpoints / "stop").exists()
-
     # Writing
 
     def begin(
@@ -121,63 +117,27 @@ class Run(Stored):
             record["warnings"] = data.warnings
             record["backend"] = backend
             hashes = {split: np.sort(identities) for split, identities in data.identities.items()}
-            (self.folder / HASHES).write(safetensors.numpy.save(hashes))
-        (self.folder / RECORD).write_json(record)
+            self.write(HASHES, safetensors.numpy.save(hashes))
+        self.write_json(RECORD, record)
+        self.remove(CHECKSUMS)  # of an attempt that failed just before its end
+        self.make_checkpoint_folder()
 
-    def tell_to_stop(self) -> None:
-        """Make the workers end after the epoch under way, as if it were the last."""
-        (self.checkpoints / "stop").write(b"")
+    def make_checkpoint_folder(self) -> None:
+        """Were a worker to make it, NFS would hide it for a minute from the machines that had looked for it."""
+        self.checkpoints.make_folder()
 
     def write_history(self, history: Sequence[EpochRecord]) -> None:
-        (self.folder / HISTORY).write_json(history)
+        self.write_json(HISTORY, history)
 
-    def add_snapshot(self, moment: str, **parts: np.ndarray) -> None:
-        snapshots = self.snapshots() | {moment: parts}
-        arrays = {f"{moment}/{part}": array for moment, named in snapshots.items() for part, array in named.items()}
-        (self.folder / SNAPSHOTS).write(safetensors.numpy.save(arrays))
-
-    def write_predictions(
-        self,
-        split: np.ndarray,
-        rows: np.ndarray,
-        hashes: np.ndarray,
-        groups: np.ndarray,
-        labels: np.ndarray,
-        logits: np.ndarray,
-        boxes: np.ndarray | None = None,
-    ) -> None:
-        _, group_numbers = np.unique(groups, return_inverse=True)  # an id is the hash of a user's cell
-        columns = {
-            "split": split,
-            "row": rows,
-            "hash": hashes,
-            "group": group_numbers,
-            "label": labels,
-            "scores": logits,
-            "boxes": boxes,
-        }
-        table = pa.table({name: _as_lists(array) for name, array in columns.items() if array is not None})
-        group_rows = max(SCORES_IN_A_ROW_GROUP // logits.shape[1], 1)
-        buffer = io.BytesIO()
-        pq.write_table(table, buffer, group_rows, use_dictionary=["split"])
-        (self.folder / PREDICTIONS).write(buffer.getvalue())
-
-    def write_model(self, config: TaskConfig, weights: bytes, pipeline_files: Mapping[str, bytes]) -> None:
-        (self.folder / MODEL_CONFIG).write_json({"format": FORMAT} | config.model_dump())
-        (self.folder / PIPELINE_FILES).write_all(pipeline_files)
-        (self.folder / WEIGHTS).write(weights)
-
-    def write_reference(self, reference: bytes) -> None:
-        (self.folder / REFERENCE).write(reference)
-
-    def finish(self, result: RunResult) -> None:
-        """Note the checksums of the files as they are now, and then mark the run as finished."""
-        checksums = {name: _sha256(self.read(name)) for name in _CHECKSUMMED if self.has(name)}
-        (self.folder / CHECKSUMS).write_json(checksums)
-        (self.folder / RESULT).write_json(result)
-
-    def remove_checksums(self) -> None:
-        (self.folder / CHECKSUMS).remove()
+    def finish(self, files: Files) -> None:
+        """Store what the main worker has delivered, then the checksums, and last the result."""
+        contents = {name: content for name, content in files.items() if name != RESULT}
+        with ThreadPoolExecutor(FILES_WRITTEN_AT_ONCE) as threads:
+            list(threads.map(self.write, contents, contents.values()))
+        if self.has(HASHES):
+            contents[HASHES] = self.read(HASHES)
+        self.write_json(CHECKSUMS, {name: _sha256(contents[name]) for name in _CHECKSUMMED if name in contents})
+        self.write(RESULT, files[RESULT])
 
     # Reading
 
@@ -272,32 +232,17 @@ class Run(Stored):
 
     def _has_prediction_column(self, column: str) -> bool:
         with self.verified(PREDICTIONS) as content:
-            return column in pq.read_schema(pa.BufferReader(content)).names
+            return column in prediction_file.column_names(content)
 
     def _prediction_column(self, split: str, column: str) -> np.ndarray:
-        parts = []
         with self.verified(PREDICTIONS) as content:
-            file = pq.ParquetFile(pa.BufferReader(content))
-            for number in range(file.num_row_groups):
-                group = file.read_row_group(number, ["split", column])
-                is_in_split = group["split"].to_numpy() == split
-                parts.append(_as_array(group[column].combine_chunks())[is_in_split])
-        return np.concatenate(parts)
+            return prediction_file.read_column(content, split, column)
+
+
+def files_of_a_model(config: TaskConfig, weights: bytes, pipeline_files: Mapping[str, bytes]) -> Files:
+    files = {MODEL_CONFIG: json_bytes({"format": FORMAT} | config.model_dump()), WEIGHTS: weights}
+    return files | {f"{PIPELINE_FILES}/{name}": content for name, content in pipeline_files.items()}
 
 
 def _sha256(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
-
-
-def _as_lists(array: np.ndarray) -> pa.Array:
-    cells = pa.array(array.ravel())
-    for size in reversed(array.shape[1:]):
-        cells = pa.FixedSizeListArray.from_arrays(cells, size)
-    return cells
-
-
-def _as_array(cells: pa.Array) -> np.ndarray:
-    if not pa.types.is_fixed_size_list(cells.type):
-        return cells.to_numpy(zero_copy_only=False)
-    inner = _as_array(cells.flatten())
-    return inner.reshape(len(cells), cells.type.list_size, *inner.shape[1:])

@@ -15,7 +15,7 @@ import yaml
 
 from ical_ray.config.keys import Keys, nest, without_credentials
 from ical_ray.errors import JobError, MissingFileError, ReadError
-from ical_ray.io.paths import Location
+from ical_ray.io.paths import Location, json_bytes
 from ical_ray.runs.records import Record
 from ical_ray.version import __version__
 
@@ -126,4 +126,13 @@ class Stored:
 
     def write_job(self, keys: Keys) -> None:
         text = yaml.safe_dump(nest(without_credentials(keys)), allow_unicode=True, sort_keys=False)
-        (self.folder / JOB).write(text.encode())
+        self.write(JOB, text.encode())
+
+    def write(self, name: str, content: bytes) -> None:
+        (self.folder / name).write(content)
+
+    def write_json(self, name: str, value: object) -> None:
+        self.write(name, json_bytes(value))
+
+    def remove(self, name: str) -> None:
+        (self.folder / name).remove()

@@ -1,4 +1,4 @@
-"""One worker's part in a run: resume, train, score, and fill the run folder. Every backend runs this."""
+"""One worker's part in a run: resume, train, score, and hand the result to the driver. Every backend runs this."""
 
 import secrets
 import time
@@ -7,15 +7,18 @@ from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
+import torch
 
 from ical_ray.config.job import Job
 from ical_ray.errors import DiskFullError, DivergedError
+from ical_ray.io.paths import json_bytes
 from ical_ray.pipelines.outputs import ModelOutputs
 from ical_ray.pipelines.reference import Reference
 from ical_ray.pipelines.registry import pipeline_of
 from ical_ray.pipelines.train_data import TrainData
-from ical_ray.runs import checkpoints
-from ical_ray.runs.folder import Run
+from ical_ray.runs import checkpoints, prediction_file
+from ical_ray.runs.channel import Channel, Files
+from ical_ray.runs.folder import HISTORY, PREDICTIONS, REFERENCE, RESULT, SNAPSHOTS, Run, files_of_a_model
 from ical_ray.runs.folds import Folds, predicted_out_of_fold
 from ical_ray.runs.learners import build_learner, build_stage
 from ical_ray.runs.progress import Progress
@@ -34,25 +37,30 @@ OnEpoch = Callable[[Sequence[EpochRecord]], None]
 Worker = Callable[[Job, TrainData, Run, Group], None]  # what a backend calls on each rank
 
 
-def train_worker(job: Job, data: TrainData, run: Run, group: Group, on_epoch: OnEpoch = lambda history: None) -> None:
-    """Take the run from its newest checkpoint to its end.
+def train_worker(
+    job: Job, data: TrainData, run: Run, group: Group, *, channel: Channel, on_epoch: OnEpoch = lambda history: None
+) -> None:
+    """Take the run from its newest checkpoint to its end, and deliver its files on the channel.
 
     `on_epoch` is called between two epochs, and may lead to the run being told to stop.
     """
     try:
-        _Trainer(job, data, run, group, on_epoch).train()
+        trainer = _Trainer(job, data, run, group, channel, on_epoch)
+        with trainer.writer:
+            trainer.train()
     except DivergedError as error:
         raise DivergedError(f"{error} Lower train.learning_rate or loss.lambda, under a new name.") from None
 
 
 class _Trainer:
-    """Connects the loop to a pipeline, a task and a run folder. Only the main worker writes."""
+    """Connects the loop to a pipeline, a task, the checkpoints and the driver. Only the main worker reports."""
 
-    def __init__(self, job: Job, data: TrainData, run: Run, group: Group, on_epoch: OnEpoch) -> None:
+    def __init__(self, job: Job, data: TrainData, run: Run, group: Group, channel: Channel, on_epoch: OnEpoch) -> None:
         self.job = job
         self.data = data
         self.run = run
         self.group = group
+        self.channel = channel
         self.on_epoch = on_epoch
         self.task = task_of(data.config)
         self.val_labels = data.labels[data.split.val]
@@ -64,6 +72,10 @@ class _Trainer:
         self.attempt = secrets.token_hex(4)
         self.notices: list[str] = []
         self.state = checkpoints.restore(run.checkpoints, self.learner, self.notices.append)
+        if group.is_main and self.history and not self.state.snapshots:  # format 1 has them beside its checkpoints
+            for moment, parts in run.snapshots().items():
+                self.add_snapshot(moment, **parts)
+        self.writer = checkpoints.CheckpointWriter(run.checkpoints)
         self.validation = self._validation()
         self.first_step = self.state.step
         self.reported_epochs = len(self.state.history)
@@ -79,8 +91,6 @@ class _Trainer:
         return cast(list[EpochRecord], self.state.history)
 
     def train(self) -> None:
-        if self.group.is_main:
-            self.run.remove_checksums()  # of an attempt that failed just before its end
         self.report(self.state)
         hooks = Hooks(self.validate, self.report, lambda _: write_on_main(self.group, self.checkpoint), self.goes_on)
         fit(
@@ -100,7 +110,9 @@ class _Trainer:
         if self.run.keeps_model:
             reference = Reference.embedded(self.pipeline, self.job, self.learner.model, self.data, self.group)
         if self.group.is_main:
-            self.publish(held_out, replace(outputs, logits=self.task.masked(outputs.logits)), reference)
+            files = self.final_files(held_out, replace(outputs, logits=self.task.masked(outputs.logits)), reference)
+            self.writer.wait()
+            self.channel.deliver(files)
 
     # The loop's hooks
 
@@ -111,8 +123,7 @@ class _Trainer:
         logits = self.task.masked(logits)
         vectors = self.class_vectors()
         if epoch in (1, (self.job.epochs + 1) // 2, self.job.epochs):
-            snapshot = {"class_vectors": vectors} | self.task.snapshot(logits)
-            write_on_main(self.group, lambda: self.run.add_snapshot(f"epoch-{epoch}", **snapshot))
+            self.add_snapshot(f"epoch-{epoch}", class_vectors=vectors, **self.task.snapshot(logits))
         metrics = self.task.validation_metrics(logits, self.val_labels, vectors)
         return {**metrics, "closest_pairs": [list(pair) for pair in self.task.closest_pairs(vectors, CLOSEST_PAIRS)]}
 
@@ -128,14 +139,14 @@ class _Trainer:
             step=state.step,
             steps=steps,
             epochs=self.job.epochs,
-            latest=self.history[-1] if self.history else None,
+            history=list(self.history),
             seconds_left=(now - self.began_at) / steps_taken * (steps - state.step) if steps_taken else None,
             warning=self.learning_warning(),
             notices=self.notices,
             attempt=self.attempt,
             first_step=self.first_step,
         )
-        progress.write(self.run)
+        self.channel.report(progress)
         self.reported_at = now
         self.reported_epochs = len(self.history)
 
@@ -144,34 +155,40 @@ class _Trainer:
         # If this trial wins its search, the winner's run is made from its last checkpoint.
         may_win = len(self.history) == self.job.epochs and not len(self.data.split.test)
         if self.run.keeps_model or may_win or time.monotonic() - self.saved_at >= wait:
-            checkpoints.save(self.run.checkpoints, self.learner, self.state)
+            self.writer.save(self.learner, self.state)
             self.saved_at = time.monotonic()
-        self.run.write_history(self.history)
 
     def goes_on(self, state: State) -> bool:
         self.on_epoch(self.history)
-        return not self.group.any(self.group.is_main and self.run.told_to_stop)
+        return not self.group.any(self.group.is_main and self.channel.is_told_to_stop())
+
+    def add_snapshot(self, moment: str, **parts: np.ndarray) -> None:
+        self.state.snapshots |= {f"{moment}/{part}": torch.tensor(array) for part, array in parts.items()}
 
     # The end
 
-    def publish(self, rows: np.ndarray, outputs: ModelOutputs, reference: Reference | None) -> None:
-        """Fill the run folder. The rows are those of the validation split, and then those of the test split."""
+    def final_files(self, rows: np.ndarray, outputs: ModelOutputs, reference: Reference | None) -> Files:
+        """Return what a finished run's folder gains. The rows are the validation rows, and then the test rows."""
         data = self.data
         splits = np.repeat(["val", "test"], [len(data.split.val), len(data.split.test)])
-        self.run.write_predictions(
+        predictions = prediction_file.serialise(
             splits, rows, data.hashes[rows], data.groups[rows], data.labels[rows], outputs.logits, outputs.boxes
         )
-        self.run.write_history(self.history)
-        self.run.add_snapshot("kept", class_vectors=self.class_vectors())
-
+        self.add_snapshot("kept", class_vectors=self.class_vectors())
         val_logits, test_logits = np.split(outputs.logits, [len(data.split.val)])
         task = self.task.calibrated(val_logits, self.val_labels)
+        files = {
+            PREDICTIONS: predictions,
+            HISTORY: json_bytes(self.history),
+            SNAPSHOTS: checkpoints.serialise(self.state.snapshots),
+        }
         if self.run.keeps_model:
             weights = self.pipeline.state_to_store(self.job, self.learner.model, data)
-            self.run.write_model(task.config, checkpoints.serialise(weights), data.files)
+            files |= files_of_a_model(task.config, checkpoints.serialise(weights), data.files)
         if reference:
-            self.run.write_reference(checkpoints.serialise(reference.fitted(task.config, val_logits).tensors()))
-        self.run.finish(self.result(task, val_logits, test_logits))
+            files[REFERENCE] = checkpoints.serialise(reference.fitted(task.config, val_logits).tensors())
+        files[RESULT] = json_bytes(self.result(task, val_logits, test_logits))
+        return files
 
     def result(self, task: Task, val_logits: np.ndarray, test_logits: np.ndarray) -> RunResult:
         vectors = self.class_vectors()

@@ -5,6 +5,7 @@ import statistics
 import time
 from collections.abc import Callable, Mapping
 
+from ical_ray.runs.progress import Progress
 from ical_ray.runs.resolved_job import ResolvedJob
 from ical_ray.studies.folder import Study
 from ical_ray.studies.records import TimeRecord
@@ -24,6 +25,7 @@ class Budget:
         earlier = study.time_record()
         self.spent_earlier = earlier["seconds"]
         self.epoch_seconds = earlier["epoch_seconds"]
+        self.seconds_to_resume = earlier["seconds_to_resume"]
 
     @property
     def is_limited(self) -> bool:
@@ -41,10 +43,20 @@ class Budget:
         """Store the time spent. An overrun is left out, so that minutes that are added later all count."""
         if self.is_limited:
             spent = min(self.seconds_spent, self.seconds)
-            self.study.write_time_record(TimeRecord(seconds=spent, epoch_seconds=self.epoch_seconds))
+            record = TimeRecord(
+                seconds=spent, epoch_seconds=self.epoch_seconds, seconds_to_resume=self.seconds_to_resume
+            )
+            self.study.write_time_record(record)
 
     def note_trial(self, name: str, seconds: float, epochs: int) -> None:
         self.epoch_seconds[name] = seconds / epochs
+
+    def note_interruption(self, name: str, progress: Progress, repeated_share: float) -> None:
+        """Estimate the rest of a trial from its own pace. On resuming, a share of its work so far is done again."""
+        if progress.seconds_left:
+            seconds_so_far = progress.seconds_left * progress.step / (progress.steps - progress.step)
+            self.seconds_to_resume[name] = progress.seconds_left + repeated_share * seconds_so_far
+            self.save()
 
     def training_seconds(self, resolved: ResolvedJob, jobs: Mapping[str, ResolvedJob]) -> float:
         """Estimate a job's training from the trials of its backbone, or else from all. Before any has ended, it is 0.

@@ -5,6 +5,7 @@ from typing import cast
 from ical_ray.config.keys import Keys, without_credentials
 from ical_ray.data.warning_log import distinct
 from ical_ray.errors import DivergedError, TrainingError
+from ical_ray.io.paths import Location
 from ical_ray.runs import checkpoints
 from ical_ray.runs.folder import FILES, PIPELINE_FILES, RECORD, RESULT, SNAPSHOTS, STUDY_RECORD, Run
 from ical_ray.runs.stored import LOG, REPORT, Stored, new_record
@@ -45,10 +46,10 @@ class TrialRun(Run):
 
     def write_failure(self, error: TrainingError) -> None:
         failure = Failure(error=str(error), diverged=isinstance(error, DivergedError))
-        (self.folder / FAILURE).write_json(failure)
+        self.write_json(FAILURE, failure)
 
     def remove_failure(self) -> None:
-        (self.folder / FAILURE).remove()
+        self.remove(FAILURE)
 
 
 class Study(Stored):
@@ -144,7 +145,7 @@ class Study(Stored):
         return self.json(FINDINGS)
 
     def time_record(self) -> TimeRecord:
-        return self.json(TIME) if self.has(TIME) else TimeRecord(seconds=0.0, epoch_seconds={})
+        return self.json(TIME) if self.has(TIME) else TimeRecord(seconds=0.0, epoch_seconds={}, seconds_to_resume={})
 
     def warnings(self) -> list[str]:
         """Return the warnings about the data, and then those of a search's winner."""
@@ -153,13 +154,17 @@ class Study(Stored):
         return distinct([*of_data, *of_winner])
 
     def trial(self, number: int | str) -> TrialRun:
-        return TrialRun(self.folder / "trials" / f"{int(number):04d}")
+        return TrialRun(self.trial_folder(int(number)))
+
+    def trial_folder(self, number: int) -> Location:
+        return self.folder / "trials" / f"{number:04d}"
+
+    def trial_numbers(self) -> list[int]:
+        return sorted(int(name) for name in (self.folder / "trials").names() if name.isdecimal())
 
     def trials(self) -> list[TrialRun]:
         """Return the trials that have begun, in the order of their numbers."""
-        names = (self.folder / "trials").names()
-        numbers = sorted(int(name) for name in names if name.isdecimal())
-        trials = [self.trial(number) for number in numbers]
+        trials = [self.trial(number) for number in self.trial_numbers()]
         return [trial for trial in trials if trial.started]
 
     def finished_trials(self) -> list[TrialRun]:

@@ -54,7 +54,8 @@ class StudyFollower:
 
     def __call__(self) -> object:
         queue = self.queue
-        reports = [Progress.read(trial.run) for trial in queue.running]
+        receivers = [queue.receivers[trial] for trial in queue.running]
+        reports = [receiver.poll() for receiver in receivers]
         running = [progress for progress in reports if progress]
         self._log_new_notices(running)
 
@@ -68,7 +69,7 @@ class StudyFollower:
         share = max(share for share, _ in outlooks)
         soonest = min((seconds for _, seconds in outlooks if seconds is not None), default=None)
         self.show(StudyProgress(queue.done, queue.total, share, soonest))
-        return queue.done, [progress.latest for progress in running]
+        return queue.done, [receiver.stored_history for receiver in receivers]
 
     def _outlook_of_trials(self, total: int, running: list[Progress]) -> tuple[float, float | None]:
         """Return the share of the trials' work that is done, and the seconds that the rest will take."""

@@ -2,9 +2,12 @@
 
 import logging
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
 from ical_ray.errors import DiskFullError, IcalError, TrainingError
+from ical_ray.runs.channel import Channel
 from ical_ray.runs.folder import Run
+from ical_ray.runs.receiver import Receiver
 from ical_ray.runs.records import TrialInfo
 from ical_ray.runs.resolved_job import ResolvedJob
 from ical_ray.studies.budget import Budget
@@ -28,9 +31,11 @@ class TrialQueue(ABC):
         # Another thread reads this list, so it is replaced and never changed in place.
         self.running: list[Trial] = []
         self.is_preparing = False  # whether the next trial waits for its data
-        # Once Ray is up: how many workers the cluster holds, and whether each has a GPU.
+        # Once Ray is up: how many workers the cluster holds, whether each has a GPU, and how they are reached.
         self.workers = 1
         self.use_gpu = False
+        self.open_channel: Callable[[], Channel] = Channel
+        self.receivers: dict[Trial, Receiver] = {}
         self._resolved_by_trial: dict[Trial, ResolvedJob] = {}
 
     # For subclasses
@@ -41,7 +46,8 @@ class TrialQueue(ABC):
 
     def make_trial(self, resolved: ResolvedJob, run: Run, info: TrialInfo, **options: bool) -> Trial:
         """Return a trial of the job, and keep the job's data for `resolved_job`. The options are fields of `Trial`."""
-        trial = Trial(resolved.job, run, info, data=None, **options)
+        trial = Trial(resolved.job, run, info, self.open_channel(), data=None, **options)
+        self.receivers[trial] = Receiver(run, trial.channel)
         self._resolved_by_trial[trial] = resolved
         return trial
 
@@ -88,6 +94,7 @@ class TrialQueue(ABC):
 
     def record_end(self, trial: Trial, error: TrainingError | None, seconds: float | None = None) -> None:
         """Note that a trial has ended after so many seconds. A full disk, or a failed winner, ends the whole study."""
+        self.receivers[trial].close()
         self.running = [other for other in self.running if other is not trial]
         run = trial.run
         is_fatal = isinstance(error, DiskFullError) or not isinstance(run, TrialRun)

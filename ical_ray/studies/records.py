@@ -39,6 +39,7 @@ class TimeRecord(TypedDict):
 
     seconds: float  # that its commands have spent
     epoch_seconds: dict[str, float]  # by the trial's name
+    seconds_to_resume: dict[str, float]  # of the trials that were stopped when the time was up
 
 
 class ChangedPair(TypedDict):

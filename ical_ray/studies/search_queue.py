@@ -9,7 +9,6 @@ from ical_ray.errors import DiskFullError, IcalError, JobError, TrainingError
 from ical_ray.io.hub import download_model
 from ical_ray.pipelines.candidates import Candidate
 from ical_ray.runs.folder import Run
-from ical_ray.runs.progress import Progress
 from ical_ray.runs.resolved_job import ResolvedJob
 from ical_ray.studies.budget import Budget
 from ical_ray.studies.costs import Costs, repeated_share, scoring_share
@@ -36,18 +35,9 @@ def _score(run: TrialRun) -> float:
     return score_in(run.result()["metrics"], "val") if run.finished else 0.0
 
 
-def _seconds_to_go(run: Run) -> float | None:
-    progress = Progress.read(run)
+def _seconds_to_go(trial: Trial) -> float | None:
+    progress = trial.channel.progress()
     return progress.seconds_left if progress else None
-
-
-def _seconds_to_resume(run: Run, resolved: ResolvedJob) -> float | None:
-    """Estimate the rest of an interrupted trial from its own pace, with the folds' way up to where it was."""
-    progress = Progress.read(run)
-    if not progress or not progress.seconds_left:
-        return None
-    seconds_so_far = progress.seconds_left * progress.step / (progress.steps - progress.step)
-    return progress.seconds_left + repeated_share(resolved.job) * seconds_so_far
 
 
 class SearchQueue(TrialQueue):
@@ -97,6 +87,7 @@ class SearchQueue(TrialQueue):
 
     def record_end(self, trial: Trial, error: TrainingError | None, seconds: float | None = None) -> None:
         """A baseline's run may fail, as a trial may."""
+        self.receivers[trial].close()
         run = trial.run
         if isinstance(run, TrialRun) and run.finished and seconds:
             self.budget.note_trial(run.name, seconds, run.result()["epochs"])
@@ -128,10 +119,14 @@ class SearchQueue(TrialQueue):
     def record_overdue(self, trial: Trial) -> None:
         """Leave the trial as it is, so that more minutes can resume it."""
         self.was_overdue = self.lacked_time = True
+        receiver = self.receivers[trial]
+        receiver.close()
         if trial.run.finished:  # while its worker was being ended
             self.record_end(trial, None)
-        else:
-            self._withdraw(trial, "the time is up")
+            return
+        if receiver.progress:
+            self.budget.note_interruption(trial.info["name"], receiver.progress, repeated_share(trial.job))
+        self._withdraw(trial, "the time is up")
 
     def _withdraw(self, trial: Trial, reason: str) -> None:
         self.running = [other for other in self.running if other is not trial]
@@ -154,7 +149,7 @@ class SearchQueue(TrialQueue):
             return False
         if any(int(trial.info["name"]) == 1 for trial in self.running):
             return False
-        return seconds_left <= 0 or any((_seconds_to_go(trial.run) or 0) > seconds_left for trial in self.running)
+        return seconds_left <= 0 or any((_seconds_to_go(trial) or 0) > seconds_left for trial in self.running)
 
     @property
     def _seconds_for_trials(self) -> float:
@@ -205,7 +200,7 @@ class SearchQueue(TrialQueue):
         while self.unfinished:
             run = self.unfinished.pop(0)
             resolved = self.jobs[run.name]
-            if int(run.name) == 1 or self._has_time_for(resolved, _seconds_to_resume(run, resolved)):
+            if int(run.name) == 1 or self._has_time_for(resolved, self.budget.seconds_to_resume.get(run.name)):
                 return self._trial_of_point(run, self._point_of(run), resolved)
         return None
 

@@ -5,6 +5,7 @@ from typing import Any, Protocol, Self
 
 from ical_ray.config.job import Job
 from ical_ray.pipelines.train_data import TrainData
+from ical_ray.runs.channel import Channel
 from ical_ray.runs.folder import Run
 from ical_ray.runs.records import TrialInfo
 
@@ -22,6 +23,7 @@ class Trial:
     job: Job
     run: Run  # a `TrialRun`, but for a search's winner
     info: TrialInfo
+    channel: Channel
     with_test_rows: bool = True
     reports_epochs: bool = False  # to early stopping, which ranks the trials by them
     may_stop: bool = False  # whether early stopping may end it

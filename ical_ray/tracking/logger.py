@@ -63,6 +63,9 @@ class StudyLogger(Tracker):
         return parent_id
 
     def _send_trial_if_changed(self, trial: TrialRun, parent_id: str, study_is_running: bool) -> None:
+        _, sent_status, _ = self.sent_states.get(trial.name, (None, None, 0))
+        if sent_status in ("finished", "stopped"):  # it will not change again
+            return
         status = trial.status
         if_unfinished = "RUNNING" if study_is_running else "KILLED"
         mlflow_status = _MLFLOW_STATUS_OF_A_TRIAL.get(status, if_unfinished)

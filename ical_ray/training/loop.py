@@ -42,6 +42,7 @@ class State:
     history: list[dict[str, Any]] = field(default_factory=list)  # a record for each finished epoch
     best_epoch: int = 0
     best_weights: dict[str, Tensor] = field(default_factory=dict)
+    snapshots: dict[str, Tensor] = field(default_factory=dict)  # what the hooks keep of chosen epochs
 
 
 @dataclass(frozen=True)

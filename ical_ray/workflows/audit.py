@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Callable
+from functools import partial
 
 from ical_ray.audits.findings import data_warnings, findings_of, suspects_table
 from ical_ray.audits.folder import Audit, AuditProgress
@@ -24,6 +25,7 @@ from ical_ray.io.paths import Location, locate
 from ical_ray.io.writers import writer_for
 from ical_ray.report.formatting import counted
 from ical_ray.report.of_audit import write_audit_report
+from ical_ray.runs.channel import Channel, Files
 from ical_ray.runs.folder import FILES
 from ical_ray.runs.preprocessor import Preprocessor
 from ical_ray.runs.resolved_job import ResolvedJob
@@ -105,10 +107,12 @@ def _run(resolved: ResolvedJob, folder: Audit, show: Show) -> AuditLogger:
             data = preprocessor.train_data(resolved, backend, placement.use_gpu)
         folder.begin_audit(job, resolved.data_facts(), backend.name)
         log.info("Training on %s", placement)
-        with watching(logger, lambda: _show_progress(folder, show)):
+        channel = backend.open_channel()
+        worker = partial(audit_worker, channel=channel)
+        with watching(logger, lambda: _show_progress(channel, show)):
             with backend.keeping_room(placement, job.scaling):
-                backend.fit(placement.applied_to(job_of_a_fold(resolved)), data, folder, placement, audit_worker)
-            _conclude(resolved, folder)
+                backend.fit(placement.applied_to(job_of_a_fold(resolved)), data, folder, placement, worker)
+            _conclude(resolved, folder, channel.close() or {})
     return logger
 
 
@@ -122,14 +126,14 @@ def _announce_job(resolved: ResolvedJob, folder: Audit) -> None:
     announce(data_warnings(resolved))
 
 
-def _show_progress(folder: Audit, show: Show) -> None:
-    progress = folder.progress()
+def _show_progress(channel: Channel, show: Show) -> None:
+    progress = channel.progress()
     if progress:
         show(progress)
 
 
-def _conclude(resolved: ResolvedJob, folder: Audit) -> None:
-    logits = folder.out_of_fold_logits(resolved.folds, len(resolved.dataset.classes))
+def _conclude(resolved: ResolvedJob, folder: Audit, files_of_folds: Files) -> None:
+    logits = folder.out_of_fold_logits(files_of_folds, resolved.folds, len(resolved.dataset.classes))
     findings, rows = findings_of(resolved, logits)
     write_audit_report(folder, findings, resolved, rows)
     folder.write_findings(findings)

@@ -12,6 +12,7 @@ from ical_ray.io.paths import locate
 from ical_ray.runs.records import Places
 from ical_ray.runs.resolved_job import ResolvedJob
 from ical_ray.studies.folder import Study
+from ical_ray.studies.held import HeldStudy
 from ical_ray.studies.progress import StudyFollower, StudyProgress
 from ical_ray.studies.queue import TrialQueue
 from ical_ray.studies.records import StudyFacts, Verb
@@ -28,15 +29,14 @@ log = logging.getLogger(__name__)
 def open_study(given: Keys, verb: Verb) -> Iterator[tuple[Study, Keys]]:
     """Hold the study's name for the block, and give its folder and its keys. A stored study adds to the keys."""
     with claimed(given) as claim, announcing_once():
-        study = earlier_study(given, verb)
-        if study:
-            keys = with_stored_study_keys(given, study)
+        earlier = earlier_study(given, verb)
+        if earlier:
+            keys = with_stored_study_keys(given, earlier)
         else:
             keys = without_none(given)
             keys = {"name": fresh_name(keys, verb), "storage": storage_of(given)} | keys
             claim(keys["name"])
-            study = Study(locate(keys["storage"]) / keys["name"])
-        yield study, keys
+        yield HeldStudy(earlier.folder if earlier else locate(keys["storage"]) / keys["name"]), keys
 
 
 def gather_facts(resolved_jobs: Sequence[ResolvedJob], settings: Keys) -> StudyFacts:
@@ -92,6 +92,7 @@ def run_study(
         placement, *_ = admit(scalings, locate(logger.storage), backend.is_embedded, alone=False)
         queue.workers = max(placement.room(live_nodes()), 1)
         queue.use_gpu = placement.use_gpu
+        queue.open_channel = backend.open_channel
         begin()
         queue.study.write_warnings(warnings)
         with watching(logger, StudyFollower(queue, show)):

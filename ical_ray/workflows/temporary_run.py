@@ -4,6 +4,7 @@ import secrets
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from ical_ray.backends.choice import backend_for_training
@@ -13,6 +14,7 @@ from ical_ray.data.warning_log import announce, announcing_once
 from ical_ray.io.paths import locate
 from ical_ray.runs.folder import Run
 from ical_ray.runs.preprocessor import Preprocessor
+from ical_ray.runs.receiver import Receiver
 from ical_ray.runs.resolved_job import ResolvedJob, resolve_job
 from ical_ray.runs.trainer import train_worker
 from ical_ray.workflows.train import ProgressFollower, Show
@@ -47,5 +49,6 @@ def _fit(resolved: ResolvedJob, run: Run, show: Show) -> None:
         with backend.keeping_room(placement, job.scaling):
             data = preprocessor.train_data(resolved, backend, placement.use_gpu)
         run.begin(job, resolved.describe_data(data.vector_coverage), backend=backend.name)
-        with following(ProgressFollower(run, show)), backend.keeping_room(placement, job.scaling):
-            backend.fit(job, data, run, placement, train_worker)
+        receiver = Receiver(run, backend.open_channel())
+        with following(ProgressFollower(receiver, show)), receiver, backend.keeping_room(placement, job.scaling):
+            backend.fit(job, data, run, placement, partial(train_worker, channel=receiver.channel))

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from contextvars import copy_context
+from functools import partial
 
 from ical_ray.backends.choice import backend_for_training
 from ical_ray.backends.torch_state import default_torch_state
@@ -23,6 +24,7 @@ from ical_ray.runs.evaluation_data import unchanged_dataset
 from ical_ray.runs.folder import Run
 from ical_ray.runs.preprocessor import Preprocessor
 from ical_ray.runs.progress import Progress
+from ical_ray.runs.receiver import Receiver
 from ical_ray.runs.records import TrainResult
 from ical_ray.runs.resolved_job import ResolvedJob, resolve_job
 from ical_ray.runs.resumption import warn_if_it_will_differ
@@ -98,8 +100,9 @@ def _fit(resolved: ResolvedJob, show: Show) -> MlflowLogger:
         warn_if_it_will_differ(run, job, resolved)
         run.begin(job, resolved.describe_data(data.vector_coverage), backend=backend.name)
         log.info("Training on %s", placement)
-        with watching(logger, ProgressFollower(run, show)), backend.keeping_room(placement, job.scaling):
-            backend.fit(job, data, run, placement, train_worker)
+        receiver = Receiver(run, backend.open_channel())
+        with watching(logger, ProgressFollower(receiver, show)), receiver, backend.keeping_room(placement, job.scaling):
+            backend.fit(job, data, run, placement, partial(train_worker, channel=receiver.channel))
     return logger
 
 
@@ -146,19 +149,19 @@ def _announce_job(resolved: ResolvedJob, run: Run) -> None:
 
 
 class ProgressFollower:
-    """Each call shows the progress that the main worker last wrote, and returns the last finished epoch."""
+    """Each call shows the main worker's last report, and returns the epochs that the run folder holds."""
 
-    def __init__(self, run: Run, show: Show) -> None:
-        self.run = run
+    def __init__(self, receiver: Receiver, show: Show) -> None:
+        self.receiver = receiver
         self.show = show
-        self.shown = Progress.read(run)  # what an earlier command left is not shown again
+        self.shown: Progress | None = None
         self.has_started = False
-        self.is_resumed = bool(checkpoints.names_in(run.checkpoints))
+        self.is_resumed = bool(checkpoints.names_in(receiver.run.checkpoints))
         self.has_warned = False
         self.context = copy_context()  # the calls come from another thread, which must know what has been announced
 
     def __call__(self) -> object:
-        progress = Progress.read(self.run)
+        progress = self.receiver.poll()
         if progress and progress != self.shown:
             if not self.shown or progress.attempt != self.shown.attempt:
                 self._announce_start(progress)
@@ -167,7 +170,7 @@ class ProgressFollower:
             if progress.warning and not self.has_warned:
                 self.context.run(announce, [progress.warning])
                 self.has_warned = True
-        return self.shown.latest if self.shown else None
+        return self.receiver.stored_history
 
     def _announce_start(self, progress: Progress) -> None:
         for notice in progress.notices:

@@ -18,6 +18,7 @@ from ical_ray.audits.worker import audit_worker
 from ical_ray.backends.local import LocalBackend
 from ical_ray.config.given import given_keys
 from ical_ray.io.paths import locate
+from ical_ray.runs.channel import Channel
 from ical_ray.runs.preprocessor import Preprocessor
 from ical_ray.training.group import Group
 from tests.support.browser import check_readable
@@ -138,8 +139,9 @@ def test_copies_share_a_fold_and_a_folds_labels_have_no_say_in_its_scores(encode
     def logits(name, labels):
         relabelled = replace(resolved, dataset=replace(resolved.dataset, labels=labels))
         data = Preprocessor(locate(tmp_path)).train_data(relabelled, LocalBackend())
-        audit_worker(job_of_a_fold(resolved), data, Audit(locate(tmp_path / name)), Group())
-        return Audit(locate(tmp_path / name)).out_of_fold_logits(resolved.folds, 3)
+        audit, channel = Audit(locate(tmp_path / name)), Channel()
+        audit_worker(job_of_a_fold(resolved), data, audit, Group(), channel=channel)
+        return audit.out_of_fold_logits(channel.close(), resolved.folds, 3)
 
     first, second = (fold.val for fold in resolved.folds)
     changed = resolved.dataset.labels.copy()

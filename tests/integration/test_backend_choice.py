@@ -107,7 +107,7 @@ def test_the_callers_torch_modes_and_other_runs_do_not_change_a_run(tickets, tmp
 
 
 def test_a_failure_is_named_with_its_type(tickets, tmp_path, monkeypatch):
-    monkeypatch.setattr("ical_ray.workflows.train.train_worker", lambda *arguments: {}["width"])
+    monkeypatch.setattr("ical_ray.workflows.train.train_worker", lambda *arguments, channel: {}["width"])
     with pytest.raises(ical_ray.TrainingError, match=r"max_failures\): KeyError: 'width'"):
         ical_ray.train(tickets, {"storage": tmp_path})
 

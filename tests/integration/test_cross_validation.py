@@ -13,10 +13,8 @@ from ical_ray.data.cross_validation import cross_validate, has_few_rows
 from ical_ray.io.paths import locate
 from ical_ray.runs.folder import Run
 from ical_ray.runs.resolved_job import resolve_job
-from ical_ray.runs.trainer import train_worker
 from ical_ray.tasks.metrics import micro_f1
-from ical_ray.training.group import Group
-from tests.support.samples import FILLER, prepare_locally, read, train_locally, write_csv, write_tickets
+from tests.support.samples import FILLER, fit_locally, prepare_locally, read, train_locally, write_csv, write_tickets
 
 
 @pytest.fixture
@@ -66,7 +64,7 @@ def test_a_folds_own_labels_have_no_say_in_its_test_scores(job):
     scores = []
     for name, labelled in {"true": data, "wrong": dataclasses.replace(data, labels=labels)}.items():
         run = Run(locate(job["storage"]) / name)
-        train_worker(resolved.job, labelled, run, Group())
+        fit_locally(resolved.job, labelled, run)
         scores.append(run.predictions("test")[0][np.isin(run.rows("test"), rows)])
     np.testing.assert_array_equal(*scores)
 
@@ -89,10 +87,10 @@ def test_a_resumed_run_trains_its_folds_again_and_ends_as_if_unbroken(job, strea
 
     resolved, data = prepare_locally(job | {"scaling.stream_above_mb": 0 if streamed else 100})
     unbroken, broken = (Run(locate(job["storage"]) / name) for name in ("unbroken", "broken"))
-    train_worker(resolved.job, data, unbroken, Group())
+    fit_locally(resolved.job, data, unbroken)
     with pytest.raises(KeyboardInterrupt):
-        train_worker(resolved.job, data, broken, Group(), die)
-    train_worker(resolved.job, data, broken, Group())
+        fit_locally(resolved.job, data, broken, die)
+    fit_locally(resolved.job, data, broken)
     assert broken.model_files() == unbroken.model_files()
     assert broken.result() == unbroken.result()
 

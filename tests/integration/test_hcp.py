@@ -25,11 +25,10 @@ from ical_ray.report.score_sentences import left_out
 from ical_ray.runs import checkpoints
 from ical_ray.runs.learners import build_learner, build_stage
 from ical_ray.runs.resolved_job import JobResolver, resolve_job
-from ical_ray.runs.trainer import train_worker
 from ical_ray.studies.design import design
 from ical_ray.training.group import Group
 from tests.support.browser import check_readable
-from tests.support.samples import COLOURS, annotation, begin_locally, train_locally, write_scenes
+from tests.support.samples import COLOURS, annotation, begin_locally, fit_locally, train_locally, write_scenes
 
 ROOT = Path(__file__).parents[2]
 CROPS = {"hypotheses.mode": "crops", "hypotheses.clusters": 3}
@@ -145,9 +144,9 @@ def test_a_run_resumes_bit_for_bit_in_either_stage_and_between_them(scenes, tmp_
     keys = scenes | CROPS | {"storage": tmp_path}
     unbroken, (job, data, run) = train_locally(keys), begin_locally(keys)
     with pytest.raises(Killed):
-        train_worker(job, data, run, Group(), die)
+        fit_locally(job, data, run, die)
     assert checkpoints.restore(run.checkpoints, build_learner(job, data, Group()), pytest.fail).step == 6 * epochs_done
-    train_worker(job, data, run, Group())
+    fit_locally(job, data, run)
     torch.testing.assert_close(weights_of(run), weights_of(unbroken), rtol=0, atol=0)
     assert run.result() == unbroken.result()
 

@@ -9,11 +9,9 @@ from ical_ray.config.given import given_keys
 from ical_ray.io.paths import locate
 from ical_ray.runs.resolved_job import resolve_job
 from ical_ray.runs.resumption import warn_if_it_will_differ
-from ical_ray.runs.trainer import train_worker
 from ical_ray.studies.folder import Study
-from ical_ray.training.group import Group
 from ical_ray.workflows.rerun import earlier_run, with_stored_keys, with_stored_study_keys
-from tests.support.samples import begin_locally, write_tickets
+from tests.support.samples import begin_locally, fit_locally, write_tickets
 
 
 @pytest.fixture(scope="module")
@@ -67,7 +65,7 @@ def test_a_new_number_of_workers_gets_a_new_share_of_the_cores(tickets, tmp_path
 
 def test_a_run_whose_job_has_no_word_of_streaming_did_not_stream(tickets, tmp_path, caplog):
     job, data, run = begin_locally(keys := tickets | {"storage": tmp_path, "name": "x", "train.epochs": 1})
-    train_worker(job, data, run, Group())
+    fit_locally(job, data, run)
     (run.folder / "job.yaml").write(re.sub(rb".*stream_above_mb.*\n", b"", (run.folder / "job.yaml").read()))
     resolved = resolve_job(given_keys(keys, ["scaling.stream_above_mb=0"]))
     warn_if_it_will_differ(run, resolved.job, resolved)

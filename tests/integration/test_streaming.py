@@ -19,11 +19,10 @@ from ical_ray.pipelines import shards
 from ical_ray.pipelines.hcp.pipeline import HcpPipeline
 from ical_ray.pipelines.hcp.stages import scoring_view
 from ical_ray.runs.folder import Run
-from ical_ray.runs.trainer import train_worker
 from ical_ray.training.group import Group
 from ical_ray.training.loader import Stream
 from ical_ray.training.streamed_loader import StreamedLoader
-from tests.support.samples import picture, prepare_locally, write_csv, write_scenes, write_tickets
+from tests.support.samples import fit_locally, picture, prepare_locally, write_csv, write_scenes, write_tickets
 
 STREAMED = {"scaling.stream_above_mb": 0}
 
@@ -197,9 +196,9 @@ def test_a_streamed_run_sees_the_rows_of_a_held_one_and_resumes_exactly(kind, re
     monkeypatch.setattr(shards, "WINDOW_ROWS", len(rows) // 3)
     unbroken = Run(locate(tmp_path / "unbroken"))
     broken = Run(locate(tmp_path / "broken"))
-    train_worker(resolved.job, streamed, unbroken, Group())
+    fit_locally(resolved.job, streamed, unbroken)
     with pytest.raises(Killed):
-        train_worker(resolved.job, streamed, broken, Group(), die)
-    train_worker(resolved.job, streamed, broken, Group())
+        fit_locally(resolved.job, streamed, broken, die)
+    fit_locally(resolved.job, streamed, broken)
     assert broken.model_files() == unbroken.model_files()
     assert (broken.folder / "predictions.parquet").read() == (unbroken.folder / "predictions.parquet").read()

@@ -186,5 +186,5 @@ def test_the_changelogs_keys_give_the_model_that_a_stored_job_means(encoder, tic
     as_released = {key: stored[key] for key in first_keys} | {"format": 1, "args": {"pooling": "mean"}}
     as_released["inputs"] = {key: stored["inputs"][key] for key in ("modality", "max_tokens", "config", "tokenizer")}
     (run.folder / "model.json").write_json(as_released)
-    run.remove_checksums()
+    run.remove("checksums.json")
     assert (ical_ray.load(run.folder.local).logits(["my refund", "login " * 99]) == expected).all()

@@ -6,13 +6,11 @@ import pytest
 from mlflow import MlflowClient
 
 from ical_ray.config.job import Scaling
-from ical_ray.runs.trainer import train_worker
 from ical_ray.tracking import tracker
 from ical_ray.tracking.database import create_database, database_uri
 from ical_ray.tracking.logger import MlflowLogger
-from ical_ray.training.group import Group
 from tests.support.commands import free_port, mlflow_server
-from tests.support.samples import begin_locally
+from tests.support.samples import begin_locally, fit_locally
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +24,7 @@ def test_a_run_is_mirrored_whole_and_repeating_adds_nothing(tickets, storage, tm
     job, data, run = begin_locally(tickets | tags | {"storage": storage, "scaling.workers": 2})
     mirror = MlflowLogger(job, run)
     run_id, client = mirror.sync("RUNNING"), MlflowClient(mirror.uri)
-    train_worker(job, data, run, Group())
+    fit_locally(job, data, run)
     resumed = MlflowLogger(job.model_copy(update={"scaling": Scaling(workers=1)}), run)
     statuses = ["FAILED", "RUNNING", "FINISHED", "FINISHED"]
     for status in statuses:
@@ -78,7 +76,7 @@ def test_a_tracker_that_comes_up_late_is_sent_every_epoch(tickets, tmp_path, cap
     mirror = MlflowLogger(job, run)
     assert mirror.sync("RUNNING") is None
     assert "failed (no connection). Training goes on" in caplog.text
-    train_worker(job, data, run, Group())
+    fit_locally(job, data, run)
     with mlflow_server(tmp_path, port):
         history = MlflowClient(mirror.uri).get_metric_history(mirror.sync("RUNNING"), "loss")
     assert sorted(metric.step for metric in history) == list(range(1, 61))

@@ -173,7 +173,7 @@ def prepare_locally(keys):
 
 
 def begin_locally(keys):
-    """The arguments of `train_worker`, but for the group."""
+    """The arguments of `fit_locally`."""
     from ical_ray.io.paths import locate
     from ical_ray.runs.folder import Run
 
@@ -183,11 +183,19 @@ def begin_locally(keys):
     return resolved.job, data, run
 
 
-def train_locally(keys):
-    """A finished run without a report or an MLflow run, which would take longer than its training."""
+def fit_locally(job, data, run, on_epoch=lambda history: None):
+    """Play the one worker and the driver of a run that has begun."""
+    from ical_ray.runs.channel import Channel
+    from ical_ray.runs.receiver import Receiver
     from ical_ray.runs.trainer import train_worker
     from ical_ray.training.group import Group
 
+    with Receiver(run, Channel()) as receiver:
+        train_worker(job, data, run, Group(), channel=receiver.channel, on_epoch=on_epoch)
+
+
+def train_locally(keys):
+    """A finished run without a report or an MLflow run, which would take longer than its training."""
     job, data, run = begin_locally(keys)
-    train_worker(job, data, run, Group())
+    fit_locally(job, data, run)
     return run

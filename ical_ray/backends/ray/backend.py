@@ -7,19 +7,23 @@ import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import ray
 
 from ical_ray.backends.base import Backend
 from ical_ray.backends.placement import Placement
 from ical_ray.backends.ray import nodes
 from ical_ray.backends.ray.connect import connected, explained, is_embedded
+from ical_ray.backends.ray.mailbox import RayChannel, start_mailbox
 from ical_ray.config.job import Job, Scaling
 from ical_ray.data.readers.unlabelled import Block
 from ical_ray.io.paths import Location
 from ical_ray.pipelines.steps import BlockFunction, Blocks, Step
 from ical_ray.pipelines.train_data import TrainData
+from ical_ray.runs.channel import Channel
 from ical_ray.runs.folder import Run
 from ical_ray.runs.predictor import Predictor
 from ical_ray.runs.trainer import Worker
@@ -39,12 +43,17 @@ class RayBackend(Backend):
 
     def __init__(self) -> None:
         self.is_embedded = is_embedded()
+        self._mailbox: Any = None
 
     @contextmanager
     def running(self, log_file: Path) -> Iterator[None]:
         log.info("Starting an embedded Ray" if self.is_embedded else "Joining the Ray cluster")
         with connected(log_file):
-            yield
+            try:
+                yield
+            finally:
+                if self._mailbox:  # a caller's own connection outlasts the command
+                    ray.kill(self._mailbox)
 
     def place(self, scaling: Scaling, storage: Location) -> Placement:
         (placement,) = nodes.admit([scaling], storage, self.is_embedded, alone=True)
@@ -63,6 +72,10 @@ class RayBackend(Backend):
         from ical_ray.backends.ray.data import map_blocks
 
         return map_blocks(step, function, blocks, use_gpu)
+
+    def open_channel(self) -> Channel:
+        self._mailbox = self._mailbox or start_mailbox()
+        return RayChannel(self._mailbox)
 
     def fit(self, job: Job, data: TrainData, run: Run, placement: Placement, worker: Worker) -> None:
         from ical_ray.backends.ray.train import fit

@@ -49,7 +49,7 @@ class Halving(ASHAScheduler):
         study_trial: Trial = trial.config["trial"]
         decision = super().on_trial_result(tune_controller, trial, result)
         if decision == self.STOP and study_trial.may_stop:
-            study_trial.run.tell_to_stop()
+            study_trial.channel.tell_to_stop()
         return self.CONTINUE
 
     def _replay(self, run: Run) -> None:

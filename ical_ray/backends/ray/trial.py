@@ -71,20 +71,22 @@ def _report_epoch(trial: Trial, history: Sequence[EpochRecord]) -> None:
 def _train_in_this_actor(trial: Trial, data: TrainData, placement: Placement) -> None:
     torch.set_num_threads(placement.cpus_per_worker)
     group = Group(device=torch.device("cuda" if placement.use_gpu else "cpu"))
-    train_worker(trial.job, data, trial.run, group, on_epoch=partial(_report_epoch, trial))
+    train_worker(trial.job, data, trial.run, group, channel=trial.channel, on_epoch=partial(_report_epoch, trial))
 
 
 def _train_on_ray_train(trial: Trial, data: TrainData, placement: Placement) -> None:
-    """Fit in another thread, while this one passes each new epoch in the run's folder on to Tune."""
+    """Fit in another thread, while this one passes each epoch that the workers report on to Tune."""
     from ical_ray.backends.ray.train import fit  # slow to import
 
-    reported_epochs = len(trial.run.history())
+    worker = partial(train_worker, channel=trial.channel)
+    reported_epochs = 0
     with ThreadPoolExecutor(1) as executor:
-        fitting = executor.submit(fit, trial.job, data, trial.run, placement, train_worker)
+        fitting = executor.submit(fit, trial.job, data, trial.run, placement, worker)
         while not wait([fitting], SECONDS_BETWEEN_LOOKS).done:
-            if not trial.reports_epochs:
+            progress = trial.channel.progress() if trial.reports_epochs else None
+            if not progress:
                 continue
-            history = trial.run.history()[: trial.job.epochs - 1]  # after the last epoch, there is nothing to stop
+            history = progress.history[: trial.job.epochs - 1]  # after the last epoch, there is nothing to stop
             for epoch in range(reported_epochs + 1, len(history) + 1):
                 _report_epoch(trial, history[:epoch])
             reported_epochs = len(history)

@@ -144,8 +144,7 @@ class _Experiment:
                 self.is_overdue = True
             else:  # Ray Train would keep the cores of a trial whose actor is killed, so these end their epochs
                 for trial in self.running.values():
-                    if not trial.run.told_to_stop:
-                        trial.run.tell_to_stop()
+                    trial.channel.tell_to_stop()
         return self.is_overdue
 
     @contextmanager

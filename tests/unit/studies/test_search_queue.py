@@ -23,7 +23,7 @@ from ical_ray.runs.progress import Progress
 from ical_ray.runs.trainer import train_worker
 from ical_ray.studies.budget import Budget
 from ical_ray.studies.built_in import BuiltInSearch
-from ical_ray.studies.folder import Study
+from ical_ray.studies.held import HeldStudy
 from ical_ray.studies.search import Search
 from ical_ray.studies.search_queue import SECONDS_TO_CLOSE, SearchQueue
 from ical_ray.training.group import Group
@@ -52,7 +52,7 @@ def begin(space, keys, planned=None):
     search = BuiltInSearch(keys) if file.space.is_built_in else Search(keys, file.space)
     if planned:
         search.planned = lambda: planned
-    study = Study(locate(keys["storage"]) / keys["name"])
+    study = HeldStudy(locate(keys["storage"]) / keys["name"])
     queue = SearchQueue(study, search, Budget(study, search.minutes, 0.0, Clock()))
     study.begin("tune", keys, gather_facts(search.resolved_jobs, {}) | {"space": search.space.model_dump()})
     return queue
@@ -68,7 +68,7 @@ def claim(queue, trial):
 def train(queue, trial, seconds=0):
     error = None
     try:
-        train_worker(trial.job, claim(queue, trial), trial.run, Group())
+        train_worker(trial.job, claim(queue, trial), trial.run, Group(), channel=trial.channel)
     except TrainingError as failure:
         error = failure
     queue.budget.clock.now += seconds
@@ -186,7 +186,7 @@ def test_a_trial_that_will_be_late_is_stopped_in_time_to_replace_its_worker(job)
     trial = queue.next()
     queue.budget.clock.now = 60 - SECONDS_TO_CLOSE - 10
     for seconds_to_go, is_overdue in (5, False), (50, True):
-        Progress(1, 100, 4, None, seconds_to_go, None, [], "attempt", 0).write(trial.run)
+        trial.channel.report(Progress(1, 100, 4, [], seconds_to_go, None, [], "attempt", 0))
         assert queue.is_overdue() == is_overdue
     queue.record_overdue(trial)
     assert queue.next().run == queue.study.winner
@@ -208,7 +208,8 @@ def test_resuming_a_trial_counts_the_time_for_its_folds_to_catch_up(job, folds, 
     train(queue, queue.next(), seconds=1)
     interrupted = queue.next()
     claim(queue, interrupted)
-    Progress(90, 100, 1, None, 20, None, [], "attempt", 0).write(interrupted.run)
+    interrupted.channel.report(Progress(90, 100, 1, [], 20, None, [], "attempt", 0))
+    queue.record_overdue(interrupted)
     assert (begin(None, job).next().run.folder == interrupted.run.folder) == is_resumed
 
 

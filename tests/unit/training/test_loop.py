@@ -17,6 +17,12 @@ class Killed(Exception):
     pass
 
 
+def save_checkpoint(folder, learner, state):
+    with checkpoints.CheckpointWriter(folder) as writer:
+        writer.save(learner, state)
+        writer.wait()
+
+
 def run(learner, hooks=None, epochs=3, **settings):
     loader = BatchLoader(*learners.texts(61), batch_size=2, seed=0, group=Group())  # 31 steps an epoch
     return fit(
@@ -88,7 +94,7 @@ def test_a_resumed_run_equals_an_unbroken_one_bit_for_bit(tmp_path, name, killed
     unbroken, broken, resumed = (learners.learner(name, dropout=0.5) for _ in range(3))
 
     def save_and_die(state):
-        checkpoints.save(folder, broken, state)
+        save_checkpoint(folder, broken, state)
         if state.step == killed_at:
             raise Killed
 
@@ -105,7 +111,7 @@ def test_a_resumed_run_equals_an_unbroken_one_bit_for_bit(tmp_path, name, killed
 @pytest.mark.parametrize("end", [b"", bytes(5000)], ids=["cut short", "ends in zeros"])
 def test_a_damaged_checkpoint_is_passed_over(tmp_path, end):
     folder, learner, warnings = locate(tmp_path), learners.learner("cnn-rand"), []
-    run(learner, Hooks(lambda: {"score": 0}, checkpoint=lambda state: checkpoints.save(folder, learner, state)))
+    run(learner, Hooks(lambda: {"score": 0}, checkpoint=lambda state: save_checkpoint(folder, learner, state)))
     newest = tmp_path / folder.names()[-1]
     newest.write_bytes(newest.read_bytes()[:-5000] + end)
     assert checkpoints.restore(folder, learners.learner("cnn-rand"), warnings.append).step == 62
@@ -132,7 +138,7 @@ def test_an_image_run_resumes_bit_for_bit_with_its_annealing_centres_and_schedul
 
     def save_once(state):
         if len(state.history) == 1:
-            checkpoints.save(folder, unbroken, state)
+            save_checkpoint(folder, unbroken, state)
 
     resolved = {"seed": 0, "select_by": "score"}
     fit(unbroken, [Stage(loader, 3)], Hooks(lambda: {"score": 0}, checkpoint=save_once), **resolved)
