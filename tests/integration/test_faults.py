@@ -7,8 +7,6 @@ import signal
 import pytest
 
 import ical_ray
-from ical_ray.io.paths import locate
-from ical_ray.runs.folder import Run
 from tests.support.commands import (
     Command,
     free_port,
@@ -18,7 +16,7 @@ from tests.support.commands import (
     wait_until,
     wait_until_nothing_is_left,
 )
-from tests.support.faults import check_as_if_unbroken, cut_newest_checkpoint, filled, small_disk
+from tests.support.faults import check_as_if_unbroken, cut_newest_checkpoint, filled, small_disk, wait_for_checkpoint
 from tests.support.gate import LAMBDA, after_epoch, gate_in
 from tests.support.samples import write_tickets
 
@@ -94,15 +92,16 @@ def test_ctrl_c_while_features_are_computed_leaves_nothing_in_the_cache(job, enc
 def test_the_command_is_killed_with_its_newest_checkpoint_half_written(keys, unbroken, gate, environment, caplog):
     keys["name"] = "killed"
     command = held_command(keys, gate, environment, epoch=4)
+    run = wait_for_checkpoint(keys, epoch=4)
     command.process.kill()
     command.ends(-signal.SIGKILL)
     wait_until_nothing_is_left(environment)
-    damaged = cut_newest_checkpoint(Run(locate(keys["storage"]) / "killed"))
+    damaged, step_before = cut_newest_checkpoint(run)
 
     gate.open()
     check_as_if_unbroken(ical_ray.train(keys), unbroken)
     assert f"Skipping the damaged checkpoint {damaged}" in caplog.text
-    assert "Going on from step 33 of 88" in caplog.text
+    assert f"Going on from step {step_before} of 88" in caplog.text
     assert "lease" not in " ".join(caplog.messages)
     assert "will differ" not in caplog.text
 
@@ -134,6 +133,7 @@ def test_the_disk_is_full_while_saving(keys, unbroken, gate, environment, tmp_pa
     with small_disk(tmp_path / "disk") as disk:
         keys |= {"name": "full", "storage": disk}
         command = held_command(keys, gate, environment, epoch=2)
+        wait_for_checkpoint(keys, epoch=2)
         with filled(disk):
             gate.open()
             said = command.ends(1)

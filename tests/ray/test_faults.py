@@ -9,7 +9,6 @@ from mlflow import MlflowClient
 
 import ical_ray
 from ical_ray.io.paths import locate
-from ical_ray.runs.folder import Run
 from ical_ray.studies.folder import Study
 from tests.support.commands import (
     Command,
@@ -26,6 +25,7 @@ from tests.support.faults import (
     filled,
     place_of_the_unbroken_run,
     small_disk,
+    wait_for_checkpoint,
 )
 from tests.support.gate import after_epoch
 
@@ -52,14 +52,16 @@ def test_a_run_on_an_embedded_ray_outlives_a_killed_worker_a_killed_driver_and_c
     first = Command("train", keys, embedded)
     workers = first.until_held(gate, 2)
     first.until_it_says("epoch 2/8")
+    wait_for_checkpoint(keys, epoch=2)
     gate.kill(workers[0])
     gate.hold_at(after_epoch(4))
     workers = first.until_held(gate, 2)
     first.until_it_says("A worker failed. Training has restarted from step 22 of 88")
 
+    run = wait_for_checkpoint(keys, epoch=4)
     first.process.kill()
     wait_until_gone(workers)
-    damaged = cut_newest_checkpoint(Run(locate(keys["storage"]) / "broken"))
+    damaged, step_before = cut_newest_checkpoint(run)
 
     gate.hold_at(after_epoch(6))
     with marking() as variables:
@@ -70,7 +72,7 @@ def test_a_run_on_an_embedded_ray_outlives_a_killed_worker_a_killed_driver_and_c
         said = second.ends(130)
         wait_until_nothing_is_left(variables)
     assert f"Skipping the damaged checkpoint {damaged}" in said
-    assert "Going on from step 33 of 88" in said
+    assert f"Going on from step {step_before} of 88" in said
     assert "lease" not in said
     assert "will differ" not in said
     assert "To resume, repeat the command with name=broken" in said
@@ -86,6 +88,7 @@ def test_a_full_disk_stops_every_worker_without_a_restart(job, unbroken, gate, j
         gate.hold_at(after_epoch(2))
         command = Command("train", keys, joined)
         command.until_held(gate, 2)
+        wait_for_checkpoint(keys, epoch=2)
         with filled(disk):
             gate.open()
             said = command.ends(1)
@@ -104,13 +107,12 @@ def test_a_killed_driver_frees_the_cluster_and_resumes_by_name_on_other_workers(
     gate.hold_at(after_epoch(2))
     command = Command("train", job | gate.keys | place, joined)
     workers = command.until_held(gate, 2)
-    command.until(lambda: has_logged_an_epoch(f"sqlite:///{place['storage']}/mlflow.db"))
+    run = wait_for_checkpoint(place, epoch=2)
+    command.until(lambda: len(run.history()) == 2 and has_logged_an_epoch(f"sqlite:///{place['storage']}/mlflow.db"))
     command.process.kill()
     command.ends(-signal.SIGKILL)
     wait_until_gone(workers)
-    run = Run(locate(place["storage"]) / "007")
     before = run.history()
-    assert len(before) == 2
 
     gate.open()
     caplog.set_level(logging.INFO, "ical_ray")

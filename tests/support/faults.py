@@ -7,9 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from ical_ray.runs.folder import FILES
-from tests.support.commands import check_equal, check_tracked_once
-from tests.support.gate import LAMBDA
+from ical_ray.io.paths import locate
+from ical_ray.runs import checkpoints
+from ical_ray.runs.folder import FILES, Run
+from tests.support.commands import check_equal, check_tracked_once, wait_until
+from tests.support.gate import LAMBDA, STEPS_IN_AN_EPOCH
 
 ON_TWO_WORKERS = LAMBDA | {"scaling.workers": 2, "scaling.cpus_per_worker": 1, "scaling.use_gpu": "false"}
 
@@ -28,13 +30,28 @@ def check_as_if_unbroken(result, unbroken):
     assert not list(folder.parent.glob(".lease*"))
 
 
+def wait_for_checkpoint(keys, epoch):
+    """Return the run of the `tickets` job, once the thread that writes its checkpoints has done with this epoch's."""
+    run = Run(locate(keys["storage"]) / keys["name"])
+
+    def is_written():
+        names = checkpoints.names_in(run.checkpoints)
+        return 0 < len(names) <= checkpoints.KEPT and _step_of(names[-1]) == epoch * STEPS_IN_AN_EPOCH
+
+    wait_until(is_written)
+    return run
+
+
+def _step_of(checkpoint):
+    return int(Path(checkpoint).stem.removeprefix("step-"))
+
+
 def cut_newest_checkpoint(run):
-    """Leave the folder as a crash in the middle of writing may. Returns the checkpoint that is now damaged."""
-    *older, newest = sorted(run.checkpoints.local.glob("*.safetensors"))
-    assert len(older) == 1
+    """Leave the folder as a crash may. Returns the checkpoint that is now damaged, and the step of the other."""
+    older, newest = sorted(run.checkpoints.local.glob("*.safetensors"))
     newest.write_bytes(newest.read_bytes()[: newest.stat().st_size // 2])
     (run.folder.local / ".0123.staged").write_bytes(b"half")
-    return newest
+    return newest, _step_of(older)
 
 
 @contextmanager
