@@ -28,6 +28,7 @@ _SCHEMA_OPTION = re.compile(r"options=-c ?search_path=[\w,]+")  # PostgreSQL's
 _SCHEME = re.compile(r"(\w{0,20})://")
 _FIELD = re.compile(r"[?&;][^?&;#]*|#.*", re.DOTALL)
 _FIRST_FIELD = re.compile(r"[?#]|[;&][\w.-]+=")
+_FIRST_FIELD_AFTER_A_KEY = re.compile(r"\?|[;&][\w.-]+=")
 _NAMED_FIELD = re.compile(r"\?[\w.-]+=")
 _URI_IN_TEXT = re.compile(
     r"""\w{0,20}://
@@ -72,8 +73,12 @@ def _split_off_secrets(uri: str) -> tuple[str, list[str]]:
     rest = rest.removeprefix(user)
     secrets = [f"/{user}"] if user else []
 
-    # In the path of a file on this machine, ? is a wildcard, and # and ; are ordinary characters.
-    first_field = (_NAMED_FIELD if scheme in ("file", "sqlite") else _FIRST_FIELD).search(rest)
+    if scheme in ("file", "sqlite"):  # in a path on this machine, ? is a wildcard, and # and ; are ordinary characters
+        first_field = _NAMED_FIELD.search(rest)
+    elif scheme in ("s3", "gs", "gcs"):  # and so is # in a bucket's key
+        first_field = _FIRST_FIELD_AFTER_A_KEY.search(rest)
+    else:
+        first_field = _FIRST_FIELD.search(rest)
     if not first_field:
         return f"{start}://{rest}", secrets
     kept = []
@@ -91,6 +96,8 @@ def _user_in(rest: str, scheme: str) -> str:
     if "@" not in rest:
         return ""
     before = rest[: rest.index("@")]
+    if scheme in ("gs", "gcs") and before == "anonymous":  # how Arrow is told to use no credentials
+        return ""
     if re.match(r"[^/:]*:\d+[/?]", before) and (scheme in ("http", "https") or _NAMED_FIELD.search(before)):
         return ""  # a host and its port, so the @ is in the path or the query
     if re.match(r"(?!\[)[^/?:]*:.*@", rest, re.DOTALL):

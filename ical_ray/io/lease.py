@@ -109,7 +109,7 @@ class _Lease:
 
     def rival_claims(self) -> dict[str, Claim]:
         """Return the other commands' claims by their files. Those of dead commands are removed instead."""
-        entries = [entry for entry in self.storage.entries() if entry.base_name.startswith(self.prefix)]
+        entries = [entry for entry in self.storage.file_entries() if entry.base_name.startswith(self.prefix)]
         written_at = {entry.base_name: entry.mtime_ns / 1e9 for entry in entries}
         now = written_at.pop(self.file, time.time())
         claims: dict[str, Claim] = {}

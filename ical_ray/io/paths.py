@@ -25,10 +25,11 @@ from pyarrow import fs
 from ical_ray.credentials import remember_secrets, scrub, scrub_uri
 from ical_ray.environment import can_write, expand_home
 from ical_ray.errors import DiskFullError, JobError, MissingFileError, ReadError, StorageError, some
-from ical_ray.io import globs
+from ical_ray.io import buckets, globs
 
 _WEB = ("http://", "https://")
 _STAGED = ".staged"
+MOST_CHARACTERS_OF_A_CAUSE = 300
 log = logging.getLogger(__name__)
 
 
@@ -103,7 +104,13 @@ class Location:
 
     def entries(self) -> list[fs.FileInfo]:
         """Return what lies directly in this folder, with sizes and times. A folder that is absent is empty."""
-        return self._ask(fs.FileSelector(self.path.rstrip("/"), allow_not_found=True))
+        if buckets.hides_folders(self.store):
+            return buckets.children_among(self.path.rstrip("/"), self._list(self.path, recursive=True))
+        return self._list(self.path)
+
+    def file_entries(self) -> list[fs.FileInfo]:
+        """Return the `entries` that are files, which on GCS takes fewer requests."""
+        return [entry for entry in self._list(self.path) if entry.is_file]
 
     def names(self) -> list[str]:
         """Return the sorted names of the entries that are not hidden."""
@@ -123,8 +130,7 @@ class Location:
 
     def size(self) -> int:
         """Return the bytes of all files in and below this folder."""
-        below = self._ask(fs.FileSelector(self.path.rstrip("/"), allow_not_found=True, recursive=True))
-        return sum(entry.size for entry in below if entry.is_file)
+        return sum(entry.size for entry in self._list(self.path, recursive=True) if entry.is_file)
 
     def _kind(self) -> fs.FileType:
         if not self.local:
@@ -136,6 +142,9 @@ class Location:
         except (OSError, ValueError):
             return fs.FileType.NotFound
 
+    def _list(self, folder: str, recursive: bool = False) -> list[fs.FileInfo]:
+        return self._ask(fs.FileSelector(folder.rstrip("/"), allow_not_found=True, recursive=recursive))
+
     def _ask(self, what: str | fs.FileSelector) -> Any:
         try:
             return self.filesystem.get_file_info(what)
@@ -145,8 +154,7 @@ class Location:
     def _walk(self, folder: str) -> list[str]:
         if not self.store:
             return list(globs.walk_disk(folder))
-        found = self._ask(fs.FileSelector(folder.rstrip("/"), allow_not_found=True, recursive=True))
-        return [entry.path for entry in found if entry.is_file]
+        return [entry.path for entry in self._list(folder, recursive=True) if entry.is_file]
 
     def _matches(self, root: str) -> list[str]:
         """Return the files that this glob matches. If it matches only folders, their files."""
@@ -233,7 +241,7 @@ class Location:
         try:
             yield
         except OSError as error:
-            failure = f"Cannot write {self}: {str(error.strerror or error).rstrip('.')}."
+            failure = f"Cannot write {self}: {_cause(error).rstrip('.')}."
             if error.errno in (errno.ENOSPC, errno.EDQUOT):
                 raise DiskFullError(f"{failure} Make room, and repeat the command: what was saved is whole.") from None
             raise StorageError(failure) from error
@@ -290,7 +298,10 @@ def locate(uri: str | os.PathLike[str]) -> Location:
         path = unquote(uri.removeprefix("file://").removeprefix("localhost")) if "://" in uri else uri
         return Location(os.path.normpath(expand_home(path)))
     try:
-        store, path = fs.FileSystem.from_uri(uri)
+        if uri.startswith(buckets.SCHEMES):
+            store, path, uri = buckets.open_key(uri)
+        else:
+            store, path = fs.FileSystem.from_uri(uri)
     except (pa.ArrowException, OSError, ValueError, ImportError) as error:
         advice = " In a URI, write ? as %3F, [ as %5B and ] as %5D." if set(uri) & set("?[]") else ""
         raise JobError(f"Cannot open {scrub_uri(uri)}: {str(error).rstrip('.')}.{advice}") from None
@@ -315,4 +326,5 @@ def _write_and_rename(path: Path, content: bytes) -> None:
 
 
 def _cause(error: OSError) -> str:
-    return error.strerror or scrub(str(error)).strip().partition("\n")[0][:200]
+    message = buckets.plain_message(error.strerror or str(error))
+    return scrub(message).strip().partition("\n")[0][:MOST_CHARACTERS_OF_A_CAUSE]

@@ -3,7 +3,7 @@
 import json
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache
@@ -111,8 +111,15 @@ class Stored:
             raise JobError(f"{path} is damaged ({_first_line(error)}). {COPY_AGAIN}") from error
 
     def json(self, name: str) -> Any:
-        with self.reading(name) as content:
-            return json.loads(content)
+        """Return a JSON file's value. S3 gives one that is replaced during the read at the old one's length."""
+        content = self.read(name)
+        while True:
+            with suppress(ValueError, RecursionError):
+                return json.loads(content)
+            earlier_content, content = content, self.read(name)
+            if content == earlier_content:
+                with self.interpreting(name):
+                    return json.loads(content)
 
     def versioned(self, name: str) -> dict[str, Any]:
         """Return a JSON file that says its format, unless that is newer than this version reads."""

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.buckets import emulator_settings
 from tests.support.commands import marking
 from tests.support.gate import gate_in
 
@@ -12,8 +13,9 @@ def cluster():
     """
     import ray
 
-    yield ray.init(address="local", num_cpus=2, num_gpus=0, include_dashboard=False).address_info["gcs_address"]
-    ray.shutdown()
+    with emulator_settings():
+        yield ray.init(address="local", num_cpus=2, num_gpus=0, include_dashboard=False).address_info["gcs_address"]
+        ray.shutdown()
 
 
 @pytest.fixture

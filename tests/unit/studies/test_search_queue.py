@@ -14,7 +14,7 @@ from ical_ray.config.keys import merged
 from ical_ray.config.space_file import read_space
 from ical_ray.errors import TrainingError
 from ical_ray.io import hub
-from ical_ray.io.paths import locate
+from ical_ray.io.paths import Location, locate
 from ical_ray.pipelines.candidates import Candidate
 from ical_ray.report.formatting import percent_range
 from ical_ray.report.score_sentences import describe_test_score
@@ -26,6 +26,7 @@ from ical_ray.studies.built_in import BuiltInSearch
 from ical_ray.studies.held import HeldStudy
 from ical_ray.studies.search import Search
 from ical_ray.studies.search_queue import SECONDS_TO_CLOSE, SearchQueue
+from ical_ray.tracking.logger import StudyLogger
 from ical_ray.training.group import Group
 from ical_ray.workflows.study import gather_facts
 from ical_ray.workflows.tune import conclude_search
@@ -211,6 +212,26 @@ def test_resuming_a_trial_counts_the_time_for_its_folds_to_catch_up(job, folds, 
     interrupted.channel.report(Progress(90, 100, 1, [], 20, None, [], "attempt", 0))
     queue.record_overdue(interrupted)
     assert (begin(None, job).next().run.folder == interrupted.run.folder) == is_resumed
+
+
+def test_a_finished_trial_is_not_read_again(job, monkeypatch):
+    queue = begin(None, job | {"tune.trials": 3})
+    first = queue.next()
+    train(queue, first)
+    logger = StudyLogger(queue.study.record()["keys"], queue.study)
+    assert logger.sync("RUNNING")
+
+    asked = []
+    for method in "open", "exists", "entries":
+        original = getattr(Location, method)
+        monkeypatch.setattr(Location, method, lambda place, call=original: asked.append(place) or call(place))
+    for _ in range(2):
+        train(queue, queue.next())
+        assert logger.sync("RUNNING")
+    assert [run.status for run in queue.study.finished_trials()] == ["finished"] * 3
+    assert asked
+    assert not [place for place in asked if first.run.folder in (place, place.parent) and place.name != "checkpoints"]
+    assert first.run.folder.parent not in asked
 
 
 def test_a_hub_that_does_not_answer_is_left_behind():
