@@ -45,10 +45,13 @@ MOST_GROWTH = 1.1  # of the requests for each further trial, from the smaller st
 def training_seconds(resolved: ResolvedJob, data: TrainData, storage: Location) -> float:
     run = Run(storage / uuid.uuid4().hex)
     epoch_ends = []
+
+    def on_epoch(history: object) -> None:
+        epoch_ends.append(time.perf_counter())
+
     with leased(storage, run.folder.name):
         run.begin(resolved.job, resolved.describe_data(None), backend="local")
         with Receiver(run, Channel()) as receiver, following(receiver.poll):
-            on_epoch = lambda history: epoch_ends.append(time.perf_counter())  # noqa: E731
             train_worker(resolved.job, data, run, Group(), channel=receiver.channel, on_epoch=on_epoch)
     return epoch_ends[-1] - epoch_ends[0]
 
@@ -83,12 +86,10 @@ def count_requests(folder: str) -> None:
                 study(trials)
                 counts[trials] = requests_so_far() - before
             early, late = ((counts[more] - counts[fewer]) / (more - fewer) for fewer, more in pairwise(TRIALS))
-            print(
-                f"{verb}: " + ", ".join(f"{count:,} requests for {trials} trials" for trials, count in counts.items())
-            )
-            print(
-                f"Each further trial takes {early:.0f}, then {late:.0f}. Linear: {verdict(late <= MOST_GROWTH * early)}"
-            )
+            sizes = ", ".join(f"{count:,} for {trials} trials" for trials, count in counts.items())
+            is_linear = late <= MOST_GROWTH * early
+            print(f"Requests of {verb}: {sizes}.")
+            print(f"Each further trial takes {early:.0f}, and then {late:.0f}. Linear growth: {verdict(is_linear)}")
         ray.shutdown()
 
 
