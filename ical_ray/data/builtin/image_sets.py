@@ -102,11 +102,11 @@ def _read_cifar(root: Path, dataset_class: Any) -> dict[str, Rows]:
     test_file_name = dataset_class.test_list[0][0]
     with tempfile.TemporaryDirectory() as scratch:
         unpacked = _find_files(root, test_file_name)
+        folder = Path(scratch, dataset_class.base_folder)
         if unpacked:
-            Path(scratch, dataset_class.base_folder).symlink_to(unpacked[0].parent)
+            folder.symlink_to(unpacked[0].parent)
         else:
-            with tarfile.open(_require_files(root, dataset_class.filename)[0]) as archive:
-                archive.extractall(scratch, filter="data")
+            _unpack_flat(_require_files(root, dataset_class.filename)[0], folder)
         try:
             parts = {"train": dataset_class(scratch, train=True), "test": dataset_class(scratch, train=False)}
         except RuntimeError:
@@ -116,6 +116,16 @@ def _read_cifar(root: Path, dataset_class: Any) -> dict[str, Rows]:
         images = [encode(image) for image in np.ascontiguousarray(part.data)]
         splits[split] = _label_images(images, part.targets, part.classes)
     return splits
+
+
+def _unpack_flat(archive_path: Path, folder: Path) -> None:
+    """Write the archive's regular files into one new folder, so that no path or link in it can lead elsewhere."""
+    folder.mkdir()
+    with tarfile.open(archive_path) as archive:
+        for member in archive:
+            content = archive.extractfile(member) if member.isfile() else None
+            if content:
+                (folder / Path(member.name).name).write_bytes(content.read())
 
 
 def _read_parquet(root: Path, split: str, name: str, dataset_class: Any) -> Rows:

@@ -103,6 +103,19 @@ def test_cifar_in_its_original_layout_is_unpickled_only_with_the_right_checksums
         assert_holds(read_image_set(name, place), COLOUR, ["cat", "dog"])
 
 
+def test_an_archive_writes_nothing_outside_its_folder(tmp_path):
+    outside = tmp_path / "outside"
+    link = tarfile.TarInfo("link")
+    link.type, link.linkname = tarfile.SYMTYPE, str(tmp_path)
+    with tarfile.open(tmp_path / datasets.CIFAR10.filename, "w:gz") as archive:
+        archive.addfile(link)
+        for name in "link/outside", str(outside), "../" * 20 + str(outside):
+            archive.addfile(tarfile.TarInfo(name))
+    with pytest.raises(JobError, match="a batch file is missing"):
+        read_image_set("cifar10", tmp_path)
+    assert not outside.exists()
+
+
 @pytest.mark.parametrize(
     ("name", "train", "test", "first"), [("cifar10", 1000, 200, "airplane"), ("cifar100", 50, 10, "apple")]
 )
