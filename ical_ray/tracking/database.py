@@ -9,9 +9,14 @@ from pathlib import Path
 
 from ical_ray.environment import cache_dir
 from ical_ray.errors import IcalError, StorageError
-from ical_ray.io.paths import locate
+from ical_ray.io.paths import Location, locate
 
 FILE = "mlflow.db"
+
+
+def folder_of_database(storage: Location) -> Path:
+    """Return the storage's folder. SQLite cannot live in a bucket, so for one of those, this machine's cache."""
+    return storage.local or cache_dir(FILE).parent
 
 
 def database_uri(folder: Path) -> str:

@@ -1,8 +1,11 @@
 """The calls of MLflow's client: finding a folder's run in the experiment, and sending what that run lacks."""
 
+import itertools
+import logging
 import re
 import tempfile
 import time
+from contextlib import AbstractContextManager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,13 +14,18 @@ from ical_ray.config.job import Tracking
 from ical_ray.config.keys import without_credentials
 from ical_ray.credentials import scrub
 from ical_ray.environment import forced_attribute
+from ical_ray.errors import JobError
+from ical_ray.io.paths import Location
 from ical_ray.runs import abstention
 from ical_ray.runs.folder import FILES, REFERENCE, STUDY_RECORD, WEIGHTS, Run
 from ical_ray.studies.folder import FAILURE
 from ical_ray.studies.records import FINDINGS
-from ical_ray.tracking.database import create_database, database_uri
+from ical_ray.tracking.artifact_root import choose_artifact_root
+from ical_ray.tracking.database import create_database, database_uri, folder_of_database
+from ical_ray.tracking.databricks import workspace_path
 from ical_ray.tracking.entries import Entry
 from ical_ray.tracking.packaging import save_model
+from ical_ray.tracking.uri import has_server, scheme_of
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -28,6 +36,7 @@ RUN_TAG = "ical.run"  # the id in the folder's record, by which a later command 
 RUN_DIR_TAG = "ical.run_dir"
 MODEL_TAG = "ical.model_uri"
 MODEL_OF_TAG = "ical.model_of"  # that model's `model_identity`
+LACKS_FILES_TAG = "ical.lacks_files"  # on a run that has ended, until its artifacts have arrived
 ARTIFACTS = {*FILES, STUDY_RECORD, FINDINGS, FAILURE} - {WEIGHTS, REFERENCE}  # the MLflow model has those two
 MAX_NAME_CHARACTERS = 200
 MAX_RUN_NAME_CHARACTERS = 250
@@ -35,40 +44,75 @@ MAX_VALUE_CHARACTERS = 5000
 EPOCHS_IN_A_REQUEST = 50  # more would be split by the client, and a server that died could keep half an epoch
 # MLflow takes only some characters in a name, and no dot or slash that could make it a path out of its folder.
 _REFUSED_IN_A_NAME = re.compile(r"[^\w./ -]|^[./]|(?<=[./])[./]|[./]$")
+_PLUGINS = {"arn": "sagemaker-mlflow", "azureml": "azureml-mlflow"}
+log = logging.getLogger(__name__)
 
 
 class Experiment:
     """The job's experiment at one tracker. MLflow is imported, and the tracker is met, when something is first sent."""
 
-    def __init__(self, uri: str, settings: Tracking, local_folder: Path) -> None:
+    def __init__(self, uri: str, settings: Tracking, storage: Location) -> None:
         self.uri = uri
         self.settings = settings
-        self.local_folder = local_folder  # for the artifacts of a tracker that has no server
-        self.has_server = uri.startswith(("http", "databricks"))
+        self.storage = storage
+        self.id = ""  # known after `open`
+        self.lacking_files: dict[str, tuple[Entry, str]] = {}  # by a folder's id, its entry and its MLflow run's id
 
     @cached_property
     def client(self) -> "MlflowClient":
         from mlflow import MlflowClient
+        from mlflow.tracking.registry import UnsupportedModelRegistryStoreURIException
 
-        if self.has_server:
-            return MlflowClient(self.uri)
+        if has_server(self.uri):
+            try:
+                return MlflowClient(self.uri)
+            except UnsupportedModelRegistryStoreURIException:  # also for a tracker, of which its text says nothing
+                scheme = scheme_of(self.uri)
+                remedy = f"Install {_PLUGINS[scheme]}" if scheme in _PLUGINS else "A server's URI starts with http://"
+                raise JobError(f"it has no plugin for {scheme}: URIs. {remedy}") from None
         from mlflow.store.db import utils
 
-        if self.uri == database_uri(self.local_folder):
-            create_database(self.local_folder)
+        default_folder = folder_of_database(self.storage)
+        if self.uri == database_uri(default_folder):
+            create_database(default_folder)
         # MLflow would try for 100 s to open a database that refuses it. The next sync tries again anyway.
         with forced_attribute(utils, "MAX_RETRY_COUNT", 1):
             return MlflowClient(self.uri)
 
     @cached_property
-    def id(self) -> str:
-        """The id of the experiment, which is created if it is missing."""
-        experiment = self.client.get_experiment_by_name(self.settings.experiment)
-        if experiment:
-            return experiment.experiment_id
-        # Without a server, MLflow would put files under the current directory.
-        artifact_location = None if self.has_server else (self.local_folder / ".mlflow-files").as_uri()
-        return self.client.create_experiment(self.settings.experiment, artifact_location)
+    def name(self) -> str:
+        if scheme_of(self.uri) == "databricks":
+            return workspace_path(self.uri, self.settings.experiment)
+        return self.settings.experiment
+
+    def as_process_tracker(self) -> AbstractContextManager[None]:
+        """Make this tracker the whole process's for the length of a block, for code that ignores its client's."""
+        from mlflow.tracking._tracking_service import utils
+
+        return forced_attribute(utils, "_tracking_uri", self.uri)
+
+    def open(self) -> None:
+        """Find the experiment, or create it.
+
+        A deleted experiment keeps its name and takes no runs, so `NAME (2)` succeeds it. Restoring it instead would
+        bring back all the runs that its owner has deleted.
+        """
+        successors = (f"{self.name} ({number})" for number in itertools.count(2))
+        for name in itertools.chain([self.name], successors):
+            found = self.client.get_experiment_by_name(name)
+            if found is None or found.lifecycle_stage != "deleted":
+                break
+        earlier_id = self.id
+        if found:
+            self.id = found.experiment_id
+        else:
+            self.id = self.client.create_experiment(name, choose_artifact_root(self.uri, self.storage))
+        if name != self.name and self.id != earlier_id:
+            log.warning(
+                "MLflow's experiment %r is deleted, so this goes to %r. Restore it, or set tracking.experiment.",
+                self.name,
+                name,
+            )
 
     def find_or_create_run(self, entry: Entry) -> "MlflowRun":
         folder_id = entry.record["id"]
@@ -99,17 +143,30 @@ class Experiment:
         # A new precision changes a finished run's job file and report.
         changed_keys = {param.key for param in new_params} | {tag.key.removeprefix("latest.") for tag in new_tags}
         has_new_precision = abstention.KEY in changed_keys
+        has_changed = status != mlflow_run.info.status or has_new_epochs or new_metrics or has_new_precision
         if status == "RUNNING":
             self.client.update_run(run_id, status)
-        elif status != mlflow_run.info.status or has_new_epochs or new_metrics or has_new_precision:
-            self._send_artifacts(entry, run_id)
+            return run_id
+        if LACKS_FILES_TAG in logged.tags:
+            self.lacking_files[entry.record["id"]] = (entry, run_id)
+        elif has_changed:
+            self._send_or_postpone_files(entry, run_id)
+        if has_changed:
             self.client.set_terminated(run_id, status)
         return run_id
+
+    def send_postponed_files(self) -> None:
+        """Send the files that `send` could not, or raise what keeps them from the artifact store."""
+        for folder_id, (entry, run_id) in list(self.lacking_files.items()):
+            self._send_files(entry, run_id)
+            self.client.delete_tag(run_id, LACKS_FILES_TAG)
+            del self.lacking_files[folder_id]
 
     def send_model(self, run: Run, run_id: str) -> str:
         """Log the run's model unless it is there, and return its URI. More trials, or a new precision, give another."""
         from mlflow.entities import RunTag
 
+        self.send_postponed_files()  # a store that refuses those would leave an empty model behind
         identity = model_identity(run)
         tags = self.client.get_run(run_id).data.tags
         model_uri = self._find_model(run_id, tags, identity) or self._log_model(run, run_id, identity)
@@ -168,7 +225,16 @@ class Experiment:
                 tags[tag] = value
         return {_valid_name(key): _valid_value(value) for key, value in tags.items()}
 
-    def _send_artifacts(self, entry: Entry, run_id: str) -> None:
+    def _send_or_postpone_files(self, entry: Entry, run_id: str) -> None:
+        """The artifact store can fail while the tracker works. That must leave no run, or other trial, `RUNNING`."""
+        if not self.lacking_files:  # else each trial of a study would wait for the same failure
+            with suppress(Exception):  # `send_postponed_files` reports it
+                self._send_files(entry, run_id)
+                return
+        self.client.set_tag(run_id, LACKS_FILES_TAG, "true", synchronous=True)
+        self.lacking_files[entry.record["id"]] = (entry, run_id)
+
+    def _send_files(self, entry: Entry, run_id: str) -> None:
         with tempfile.TemporaryDirectory() as staging:
             for name in ARTIFACTS.intersection(entry.folder.names()):
                 Path(staging, name).write_bytes((entry.folder / name).read())

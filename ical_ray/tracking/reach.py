@@ -4,23 +4,23 @@ import socket
 from urllib.parse import urlsplit
 
 from ical_ray.credentials import scrub_uri
+from ical_ray.tracking.uri import DATABASE_PORTS, scheme_of
 
 SECONDS_TO_ANSWER = 4.0
-_DATABASE_PORTS = {"postgresql": 5432, "mysql": 3306, "mssql": 1433}
 _GATEWAY_ERRORS = (502, 503, 504)
 
 
 def check_reachable(uri: str, was_reachable: bool) -> None:
     """Raise an OSError, with a few words of cause, unless the tracker's server or database answers."""
-    parts = urlsplit(scrub_uri(uri))  # a / or # in the password would have part of it taken for the port
-    if parts.scheme in ("http", "https"):
+    scheme = scheme_of(uri)
+    if scheme in ("http", "https"):
         _check_server(uri)
         return
-    if was_reachable and parts.scheme.startswith("mysql"):
+    if was_reachable and scheme == "mysql":
         return  # it bars a host that hangs up a hundred times
-    dialect = parts.scheme.partition("+")[0]
-    if parts.hostname and dialect in _DATABASE_PORTS:
-        port = parts.port or _DATABASE_PORTS[dialect]
+    parts = urlsplit(scrub_uri(uri))  # a / or # in the password would have part of it taken for the port
+    if parts.hostname and scheme in DATABASE_PORTS:
+        port = parts.port or DATABASE_PORTS[scheme]
         socket.create_connection((parts.hostname, port), SECONDS_TO_ANSWER).close()
 
 

@@ -4,7 +4,6 @@ import logging
 from typing import TYPE_CHECKING
 
 from ical_ray.config.registration import RegistryName
-from ical_ray.environment import forced_attribute
 from ical_ray.runs import abstention
 from ical_ray.runs.folder import Run
 from ical_ray.runs.records import Registered
@@ -68,11 +67,9 @@ def _find_version(client: "MlflowClient", name: str, model_uri: str) -> "ModelVe
 
 
 def _create_version(experiment: Experiment, name: str, model_uri: str, tags: dict[str, str]) -> "ModelVersion":
-    from mlflow.tracking._tracking_service import utils
-
     model = experiment.client.get_logged_model(model_uri.removeprefix("models:/"))
     # A registry without a server looks the model up at the process's tracker, and not at its own client's.
-    with forced_attribute(utils, "_tracking_uri", experiment.uri):
+    with experiment.as_process_tracker():
         return experiment.client.create_model_version(
             name, model_uri, model.source_run_id, tags, model_id=model.model_id
         )

@@ -4,13 +4,14 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
 from ical_ray.config.defaults import storage_of
-from ical_ray.config.keys import Keys, absolute
+from ical_ray.config.keys import Keys
 from ical_ray.environment import check_lasts, location_in
 from ical_ray.errors import DiskFullError, JobError, StorageError
 from ical_ray.io.lease import leased
 from ical_ray.io.paths import locate
 from ical_ray.runs.folder import Run
 from ical_ray.studies.folder import Study
+from ical_ray.tracking.uri import local_path
 
 
 @contextmanager
@@ -18,10 +19,10 @@ def claimed(given: Keys) -> Iterator[Callable[[str], None]]:
     """Hold the job's name until the block ends. A job without one passes its fresh name to the function given."""
     storage = locate(storage_of(given))
     check_lasts("storage", storage.path)
-    tracker = given.get("tracking.uri") or location_in("MLFLOW_TRACKING_URI") or ""
-    is_a_path = tracker and "://" not in tracker and not tracker.startswith("databricks")
-    if is_a_path or tracker.startswith("sqlite:"):
-        check_lasts("tracking.uri", absolute(tracker.removeprefix("sqlite:///")))
+    tracker = given.get("tracking.uri") or location_in("MLFLOW_TRACKING_URI")
+    tracker_path = local_path(tracker) if tracker else None
+    if tracker_path:
+        check_lasts("tracking.uri", tracker_path)
     with ExitStack() as stack:
 
         def claim(name: str) -> None:

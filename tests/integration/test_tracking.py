@@ -1,16 +1,31 @@
+import http.server
+import json
+import shutil
 import socket
 import sqlite3
+import sys
+import threading
 from contextlib import closing
+from pathlib import Path
 
+import boto3
+import mlflow
 import pytest
 from mlflow import MlflowClient
+from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+from mlflow.tracking._tracking_service.utils import _tracking_store_registry
 
-from ical_ray.config.job import Scaling
+from ical_ray.config.job import Scaling, Tracking
+from ical_ray.io.paths import locate
 from ical_ray.tracking import tracker
 from ical_ray.tracking.database import create_database, database_uri
+from ical_ray.tracking.experiment import Experiment
 from ical_ray.tracking.logger import MlflowLogger
-from tests.support.commands import free_port, mlflow_server
+from tests.support.cli import ical
+from tests.support.commands import free_port, mlflow_server, serving
 from tests.support.samples import begin_locally, fit_locally
+
+FORMAT_1 = Path(__file__).parents[1] / "format_1"
 
 
 @pytest.fixture(scope="module")
@@ -99,3 +114,107 @@ def test_the_first_database_appears_whole_and_is_never_replaced(tmp_path, tmp_pa
         assert ("kept",) in connection.execute("select name from experiments").fetchall()
     create_database(tmp_path / "other")
     assert [found.name for found in MlflowClient(database_uri(tmp_path / "other")).search_experiments()] == ["Default"]
+
+
+def test_a_deleted_experiment_stays_deleted_and_has_a_successor(tickets, tmp_path, caplog):
+    job, _, run = begin_locally(tickets | {"storage": tmp_path})
+    logger = MlflowLogger(job, run)
+    run_id = logger.sync("RUNNING")
+    client = MlflowClient(logger.uri)
+    for successor in "ical (2)", "ical (3)":
+        client.delete_experiment(client.get_run(run_id).info.experiment_id)
+        run_id = logger.sync("RUNNING")
+        assert client.get_experiment(client.get_run(run_id).info.experiment_id).name == successor
+        assert logger.sync("FAILED") == run_id
+        assert caplog.text.count(f"'ical' is deleted, so this goes to '{successor}'") == 1
+    assert MlflowLogger(job, run).sync("FAILED") == run_id
+    assert {experiment.name for experiment in client.search_experiments()} == {"Default", "ical (3)"}
+
+
+def test_an_artifact_store_that_fails_leaves_no_run_running_and_gets_its_files_later(tmp_path, monkeypatch):
+    def repeat():
+        done = ical("tune", FORMAT_1 / "data/space.yaml", f"storage={tmp_path}", "name=search", "--json")
+        assert done.exit_code == 0, done.output
+        return json.loads(done.stdout), done.stderr
+
+    shutil.copytree(FORMAT_1 / "runs/search", tmp_path / "search")
+    create_database(tmp_path)
+    client = MlflowClient(database_uri(tmp_path))
+    experiment = client.create_experiment("ical", "s3://ours/files")
+    port = free_port()
+    with serving(port, "moto.server", "-H", "127.0.0.1", "-p", port) as endpoint:
+        monkeypatch.delenv("AWS_PROFILE", raising=False)
+        for name, value in {"ENDPOINT_URL": endpoint, "ACCESS_KEY_ID": "id", "SECRET_ACCESS_KEY": "key"}.items():
+            monkeypatch.setenv(f"AWS_{name}", value)
+        with monkeypatch.context() as uninstalled:
+            uninstalled.setitem(sys.modules, "boto3", None)
+            assert "it needs the module boto3" in repeat()[1]
+        result, said = repeat()
+        assert "NoSuchBucket" in said
+        assert result["run_id"] is None
+        assert [run.info.status for run in client.search_runs([experiment])] == ["FINISHED"] * 3
+        assert not client.search_logged_models([experiment])
+
+        boto3.client("s3", region_name="us-east-1").create_bucket(Bucket="ours")
+        result, said = repeat()
+        assert "MLflow at" not in said
+        assert client.get_logged_model(result["model_uri"].removeprefix("models:/")).status == "READY"
+        for run in client.search_runs([experiment]):
+            assert "job.yaml" in {file.path for file in client.list_artifacts(run.info.run_id)}
+            assert "ical.lacks_files" not in run.data.tags
+
+
+def test_a_tracker_without_its_plugin_says_what_is_missing(tickets, storage, caplog):
+    remedies = {"arn:aws:sagemaker:x": "Install sagemaker-mlflow", "localhost:5000": "starts with http://"}
+    for uri, remedy in remedies.items():
+        job, _, run = begin_locally(tickets | {"storage": storage, "tracking.uri": uri})
+        assert MlflowLogger(job, run).sync("RUNNING") is None
+        assert remedy in caplog.text
+
+
+def test_a_plugin_finds_the_tracker_set_and_chooses_where_files_go(tickets, tmp_path, monkeypatch):
+    seen = []
+
+    def open_store(store_uri, artifact_uri):
+        seen.append(mlflow.get_tracking_uri())
+        return SqlAlchemyStore(database_uri(tmp_path), str(tmp_path / "the plugin's"))
+
+    monkeypatch.setitem(_tracking_store_registry._registry, "arn", open_store)
+    create_database(tmp_path)
+    before = mlflow.get_tracking_uri()
+    job, _, run = begin_locally(tickets | {"storage": tmp_path, "tracking.uri": "arn:aws:sagemaker:ours"})
+    run_id = MlflowLogger(job, run).sync("FAILED")
+    assert (seen, mlflow.get_tracking_uri()) == (["arn:aws:sagemaker:ours"], before)
+    assert (tmp_path / "the plugin's/1" / run_id / "artifacts/job.yaml").exists()
+
+
+class Workspace(http.server.BaseHTTPRequestHandler):
+    """Stands in for Databricks, as far as finding and creating an experiment goes."""
+
+    def do_GET(self):
+        if self.path.endswith("/scim/v2/Me"):
+            self.answer(200, {"userName": "me@example.com"})
+        else:
+            self.answer(404, {"error_code": "RESOURCE_DOES_NOT_EXIST", "message": "There is none."})
+
+    def do_POST(self):
+        self.server.created.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+        self.answer(200, {"experiment_id": "7"})
+
+    def answer(self, status, body):
+        self.send_response(status)
+        self.end_headers()
+        self.wfile.write(json.dumps(body).encode())
+
+
+def test_on_databricks_an_experiment_is_a_path_in_the_users_folder(tmp_path, monkeypatch):
+    with http.server.HTTPServer(("127.0.0.1", 0), Workspace) as server:
+        server.created = []
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        variables = {"HOST": f"http://127.0.0.1:{server.server_port}", "TOKEN": "token", "AUTH_TYPE": "pat"}
+        for name, value in variables.items():
+            monkeypatch.setenv(f"DATABRICKS_{name}", value)
+        for name in "ical", "/Shared/ours":
+            Experiment("databricks", Tracking(experiment=name), locate(tmp_path)).open()
+        server.shutdown()
+    assert server.created == [{"name": "/Users/me@example.com/ical"}, {"name": "/Shared/ours"}]
