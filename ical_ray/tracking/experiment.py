@@ -60,13 +60,14 @@ class Experiment:
 
     @cached_property
     def client(self) -> "MlflowClient":
-        from mlflow import MlflowClient
-        from mlflow.tracking.registry import UnsupportedModelRegistryStoreURIException
+        from mlflow import MlflowClient, MlflowException
 
         if has_server(self.uri):
             try:
                 return MlflowClient(self.uri)
-            except UnsupportedModelRegistryStoreURIException:  # also for a tracker, of which its text says nothing
+            except MlflowException as error:
+                if not hasattr(error, "supported_uri_schemes"):  # that error's class differs between releases
+                    raise
                 scheme = scheme_of(self.uri)
                 remedy = f"Install {_PLUGINS[scheme]}" if scheme in _PLUGINS else "A server's URI starts with http://"
                 raise JobError(f"it has no plugin for {scheme}: URIs. {remedy}") from None
