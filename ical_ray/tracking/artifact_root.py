@@ -8,6 +8,7 @@ from ical_ray.io.paths import Location
 from ical_ray.tracking.uri import has_server, local_path
 
 FOLDER = ".mlflow-files"
+_MLFLOWS_SCHEMES = {"s3://": "s3://", "gs://": "gs://", "gcs://": "gs://"}  # by Arrow's
 log = logging.getLogger(__name__)
 
 
@@ -24,9 +25,9 @@ def choose_artifact_root(uri: str, storage: Location) -> str | None:
     if database:
         return Path(database).with_name(FOLDER).as_uri()
     # MLflow reads no settings from a bucket's URI, and would send the files to a bucket of that name at AWS or Google.
-    if storage.scheme not in ("s3://", "gs://") or "endpoint_override=" in storage.given_uri:
+    if storage.scheme not in _MLFLOWS_SCHEMES or "endpoint_override=" in storage.given_uri:
         raise JobError(
             f"it cannot write to {storage}. Create the experiment with `mlflow experiments create "
             "--artifact-location`, or name an MLflow server"
         )
-    return storage.scheme + (storage / FOLDER).path
+    return _MLFLOWS_SCHEMES[storage.scheme] + (storage / FOLDER).path

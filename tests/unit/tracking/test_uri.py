@@ -1,7 +1,8 @@
 import pytest
+from pyarrow import fs
 
 from ical_ray import JobError
-from ical_ray.io.paths import locate
+from ical_ray.io.paths import Location, locate
 from ical_ray.tracking.artifact_root import choose_artifact_root
 from ical_ray.tracking.uri import local_path
 from ical_ray.workflows.claims import claimed
@@ -16,9 +17,11 @@ SERVERS = [
 ]
 DATABASES = ["postgresql://db/mlflow", "postgresql+psycopg://me:a[b@db/mlflow", "mysql+pymysql://db/mlflow"]
 RELATIVE = ["records", "http-records", "databricks-records", "file:records", "sqlite:///records"]
-# With these settings, Arrow opens a bucket without asking anyone.
-ON_S3 = "s3://ours/my%20runs?region=eu-west-1"
-ON_GCS = "gs://anonymous@ours/runs"
+
+
+def in_a_bucket(scheme, query=""):
+    """`locate` may send the bucket a request. This location has no client that could."""
+    return Location("ours/my runs", fs.LocalFileSystem(), scheme, f"{scheme}ours/my%20runs{query}")
 
 
 @pytest.fixture
@@ -52,13 +55,15 @@ def test_each_spelling_of_a_file_gives_its_path(uri):
 
 @pytest.mark.parametrize("uri", SERVERS)
 def test_a_server_chooses_where_its_files_go(uri):
-    assert [choose_artifact_root(uri, locate(storage)) for storage in ("/runs", ON_S3)] == [None, None]
+    assert choose_artifact_root(uri, locate("/runs")) is None
+    assert choose_artifact_root(uri, in_a_bucket("s3://")) is None
 
 
 @pytest.mark.parametrize("uri", DATABASES)
 def test_a_shared_databases_files_go_to_the_storage(uri, caplog):
-    assert choose_artifact_root(uri, locate(ON_S3)) == "s3://ours/my runs/.mlflow-files"
-    assert choose_artifact_root(uri, locate(ON_GCS)) == "gs://ours/runs/.mlflow-files"
+    assert choose_artifact_root(uri, in_a_bucket("s3://")) == "s3://ours/my runs/.mlflow-files"
+    for scheme in "gs://", "gcs://":
+        assert choose_artifact_root(uri, in_a_bucket(scheme)) == "gs://ours/my runs/.mlflow-files"
     assert not caplog.text
     assert choose_artifact_root(uri, locate("/runs")) == "file:///runs/.mlflow-files"
     assert "must mount that path" in caplog.text
@@ -66,9 +71,9 @@ def test_a_shared_databases_files_go_to_the_storage(uri, caplog):
 
 def test_sqlites_files_stay_on_a_disk():
     assert choose_artifact_root("sqlite:////shared/a.db", locate("/runs")) == "file:///runs/.mlflow-files"
-    assert choose_artifact_root("sqlite:////shared/a.db", locate(ON_S3)) == "file:///shared/.mlflow-files"
+    assert choose_artifact_root("sqlite:////shared/a.db", in_a_bucket("s3://")) == "file:///shared/.mlflow-files"
 
 
 def test_files_meant_for_another_s3_service_are_not_sent_to_aws():
     with pytest.raises(JobError, match="--artifact-location"):
-        choose_artifact_root(DATABASES[0], locate(f"{ON_S3}&endpoint_override=127.0.0.1:9000"))
+        choose_artifact_root(DATABASES[0], in_a_bucket("s3://", "?endpoint_override=minio:9000"))
