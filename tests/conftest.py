@@ -3,7 +3,6 @@ import http.server
 import os
 import shutil
 import sys
-import tarfile
 import tempfile
 import threading
 from pathlib import Path
@@ -16,7 +15,7 @@ TIERS_WITHOUT_RAY = ("unit", "integration")
 
 
 def pytest_configure(config):
-    """Keep Ray and MLflow from contacting anything but this machine, and the tests out of the user's own folders."""
+    """Keep every library from contacting anything but this machine, and the tests out of the user's own folders."""
     home = Path(tempfile.mkdtemp(prefix="ical-home-"))
     config.add_cleanup(lambda: shutil.rmtree(home, ignore_errors=True))
     # Without this file, Ray's dashboard probes the cloud metadata services.
@@ -32,6 +31,8 @@ def pytest_configure(config):
         ORT_DISABLE_TELEMETRY="1",
         DO_NOT_TRACK="true",
         AWS_EC2_METADATA_DISABLED="true",
+        AWS_ENDPOINT_URL="http://127.0.0.1:9",
+        GOOGLE_APPLICATION_CREDENTIALS=os.devnull,  # or a client that wants some asks the metadata server
         HF_HUB_OFFLINE="1",
     )
     for name in "RAY_ADDRESS", "MLFLOW_TRACKING_URI", "ICAL_TEXT_MIRROR":
@@ -93,8 +94,7 @@ def voc(real_data, tmp_path_factory):
     """The folder above VOCdevkit, with 600 real images."""
     folder = tmp_path_factory.mktemp("voc")
     for path in real_data.glob("voc/*-subset.tar"):
-        with tarfile.open(path) as archive:
-            archive.extractall(folder, filter="data")
+        shutil.unpack_archive(path, folder)
     return folder
 
 

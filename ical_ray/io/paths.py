@@ -138,7 +138,7 @@ class Location:
         try:  # Arrow takes no name that is not Unicode, and no pipe for a file
             return fs.FileType.Directory if S_ISDIR(self.local.stat().st_mode) else fs.FileType.File
         except PermissionError as error:
-            raise ReadError(f"Cannot read {self}: {_cause(error)}. Check the location and your access.") from None
+            raise ReadError(f"Cannot read {self}: {cause_of(error)}. Check the location and your access.") from None
         except (OSError, ValueError):
             return fs.FileType.NotFound
 
@@ -149,7 +149,7 @@ class Location:
         try:
             return self.filesystem.get_file_info(what)
         except OSError as error:
-            raise ReadError(f"Cannot read {self}: {_cause(error)}. Check the location and your access.") from None
+            raise ReadError(f"Cannot read {self}: {cause_of(error)}. Check the location and your access.") from None
 
     def _walk(self, folder: str) -> list[str]:
         if not self.store:
@@ -185,7 +185,7 @@ class Location:
                 yield file
         except OSError as error:
             kind = MissingFileError if isinstance(error, FileNotFoundError) else ReadError
-            raise kind(f"Cannot read {self}: {_cause(error)}.") from None
+            raise kind(f"Cannot read {self}: {cause_of(error)}.") from None
 
     @cached_property
     def _content(self) -> bytes:
@@ -241,7 +241,7 @@ class Location:
         try:
             yield
         except OSError as error:
-            failure = f"Cannot write {self}: {_cause(error).rstrip('.')}."
+            failure = f"Cannot write {self}: {cause_of(error)}."
             if error.errno in (errno.ENOSPC, errno.EDQUOT):
                 raise DiskFullError(f"{failure} Make room, and repeat the command: what was saved is whole.") from None
             raise StorageError(failure) from error
@@ -325,6 +325,7 @@ def _write_and_rename(path: Path, content: bytes) -> None:
         staged.unlink(missing_ok=True)
 
 
-def _cause(error: OSError) -> str:
+def cause_of(error: OSError) -> str:
+    """Return the error in one line, without secrets or a full stop."""
     message = buckets.plain_message(error.strerror or str(error))
-    return scrub(message).strip().partition("\n")[0][:MOST_CHARACTERS_OF_A_CAUSE]
+    return scrub(message).strip().partition("\n")[0][:MOST_CHARACTERS_OF_A_CAUSE].rstrip(".")

@@ -45,6 +45,7 @@ class StudyLogger(Tracker):
         self.study = study
         # By a trial's name, what it was when it was last sent: its status there, its status here, and its epochs.
         self.sent_states: dict[str, tuple[str, str, int]] = {}
+        self.parent_id: str | None = None
 
     def update(self, status: str) -> str:
         parent = entries.of_study(self.study, self.keys)
@@ -54,6 +55,9 @@ class StudyLogger(Tracker):
             parent_id = self.experiment.send(parent, status)
         else:
             parent_id = self.experiment.find_or_create_run(parent).info.run_id
+        if parent_id != self.parent_id:  # the parent, or its experiment, has been deleted
+            self.parent_id = parent_id
+            self.sent_states.clear()
         for trial in self.study.trials():
             self._send_trial_if_changed(trial, parent_id, is_running)
         if not is_running:

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from typing import cast
 
 from ical_ray.config.defaults import storage_of
 from ical_ray.config.keys import Keys
 from ical_ray.environment import check_lasts, location_in
 from ical_ray.errors import DiskFullError, JobError, StorageError
 from ical_ray.io.lease import leased
-from ical_ray.io.paths import locate
+from ical_ray.io.paths import cause_of, locate
 from ical_ray.runs.folder import Run
 from ical_ray.studies.folder import Study
 from ical_ray.tracking.uri import local_path
@@ -33,7 +34,7 @@ def claimed(given: Keys) -> Iterator[Callable[[str], None]]:
                     return  # its result can be printed from storage that is read-only
                 if isinstance(error, DiskFullError):
                     raise
-                cause = str(getattr(error.__cause__, "strerror", None) or error.__cause__).rstrip(".")
+                cause = cause_of(cast(OSError, error.__cause__))
                 raise JobError(f"storage: cannot write to {storage}: {cause}. Choose another place.") from None
 
         if given.get("name"):

@@ -14,13 +14,12 @@ from tests.support.commands import free_port, serving
 
 @contextmanager
 def emulator_settings():
-    """Keep this process and its children from every real cloud, and tell them where S3's emulator will be."""
+    """Tell this process and its children where S3's emulator will be. It need not run yet."""
     variables = {
         "AWS_ENDPOINT_URL": f"http://127.0.0.1:{free_port()}",
         "AWS_ACCESS_KEY_ID": "id",
         "AWS_SECRET_ACCESS_KEY": "key",
         "AWS_REGION": "us-east-1",
-        "GOOGLE_APPLICATION_CREDENTIALS": os.devnull,  # or a client that wants some asks the metadata server
     }
     with pytest.MonkeyPatch.context() as patch:
         for name in "AWS_PROFILE", "AWS_SESSION_TOKEN", "AWS_ENDPOINT_URL_S3":

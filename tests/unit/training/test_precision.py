@@ -182,6 +182,7 @@ def net(pixels):
 
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+@pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this torch has no TorchScript")
 def test_torchscript_trains_in_float32_on_a_cpu(tmp_path, monkeypatch):
     (tmp_path / "scripted.py").write_text(SCRIPTED)
     monkeypatch.syspath_prepend(tmp_path)
