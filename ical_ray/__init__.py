@@ -178,16 +178,21 @@ def load(run_dir: str | os.PathLike[str], overrides: Overrides = None, *, trust_
     """Return a finished run's model, for inputs in memory.
 
     Args:
-        overrides: may set `abstain.precision`, which wins over the run's.
+        overrides: may set `abstain.precision`, which wins over the run's, and `scaling.scoring_batch_size`.
+            The model runs on the CPU unless they set `scaling.use_gpu=true`.
         trust_code: lets a `py:` model run its stored code.
     """
+    from ical_ray.backends.gpus import DEVICE_KEYS, move_predictors
+    from ical_ray.config.defaults import scaling_section
     from ical_ray.config.given import only_keys
     from ical_ray.runs import abstention
     from ical_ray.runs.folder import Run
     from ical_ray.runs.predictor import open_predictor
 
-    keys = only_keys(overrides, [abstention.KEY], "load")
-    return open_predictor(Run.open_finished(run_dir), trust_code, keys.get(abstention.KEY))
+    keys = only_keys(overrides, [abstention.KEY, *DEVICE_KEYS], "load")
+    predictor = open_predictor(Run.open_finished(run_dir), trust_code, keys.get(abstention.KEY))
+    move_predictors([predictor], scaling_section({"scaling.use_gpu": False} | keys))
+    return predictor
 
 
 def list_runs(overrides: Overrides = None) -> ListResult:

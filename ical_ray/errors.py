@@ -32,15 +32,23 @@ class TrainingError(IcalError):
     """A well-formed job that did not reach its end."""
 
 
-class DivergedError(TrainingError):
+class PermanentError(TrainingError):
+    """A failure that a restart would repeat, so no backend tries one."""
+
+
+class DivergedError(PermanentError):
     """The loss or the scores are no longer finite."""
+
+
+class GpuMemoryError(PermanentError):
+    """A GPU's memory ran out. Unlike the others, it may strike one worker alone."""
 
 
 class StorageError(TrainingError):
     """A file could not be written."""
 
 
-class DiskFullError(StorageError):
+class DiskFullError(StorageError, PermanentError):
     """The disk is full. Unlike a fault of the network, a restart will not mend this."""
 
 

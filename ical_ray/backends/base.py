@@ -35,7 +35,7 @@ class Backend(BlockMapper, ABC):
         """Return the workers that a run gets, once there is room for them."""
 
     def keeping_room(self, placement: Placement, scaling: Scaling) -> AbstractContextManager[None]:
-        """End the block with an error if the room for these workers goes, and does not come back."""
+        """Surround a fit, and end it with an error if the room for its workers goes and does not come back."""
         return nullcontext()
 
     def open_channel(self) -> Channel:
@@ -48,6 +48,6 @@ class Backend(BlockMapper, ABC):
 
     @abstractmethod
     def predict(
-        self, run: Run, predictor: Predictor, blocks: Iterable[Block], top_k: int | None, workers: int | None
+        self, run: Run, predictor: Predictor, blocks: Iterable[Block], top_k: int | None, scaling: Scaling
     ) -> Iterator[tuple[Block, pa.Table]]:
         """Yield each block, in order, with its decisions. The predictor is the run's, so its code is trusted."""

@@ -1,34 +1,36 @@
 """Work in the command's own process. It gives what one Ray worker gives, and never imports Ray."""
 
-import ctypes
 import logging
-import threading
 import traceback
-from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
 import torch
 
 from ical_ray.backends.base import Backend
+from ical_ray.backends.gpus import move_predictors, uses_local_gpu
 from ical_ray.backends.output import last_line, printing_to
-from ical_ray.backends.placement import Placement, place, this_machine
+from ical_ray.backends.placement import Placement, place, usable_cpus
 from ical_ray.backends.torch_state import default_torch_state, torch_threads
 from ical_ray.config.job import Job, Scaling
 from ical_ray.data.readers.unlabelled import Block
-from ical_ray.errors import DiskFullError, DivergedError, IcalError, TrainingError
+from ical_ray.errors import IcalError, PermanentError, TrainingError
 from ical_ray.io.paths import Location
-from ical_ray.pipelines.steps import BlockFunction, Blocks, Step
+from ical_ray.pipelines.steps import BlockFunction, Blocks, Step, with_decoded
+from ical_ray.pipelines.threads import map_in_threads
 from ical_ray.pipelines.train_data import TrainData
 from ical_ray.runs.decisions import decide
 from ical_ray.runs.folder import Run
+from ical_ray.runs.learners import explaining_batch_size
 from ical_ray.runs.predictor import Predictor
 from ical_ray.runs.trainer import Worker
+from ical_ray.training.devices import device_for
 from ical_ray.training.group import Group
 
+ROWS_DECODED_AT_ONCE = 4096  # ahead of the GPU. At 224 pixels, they take 600 MB.
 log = logging.getLogger(__name__)
 
 
@@ -42,7 +44,8 @@ class LocalBackend(Backend):
             yield
 
     def place(self, scaling: Scaling, storage: Location) -> Placement:
-        return place(scaling.model_copy(update={"workers": 1}), [this_machine()], embedded=True)
+        machine = {"CPU": usable_cpus(), "GPU": int(uses_local_gpu(scaling.use_gpu))}
+        return place(scaling.model_copy(update={"workers": 1}), [machine], embedded=True)
 
     def announce(self, message: str) -> None:
         log.info("%s", message)
@@ -59,19 +62,31 @@ class LocalBackend(Backend):
 
     def map_blocks(self, step: Step, function: BlockFunction, blocks: Blocks, use_gpu: bool) -> Iterator[pa.Table]:
         """A block gets one thread, as in a Ray task. So its rounding does not depend on the number of cores."""
-        threads = 1 if use_gpu and step.runs_model else int(this_machine()["CPU"])
         with self.explaining(step.message), default_torch_state(), torch_threads(1):
-            yield from _map_in_threads(function, blocks, threads)
+            if not (use_gpu and step.runs_model):
+                yield from map_in_threads(function, blocks, usable_cpus())
+            elif not step.decode:
+                yield from map_in_threads(function, blocks, 1)
+            else:
+                decode = partial(with_decoded, decode=step.decode, is_reused=blocks.is_reused)
+                threads = min(usable_cpus(), ROWS_DECODED_AT_ONCE // blocks.block_rows)
+                with closing(map_in_threads(decode, blocks, threads)) as decoded:
+                    yield from map_in_threads(function, decoded, 1)
 
     def fit(self, job: Job, data: TrainData, run: Run, placement: Placement, worker: Worker) -> None:
-        group = Group(device=torch.device("cuda" if placement.use_gpu else "cpu"))
+        group = Group(device=device_for(placement.use_gpu))
         restarts = job.train.max_failures
         for attempt in range(1 + restarts):
             try:
-                with default_torch_state(), torch_threads(placement.cpus_per_worker), _callers_generators_kept(group):
+                with (
+                    default_torch_state(),
+                    torch_threads(placement.cpus_per_worker),
+                    _callers_generators_kept(group),
+                    explaining_batch_size(job),
+                ):
                     worker(job, data, run, group)
                 return
-            except (DivergedError, DiskFullError):  # a restart would end likewise
+            except PermanentError:
                 raise
             except Exception as error:
                 traceback.print_exc()
@@ -81,8 +96,9 @@ class LocalBackend(Backend):
                     ) from error
 
     def predict(
-        self, run: Run, predictor: Predictor, blocks: Iterable[Block], top_k: int | None, workers: int | None
+        self, run: Run, predictor: Predictor, blocks: Iterable[Block], top_k: int | None, scaling: Scaling
     ) -> Iterator[tuple[Block, pa.Table]]:
+        move_predictors([predictor], scaling)
         for block in blocks:
             yield block, decide(predictor, block.inputs, top_k)
 
@@ -95,35 +111,3 @@ def _describe(error: Exception) -> str:
 def _callers_generators_kept(group: Group) -> AbstractContextManager[None]:
     """The loop reseeds torch at every step, and the process may be a user's notebook."""
     return torch.random.fork_rng(devices=[group.device] if group.device.type == "cuda" else [])
-
-
-class _CancelledError(BaseException):
-    """Ends a block whose result nobody waits for any more."""
-
-
-def _map_in_threads(function: BlockFunction, blocks: Iterable[pa.Table], threads: int) -> Iterator[pa.Table]:
-    """Yield the results in order. Few blocks are read ahead, so that memory does not grow with their number."""
-    busy: set[int] = set()
-
-    def run(block: pa.Table) -> pa.Table:
-        busy.add(threading.get_ident())
-        try:
-            return function(block)
-        finally:
-            busy.discard(threading.get_ident())
-
-    pending: deque[Future[pa.Table]] = deque()
-    pool = ThreadPoolExecutor(threads)
-    try:
-        for block in blocks:
-            pending.append(pool.submit(run, block))
-            if len(pending) >= 2 * threads:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
-        # A block may take a minute, and Ctrl-C reaches only the main thread.
-        for thread in list(busy):
-            ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(_CancelledError))
-        pool.shutdown()

@@ -2,6 +2,7 @@
 
 import io
 import logging
+import re
 import sys
 import threading
 from collections.abc import Iterator
@@ -14,6 +15,7 @@ from ical_ray.environment import in_notebook
 from ical_ray.io.streams import LogFile
 
 _PACKAGES_AT_WORK = ("ical_ray", "ray")
+_GPU_ERROR = re.compile(r"^(?:[\w.]+: )?(?:CUDA|HIP) error: .*", re.MULTILINE)
 _REDIRECTING = threading.Lock()
 # While output is redirected: the process's own stdout and stderr, and then a pair for each block that is still running.
 _streams: list[tuple[TextIO, TextIO]] = []
@@ -84,8 +86,10 @@ def printing_to(log_file: Path) -> Iterator[None]:
 
 
 def last_line(error: object) -> str:
-    """Return the end of an error's text, which for a traceback is its cause."""
-    return str(error).strip().rpartition("\n")[2] or type(error).__name__
+    """Return the line of an error's text that gives its cause: the last, but for CUDA's advice on debugging."""
+    last_traceback = str(error).strip().rpartition("Traceback (most recent call last)")[2]
+    of_the_gpu = _GPU_ERROR.findall(last_traceback)
+    return of_the_gpu[-1] if of_the_gpu else last_traceback.rpartition("\n")[2] or type(error).__name__
 
 
 @contextmanager

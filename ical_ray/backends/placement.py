@@ -1,13 +1,14 @@
 """How many workers of what size, and whether the machine or the cluster can ever hold them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 from ical_ray.config.job import Job, Scaling
 from ical_ray.errors import JobError
 from ical_ray.report.formatting import counted
 
 Node = Mapping[str, float]  # its resources, by Ray's names
+_PARTS_OF_A_GPU = 10_000  # Ray counts in these
 
 
 @dataclass(frozen=True)
@@ -15,25 +16,39 @@ class Placement:
     workers: int
     use_gpu: bool
     cpus_per_worker: int
+    workers_per_gpu: int = 1  # above 1 for trials that share a card
+    avoided_nodes: tuple[str, ...] = ()  # the ids of those whose GPUs torch cannot use
 
     @property
     def per_worker(self) -> dict[str, float]:
         resources: dict[str, float] = {"CPU": self.cpus_per_worker}
         if self.use_gpu:
-            resources["GPU"] = 1
+            resources["GPU"] = (_PARTS_OF_A_GPU // self.workers_per_gpu) / _PARTS_OF_A_GPU
         return resources
+
+    @property
+    def label_selector(self) -> dict[str, str]:
+        """Return what keeps Ray from putting a worker on the avoided nodes."""
+        return {"ray.io/node-id": f"!in({','.join(self.avoided_nodes)})"} if self.avoided_nodes else {}
 
     def room(self, nodes: Sequence[Node]) -> int:
         """Return how many such workers the nodes hold."""
-        needs = self.per_worker.items()
-        return sum(min(int(node.get(kind, 0) // need) for kind, need in needs) for node in nodes)
+        room = 0
+        for node in nodes:
+            by_cpus = int(node.get("CPU", 0) // self.cpus_per_worker)
+            by_gpus = int(node.get("GPU", 0) * self.workers_per_gpu)
+            room += min(by_cpus, by_gpus) if self.use_gpu else by_cpus
+        return room
 
     def applied_to(self, job: Job) -> Job:
         """Return the job with its `scaling.*` filled in."""
-        return job.model_copy(update={"scaling": job.scaling.model_copy(update=asdict(self))})
+        keys = {"workers": self.workers, "use_gpu": self.use_gpu, "cpus_per_worker": self.cpus_per_worker}
+        return job.model_copy(update={"scaling": job.scaling.model_copy(update=keys)})
 
     def __str__(self) -> str:
-        share = counted(self.cpus_per_worker, "CPU") + (" and 1 GPU" if self.use_gpu else "")
+        share = counted(self.cpus_per_worker, "CPU")
+        if self.use_gpu:
+            share += " and 1 GPU" if self.workers_per_gpu == 1 else f" and 1/{self.workers_per_gpu} of a GPU"
         return f"1 worker with {share}" if self.workers == 1 else f"{self.workers} workers with {share} each"
 
 
@@ -45,6 +60,7 @@ def usable_cpus() -> int:
 
 
 def this_machine() -> Node:
+    """Count this machine's cores, and its GPUs whether or not they work."""
     import torch
 
     return {"CPU": usable_cpus(), "GPU": torch.cuda.device_count()}

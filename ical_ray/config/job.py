@@ -273,11 +273,13 @@ class Scaling(Section):
     workers: PositiveInt | None = None
     """DDP workers. Default: one for each GPU on an embedded Ray, else one."""
     use_gpu: bool | None = None
-    """Give each worker a GPU. Default: if the cluster has any."""
+    """Give each worker a GPU. Default: if torch can run a kernel on one, but not for trials on cached features."""
     cpus_per_worker: PositiveInt | None = None
     """Cores, and torch threads, for each worker. Default: for `train` on an embedded Ray, a share; else 1."""
     trials_at_once: Annotated[PositiveInt | None, Mark.SHARED_BY_TRIALS] = None
     """The most trials at a time. Default: as many as the cluster holds, and if it can grow, enough for 8 workers."""
+    scoring_batch_size: PositiveInt | None = None
+    """Rows at once for frozen features, held-out rows and prediction. Default: the backbone's, 512 at most."""
     stream_above_mb: Annotated[NonNegativeFloat, Mark.SHARED_BY_TRIALS] = 1024.0
     """Inputs larger than this, as files or once prepared, are streamed and never held whole."""
     wait_minutes: Annotated[NonNegativeFloat | None, Mark.SHARED_BY_TRIALS] = None

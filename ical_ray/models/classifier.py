@@ -90,6 +90,10 @@ class Classifier(nn.Module):
     def scoring_rows(self) -> int:
         return self.backbone.scoring_rows
 
+    def set_scoring_rows(self, rows: int | None) -> None:
+        """Score so many rows at once. None keeps the backbone's own number."""
+        self.backbone.scoring_rows = rows or self.backbone.scoring_rows
+
     def features(self, inputs: Any) -> Tensor:
         """Return what the head is given."""
         return self.adapted(self.backbone(inputs))

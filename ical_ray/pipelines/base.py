@@ -1,8 +1,10 @@
 """A pipeline knows one kind of model from raw input to prediction: its network, preprocessing, stages and needs."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
@@ -25,8 +27,10 @@ from ical_ray.pipelines.model_config import ModelConfig
 from ical_ray.pipelines.outputs import ModelOutputs
 from ical_ray.pipelines.pretrained import Downloads
 from ical_ray.pipelines.steps import Step
+from ical_ray.pipelines.threads import map_in_threads
 from ical_ray.pipelines.train_data import TrainData, Weights, WordVectors
 from ical_ray.pipelines.views import StageViews, View, gather_inputs, make_view
+from ical_ray.training.devices import scoring
 from ical_ray.training.group import Group
 from ical_ray.training.loader import logits_of
 from ical_ray.training.seeds import derive
@@ -40,6 +44,7 @@ class Pipeline(ABC, Generic[Config]):
 
     # The columns that `predict` gives beside the task's.
     output_fields: ClassVar[Sequence[pa.Field]] = ()
+    decodes: ClassVar[bool] = False  # whether `decode` has work to do
 
     config: Config
     files: Mapping[str, bytes] = field(default_factory=dict)  # that the model needs beside its weights, by name
@@ -141,14 +146,14 @@ class Pipeline(ABC, Generic[Config]):
     def steps(self, job: Job, streamed: bool) -> list[Step]:
         """Return the steps that preprocess the job's dataset, in their order."""
 
-    def feature_step(self) -> Step:
+    def feature_step(self, job: Job) -> Step:
         """Return the step that caches a frozen backbone's features."""
         assert self.pretrained
         return Step(
             name="features",
             settings=[self.network_settings(), self.pretrained.fingerprint],
             message="Computing features",
-            transform=FeatureExtractor(self),
+            transform=FeatureExtractor(self, job.scaling.scoring_batch_size),
             dtype="float32",
             row_shape=(self.width,),
             max_block_rows=512,
@@ -161,9 +166,8 @@ class Pipeline(ABC, Generic[Config]):
         return self.config.model_dump(include={"backbone", "args", "inputs"})
 
     def features_of(self, model: Classifier, block: pa.Table, device: str) -> Tensor:
-        """Return the features of a block's rows. Several threads may call this with one model."""
-        inputs = torch.from_numpy(self.encode(block["input"].to_pylist()))
-        return model.backbone(inputs.to(device))
+        """Return a frozen backbone's features of a block's rows. Several threads may call this with one model."""
+        raise NotImplementedError
 
     def fit_preprocessing(self, job: Job, dataset: Dataset, data: TrainData, lexicon: list[str]) -> TrainData:
         """Return the data with what is learnt from its training rows, such as a vocabulary."""
@@ -176,10 +180,15 @@ class Pipeline(ABC, Generic[Config]):
 
     # Training
 
+    def is_small(self, job: Job) -> bool:
+        """Whether the job is known to leave most of a GPU idle, so that several trials can share one."""
+        return job.model.freeze
+
     def initial_model(self, job: Job, data: TrainData, group: Group) -> Classifier:
         """Return the model as training begins. A frozen backbone is no part of it."""
         cached_width = data.arrays["inputs"].shape[-1] if job.model.freeze else None
         model = self.build(job.train.seed, data.weights, data.word_vectors, cached_width)
+        model.set_scoring_rows(job.scaling.scoring_batch_size)
         for name, array in data.fitted.items():
             model.get_buffer(name).copy_(torch.tensor(array))
         if data.is_alive is not None and not data.is_alive.all():
@@ -226,17 +235,33 @@ class Pipeline(ABC, Generic[Config]):
         """Whether `files` are those that the model was trained with."""
         return True
 
-    @torch.no_grad()
-    def predict(self, model: Classifier, inputs: Sequence[Any]) -> ModelOutputs:
-        """Run the whole model on raw inputs."""
-        logits = np.empty((len(inputs), len(self.config.classes)), dtype=np.float32)
-        embeddings = np.empty((len(inputs), embedding_width(model)), dtype=np.float32)
-        for start in range(0, len(inputs), model.scoring_rows):
-            batch = slice(start, start + model.scoring_rows)
-            scores, features = model.scores_and_features(self.model_inputs(inputs[batch]))
-            logits[batch] = scores.numpy()
-            embeddings[batch] = embed(features).numpy()
+    def decode(self, item: Any) -> Any:
+        """Do the part of one input's prediction that needs no network, so that CPUs can do it ahead of a GPU."""
+        return item
+
+    def predict(self, model: Classifier, inputs: Sequence[Any], threads: int = 1) -> ModelOutputs:
+        """Run the whole model on raw inputs, on the model's device. So many threads decode them."""
+        if threads == 1 or not self.decodes:
+            return self.predict_decoded(model, map(self.decode, inputs), len(inputs))
+        with closing(map_in_threads(self.decode, inputs, threads)) as decoded:
+            return self.predict_decoded(model, decoded, len(inputs))
+
+    def predict_decoded(self, model: Classifier, decoded: Iterator[Any], count: int) -> ModelOutputs:
+        """Run the whole model on what `decode` has made of so many inputs."""
+        logits = np.empty((count, len(self.config.classes)), dtype=np.float32)
+        embeddings = np.empty((count, embedding_width(model)), dtype=np.float32)
+        with scoring(model):
+            for start in range(0, count, model.scoring_rows):
+                rows = slice(start, start + model.scoring_rows)
+                batch = self.collate(list(islice(decoded, model.scoring_rows)))
+                scores, features = model.scores_and_features(batch.to(model.head.weight.device))
+                logits[rows] = scores.cpu().numpy()
+                embeddings[rows] = embed(features).cpu().numpy()
         return ModelOutputs(logits, embeddings=embeddings)
+
+    def collate(self, decoded: list[Any]) -> Any:
+        """Return decoded inputs as one batch for the whole model."""
+        return self.model_inputs(decoded)
 
     def model_inputs(self, inputs: Sequence[Any]) -> Any:
         """Return raw inputs as the whole model takes them."""

@@ -11,6 +11,7 @@ import torch
 from ical_ray.models.classifier import Classifier, Head
 from ical_ray.pipelines.steps import result_of
 from ical_ray.pipelines.train_data import TrainData
+from ical_ray.training.devices import move_model, scoring
 
 if TYPE_CHECKING:
     from ical_ray.pipelines.base import Pipeline
@@ -24,18 +25,22 @@ _BUILDING = threading.Lock()  # building seeds torch's one generator
 class FeatureExtractor:
     """The transform that runs a pipeline's backbone on a block. It builds the network when it first needs it."""
 
-    def __init__(self, pipeline: "Pipeline[Any]") -> None:
+    def __init__(self, pipeline: "Pipeline[Any]", batch_size: int | None) -> None:
         self.pipeline = pipeline
+        self.batch_size = batch_size
         self.model: Classifier | None = None
 
-    @torch.no_grad()
     def __call__(self, block: pa.Table, device: str) -> pa.Table:
         with _BUILDING:
             if self.model is None:
-                self.model = self.pipeline.build(weights=self.pipeline.weights).eval().to(device)
+                model = self.pipeline.build(weights=self.pipeline.weights).eval()
+                model.set_scoring_rows(self.batch_size)
+                move_model(model, device)
+                self.model = model
         batch_rows = self.model.scoring_rows
         batches = (block.slice(start, batch_rows) for start in range(0, len(block), batch_rows))
-        features = [self.pipeline.features_of(self.model, batch, device).cpu().numpy() for batch in batches]
+        with scoring(self.model):
+            features = [self.pipeline.features_of(self.model, batch, device).cpu().numpy() for batch in batches]
         return result_of(block, np.concatenate(features))
 
 

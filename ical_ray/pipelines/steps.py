@@ -4,6 +4,7 @@ A block is an Arrow table with the columns `row` and `input`, and one for each e
 A step's transform maps it to a table with `row`, and the result as `input`.
 """
 
+import io
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -24,6 +25,7 @@ BLOCK_BYTES = 2**24
 FILE_CONTENTS = "object"  # the `dtype` of rows that differ in size, such as files
 Array = np.ndarray | Shards
 BlockFunction = Callable[[pa.Table], pa.Table]
+Decode = Callable[[Any], np.ndarray]
 # Like `map`, over windows of row numbers.
 MapWindows = Callable[[Callable[[np.ndarray], pa.Table], Sequence[np.ndarray]], Iterator[pa.Table]]
 
@@ -45,6 +47,8 @@ class Step:
     # A first pass that gives each block's distinct words. The transform then gets them all, sorted, as `lexicon`.
     find_words: BlockFunction | None = None
     runs_model: bool = False  # the transform keeps a network between blocks, and takes a `device`
+    # The part of a transform that belongs on CPUs, for one input. Ahead of a GPU, a backend runs it by `with_decoded`.
+    decode: Decode | None = None
     reuses_rows: bool = False  # from the cache of other data. For a step that costs far more than copying does.
     holds_gil: bool = False  # so that only processes, and not threads, share the work
     skips_test_rows: bool = False
@@ -59,9 +63,9 @@ class Step:
             return self.growth * _mean_input_bytes(dataset)
         return int(np.prod(self.row_shape)) * np.dtype(self.dtype).itemsize
 
-    def blocks(self, dataset: Dataset) -> "Blocks":
+    def blocks(self, dataset: Dataset, is_reused: np.ndarray | None = None) -> "Blocks":
         row_bytes = max(self.row_bytes(dataset), _mean_input_bytes(dataset))
-        return Blocks(dataset, self.rows(dataset), min(self.max_block_rows, BLOCK_BYTES // row_bytes + 1))
+        return Blocks(dataset, self.rows(dataset), min(self.max_block_rows, BLOCK_BYTES // row_bytes + 1), is_reused)
 
 
 @dataclass(frozen=True)
@@ -71,6 +75,7 @@ class Blocks:
     dataset: Dataset
     rows: int
     block_rows: int
+    is_reused: np.ndarray | None = None  # (rows,), whose results come from another entry of the cache
 
     @property
     def block_bytes(self) -> int:
@@ -122,6 +127,28 @@ def with_arrays(block: pa.Table, arrays: Mapping[str, Shards]) -> pa.Table:
     for name, array in arrays.items():
         block = block.append_column(name, array.cells(block["row"].to_numpy()))
     return block
+
+
+def with_decoded(block: pa.Table, decode: Decode, is_reused: np.ndarray | None = None) -> pa.Table:
+    """Return the block with a column of its decoded inputs. A row of the dataset that `is_reused` gets none."""
+    cells = []
+    for row, item in zip(block["row"].to_pylist(), block["input"].to_pylist(), strict=True):
+        is_needed = is_reused is None or not is_reused[row]
+        cells.append(_as_npy(decode(item)) if is_needed else None)
+    return block.append_column("decoded", pa.array(cells, pa.large_binary()))
+
+
+def decoded_inputs(block: pa.Table, decode: Decode) -> list[np.ndarray]:
+    """Return each row's decoded input: from `with_decoded` if that has made it, and else decoded here."""
+    cells = block["decoded"].to_pylist() if "decoded" in block.column_names else [None] * len(block)
+    rows = zip(block["input"], cells, strict=True)
+    return [decode(item.as_py()) if cell is None else np.load(io.BytesIO(cell)) for item, cell in rows]
+
+
+def _as_npy(array: np.ndarray) -> bytes:
+    file = io.BytesIO()
+    np.save(file, array)
+    return file.getvalue()
 
 
 def result_of(block: pa.Table, array: np.ndarray) -> pa.Table:

@@ -36,16 +36,28 @@ class TrainData:
     map_windows: MapWindows = map
     # Of word models:
     renumber: np.ndarray | None = None  # the model's row for each token of `inputs`
-    word_vectors: WordVectors | None = None
+    vectors: np.ndarray | None = None  # pretrained, of the lexicon's words that have one. No split changes them.
+    vector_rows: np.ndarray | None = None  # the model's row for each
     vector_coverage: dict[str, float] | None = None
     # Of frozen backbones:
     fitted: Mapping[str, np.ndarray] = field(default_factory=dict)  # the model's buffers by name, such as a mean
     is_alive: np.ndarray | None = None  # which features are not always zero
-    # Where the run cross-validates, each fold's data. They leave out `arrays`, `weights` and `files`: see `fold`.
+    # Where the run cross-validates, each fold's data, `without_shared_parts`.
     folds: Sequence["TrainData"] = ()
 
     def fold(self, number: int) -> "TrainData":
-        return replace(self.folds[number], arrays=self.arrays, weights=self.weights, files=self.files)
+        fold = self.folds[number]
+        return replace(fold, arrays=self.arrays, weights=self.weights, files=self.files, vectors=self.vectors)
+
+    def without_shared_parts(self) -> "TrainData":
+        """Return it without the large parts that are the same for every split."""
+        return replace(self, arrays={}, weights=None, files={}, vectors=None)
+
+    @property
+    def word_vectors(self) -> WordVectors | None:
+        if self.vectors is None or self.vector_rows is None:
+            return None
+        return self.vector_rows, self.vectors
 
     @property
     def is_streamed(self) -> bool:

@@ -31,8 +31,9 @@ def schema_for(predictor: Predictor, top_k: int | None = None) -> pa.Schema:
     return schema_of(predictor.pipeline.config, bool(predictor.reference), bool(predictor.rule), top_k)
 
 
-def decide(predictor: Predictor, inputs: Sequence[Any], top_k: int | None = None) -> pa.Table:
-    """Return a row for each input. An input that is None gets empty cells."""
-    decisions = iter(predictor.predict([item for item in inputs if item is not None], top_k))
+def decide(predictor: Predictor, inputs: Sequence[Any], top_k: int | None = None, decoded: bool = False) -> pa.Table:
+    """Return a row for each input, which may be `decoded` already. An input that is None gets empty cells."""
+    predict = predictor.predict_decoded if decoded else predictor.predict
+    decisions = iter(predict([item for item in inputs if item is not None], top_k))
     rows = [{} if item is None else rounded(next(decisions)) for item in inputs]
     return pa.Table.from_pylist(rows, schema_for(predictor, top_k))

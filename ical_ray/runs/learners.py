@@ -1,6 +1,7 @@
 """A job's `loss.*` and `train.*` keys → the learner and the stages that the loop drives."""
 
 import math
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from ical_ray.pipelines.registry import pipeline_of
 from ical_ray.pipelines.train_data import TrainData
 from ical_ray.pipelines.views import StageViews
 from ical_ray.tasks.registry import task_of
+from ical_ray.training.devices import explaining_memory
 from ical_ray.training.group import Group
 from ical_ray.training.learner import Learner, Objective
 from ical_ray.training.loader import BatchLoader, Stream
@@ -65,8 +67,22 @@ def build_stage(job: Job, data: TrainData, views: StageViews, group: Group) -> S
     inputs: Any = views.training(rows)
     targets = torch.from_numpy(task_of(data.config).targets(data.labels[rows]))
     loader_type = StreamedLoader if isinstance(inputs, Stream) else BatchLoader
-    loader = loader_type(inputs, targets, job.train.batch_size, job.train.seed, group)
+    advice = "Set scaling.stream_above_mb=0 to stream them, and repeat the command."
+    with explaining_memory(f"for the {len(rows):,} training rows, before any batch", advice):
+        loader = loader_type(inputs, targets, job.train.batch_size, job.train.seed, group)
     return Stage(loader, job.train.epochs, views.name, views.rate_factor)
+
+
+def explaining_batch_size(job: Job) -> AbstractContextManager[None]:
+    """Surround a worker's training. The batch size changes the result, so a stored run cannot go on with another."""
+    size = job.train.batch_size
+    workers = job.scaling.workers or 1
+    doing = f"in training, at a batch size of {size}"
+    if workers > 1:
+        doing += f" over {workers} workers"
+    if size <= 2 * workers:  # the least that the loader gives each
+        return explaining_memory(doing, "Set scaling.use_gpu=false, or choose a smaller model under a new name.")
+    return explaining_memory(doing, f"Set train.batch_size={size // 2} or lower, under a new name.")
 
 
 def balanced_weights(class_counts: np.ndarray) -> torch.Tensor:

@@ -1,7 +1,7 @@
 """A finished run's model, ready for raw inputs."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -22,14 +22,16 @@ from ical_ray.runs.base_predictor import BasePredictor
 from ical_ray.runs.folder import MODEL_CONFIG, PIPELINE_FILES, REFERENCE, WEIGHTS, Run
 from ical_ray.runs.stored import missing_library
 from ical_ray.tasks.deciders import AcceptanceRule
+from ical_ray.tasks.records import Decision
 from ical_ray.tasks.registry import task_of
+from ical_ray.training.devices import move_model
 
 FAMILIARITY_ROWS = 256  # at once, each with its distance to every reference row
 log = logging.getLogger(__name__)
 
 
 class Predictor(BasePredictor):
-    """Runs on the CPU, with neither Ray nor MLflow."""
+    """Runs with neither Ray nor MLflow, and on the CPU until it is told to `run_on` a GPU."""
 
     def __init__(self, run: Run, trust_code: bool = False, rule: AcceptanceRule | None = None) -> None:
         config = run.model_config()
@@ -50,6 +52,7 @@ class Predictor(BasePredictor):
         self.task = task_of(config).without_untrained_classes()
         self.decider = self.task.decider
         self.rule = rule
+        self._decoding_threads = 1
         self.text_columns = list(config.text_columns) if config.text_columns else None
         self.reference: Familiarity | None = None
         if run.has_reference:
@@ -63,7 +66,13 @@ class Predictor(BasePredictor):
     @property
     def class_vectors(self) -> np.ndarray:
         """(K, d), in the order of `classes`."""
-        return self._model.head.class_vectors.detach().numpy()[self._is_trained]
+        return self._model.head.class_vectors.detach().cpu().numpy()[self._is_trained]
+
+    def run_on(self, device: torch.device, batch_size: int | None = None, decoding_threads: int = 1) -> None:
+        """Move the network. Decisions and `familiarity` are still made on the CPU."""
+        move_model(self._model, device)
+        self._model.set_scoring_rows(batch_size)
+        self._decoding_threads = decoding_threads
 
     def outputs(self, inputs: Iterable[Any]) -> ModelOutputs:
         """Also take a table of any library that has Arrow's stream protocol, if the model has `text_columns`."""
@@ -77,11 +86,20 @@ class Predictor(BasePredictor):
         """Return the model as `ical export` takes it, or refuse one that cannot be exported."""
         return self.pipeline.export_plan(self._model, Answers(self._is_trained, self.reference))
 
+    def predict_decoded(self, decoded: Sequence[Any], top_k: int | None = None) -> list[Decision]:
+        """Return what `predict` does, for inputs that `pipeline.decode` has met in another process."""
+        outputs = self.pipeline.predict_decoded(self._model, iter(decoded), len(decoded))
+        return self.decisions_from(self._of_trained_classes(outputs), top_k)
+
     def _run(self, items: list[Any]) -> ModelOutputs:
         try:
-            outputs = self.pipeline.predict(self._model, items)
+            outputs = self.pipeline.predict(self._model, items, self._decoding_threads)
         except ImportError as error:  # some libraries are imported when the first input needs them
             raise missing_library("This model", error) from error
+        return self._of_trained_classes(outputs)
+
+    def _of_trained_classes(self, outputs: ModelOutputs) -> ModelOutputs:
+        """Return the outputs without the other classes, and with each input's familiarity."""
         boxes = None if outputs.boxes is None else outputs.boxes[:, self._is_trained]
         outputs = replace(outputs, logits=outputs.logits[:, self._is_trained], boxes=boxes)
         return replace(outputs, familiarity=_familiarity_of(self.reference, outputs)) if self.reference else outputs

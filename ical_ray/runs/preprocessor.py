@@ -6,6 +6,9 @@ from dataclasses import replace
 from functools import partial
 from itertools import compress
 from typing import Any
+from weakref import WeakValueDictionary
+
+import numpy as np
 
 from ical_ray.data.splits import group_ids
 from ical_ray.io.paths import Location
@@ -19,18 +22,19 @@ log = logging.getLogger(__name__)
 
 
 class Preprocessor:
-    """Keeps what it has loaded, so that the trials of a study hold each step's result once."""
+    """Hands out each step's result as one array for as long as anyone holds it, so that a study's trials share it."""
 
     def __init__(self, storage: Location) -> None:
         self.storage = storage
         self._entries: dict[Location, Entry] = {}
-        self._arrays: dict[Location, Any] = {}  # of the entries that are held in memory
+        self._arrays = WeakValueDictionary[Location, Any]()  # of the entries that are in memory
+        self._vectors = WeakValueDictionary[tuple[str, str], np.ndarray]()  # by the tokens' folder and a fingerprint
         self._announced: set[str] = set()
 
     def pending_steps(self, resolved: ResolvedJob) -> list[Step]:
         """Return the steps whose results are not in the cache."""
         caches = (StepCache(self.storage, step, resolved.dataset) for step in resolved.steps())
-        return [cache.step for cache in caches if not self._is_cached(cache, resolved.is_streamed)]
+        return [cache.step for cache in caches if self._cached(cache, resolved.is_streamed) is None]
 
     def train_data(self, resolved: ResolvedJob, backend: BlockMapper, use_gpu: bool = False) -> TrainData:
         """Run the pending steps on the backend, and learn from the job's training rows what the model starts from."""
@@ -40,12 +44,13 @@ class Preprocessor:
         lexicon: list[str] = []
         for step in resolved.steps():
             cache = StepCache(self.storage, step, resolved.dataset)
-            if not self._is_cached(cache, is_streamed):
+            array = self._cached(cache, is_streamed)
+            if array is None:
                 cache.compute(backend, in_files, use_gpu)
-                self._load(cache, is_streamed)
+                array = self._load(cache, is_streamed)
             entry = self._entries[cache.folder]
             in_files[step.output] = entry.array
-            arrays[step.output] = entry.array if is_streamed else self._arrays[cache.folder]
+            arrays[step.output] = array
             lexicon = entry.lexicon or lexicon
 
         pipeline = resolved.pipeline
@@ -63,23 +68,31 @@ class Preprocessor:
         )
         with backend.explaining("Reading the prepared rows"):
             fit = partial(_fitted, resolved, lexicon)
-            folds = [fit(replace(data, split=split)) for split in resolved.folds]
-            data = replace(fit(data), folds=[replace(fold, arrays={}, weights=None, files={}) for fold in folds])
+            folds = [fit(replace(data, split=split)).without_shared_parts() for split in resolved.folds]
+            data = replace(fit(data), folds=folds)
+        if data.vectors is not None:
+            key = (in_files["inputs"].folder, pipeline.fingerprints()["vectors_fingerprint"])
+            data = replace(data, vectors=self._vectors.setdefault(key, data.vectors))
         self._announce(resolved, data)
         return data
 
-    def _is_cached(self, cache: StepCache, is_streamed: bool) -> bool:
-        loaded = self._entries if is_streamed else self._arrays
-        if cache.folder not in loaded:
+    def _cached(self, cache: StepCache, is_streamed: bool) -> Any:
+        """Return the step's result, or None if the cache has none that is whole."""
+        if is_streamed and cache.folder in self._entries:
+            return self._entries[cache.folder].array
+        array = None if is_streamed else self._arrays.get(cache.folder)
+        if array is None:
             with suppress(*ABSENT_OR_DAMAGED):
-                self._load(cache, is_streamed)
-        return cache.folder in loaded
+                array = self._load(cache, is_streamed)
+        return array
 
-    def _load(self, cache: StepCache, is_streamed: bool) -> None:
+    def _load(self, cache: StepCache, is_streamed: bool) -> Any:
         entry = cache.load()
+        array = entry.array if is_streamed else entry.array.whole()
         if not is_streamed:
-            self._arrays[cache.folder] = entry.array.whole()
+            self._arrays[cache.folder] = array
         self._entries[cache.folder] = entry
+        return array
 
     def _announce(self, resolved: ResolvedJob, data: TrainData) -> None:
         """Say, once for each dataset and vectors, how well those cover it and whether it is streamed."""

@@ -13,6 +13,7 @@ from torch.nn.parallel import DistributedDataParallel
 from ical_ray.losses.base import Outputs
 from ical_ray.losses.ical import ical_penalty
 from ical_ray.models.classifier import Classifier
+from ical_ray.training.devices import move_model
 from ical_ray.training.group import Group
 from ical_ray.training.loader import Batch
 from ical_ray.training.optimizers import OptimizerConfig, Optimizers
@@ -89,7 +90,8 @@ class Learner:
         fast: bool = True,
         compiled: bool = False,
     ) -> None:
-        self.objective = objective.to(group.device)
+        move_model(objective, group.device)
+        self.objective = objective
         self.model = objective.model
         self.group = group
         self.schedule = SCHEDULES[schedule]

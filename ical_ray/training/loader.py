@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from ical_ray.models.classifier import Classifier
+from ical_ray.training.devices import scoring
 from ical_ray.training.group import Group
 from ical_ray.training.seeds import derive
 
@@ -92,7 +93,6 @@ def logits_of(model: Classifier, inputs: Inputs, classes: int, group: Group) -> 
     return for_each_row(model, model, inputs, (classes,), group)
 
 
-@torch.no_grad()
 def for_each_row(
     model: Classifier, compute: Callable[[Any], Tensor], inputs: Inputs, shape: tuple[int, ...], group: Group
 ) -> Tensor:
@@ -101,8 +101,9 @@ def for_each_row(
     results = torch.zeros(len(inputs), *shape, device=group.device)
     rank_rows = torch.arange(len(inputs)).tensor_split(group.size)[group.rank]
     if len(rank_rows):
-        for rows, batch in _batches_in_order(inputs, rank_rows, model.scoring_rows):
-            results[rows] = compute(batch.to(group.device)).float()
+        with scoring(model):
+            for rows, batch in _batches_in_order(inputs, rank_rows, model.scoring_rows):
+                results[rows] = compute(batch.to(group.device)).float()
     return group.sum(results).cpu()
 
 

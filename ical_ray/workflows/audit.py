@@ -103,8 +103,7 @@ def _run(resolved: ResolvedJob, folder: Audit, show: Show) -> AuditLogger:
         placement = backend.place(job.scaling, storage)
         job = placement.applied_to(job)
         logger.keys = keys_of(job)
-        with backend.keeping_room(placement, job.scaling):
-            data = preprocessor.train_data(resolved, backend, placement.use_gpu)
+        data = preprocessor.train_data(resolved, backend, placement.use_gpu)
         folder.begin_audit(job, resolved.data_facts(), backend.name)
         log.info("Training on %s", placement)
         channel = backend.open_channel()

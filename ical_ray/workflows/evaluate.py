@@ -3,6 +3,8 @@
 import os
 from typing import Any, cast
 
+from ical_ray.backends.gpus import DEVICE_KEYS, move_predictors
+from ical_ray.config.defaults import scaling_section
 from ical_ray.config.given import Overrides, only_keys
 from ical_ray.config.keys import Keys
 from ical_ray.data.warning_log import announce
@@ -15,7 +17,7 @@ from ical_ray.runs.scored_rows import score_rows, stored_test_rows
 from ical_ray.tasks.records import Metrics
 from ical_ray.workflows.against import evaluate_against
 
-KEYS = (*DATA_KEYS, "train.metric", abstention.KEY)
+KEYS = (*DATA_KEYS, "train.metric", abstention.KEY, *DEVICE_KEYS)
 PathOrUri = str | os.PathLike[str]
 
 
@@ -23,14 +25,18 @@ def evaluate(
     run_dir: PathOrUri, overrides: Overrides, trust_code: bool = False, against: PathOrUri | None = None
 ) -> EvaluateResult:
     keys = only_keys(overrides, KEYS, "evaluate")
+    scaling = scaling_section({key: keys.pop(key) for key in DEVICE_KEYS if key in keys})
     run = Run.open_finished(run_dir)
     predictor = Predictor(run, trust_code, abstention.acceptance_rule(run, keys.pop(abstention.KEY, None)))
     metric = keys.pop("train.metric", None)
     predictor.task.metric_called(metric)  # which refuses a wrong name before any work
     if against is not None:
         other_run = Run.open_finished(against)
-        result = evaluate_against(run, predictor, other_run, Predictor(other_run, trust_code), keys, metric)
+        other_predictor = Predictor(other_run, trust_code)
+        move_predictors([predictor, other_predictor], scaling)
+        result = evaluate_against(run, predictor, other_run, other_predictor, keys, metric)
     elif keys:
+        move_predictors([predictor], scaling)
         result = _on_given_data(run, predictor, keys, metric)
     else:
         result = _on_own_test_rows(run, predictor, metric)

@@ -11,6 +11,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from ical_ray.backends.choice import backend_for_prediction
+from ical_ray.backends.gpus import DEVICE_KEYS
 from ical_ray.config.defaults import data_section, scaling_section
 from ical_ray.config.given import Overrides, only_keys
 from ical_ray.config.keys import READING
@@ -26,7 +27,7 @@ from ical_ray.runs.decisions import schema_for
 from ical_ray.runs.folder import FILES, Run
 from ical_ray.runs.predictor import open_predictor
 
-KEYS = (*READING, abstention.KEY, "scaling.backend", "scaling.workers")
+KEYS = (*READING, abstention.KEY, "scaling.backend", "scaling.workers", *DEVICE_KEYS)
 SECONDS_BETWEEN_NOTICES = 30.0
 PathOrUri = str | os.PathLike[str]
 Tables = Generator[pa.Table, None, None]
@@ -82,7 +83,7 @@ class Labelling:
         said_at = time.monotonic()
         with tempfile.TemporaryDirectory(prefix="ical-") as scratch, backend.running(Path(scratch, "predict.log")):
             blocks = self.input.blocks()
-            for block, decisions in backend.predict(self.run, self.predictor, blocks, self.top_k, self.scaling.workers):
+            for block, decisions in backend.predict(self.run, self.predictor, blocks, self.top_k, self.scaling):
                 yield pa.table([*block.rows.columns, *decisions.columns], schema=self.schema)
                 done += len(decisions)
                 if self.predictor.rule:

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
+from ical_ray.backends.trial_placement import TrialPlacer, scalings_of
 from ical_ray.config.defaults import fresh_name, storage_of
 from ical_ray.config.keys import Keys, keys_of, without_credentials, without_none
 from ical_ray.credentials import scrub
@@ -80,17 +81,20 @@ def run_study(
         conclude: writes the findings, after the last trial.
     """
     announce(warnings)
-    scalings = [resolved.job.scaling for resolved in resolved_jobs]
+    scalings = [scaling for resolved in resolved_jobs for scaling in scalings_of(resolved.job)]
     if any(scaling.backend == "local" for scaling in scalings):
         log.warning("scaling.backend=local has no effect here: comparisons and searches always run on Ray Tune")
     # Ray is imported late, so that a job that is refused need not wait for it.
     from ical_ray.backends.ray.backend import RayBackend
-    from ical_ray.backends.ray.nodes import admit, live_nodes
+    from ical_ray.backends.ray.nodes import can_grow, live_nodes
 
     backend = RayBackend()
     with running(backend, queue.study, logger):
-        placement, *_ = admit(scalings, locate(logger.storage), backend.is_embedded, alone=False)
-        queue.workers = max(placement.room(live_nodes()), 1)
+        placement, *_ = backend.admit(scalings, locate(logger.storage), alone=False)
+        nodes = live_nodes(tries_gpus=any(scaling.use_gpu is not False for scaling in scalings))
+        trials_left = None if queue.total is None else queue.total - queue.done
+        placer = TrialPlacer(nodes, not backend.is_embedded and can_grow(), trials_left)
+        queue.workers = max(placement.room(nodes), 1)
         queue.use_gpu = placement.use_gpu
         queue.open_channel = backend.open_channel
         begin()
@@ -98,7 +102,7 @@ def run_study(
         with watching(logger, StudyFollower(queue, show)):
             from ical_ray.backends.ray.tune import run_trials
 
-            run_trials(queue, backend)
+            run_trials(queue, backend, placer)
             conclude()
 
 

@@ -95,8 +95,7 @@ def _fit(resolved: ResolvedJob, show: Show) -> MlflowLogger:
         placement = backend.place(job.scaling, storage)
         job = placement.applied_to(job)
         logger.keys = keys_of(job)
-        with backend.keeping_room(placement, job.scaling):
-            data = preprocessor.train_data(resolved, backend, placement.use_gpu)
+        data = preprocessor.train_data(resolved, backend, placement.use_gpu)
         warn_if_it_will_differ(run, job, resolved)
         run.begin(job, resolved.describe_data(data.vector_coverage), backend=backend.name)
         log.info("Training on %s", placement)

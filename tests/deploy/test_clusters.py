@@ -277,14 +277,15 @@ def test_a_job_waits_for_the_autoscalers_nodes_unless_they_can_never_come(ticket
         assert "the autoscaler can add no more that fit, and the cluster has 2 CPUs" in refused
 
 
-def test_the_older_autoscaler_is_waited_for_too_and_its_gpus_are_used(tmp_path):
+def test_the_older_autoscaler_is_waited_for_too_and_its_gpus_are_tried(tmp_path):
     script = (
         "import ray; from ical_ray.backends.ray.nodes import admit; from ical_ray.config.job import Scaling; "
         "from ical_ray.io.paths import locate; ray.init(); "
         f"print(*admit([Scaling(workers=2)], locate('{tmp_path}'), False, True))"
     )
-    with autoscaler(1, {"CPU": 2, "GPU": 1}) as environment:
+    with autoscaler(1, {"CPU": 2, "GPU": 9}) as environment:  # more than a real machine's torch sees
         done = subprocess.run(
             [sys.executable, "-c", script], env=os.environ | environment, capture_output=True, text=True, timeout=300
         )
-    assert "2 workers with 1 CPU and 1 GPU each" in done.stdout, done.stderr
+    assert "2 workers with 1 CPU each" in done.stdout, done.stderr
+    assert "Using the CPUs, since torch cannot use the GPUs that Ray counts" in done.stderr

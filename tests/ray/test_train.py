@@ -45,12 +45,16 @@ def test_the_demo_at_a_terminal_with_an_embedded_ray(tmp_path, strict_machine, e
             addresses.update(listening(process.pid))
 
     demo = [sys.executable, "-m", "ical_ray", "train", ROOT / "jobs/digits.yaml", f"storage={tmp_path}", "name=demo"]
+    # Ray counts a GPU that torch cannot use.
+    demo.append("scaling.use_gpu=")
+    variables = variables | {"RAY_OVERRIDE_RESOURCES": '{"GPU": 1}', "CUDA_VISIBLE_DEVICES": "99"}
     screen = at_a_terminal([*prefix, *demo], note_addresses, cwd=tmp_path, env=variables | embedded | {"TERM": "xterm"})
     wait_until_nothing_is_left(embedded)
 
     assert {address.is_loopback for address in addresses} == {True}, addresses
     assert re.search(r"epoch \d+/20 .* 0:00:\d\d left", screen)
     assert "Backend: ray, since there are 2 workers" in screen
+    assert "Using the CPUs, since torch cannot use the GPUs that Ray counts" in screen
     for expected in "2 workers with 1 CPU each", "Test accuracy", "Smallest angle", str(tmp_path / "demo"):
         assert expected in screen
     assert not re.search(r"INFO|pid=|Dataset", screen)

@@ -6,6 +6,7 @@ Ray Data and Ray Train each take seconds to import, so each is imported when the
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ import ray
 
 from ical_ray.backends.base import Backend
 from ical_ray.backends.placement import Placement
-from ical_ray.backends.ray import nodes
+from ical_ray.backends.ray import gpus, nodes
 from ical_ray.backends.ray.connect import connected, explained, is_embedded
 from ical_ray.backends.ray.mailbox import RayChannel, start_mailbox
 from ical_ray.config.job import Job, Scaling
@@ -23,6 +24,7 @@ from ical_ray.data.readers.unlabelled import Block
 from ical_ray.io.paths import Location
 from ical_ray.pipelines.steps import BlockFunction, Blocks, Step
 from ical_ray.pipelines.train_data import TrainData
+from ical_ray.report.formatting import counted
 from ical_ray.runs.channel import Channel
 from ical_ray.runs.folder import Run
 from ical_ray.runs.predictor import Predictor
@@ -44,6 +46,7 @@ class RayBackend(Backend):
     def __init__(self) -> None:
         self.is_embedded = is_embedded()
         self._mailbox: Any = None
+        self._scaling = Scaling()  # of the job that was admitted, for how long it waits
 
     @contextmanager
     def running(self, log_file: Path) -> Iterator[None]:
@@ -56,8 +59,13 @@ class RayBackend(Backend):
                     ray.kill(self._mailbox)
 
     def place(self, scaling: Scaling, storage: Location) -> Placement:
-        (placement,) = nodes.admit([scaling], storage, self.is_embedded, alone=True)
+        (placement,) = self.admit([scaling], storage, alone=True)
         return placement
+
+    def admit(self, scalings: Sequence[Scaling], storage: Location, alone: bool) -> list[Placement]:
+        """Return each job's workers, once there is room for them."""
+        self._scaling = scalings[0]
+        return nodes.admit(scalings, storage, self.is_embedded, alone)
 
     def keeping_room(self, placement: Placement, scaling: Scaling) -> AbstractContextManager[None]:
         return nodes.keeping_room(placement, scaling)
@@ -69,9 +77,13 @@ class RayBackend(Backend):
         return explained(doing)
 
     def map_blocks(self, step: Step, function: BlockFunction, blocks: Blocks, use_gpu: bool) -> Iterator[pa.Table]:
+        """A step needs room for one worker. The job's other nodes may idle out meanwhile: the fit asks anew."""
         from ical_ray.backends.ray.data import map_blocks
 
-        return map_blocks(step, function, blocks, use_gpu)
+        worker = Placement(workers=1, use_gpu=use_gpu and step.runs_model, cpus_per_worker=1)
+        worker = gpus.avoiding_faulty_nodes(worker)
+        with nodes.keeping_room(worker, self._scaling):
+            yield from map_blocks(step, function, blocks, worker)
 
     def open_channel(self) -> Channel:
         self._mailbox = self._mailbox or start_mailbox()
@@ -83,8 +95,24 @@ class RayBackend(Backend):
         fit(job, data, run, placement, worker, ray_outlives_it=not self.is_embedded)
 
     def predict(
-        self, run: Run, predictor: Predictor, blocks: Iterable[Block], top_k: int | None, workers: int | None
+        self, run: Run, predictor: Predictor, blocks: Iterable[Block], top_k: int | None, scaling: Scaling
     ) -> Iterator[tuple[Block, pa.Table]]:
+        on_gpus = self._place_on_gpus(scaling)
+        if on_gpus:
+            from ical_ray.backends.ray.gpu_predict import predict_on_gpus
+
+            log.info("Predicting on %s", counted(on_gpus.workers, "GPU"))
+            return predict_on_gpus(run, predictor, blocks, top_k, on_gpus, scaling.scoring_batch_size)
         from ical_ray.backends.ray.predict import predict_blocks
 
-        return predict_blocks(run, predictor, blocks, top_k, workers)
+        return predict_blocks(run, predictor, blocks, top_k, scaling)
+
+    def _place_on_gpus(self, scaling: Scaling) -> Placement | None:
+        """Return a prediction's workers if it is to use GPUs: one for each that is free, up to `scaling.workers`."""
+        if scaling.use_gpu is False or (scaling.use_gpu is None and not ray.cluster_resources().get("GPU")):
+            return None
+        (placement,) = nodes.admit([Scaling(workers=1, use_gpu=scaling.use_gpu)], None, self.is_embedded, alone=False)
+        if not placement.use_gpu:
+            return None
+        free, _ = gpus.count_usable()
+        return replace(placement, workers=max(min(free, scaling.workers or free), 1))

@@ -20,30 +20,37 @@ from ray.data import (
 )
 from ray.data.block import BlockMetadata
 
+from ical_ray.backends.placement import Placement
+from ical_ray.backends.ray import gpus
 from ical_ray.backends.ray.connect import explained, native_stderr_redirected
 from ical_ray.errors import JobError
 from ical_ray.pipelines.shards import WINDOW_BYTES
-from ical_ray.pipelines.steps import BlockFunction, Blocks, Step
+from ical_ray.pipelines.steps import BlockFunction, Blocks, Decode, Step, with_decoded
 
 BLOCKS_AHEAD = 4  # for each core
 WINDOWS_AHEAD = 2
 Read = Callable[[Any], Iterable[pa.Table]]
 
 
-def map_blocks(step: Step, function: BlockFunction, blocks: Blocks, use_gpu: bool) -> Iterator[pa.Table]:
-    """Apply the function to each block in a task, or in a pool of actors if it keeps a network."""
+def map_blocks(step: Step, function: BlockFunction, blocks: Blocks, worker: Placement) -> Iterator[pa.Table]:
+    """Apply the function to each block in a task, or if it keeps a network in a pool of actors, each such a worker."""
     with explained(step.message), native_stderr_redirected():
         packed = from_arrow([_pack(block) for block in blocks]) if blocks.are_in_memory else _read_on_nodes(blocks)
         packed.context.raise_original_map_exception = True
         as_packed: dict[str, Any] = {"batch_format": "pyarrow", "batch_size": None}
+        decode = step.decode if worker.use_gpu else None
+        if decode:
+            packed = packed.map_batches(partial(_decode, decode=decode, is_reused=blocks.is_reused), **as_packed)
         if step.runs_model:
             results = packed.map_batches(
                 _ModelActor,
                 fn_constructor_args=([ray.put(function)],),
-                compute=_actor_pool(math.ceil(blocks.rows / blocks.block_rows), use_gpu),
-                num_cpus=1,
-                num_gpus=int(use_gpu),
-                **as_packed,
+                compute=_actor_pool(math.ceil(blocks.rows / blocks.block_rows), worker),
+                num_cpus=0 if decode else 1,  # so that the tasks that it waits for always have a core
+                num_gpus=int(worker.use_gpu),
+                label_selector=worker.label_selector or None,
+                batch_format="pyarrow",
+                batch_size=1,  # one packed block. With a GPU, Ray Data refuses None.
             )
         else:
             results = packed.map_batches(partial(_apply, function=function), **as_packed)
@@ -74,6 +81,10 @@ def _apply(packed: pa.Table, function: BlockFunction) -> pa.Table:
     return pa.concat_tables([function(block) for block in blocks])
 
 
+def _decode(packed: pa.Table, decode: Decode, is_reused: np.ndarray | None) -> pa.Table:
+    return _apply(packed, lambda block: _pack(with_decoded(block, decode, is_reused)))
+
+
 class _ModelActor:
     """Keeps the function, and with it a network, from one block to the next."""
 
@@ -87,11 +98,13 @@ class _ModelActor:
         return _apply(packed, self.function)
 
 
-def _actor_pool(blocks: int, use_gpu: bool) -> ActorPoolStrategy:
-    kind = "GPU" if use_gpu else "CPU"
-    total = int(ray.cluster_resources().get(kind, 1))
-    free = int(ray.available_resources().get(kind, 0))
-    return ActorPoolStrategy(min_size=min(free, blocks, total) or 1, max_size=total)
+def _actor_pool(blocks: int, worker: Placement) -> ActorPoolStrategy:
+    if worker.use_gpu:
+        free, total = gpus.count_usable()
+    else:
+        free = int(ray.available_resources().get("CPU", 0))
+        total = int(ray.cluster_resources().get("CPU", 0))
+    return ActorPoolStrategy(min_size=min(free, blocks, total) or 1, max_size=total or 1)
 
 
 def _read_on_nodes(blocks: Blocks) -> Dataset:

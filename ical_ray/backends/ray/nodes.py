@@ -2,14 +2,15 @@
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager
 
 import ray
 from ray.util.placement_group import placement_group, remove_placement_group
 
+from ical_ray.backends.gpus import refusal, warn_of_cpus
 from ical_ray.backends.placement import Node, Placement, place, too_small
-from ical_ray.backends.ray import private
+from ical_ray.backends.ray import gpus, private
 from ical_ray.backends.ray.sharing import check_nodes
 from ical_ray.config.job import Scaling
 from ical_ray.errors import TrainingError
@@ -23,8 +24,11 @@ REFUSALS_TO_BELIEVE = 5  # looks in a row, so that the autoscaler has had a seco
 log = logging.getLogger(__name__)
 
 
-def live_nodes() -> list[Node]:
-    return [node["Resources"] for node in ray.nodes() if node["Alive"]]
+def live_nodes(tries_gpus: bool = False) -> list[Node]:
+    """Return each node's resources. With `tries_gpus`, they lack the GPUs that torch cannot use."""
+    nodes = [node for node in ray.nodes() if node["Alive"]]
+    faults = gpus.faulty_nodes() if tries_gpus else {}
+    return [node["Resources"] | ({"GPU": 0} if node["NodeID"] in faults else {}) for node in nodes]
 
 
 def can_grow() -> bool:
@@ -32,43 +36,83 @@ def can_grow() -> bool:
     return private.has_launched_nodes()
 
 
-def admit(scalings: Sequence[Scaling], storage: Location, embedded: bool, alone: bool) -> list[Placement]:
+def admit(scalings: Sequence[Scaling], storage: Location | None, embedded: bool, alone: bool) -> list[Placement]:
     """Return each job's workers, once the cluster has been seen to hold them on nodes that share the storage."""
     minutes = scalings[0].wait_minutes
     waits = not embedded and (can_grow() if minutes is None else minutes > 0)
+    tries_gpus = any(scaling.use_gpu is not False for scaling in scalings)
+    announced: set[str] = set()
 
     def placements() -> list[Placement]:
-        return [place(scaling, live_nodes(), embedded, alone, waits) for scaling in scalings]
+        nodes = live_nodes(tries_gpus)
+        faults = gpus.faulty_nodes() if tries_gpus else {}
+        if faults.keys() - announced:
+            _announce_faults(gpus.describe(faults), scalings, nodes)
+            announced.update(faults)
+        return [gpus.avoiding_faulty_nodes(place(scaling, nodes, embedded, alone, waits)) for scaling in scalings]
 
     if not embedded:
-        # The nodes that come may bring the first GPUs, and so change the placements.
+        # The nodes that come may bring the first GPUs, or some that do not work, and so change the placements.
         met: set[Placement] = set()
         while unmet := [placement for placement in placements() if placement not in met]:
             _await_room(unmet[0], minutes)
             met.add(unmet[0])
-        check_nodes(storage)
+        if storage:
+            check_nodes(storage)
     return placements()
 
 
+def _announce_faults(reason: str, scalings: Sequence[Scaling], nodes: Sequence[Node]) -> None:
+    if any(node.get("GPU") for node in nodes):
+        log.warning("Leaving some GPUs out, since %s", reason)
+    elif any(scaling.use_gpu for scaling in scalings):
+        raise refusal(reason)  # at once, since an autoscaler would only add more of the same
+    else:
+        warn_of_cpus(reason)
+
+
 def keeping_room(placement: Placement, scaling: Scaling) -> AbstractContextManager[None]:
-    """Watch for nodes that leave. Ray would wait for others without a word, and for ever."""
-    return watchdog(_Shortage(placement, scaling.wait_minutes).persists, SECONDS_BETWEEN_LOOKS)
+    """Watch for nodes that leave. Ray would wait for others without a word, and for ever.
+
+    The block must be asking Ray for these workers, or an autoscaler would have no reason to bring a node back.
+    """
+    shortage = _Shortage(placement, scaling.wait_minutes)
+    announced = set(placement.avoided_nodes)
+
+    def check() -> None:
+        shortage.persists()
+        faults = _new_faults(placement, announced)
+        if faults:
+            log.warning("A worker may fail on a node that has joined, since %s", gpus.describe(faults))
+            announced.update(faults)
+
+    return watchdog(check, SECONDS_BETWEEN_LOOKS)
+
+
+def _new_faults(placement: Placement, known: Collection[str]) -> dict[str, str]:
+    faults = gpus.faulty_nodes() if placement.use_gpu else {}
+    return {node_id: fault for node_id, fault in faults.items() if node_id not in known}
 
 
 def _await_room(placement: Placement, minutes: float | None) -> None:
-    if placement.room(live_nodes()) >= placement.workers:
+    """Return once there is room, or a node has come whose GPUs do not work."""
+    if placement.room(live_nodes(placement.use_gpu)) >= placement.workers:
         if placement.room([ray.available_resources()]) < placement.workers:
             log.info("Other work fills the cluster. This job starts once there is room for %s", placement)
         return
-    request = placement_group([placement.per_worker] * placement.workers)  # which is what an autoscaler acts on
+    request = placement_group(  # which is what an autoscaler acts on
+        [placement.per_worker] * placement.workers,
+        bundle_label_selector=[placement.label_selector] * placement.workers,
+    )
     shortage = _Shortage(placement, minutes)
     refusals = 0
     try:
-        while shortage.persists():
+        while shortage.persists() and not _new_faults(placement, placement.avoided_nodes):
             is_refused = minutes is None and _is_refused(request.id.hex())
             refusals = refusals + 1 if is_refused else 0
             if refusals == REFUSALS_TO_BELIEVE:
-                raise too_small(placement, live_nodes(), "the autoscaler can add no more that fit, and the cluster has")
+                nodes = live_nodes(placement.use_gpu)
+                raise too_small(placement, nodes, "the autoscaler can add no more that fit, and the cluster has")
             time.sleep(SECONDS_BETWEEN_LOOKS)
     finally:
         remove_placement_group(request)
@@ -90,7 +134,7 @@ class _Shortage:
         self.said_at = 0.0
 
     def persists(self) -> bool:
-        room = self.placement.room(live_nodes())
+        room = self.placement.room(live_nodes(self.placement.use_gpu))
         now = time.monotonic()
         if room >= self.placement.workers:
             if self.since is not None:

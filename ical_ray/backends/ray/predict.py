@@ -1,19 +1,18 @@
 """Ray Data spreads a large input over the cluster. It is given a window of blocks at a time, which bounds memory."""
 
-import tempfile
 from collections.abc import Iterable, Iterator
-from functools import lru_cache, partial
+from functools import partial
 from itertools import islice
 
 import numpy as np
 import pyarrow as pa
 import ray
-import torch
 from ray.data import TaskPoolStrategy, from_arrow
 
 from ical_ray.backends.ray.connect import explained
+from ical_ray.backends.ray.shared_model import load_predictor
+from ical_ray.config.job import Scaling
 from ical_ray.data.readers.unlabelled import Block
-from ical_ray.io.paths import locate
 from ical_ray.runs.decisions import decide, schema_for
 from ical_ray.runs.folder import Run
 from ical_ray.runs.predictor import Predictor
@@ -24,13 +23,13 @@ BLOCKS_FOR_EACH_WORKER = 24  # in a window. Its last blocks leave workers idle, 
 
 
 def predict_blocks(
-    run: Run, predictor: Predictor, blocks: Iterable[Block], top_k: int | None, workers: int | None
+    run: Run, predictor: Predictor, blocks: Iterable[Block], top_k: int | None, scaling: Scaling
 ) -> Iterator[tuple[Block, pa.Table]]:
     """Yield each block, in order, with its decisions."""
     schema = schema_for(predictor, top_k)
-    # The model goes through the object store, since the workers may not see the run's folder.
-    transform = partial(_decide, files=[ray.put(run.model_files())], rule=predictor.rule, top_k=top_k)
-    workers = workers or max(int(ray.cluster_resources().get("CPU", 0)), 1)
+    files = [ray.put(run.model_files())]
+    transform = partial(_decide, files=files, rule=predictor.rule, top_k=top_k, batch_size=scaling.scoring_batch_size)
+    workers = scaling.workers or max(int(ray.cluster_resources().get("CPU", 0)), 1)
     remaining = iter(blocks)
     while window := _next_window(remaining, BLOCKS_FOR_EACH_WORKER * workers):
         ends = np.cumsum([len(block.inputs) for block in window])
@@ -58,14 +57,8 @@ def _next_window(blocks: Iterator[Block], most: int) -> list[Block]:
     return window
 
 
-def _decide(batch: pa.Table, files: list[ray.ObjectRef], rule: AcceptanceRule | None, top_k: int | None) -> pa.Table:
-    decisions = decide(_load_predictor(files[0], rule), batch["input"].to_pylist(), top_k)
+def _decide(
+    batch: pa.Table, files: list[ray.ObjectRef], rule: AcceptanceRule | None, top_k: int | None, batch_size: int | None
+) -> pa.Table:
+    decisions = decide(load_predictor(files[0], rule, False, batch_size), batch["input"].to_pylist(), top_k)
     return decisions.append_column("row", batch["row"])
-
-
-@lru_cache(1)  # Ray reuses its processes from one window to the next, where actors would start anew
-def _load_predictor(files: ray.ObjectRef, rule: AcceptanceRule | None) -> Predictor:
-    torch.set_num_threads(1)
-    with tempfile.TemporaryDirectory(prefix="ical-") as scratch:
-        locate(scratch).write_all(ray.get(files))
-        return Predictor(Run(locate(scratch)), trust_code=True, rule=rule)

@@ -12,24 +12,28 @@ from ray import tune
 from ical_ray.backends.placement import Placement
 from ical_ray.backends.ray.halving import asha_metrics
 from ical_ray.backends.ray.sharing import require_shared
-from ical_ray.errors import DiskFullError, DivergedError, StorageError, TrainingError
+from ical_ray.errors import DiskFullError, DivergedError, GpuMemoryError, StorageError, TrainingError
 from ical_ray.pipelines.train_data import TrainData
 from ical_ray.runs.folder import RECORD
+from ical_ray.runs.learners import explaining_batch_size
 from ical_ray.runs.trainer import train_worker
 from ical_ray.studies.trial import Trial
 from ical_ray.tasks.records import EpochRecord
+from ical_ray.training.devices import device_for
 from ical_ray.training.group import Group
 
 SECONDS_BETWEEN_LOOKS = 0.1
-_ERROR_TYPES = {kind.__name__: kind for kind in (TrainingError, DivergedError, DiskFullError)}
+_ERROR_TYPES = {kind.__name__: kind for kind in (TrainingError, DivergedError, DiskFullError, GpuMemoryError)}
 
 
-def actor_resources(placement: Placement) -> dict[str, float]:
+def actor_resources(placement: Placement) -> tune.PlacementGroupFactory:
     """Return what a trial's actor reserves.
 
     One that only waits for Ray Train takes no core, or two workers would never fit on two.
     """
-    return placement.per_worker if placement.workers == 1 else {"CPU": 0, "memory": 1e6}
+    if placement.workers > 1:
+        return tune.PlacementGroupFactory([{"CPU": 0, "memory": 1e6}])
+    return tune.PlacementGroupFactory([placement.per_worker], bundle_label_selector=[placement.label_selector])
 
 
 def run_trial(config: dict[str, Any]) -> dict[str, Any]:
@@ -70,8 +74,19 @@ def _report_epoch(trial: Trial, history: Sequence[EpochRecord]) -> None:
 
 def _train_in_this_actor(trial: Trial, data: TrainData, placement: Placement) -> None:
     torch.set_num_threads(placement.cpus_per_worker)
-    group = Group(device=torch.device("cuda" if placement.use_gpu else "cpu"))
-    train_worker(trial.job, data, trial.run, group, channel=trial.channel, on_epoch=partial(_report_epoch, trial))
+    group = Group(device=device_for(placement.use_gpu))
+    on_epoch = partial(_report_epoch, trial)
+    torch.cuda.empty_cache()  # what this actor's last trial held, for the trials beside it
+    try:
+        with explaining_batch_size(trial.job):
+            train_worker(trial.job, data, trial.run, group, channel=trial.channel, on_epoch=on_epoch)
+    except GpuMemoryError as error:
+        if placement.workers_per_gpu == 1:
+            raise
+        raise GpuMemoryError(
+            f"{error} Or set scaling.trials_at_once=1 and repeat the command: "
+            f"up to {placement.workers_per_gpu} trials shared the card."
+        ) from error
 
 
 def _train_on_ray_train(trial: Trial, data: TrainData, placement: Placement) -> None:

@@ -16,13 +16,15 @@ from ray.tune.search import Searcher
 
 from ical_ray.backends.deadline import OverdueError, WithDeadline
 from ical_ray.backends.output import last_line
-from ical_ray.backends.placement import Placement, place
+from ical_ray.backends.placement import Placement
 from ical_ray.backends.ray.backend import RayBackend
+from ical_ray.backends.ray.gpus import avoiding_faulty_nodes
 from ical_ray.backends.ray.halving import Halving
 from ical_ray.backends.ray.interrupts import interruptible
-from ical_ray.backends.ray.nodes import can_grow, keeping_room, live_nodes
-from ical_ray.backends.ray.shared_data import ObjectStore
+from ical_ray.backends.ray.nodes import keeping_room, live_nodes
+from ical_ray.backends.ray.shared_data import ObjectStore, SharedData
 from ical_ray.backends.ray.trial import actor_resources, error_in, run_trial
+from ical_ray.backends.trial_placement import TrialPlacer
 from ical_ray.environment import default_variables, in_notebook
 from ical_ray.errors import IcalError, TrainingError
 from ical_ray.io.paths import locate
@@ -40,7 +42,7 @@ WORKERS_ASKED_OF_AN_AUTOSCALER = 8
 log = logging.getLogger(__name__)
 
 
-def run_trials(queue: TrialQueue, backend: RayBackend) -> None:
+def run_trials(queue: TrialQueue, backend: RayBackend, placer: TrialPlacer) -> None:
     """Run trials until the queue has no more.
 
     That takes one Tune experiment, unless a trial needs other workers than those before it, or data that Ray Data has
@@ -52,9 +54,9 @@ def run_trials(queue: TrialQueue, backend: RayBackend) -> None:
     store = ObjectStore(Preprocessor(locate(trial.job.storage)), WithDeadline(backend, queue.is_overdue))
     announced_placement = None
     while trial:
-        experiment = _Experiment(queue, store, backend.is_embedded, first=trial)
+        experiment = _Experiment(queue, store, placer, first=trial)
         placement = experiment.placement
-        if not _prepare(trial, queue, store, placement):
+        if not _prepare(trial, queue, store, placer.prepares_on_gpu(trial.job)):
             trial = queue.next()
             continue
 
@@ -65,13 +67,12 @@ def run_trials(queue: TrialQueue, backend: RayBackend) -> None:
         trial = experiment.waiting or queue.next()
 
 
-def _prepare(trial: Trial, queue: TrialQueue, store: ObjectStore, placement: Placement) -> bool:
+def _prepare(trial: Trial, queue: TrialQueue, store: ObjectStore, use_gpu: bool) -> bool:
     """Preprocess the trial's data, and return whether the trial can start. If not, the queue is told why."""
     queue.is_preparing = True
     try:
         if not queue.is_overdue():
-            with keeping_room(placement, trial.job.scaling):
-                store.share(queue.resolved_job(trial), placement.use_gpu)
+            store.share(queue.resolved_job(trial), use_gpu)
             return True
     except OverdueError:
         pass
@@ -87,11 +88,10 @@ def _prepare(trial: Trial, queue: TrialQueue, store: ObjectStore, placement: Pla
 class _Experiment:
     """One call of `Tuner.fit`, for the trials in a row that need the same workers and whose data is preprocessed."""
 
-    def __init__(self, queue: TrialQueue, store: ObjectStore, is_embedded: bool, first: Trial) -> None:
+    def __init__(self, queue: TrialQueue, store: ObjectStore, placer: TrialPlacer, first: Trial) -> None:
         self.queue = queue
         self.store = store
-        self.is_embedded = is_embedded
-        self.nodes = live_nodes()
+        self.placer = placer
         self.scaling = first.job.scaling
         self.max_failures = first.job.train.max_failures
         self.placement = self._place(first)
@@ -99,6 +99,7 @@ class _Experiment:
 
         self.waiting: Trial | None = first  # taken from the queue, and not yet given to Tune
         self.running: dict[str, Trial] = {}  # by Tune's id
+        self.data: dict[str, SharedData] = {}  # of those
         self.is_closed = False  # whether Tune has been told that no more trials will come
         self.is_overdue = False  # whether Tune has been told to stop its trials
         self.error: IcalError | None = None
@@ -131,9 +132,10 @@ class _Experiment:
                 return Searcher.FINISHED
             self.waiting = None
             self.running[trial_id] = trial
-            return {"trial": self._begin(trial), "placement": self.placement}
+            return {"trial": self._begin(trial_id, trial), "placement": self.placement}
 
     def record_end(self, trial_id: str, error: TrainingError | None, seconds: float | None = None) -> None:
+        self.data.pop(trial_id).release()
         with self._keeping_errors():
             self.queue.record_end(self.running.pop(trial_id), error, seconds)
 
@@ -159,13 +161,13 @@ class _Experiment:
     # The steps
 
     def _place(self, trial: Trial) -> Placement:
-        return place(trial.job.scaling, self.nodes, self.is_embedded, alone=False, waits=True)
+        return avoiding_faulty_nodes(self.placer.place(self.queue.resolved_job(trial)))
 
     def _count_trials_at_once(self) -> int:
         workers = self.placement.workers
         limit = self.scaling.trials_at_once
-        room = max(self.placement.room(self.nodes) // workers, 1)
-        if not self.is_embedded and can_grow():  # trials that wait for a node are what makes the cluster grow
+        room = max(self.placement.room(live_nodes(self.placement.use_gpu)) // workers, 1)
+        if self.placer.can_grow:  # trials that wait for a node are what makes the cluster grow
             return limit or max(room, WORKERS_ASKED_OF_AN_AUTOSCALER // workers)
         return min(room, limit) if limit else room
 
@@ -174,11 +176,12 @@ class _Experiment:
             return False
         return not self.store.preprocessor.pending_steps(self.queue.resolved_job(trial))
 
-    def _begin(self, trial: Trial) -> Trial:
+    def _begin(self, trial_id: str, trial: Trial) -> Trial:
         """Claim the trial's folder, and return the trial as its actor gets it: with its workers and its data."""
         resolved = self.queue.resolved_job(trial)
         job = self.placement.applied_to(trial.job)
-        data = self.store.share(resolved, self.placement.use_gpu)
+        data = self.store.share(resolved, self.placer.prepares_on_gpu(trial.job))
+        self.data[trial_id] = data
         warn_if_it_will_differ(trial.run, job, resolved)
         trial.run.begin(job, resolved.describe_data(data.vector_coverage), trial.info)
         return replace(trial, job=job, data=data)

@@ -53,7 +53,8 @@ class HypothesisClassifier(Classifier):
 
     @property
     def scoring_rows(self) -> int:
-        return 4
+        """Whole images. The backbone's number bounds the crops of one image."""
+        return min(4, self.backbone.scoring_rows)
 
     def train(self, mode: bool = True) -> Self:
         """Pretrained statistics stay as they are: one image, or the crops of a few, would give poor ones."""

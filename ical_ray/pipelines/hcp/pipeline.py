@@ -1,7 +1,7 @@
 """HCP from image files to each class's score and best box."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
@@ -26,7 +26,7 @@ from ical_ray.pipelines.hcp.model import HypothesisClassifier, Scenes, Settings
 from ical_ray.pipelines.hcp.proposals.grid import in_pixels
 from ical_ray.pipelines.hcp.proposals.model_files import model_files
 from ical_ray.pipelines.hcp.proposals.proposer import Proposer, fingerprint_of, fixed_boxes, whole_images
-from ical_ray.pipelines.hcp.proposals.transforms import boxes_of, images_of
+from ical_ray.pipelines.hcp.proposals.transforms import boxes_of
 from ical_ray.pipelines.hcp.runner import HcpRunner
 from ical_ray.pipelines.hcp.spec import HcpConfig, HypothesisConfig, box_count, pools_patches, settings_of
 from ical_ray.pipelines.hcp.steps import steps_of
@@ -34,9 +34,10 @@ from ical_ray.pipelines.images.inputs import with_input_size
 from ical_ray.pipelines.images.pipeline import ImagePipeline, initial_inputs
 from ical_ray.pipelines.outputs import ModelOutputs
 from ical_ray.pipelines.pretrained import Downloads
-from ical_ray.pipelines.steps import Step
+from ical_ray.pipelines.steps import Step, decoded_inputs
 from ical_ray.pipelines.train_data import TrainData
 from ical_ray.pipelines.views import StageViews, View
+from ical_ray.training.devices import move_model, scoring
 from ical_ray.training.group import Group
 from ical_ray.training.loader import for_each_row
 
@@ -116,13 +117,12 @@ class HcpPipeline(ImagePipeline[HcpConfig]):
         return HypothesisClassifier(backbone, head, settings)
 
     def steps(self, job: Job, streamed: bool) -> list[Step]:
-        feature_step = self.feature_step() if job.model.freeze else None
+        feature_step = self.feature_step(job) if job.model.freeze else None
         return steps_of(self.config, self.files, settings_of(job).clusters, feature_step, streamed)
 
     def features_of(self, model: Classifier, block: pa.Table, device: str) -> Tensor:
         """Return the features (B, H, d) of every box."""
-        decoded = images_of(block, self.config.hypotheses.max_side, self.config.inputs.decoding)
-        images = [torch.from_numpy(self.config.network_input(image)) for image in decoded]
+        images = [torch.from_numpy(image) for image in decoded_inputs(block, self.config.pixels_of)]
         boxes = torch.from_numpy(np.stack(list(boxes_of(block))))
         if not self.config.hypotheses.patch_grid:
             # Pooling the boxes puts a hook on a layer, which other threads must not meet.
@@ -138,6 +138,10 @@ class HcpPipeline(ImagePipeline[HcpConfig]):
             arrays["images"] = dataset.inputs
         return replace(data, arrays=arrays)
 
+    def is_small(self, job: Job) -> bool:
+        """A backbone that trains meets many crops, or a large image, for each row."""
+        return job.model.freeze
+
     def initial_model(self, job: Job, data: TrainData, group: Group) -> Classifier:
         """The centre is the mean of what the head will meet in the last stage, as the backbone is at the start."""
         model = super().initial_model(job, data, group)
@@ -148,7 +152,7 @@ class HcpPipeline(ImagePipeline[HcpConfig]):
         if not job.model.freeze:
             rows = rows[:: -(-len(rows) // CENTRE_ROWS)]
         inputs = self.stages(job, data)[-1].training(rows)
-        model.to(group.device)
+        move_model(model, group.device)
         means = for_each_row(model, model.mean_head_input, inputs, model.centre.shape, group)
         model.centre.copy_(means.mean(dim=0))
         return model
@@ -179,25 +183,29 @@ class HcpPipeline(ImagePipeline[HcpConfig]):
     def proposer(self) -> Proposer:
         return Proposer(self.config.hypotheses.generator, self.config.hypotheses.count, self.files)
 
-    @torch.no_grad()
-    def predict(self, model: Classifier, inputs: Sequence[Any]) -> ModelOutputs:
+    def decode(self, item: Any) -> tuple[np.ndarray, np.ndarray, tuple[int, int]]:
+        """Return the image as the network takes it, its hypotheses, and the size at which it was given."""
+        hypotheses = self.config.hypotheses
+        image, size = decode_whole(item, hypotheses.max_side, self.config.inputs.decoding)
+        boxes = self.proposer(image)
+        if hypotheses.count:
+            boxes = boxes[1:]  # without the whole image
+        return self.config.network_input(image), boxes, size
+
+    def predict_decoded(self, model: Classifier, decoded: Iterator[Any], count: int) -> ModelOutputs:
         """The boxes are in the pixels of each image as it was given."""
         assert isinstance(model, HypothesisClassifier)
-        hypotheses = self.config.hypotheses
-        logits = np.empty((len(inputs), len(self.config.classes)), dtype=np.float32)
+        logits = np.empty((count, len(self.config.classes)), dtype=np.float32)
         best_boxes = np.empty((*logits.shape, 4), dtype=np.int64)
-        embeddings = np.empty((len(inputs), embedding_width(model)), dtype=np.float32)
-        for row, source in enumerate(inputs):
-            image, size = decode_whole(source, hypotheses.max_side, self.config.inputs.decoding)
-            boxes = self.proposer(image)
-            if hypotheses.count:
-                boxes = boxes[1:]  # without the whole image
-            scene = Scenes([torch.from_numpy(self.config.network_input(image))], torch.from_numpy(boxes)[None])
-            features = model.features(scene)
-            scores, places = model.locate_in(features)
-            embeddings[row] = embed(model.image_features(features))[0].numpy()
-            logits[row] = scores[0].numpy()
-            best_boxes[row] = in_pixels(boxes[places[0].numpy()], size)
+        embeddings = np.empty((count, embedding_width(model)), dtype=np.float32)
+        with scoring(model):
+            for row, (image, boxes, size) in enumerate(decoded):
+                scene = Scenes([torch.tensor(image)], torch.tensor(boxes)[None])
+                features = model.features(scene.to(model.head.weight.device))
+                scores, places = model.locate_in(features)
+                embeddings[row] = embed(model.image_features(features))[0].cpu().numpy()
+                logits[row] = scores[0].cpu().numpy()
+                best_boxes[row] = in_pixels(boxes[places[0].cpu().numpy()], size)
         return ModelOutputs(logits, best_boxes, embeddings)
 
     def export_plan(self, model: Classifier, answers: Answers) -> ExportPlan:

@@ -1,12 +1,13 @@
 """HCP's stored configuration, defaults and checks."""
 
-from typing import TYPE_CHECKING, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import BaseModel
 
 from ical_ray.config.job import Hypotheses, Job
 from ical_ray.config.keys import Keys
+from ical_ray.data.image.images import decode_whole
 from ical_ray.errors import JobError
 from ical_ray.pipelines import recipes
 from ical_ray.pipelines.candidates import Candidates
@@ -61,6 +62,10 @@ class HypothesisConfig(BaseModel):
 
 class HcpConfig(ImageConfig):
     hypotheses: HypothesisConfig
+
+    def pixels_of(self, source: Any) -> np.ndarray:
+        image, _ = decode_whole(source, self.hypotheses.max_side, self.inputs.decoding)
+        return self.network_input(image)
 
     def network_input(self, image: np.ndarray) -> np.ndarray:
         """Return a decoded image as the network takes it: squeezed into a square for a patch grid, else as it is."""

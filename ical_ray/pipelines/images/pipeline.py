@@ -7,6 +7,8 @@ from functools import partial
 from typing import Any, Self, TypeVar
 
 import numpy as np
+import pyarrow as pa
+import torch
 from torch import Tensor, nn
 
 from ical_ray.config.job import Job
@@ -23,17 +25,22 @@ from ical_ray.pipelines.images.runner import ImageRunner
 from ical_ray.pipelines.images.spec import DEFAULT_FROM_SCRATCH, ImageConfig, ImageInputs
 from ical_ray.pipelines.pretrained import Downloads
 from ical_ray.pipelines.probes import probe_images
-from ical_ray.pipelines.steps import Array, Step, encode_block
+from ical_ray.pipelines.steps import Array, Step, decoded_inputs, encode_block
 from ical_ray.pipelines.train_data import TrainData, WordVectors
 from ical_ray.training.augment import Augment
 
 USERS_IMAGE_SHAPE = (32, 32, 3)  # what the built-in networks were designed for
 STATISTICS_VALUES = 10_000_000  # how many give the channels' means and deviations
+SMALL_NETWORKS = ("small-cnn", "resnet-20")
+SMALL_DEPTH = 32
+SMALL_BATCH_SIZE = 256
 _PACKAGES_OF_LIBRARY = {"timm": {"timm", "torchvision"}, "torchvision": {"torchvision"}}
 Config = TypeVar("Config", bound=ImageConfig)
 
 
 class ImagePipeline(Pipeline[Config]):
+    decodes = True
+
     @classmethod
     def for_job(cls, job: Job, dataset: Dataset, fields: dict[str, Any], downloads: Downloads) -> Self:
         fields = with_input_size(fields, job, dataset)
@@ -77,7 +84,7 @@ class ImagePipeline(Pipeline[Config]):
 
     def steps(self, job: Job, streamed: bool) -> list[Step]:
         if job.model.freeze:
-            return [self.feature_step()]
+            return [self.feature_step(job)]
         inputs = self.config.inputs
         step = Step(
             name="pixels",
@@ -89,12 +96,22 @@ class ImagePipeline(Pipeline[Config]):
         )
         return [step]
 
+    def feature_step(self, job: Job) -> Step:
+        return replace(super().feature_step(job), decode=self.config.pixels_of)
+
+    def features_of(self, model: Classifier, block: pa.Table, device: str) -> Tensor:
+        return model.backbone(self.collate(decoded_inputs(block, self.config.pixels_of)).to(device))
+
     def fit_preprocessing(self, job: Job, dataset: Dataset, data: TrainData, lexicon: list[str]) -> TrainData:
         """Measure each channel's mean and standard deviation."""
         if job.model.freeze:
             return super().fit_preprocessing(job, dataset, data, lexicon)
         mean, std = _channel_statistics(data.arrays["inputs"], data.split.train)
         return replace(data, config=self.config.with_inputs(mean=mean, std=std))
+
+    def is_small(self, job: Job) -> bool:
+        is_small_network = job.model.name in SMALL_NETWORKS and job.model.args.get("depth", 0) <= SMALL_DEPTH
+        return job.model.freeze or (is_small_network and job.train.batch_size <= SMALL_BATCH_SIZE)
 
     def augmentation(self, job: Job) -> nn.Module | None:
         return None if job.train.augment == "none" else Augment(job.train.augment, self.config.inputs.mean)
@@ -109,6 +126,12 @@ class ImagePipeline(Pipeline[Config]):
                 factor = job.train.fc_rate_factor
             factors |= dict.fromkeys(layer.parameters(recurse=False), factor or 1.0)
         return factors
+
+    def decode(self, item: Any) -> Any:
+        return self.config.pixels_of(item)
+
+    def collate(self, decoded: list[Any]) -> Tensor:
+        return torch.from_numpy(np.stack(decoded))
 
     def export_plan(self, model: Classifier, answers: Answers) -> ExportPlan:
         inputs = self.config.inputs

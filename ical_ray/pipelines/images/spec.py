@@ -68,6 +68,10 @@ class ImageInputs(InputConfig):
 class ImageConfig(ModelConfig):
     inputs: ImageInputs
 
+    def pixels_of(self, source: Any) -> np.ndarray:
+        """Return one image as the network takes it, uint8 (height, width, channels)."""
+        return self.inputs.encode([source])[0]
+
 
 class ImageSpec(PipelineSpec):
     modality = "image"

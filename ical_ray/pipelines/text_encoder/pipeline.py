@@ -145,7 +145,8 @@ class TextEncoderPipeline(Pipeline[TextEncoderConfig]):
     def steps(self, job: Job, streamed: bool) -> list[Step]:
         inputs = self.config.inputs
         if job.model.freeze:
-            return [self.feature_step(), ngram_rows.ngram_step(inputs)] if job.model.ngrams else [self.feature_step()]
+            features = self.feature_step(job)
+            return [features, ngram_rows.ngram_step(inputs)] if job.model.ngrams else [features]
         assert inputs.max_tokens
         step = Step(
             name="subwords",

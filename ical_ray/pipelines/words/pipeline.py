@@ -17,6 +17,7 @@ from ical_ray.data.text.truncation import KEEPS_ITS_LIMIT, TokenLimit
 from ical_ray.data.text.vectors import Vectors
 from ical_ray.data.text.vocabulary import choose_vocabulary, word_counts
 from ical_ray.errors import JobError
+from ical_ray.factories import is_own
 from ical_ray.models.classifier import Classifier
 from ical_ray.models.reserved import FIRST_WORD
 from ical_ray.models.words import Words
@@ -29,6 +30,8 @@ from ical_ray.pipelines.train_data import TrainData, WordVectors
 from ical_ray.pipelines.words.runner import WordsRunner
 from ical_ray.pipelines.words.spec import DEFAULT_MAX_TOKENS, WordInputs, WordsConfig, survey_words
 from ical_ray.pipelines.words.transforms import find_words, number_words
+
+SMALL_BATCH_TOKENS = 16_384
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,14 +95,18 @@ class WordsPipeline(Pipeline[WordsConfig]):
             raise JobError(
                 "model.vectors holds none of the training rows' words. Check the vectors' language and case."
             )
-        word_vectors = None if vocabulary.pretrained is None else (vocabulary.pretrained_rows, vocabulary.pretrained)
         return replace(
             data,
             config=self.config.with_inputs(vocabulary=vocabulary.words),
             renumber=vocabulary.renumber,
-            word_vectors=word_vectors,
+            vectors=vocabulary.pretrained,
+            vector_rows=vocabulary.pretrained_rows,
             vector_coverage=vocabulary.coverage,
         )
+
+    def is_small(self, job: Job) -> bool:
+        tokens = job.train.batch_size * self.config.inputs.max_tokens
+        return not is_own(job.model.name) and tokens <= SMALL_BATCH_TOKENS
 
     def export_plan(self, model: Classifier, answers: Answers) -> ExportPlan:
         inputs = self.config.inputs

@@ -1,7 +1,7 @@
 import logging
 import sys
 
-from ical_ray.backends.output import printing_to
+from ical_ray.backends.output import last_line, printing_to
 
 
 def test_prints_go_to_the_log_and_our_warnings_stay_in_sight(tmp_path, capsys, monkeypatch):
@@ -31,3 +31,12 @@ def test_a_thread_that_still_holds_the_log_after_the_block_can_print(tmp_path, c
         held = sys.stderr
     print("late", file=held, flush=True)
     assert capsys.readouterr().err == "late\n"
+
+
+def test_an_errors_cause_is_its_last_line_but_for_cudas_advice():
+    cause = "torch.AcceleratorError: CUDA error: an illegal memory access was encountered"
+    start = 'Traceback (most recent call last):\n  File "loop.py", line 1, in fit\n'
+    of_cuda = f"{start}{cause}\nFor debugging consider passing CUDA_LAUNCH_BLOCKING=1\n\n"
+    assert last_line(of_cuda) == cause
+    assert last_line(f"{of_cuda}During handling, another occurred:\n{start}KeyError: 'width'") == "KeyError: 'width'"
+    assert last_line(KeyError()) == "KeyError"
