@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 KUBERNETES := .tools/kubernetes
 
-.PHONY: install demo test test-quick test-cluster test-wheel test-models kubernetes-tools lint bench
+.PHONY: install demo test test-quick test-cluster test-gpu test-wheel test-models kubernetes-tools lint bench
 
 install: $(INSTALLED)
 
@@ -26,6 +26,10 @@ test-quick: install
 
 test-cluster: install
 	$(BIN)/pytest tests/ray tests/deploy $(ARGS)
+
+# On the first GPU, in ten minutes at most. ARGS=--rehearse tries the script on the CPU.
+test-gpu: test-models
+	$(BIN)/python -m benchmarks.gpu $(ARGS)
 
 test-wheel: install
 	.ci/installed wheel
