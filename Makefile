@@ -64,6 +64,7 @@ bench: install
 		$(BIN)/python -m benchmarks.$$name $(if $(FASHION_MNIST),--data '$(FASHION_MNIST)') || exit; \
 	done
 	$(BIN)/python -m benchmarks.trials
+	$(BIN)/python -m benchmarks.storage
 	$(BIN)/python -m benchmarks.command
 	$(BIN)/python -m benchmarks.backends
 	$(BIN)/python -m benchmarks.hcp --only time $(if $(VOC),--data '$(VOC)')

@@ -95,6 +95,7 @@ def test_compare(keys, storage, unbroken):
     first = ical_ray.compare(keys)
     study = Study(locate(first["run_dir"]))
     assert [trial.status for trial in study.trials()] == ["failed", "finished", "finished", "finished"]
+    assert study.trial(1).failure["error"].endswith(f"RuntimeError: The gate fails at step {FAILING_STEP}")
     assert study.trial(1).checkpoints.names()
     assert listed(storage, "arms") == ("compare", "unfinished")
 

@@ -9,6 +9,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from ray import tune
@@ -265,6 +266,6 @@ class _QueueCallback(_PickledEmpty, tune.Callback):
         log.warning("The worker of %s failed, and is restarted", label)
 
     def on_trial_error(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
-        cause = last_line(trial.get_error())
+        cause = last_line(Path(trial.error_file).read_text())  # `get_error` reads a copy that is made later
         restarts = f"after {self.experiment.max_failures} restarts (train.max_failures)"
         self.experiment.record_end(trial.trial_id, TrainingError(f"The worker failed, {restarts}: {cause}"))
