@@ -28,7 +28,7 @@ _SCHEMA_OPTION = re.compile(r"options=-c ?search_path=[\w,]+")  # PostgreSQL's
 _SCHEME = re.compile(r"(\w{0,20})://")
 _FIELD = re.compile(r"[?&;][^?&;#]*|#.*", re.DOTALL)
 _FIRST_FIELD = re.compile(r"[?#]|[;&][\w.-]+=")
-_FIRST_FIELD_AFTER_A_KEY = re.compile(r"\?|[;&][\w.-]+=")
+_QUERY = re.compile(r"\?")
 _NAMED_FIELD = re.compile(r"\?[\w.-]+=")
 _URI_IN_TEXT = re.compile(
     r"""\w{0,20}://
@@ -75,8 +75,8 @@ def _split_off_secrets(uri: str) -> tuple[str, list[str]]:
 
     if scheme in ("file", "sqlite"):  # in a path on this machine, ? is a wildcard, and # and ; are ordinary characters
         first_field = _NAMED_FIELD.search(rest)
-    elif scheme in ("s3", "gs", "gcs"):  # and so is # in a bucket's key
-        first_field = _FIRST_FIELD_AFTER_A_KEY.search(rest)
+    elif scheme in ("s3", "gs", "gcs"):  # as they are in a bucket's key
+        first_field = _QUERY.search(rest)
     else:
         first_field = _FIRST_FIELD.search(rest)
     if not first_field:

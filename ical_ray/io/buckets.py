@@ -5,11 +5,9 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
-from urllib.parse import parse_qs, quote, unquote
+from urllib.parse import parse_qs, unquote
 
 from pyarrow import fs
-
-from ical_ray.credentials import scrub_uri
 
 SCHEMES = ("s3://", "gs://", "gcs://")
 GCS_RETRY_SECONDS = 15  # Arrow's own default is to try for 15 minutes, without a word
@@ -18,25 +16,34 @@ _GCS_STATUS = re.compile(r"google::cloud::Status\(.*?(?:last message of |: (?!.*
 
 
 def open_key(uri: str) -> tuple[fs.FileSystem, str, str]:
-    """Return the bucket's client, the path that it takes, and the URI with its key percent-encoded.
-
-    The key may be written as the clouds' own tools print it, or percent-encoded. One that exists as written is meant.
-    """
+    """Return the bucket's client, the path that it takes, and a URI that leads to the same path again."""
     address, mark, query = uri.partition("?")
     scheme, _, rest = address.partition("://")
-    authority, _, key = rest.partition("/")
+    authority, _, written_key = rest.partition("/")
+    if ":" in authority and "@" not in authority:
+        raise ValueError("a bucket's name has no colon. In a secret key, write / as %2F")
     bucket_uri = f"{scheme}://{authority}"
     variables = frozenset(item for item in os.environ.items() if item[0].startswith(_CLIENT_VARIABLES))
-    try:
-        store, bucket = _client(bucket_uri, query.partition("#")[0], variables)
-    except (OSError, ValueError) as error:  # a password with a slash is cut there, where `scrub` would not know it
-        raise ValueError(str(error).replace(bucket_uri, scrub_uri(address))) from None
+    store, bucket = _client(bucket_uri, query.partition("#")[0], variables)
 
-    key = key.rstrip("/")
-    if unquote(key) != key and not _exists(store, f"{bucket}/{key}"):
-        key = unquote(key)
-    encoded_key = quote(key, safe="/=*,@+:", errors="replace")
+    written_key = written_key.rstrip("/")
+    key = _key_meant_by(written_key, store, bucket)
+    encoded_key = key.replace("%", "%25") if key == written_key else written_key
     return store, f"{bucket}/{key}".rstrip("/"), f"{bucket_uri}/{encoded_key}".rstrip("/") + mark + query
+
+
+def _key_meant_by(written_key: str, store: fs.FileSystem, bucket: str) -> str:
+    """A key may be written as the clouds' own tools print it, or percent-encoded. What exists as written is meant."""
+    try:
+        decoded = unquote(written_key, errors="strict")
+    except UnicodeDecodeError:  # as in `top10%best.csv`
+        return written_key
+    if decoded == written_key:
+        return written_key
+    # What follows the last part that has a % may be a glob, or a file that is yet to be written.
+    before, percent, after = written_key.rpartition("%")
+    doubtful_part = before + percent + after.partition("/")[0]
+    return written_key if _exists(store, f"{bucket}/{doubtful_part}") else decoded
 
 
 @lru_cache(64)

@@ -5,13 +5,14 @@ import threading
 import time
 from contextlib import suppress
 
-from ical_ray.errors import StorageError
-from ical_ray.runs.channel import Channel
+from ical_ray.errors import DiskFullError, ReadError, StorageError
+from ical_ray.runs.channel import Channel, Files
 from ical_ray.runs.folder import Run
 from ical_ray.runs.progress import Progress
 from ical_ray.tasks.records import EpochRecord
 
 SECONDS_BETWEEN_WRITES = 2.0  # GCS allows a name one write a second
+ATTEMPTS_TO_FINISH = 3
 
 
 class Receiver:
@@ -50,9 +51,22 @@ class Receiver:
             self.progress = self.channel.progress()
             files = self.channel.close()
             if files:
+                self._finish(files)
+                return
+            with suppress(ReadError):
+                if not self.run.finished:  # by a command that took the name while this one stood still
+                    self._store_history()
+
+    def _finish(self, files: Files) -> None:
+        """The files are nowhere else, so a fault of the storage that may pass is waited out."""
+        for attempt in range(1, ATTEMPTS_TO_FINISH + 1):
+            try:
                 self.run.finish(files)
-            else:
-                self._store_history()
+                return
+            except (StorageError, ReadError) as error:
+                if isinstance(error, DiskFullError) or attempt == ATTEMPTS_TO_FINISH:
+                    raise
+                time.sleep(SECONDS_BETWEEN_WRITES)
 
     def _store_history(self) -> None:
         history = self.progress.history if self.progress else []

@@ -145,7 +145,8 @@ class Study(Stored):
         return self.json(FINDINGS)
 
     def time_record(self) -> TimeRecord:
-        return self.json(TIME) if self.has(TIME) else TimeRecord(seconds=0.0, epoch_seconds={}, seconds_to_resume={})
+        nothing_spent = TimeRecord(seconds=0.0, epoch_seconds={}, seconds_to_resume={})
+        return nothing_spent | self.json(TIME) if self.has(TIME) else nothing_spent
 
     def warnings(self) -> list[str]:
         """Return the warnings about the data, and then those of a search's winner."""

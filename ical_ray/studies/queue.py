@@ -4,7 +4,7 @@ import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
-from ical_ray.errors import DiskFullError, IcalError, TrainingError
+from ical_ray.errors import DiskFullError, IcalError, StorageError, TrainingError
 from ical_ray.runs.channel import Channel
 from ical_ray.runs.folder import Run
 from ical_ray.runs.receiver import Receiver
@@ -92,9 +92,17 @@ class TrialQueue(ABC):
         """Note that a trial's data could not be preprocessed, which ends the study."""
         raise error
 
+    def collect(self, trial: Trial) -> StorageError | None:
+        """Store what the trial's worker has sent, and return the error if that fails."""
+        try:
+            self.receivers[trial].close()
+        except StorageError as error:
+            return error
+        return None
+
     def record_end(self, trial: Trial, error: TrainingError | None, seconds: float | None = None) -> None:
         """Note that a trial has ended after so many seconds. A full disk, or a failed winner, ends the whole study."""
-        self.receivers[trial].close()
+        error = self.collect(trial) or error
         self.running = [other for other in self.running if other is not trial]
         run = trial.run
         is_fatal = isinstance(error, DiskFullError) or not isinstance(run, TrialRun)

@@ -87,7 +87,7 @@ class SearchQueue(TrialQueue):
 
     def record_end(self, trial: Trial, error: TrainingError | None, seconds: float | None = None) -> None:
         """A baseline's run may fail, as a trial may."""
-        self.receivers[trial].close()
+        error = self.collect(trial) or error
         run = trial.run
         if isinstance(run, TrialRun) and run.finished and seconds:
             self.budget.note_trial(run.name, seconds, run.result()["epochs"])
@@ -119,13 +119,13 @@ class SearchQueue(TrialQueue):
     def record_overdue(self, trial: Trial) -> None:
         """Leave the trial as it is, so that more minutes can resume it."""
         self.was_overdue = self.lacked_time = True
-        receiver = self.receivers[trial]
-        receiver.close()
+        self.collect(trial)
         if trial.run.finished:  # while its worker was being ended
             self.record_end(trial, None)
             return
-        if receiver.progress:
-            self.budget.note_interruption(trial.info["name"], receiver.progress, repeated_share(trial.job))
+        progress = self.receivers[trial].progress
+        if progress:
+            self.budget.note_interruption(trial.info["name"], progress, repeated_share(trial.job))
         self._withdraw(trial, "the time is up")
 
     def _withdraw(self, trial: Trial, reason: str) -> None:

@@ -102,7 +102,11 @@ def run_study(
         with watching(logger, StudyFollower(queue, show)):
             from ical_ray.backends.ray.tune import run_trials
 
-            run_trials(queue, backend, placer)
+            try:
+                run_trials(queue, backend, placer)
+            finally:
+                for trial in queue.running:  # one may have finished just before Ctrl-C
+                    queue.collect(trial)
             conclude()
 
 

@@ -13,7 +13,7 @@ from tests.support.buckets import emulator_settings, gcs_bucket, gcs_uri, s3_buc
 from tests.support.commands import free_port
 from tests.support.samples import picture, write_scenes
 
-ODD_KEYS = ["a b.png", "é.png", "50%.png", "no#1.png", "a%20b.png", "a+b.png"]
+ODD_KEYS = ["a b.png", "é.png", "50%.png", "no#1.png", "a%20b.png", "a+b.png", "R&D=1.png", "top10%best.png"]
 
 
 @pytest.fixture(scope="module", params=[s3_bucket, gcs_bucket])
@@ -38,13 +38,17 @@ def test_a_key_may_be_written_as_it_is_or_percent_encoded(bucket):
     folder = locate(bucket("keys"))
     folder.write_all({key: key.encode() for key in ODD_KEYS})
     assert [locate(bucket(f"keys/{key}")).read().decode() for key in ODD_KEYS] == ODD_KEYS
+    assert [locate(locate(bucket(f"keys/{key}")).uri).read().decode() for key in ODD_KEYS] == ODD_KEYS
+    (folder / "t=10%3A00/part.csv").write(b"")
+    assert list(locate(bucket("keys/t=10%3A00/*.csv")).files()) == ["part.csv"]
+    assert locate(bucket("keys/new%best.csv")).name == "new%best.csv"
     assert locate(bucket("keys/%C3%A9.png")).read().decode() == "é.png"
     assert locate(bucket("keys/a%2520b.png")).read() == b"a%20b.png"
     assert str(locate(bucket("keys/no#1.png"))).endswith("://ours/keys/no#1.png")
 
 
 def test_a_tables_cells_name_keys_as_the_clouds_tools_print_them_and_share_one_client(bucket, tmp_path):
-    images = {key: picture((40 * number, 0, 0), (8, 8)) for number, key in enumerate(ODD_KEYS)}
+    images = {key: picture((30 * number, 0, 0), (8, 8)) for number, key in enumerate(ODD_KEYS)}
     locate(bucket("images")).write_all(images)
     locate(tmp_path / "images").write_all(images)
 
@@ -83,7 +87,8 @@ def test_a_gcs_that_does_not_answer_is_named(monkeypatch):
         ical_ray.list_runs({"storage": gcs_uri(free_port(), "runs")})
 
 
-def test_a_secret_with_a_slash_is_not_shown():
-    with pytest.raises(ical_ray.JobError, match="Cannot open s3://ours/runs") as caught:
-        locate("s3://id:hunter/2@ours/runs")
+@pytest.mark.parametrize("secret", ["hunter/2", "/hunter2", "12/hunter"])
+def test_a_secret_with_a_slash_is_not_shown(secret):
+    with pytest.raises(ical_ray.JobError, match=r"Cannot open s3://ours/runs: .* write / as %2F") as caught:
+        locate(f"s3://id:{secret}@ours/runs")
     assert "hunter" not in str(caught.value)

@@ -4,11 +4,11 @@ import threading
 
 import pytest
 
-from ical_ray.errors import DiskFullError, JobError
+from ical_ray.errors import DiskFullError, JobError, StorageError
 from ical_ray.io.paths import Location, locate
 from ical_ray.runs import checkpoints
 from ical_ray.runs.channel import Channel
-from ical_ray.runs.folder import HISTORY, Run
+from ical_ray.runs.folder import HISTORY, RESULT, Run
 from ical_ray.runs.progress import Progress
 from ical_ray.runs.receiver import Receiver
 from ical_ray.runs.trainer import train_worker
@@ -62,6 +62,25 @@ def test_the_history_is_stored_seldom_and_whole_when_the_run_breaks_off(tmp_path
             assert receiver.poll().latest == {"epoch": epochs}
         assert run.history()[0] == history[0]
     assert (run.history(), run.finished) == (history, False)
+
+
+def test_a_result_outlives_a_write_that_fails_and_a_command_that_lost_the_name(tmp_path, monkeypatch):
+    run = Run(locate(tmp_path))
+    failures = [StorageError("Input/output error")]
+    write = Location.write
+
+    def fail_once(location, content):
+        if failures:
+            raise failures.pop()
+        write(location, content)
+
+    monkeypatch.setattr(Location, "write", fail_once)
+    monkeypatch.setattr("ical_ray.runs.receiver.SECONDS_BETWEEN_WRITES", 0)
+    with Receiver(run, Channel()) as late:
+        late.channel.report(Progress(1, 9, 9, [1], None, None, [], "attempt", 0))
+        with Receiver(run, Channel()) as holder:
+            holder.channel.deliver({HISTORY: b"[1, 2, 3]", RESULT: b"{}"})
+    assert (run.finished, run.history(), failures) == (True, [1, 2, 3], [])
 
 
 def test_a_file_that_is_replaced_while_it_is_read_is_read_again(tmp_path, monkeypatch):
