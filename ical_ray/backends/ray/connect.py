@@ -18,6 +18,11 @@ SETTINGS = {
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # under `uv run`, Ray would upload the current directory
     "RAY_COLOR_PREFIX": "0",
 }
+_RUN_ON_THE_CLUSTER = (
+    "The command must run on one of the cluster's nodes. Submit it with "
+    "`ray job submit --address http://HEAD:8265 -- python -m ical_ray ...`, or run it on a node with "
+    "RAY_ADDRESS=HEAD:6379. To work on this machine, set scaling.backend=local."
+)
 
 
 def is_embedded() -> bool:
@@ -36,7 +41,9 @@ def connected(log_file: Path) -> Iterator[None]:
     import ray
 
     from ical_ray.backends.ray.embedded import embedded_settings, start_embedded
+    from ical_ray.backends.ray.lost_nodes import announcing_lost_nodes
 
+    _refuse_ray_client()
     with printing_to(log_file), default_variables(**SETTINGS), ExitStack() as stack:
         if not ray.is_initialized():
             if is_embedded():
@@ -47,6 +54,7 @@ def connected(log_file: Path) -> Iterator[None]:
                     start_embedded()
                 else:
                     _join(location_in("RAY_ADDRESS"))
+        stack.enter_context(announcing_lost_nodes())
         yield
 
 
@@ -75,6 +83,20 @@ def native_stderr_redirected() -> Iterator[None]:
     finally:
         os.dup2(saved, 2)
         os.close(saved)
+
+
+def _refuse_ray_client() -> None:
+    """Ray Data and Ray Train need a driver on a node, and so does the sharing of arrays through the object store."""
+    import ray
+    from ray.util.client import ray as client
+
+    if client.is_connected():
+        raise JobError(
+            f"This process is connected through Ray Client, which ical-ray cannot use. {_RUN_ON_THE_CLUSTER}"
+        )
+    address = location_in("RAY_ADDRESS") or ""
+    if "://" in address and not ray.is_initialized():
+        raise JobError(f"Cannot join Ray at RAY_ADDRESS={address}, which is no HOST:PORT. {_RUN_ON_THE_CLUSTER}")
 
 
 def _join(address: str | None) -> None:

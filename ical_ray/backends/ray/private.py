@@ -37,6 +37,24 @@ def is_infeasible(placement_group_id: str) -> bool:
     return any(placement_group_id in request.details for request in requests)
 
 
+def has_failed(node: dict[str, Any]) -> bool:
+    """Whether this entry of `ray.nodes()` died, and was not shut down or drained."""
+    from ray.core.generated.common_pb2 import NodeDeathInfo  # type: ignore[attr-defined]
+
+    return not node["Alive"] and node["DeathReason"] == NodeDeathInfo.UNEXPECTED_TERMINATION
+
+
+def head_counts_as_alive(node_id: str, timeout_seconds: float) -> bool:
+    """Whether the head answers in time, and has not given this node up. No public call to it takes a timeout."""
+    import ray
+
+    try:
+        (is_alive,) = _gcs_client().check_alive([ray.NodeID.from_hex(node_id)], timeout=timeout_seconds)
+    except (ray.exceptions.RpcError, ray.exceptions.GetTimeoutError):
+        return False
+    return is_alive
+
+
 def _status() -> Any:
     from ray.core.generated.autoscaler_pb2 import GetClusterStatusReply  # type: ignore[attr-defined]
 
@@ -84,3 +102,10 @@ def torch_config_with(backend: str, start_group: Callable[[Any, Any], None]) -> 
             return Backend
 
     return Config(backend=backend)
+
+
+def start_group_as_ray_does(workers: Any, config: Any) -> None:
+    """Start the process group at a TCPStore on rank 0."""
+    from ray.train.torch.config import _TorchBackend
+
+    _TorchBackend().on_start(workers, config)

@@ -3,26 +3,22 @@
 The workers checkpoint into the run folder and resume from it, so Ray Train's own storage is scratch.
 """
 
-import os
 import signal
-import socket
 import tempfile
 import uuid
-from datetime import timedelta
-from functools import partial
 from typing import Any
 
 import ray
 import ray.train
 import torch
-import torch.distributed as dist
 from ray.train.torch import get_device
 
 from ical_ray.backends.output import last_line
 from ical_ray.backends.placement import Placement
 from ical_ray.backends.ray import private
-from ical_ray.backends.ray.embedded import runs_embedded
 from ical_ray.backends.ray.interrupts import interruptible
+from ical_ray.backends.ray.lost_nodes import fenced
+from ical_ray.backends.ray.process_group import torch_config
 from ical_ray.backends.ray.sharing import require_shared
 from ical_ray.config.job import Job
 from ical_ray.errors import DiskFullError, DivergedError, TrainingError
@@ -32,7 +28,6 @@ from ical_ray.runs.trainer import Worker
 from ical_ray.training.group import Group
 
 SECONDS_TO_ABORT = 2  # `ray job stop` kills after three
-LOOPBACK_INDEX = 1  # among a machine's interfaces
 
 
 def fit(
@@ -40,10 +35,6 @@ def fit(
 ) -> None:
     """Train the run on DDP workers. A Ray that ends with the command needs nobody to free their cores."""
     with tempfile.TemporaryDirectory(prefix="ical-") as scratch, interruptible():
-        torch_config = None
-        if runs_embedded():
-            backend = "nccl" if placement.use_gpu else "gloo"
-            torch_config = private.torch_config_with(backend, partial(_start_loopback_group, scratch))
         trainer = private.trainer_type(
             with_cleaner=ray_outlives_it, handle_ctrl_c=_abort_on_ctrl_c
         )(
@@ -55,7 +46,7 @@ def fit(
                 "run": run,
                 "threads": placement.cpus_per_worker,
             },
-            torch_config=torch_config,
+            torch_config=torch_config(placement.use_gpu, scratch),
             scaling_config=ray.train.ScalingConfig(
                 num_workers=placement.workers,
                 use_gpu=placement.use_gpu,
@@ -83,7 +74,8 @@ def _worker(config: dict[str, Any]) -> TrainingError | None:
     context = ray.train.get_context()
     group = Group(context.get_world_rank(), context.get_world_size(), get_device())
     try:
-        config["worker"](config["job"], ray.get(config["data"]), config["run"], group)
+        with fenced():
+            config["worker"](config["job"], ray.get(config["data"]), config["run"], group)
     except (DivergedError, DiskFullError) as error:
         return error  # every rank gets here at the same step, and a restart would end likewise
     return None
@@ -100,21 +92,3 @@ def _abort_on_ctrl_c(controller: Any) -> None:
         raise KeyboardInterrupt
 
     signal.signal(signal.SIGINT, abort)
-
-
-def _start_loopback_group(folder: str, workers: Any, config: Any) -> None:
-    """Have the workers of one machine meet at a file. Ray Train's own TCPStore listens on every interface."""
-    file = f"{folder}/store-{uuid.uuid4().hex}"  # workers that restart must not find the old one
-    size = len(workers)
-    # Ray names each task for its function, so that cannot be a `partial`.
-    arguments = (file, size, config.backend, config.timeout_s)
-    ray.get([workers.execute_single_async(rank, _join_loopback_group, *arguments, rank) for rank in range(size)])
-
-
-def _join_loopback_group(file: str, size: int, backend: str, timeout_seconds: float, rank: int) -> None:
-    loopback = socket.if_indextoname(LOOPBACK_INDEX)
-    os.environ.update(GLOO_SOCKET_IFNAME=loopback, NCCL_SOCKET_IFNAME=loopback)
-    store = dist.FileStore(file, size)
-    dist.init_process_group(
-        backend, store=store, rank=rank, world_size=size, timeout=timedelta(seconds=timeout_seconds)
-    )
