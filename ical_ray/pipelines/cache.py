@@ -71,8 +71,10 @@ class StepCache:
             needed = {name: earlier[name] for name in self.step.needs}
             row_bytes = self.step.row_bytes(self.dataset)
             writer = _BlockWriter(transform, needed, reusable, attempt, row_bytes)
+            is_reused = np.any([other.rows >= 0 for other in reusable], axis=0) if reusable else None
+            blocks = self.step.blocks(self.dataset, is_reused)
             # As a list, so that Ctrl-C cannot leave the backend's blocks running while the attempt is removed.
-            written = list(backend.map_blocks(self.step, writer, self.step.blocks(self.dataset), use_gpu))
+            written = list(backend.map_blocks(self.step, writer, blocks, use_gpu))
             files = sorted((file["first_row"], file["bytes"]) for table in written for file in table.to_pylist())
         except BaseException:
             self._discard(attempt)

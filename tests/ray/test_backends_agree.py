@@ -124,17 +124,13 @@ def test_ray_data_reads_windows_of_streamed_rows_in_their_order(preprocessed, ki
 
 
 @pytest.mark.parametrize(("kind", "first", "second"), [("images", "ray", "local"), ("streamed words", "local", "ray")])
-def test_whole_runs_agree_and_one_that_is_interrupted_resumes_on_the_other(
+def test_a_run_that_is_interrupted_resumes_on_the_other_and_ends_as_an_unbroken_one(
     preprocessed, gate, caplog, kind, first, second
 ):
-    """Each backend trains on the rows that it preprocessed itself. Two threads round otherwise than one."""
+    """Ray takes the first epoch in one case, and the second in the other. Two threads round otherwise than one."""
     job = preprocessed(kind)
     keys = job.keys | LAMBDA | {"train.epochs": 2, "train.max_failures": 0, "scaling.cpus_per_worker": 2}
-    unbroken = {
-        name: ical_ray.train(keys, {"storage": job.storages[name], "scaling.backend": name}) for name in BACKENDS
-    }
-    assert [result["backend"] for result in unbroken.values()] == list(BACKENDS)
-    check_equal(unbroken["ray"], unbroken["local"])
+    unbroken = ical_ray.train(keys, {"storage": job.storages["local"], "scaling.backend": "local"})
 
     keys |= gate.keys | {"storage": job.storages[first], "name": "interrupted"}
     gate.fail_once_at(16)  # in the second epoch
@@ -145,7 +141,7 @@ def test_whole_runs_agree_and_one_that_is_interrupted_resumes_on_the_other(
     assert "Going on from step" in caplog.text
     assert "will differ" not in caplog.text
     assert resumed["backend"] == second
-    check_equal(resumed, unbroken["local"])
+    check_equal(resumed, unbroken)
     check_tracked_once(resumed)
 
 

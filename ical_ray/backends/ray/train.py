@@ -21,9 +21,10 @@ from ical_ray.backends.ray.lost_nodes import fenced
 from ical_ray.backends.ray.process_group import torch_config
 from ical_ray.backends.ray.sharing import require_shared
 from ical_ray.config.job import Job
-from ical_ray.errors import DiskFullError, DivergedError, TrainingError
+from ical_ray.errors import GpuMemoryError, PermanentError, TrainingError
 from ical_ray.pipelines.train_data import TrainData
 from ical_ray.runs.folder import RECORD, Run
+from ical_ray.runs.learners import explaining_batch_size
 from ical_ray.runs.trainer import Worker
 from ical_ray.training.group import Group
 
@@ -51,21 +52,35 @@ def fit(
                 num_workers=placement.workers,
                 use_gpu=placement.use_gpu,
                 resources_per_worker={"CPU": placement.cpus_per_worker},
+                label_selector=placement.label_selector or None,  # type: ignore[call-arg]
             ),
             run_config=ray.train.RunConfig(
                 name=f"ical-{uuid.uuid4().hex[:8]}",
                 storage_path=scratch,
                 failure_config=ray.train.FailureConfig(max_failures=job.train.max_failures),
+                callbacks=[_StopOnGpuMemory()],  # type: ignore[list-item]
             ),
         )
         try:
             failure = trainer.fit().return_value  # type: ignore[attr-defined]
         except ray.train.TrainingFailedError as error:
+            cause = getattr(error, "controller_failure", None)
+            if isinstance(cause, GpuMemoryError):
+                raise cause from None
             raise TrainingError(
                 f"The workers failed, after {job.train.max_failures} restarts (train.max_failures): {last_line(error)}"
             ) from error
     if failure:
         raise failure
+
+
+class _StopOnGpuMemory(ray.train.UserCallback):
+    """An error in a callback ends the run without a restart."""
+
+    def after_exception(self, run_context: Any, worker_exceptions: dict[int, Exception]) -> None:
+        for error in worker_exceptions.values():
+            if isinstance(error, GpuMemoryError):
+                raise error
 
 
 def _worker(config: dict[str, Any]) -> TrainingError | None:
@@ -74,9 +89,11 @@ def _worker(config: dict[str, Any]) -> TrainingError | None:
     context = ray.train.get_context()
     group = Group(context.get_world_rank(), context.get_world_size(), get_device())
     try:
-        with fenced():
+        with fenced(), explaining_batch_size(config["job"]):
             config["worker"](config["job"], ray.get(config["data"]), config["run"], group)
-    except (DivergedError, DiskFullError) as error:
+    except GpuMemoryError:
+        raise  # it may be this rank's alone, and the others would wait for it
+    except PermanentError as error:
         return error  # every rank gets here at the same step, and a restart would end likewise
     return None
 

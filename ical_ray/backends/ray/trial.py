@@ -6,11 +6,13 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
 from typing import Any
 
+import ray
 import torch
 from ray import tune
 
 from ical_ray.backends.placement import Placement
 from ical_ray.backends.ray.halving import asha_metrics
+from ical_ray.backends.ray.lost_nodes import fenced
 from ical_ray.backends.ray.sharing import require_shared
 from ical_ray.errors import DiskFullError, DivergedError, GpuMemoryError, StorageError, TrainingError
 from ical_ray.pipelines.train_data import TrainData
@@ -29,10 +31,11 @@ _ERROR_TYPES = {kind.__name__: kind for kind in (TrainingError, DivergedError, D
 def actor_resources(placement: Placement) -> tune.PlacementGroupFactory:
     """Return what a trial's actor reserves.
 
-    One that only waits for Ray Train takes no core, or two workers would never fit on two.
+    One that only waits for Ray Train takes no core, or two workers would never fit on two. It stays on the
+    driver's node with Ray Train's controller, which would keep the other nodes' cores if a worker's node took it along.
     """
     if placement.workers > 1:
-        return tune.PlacementGroupFactory([{"CPU": 0, "memory": 1e6}])
+        return tune.PlacementGroupFactory([{"CPU": 0, f"node:{ray.util.get_node_ip_address()}": 0.001}])
     return tune.PlacementGroupFactory([placement.per_worker], bundle_label_selector=[placement.label_selector])
 
 
@@ -78,7 +81,7 @@ def _train_in_this_actor(trial: Trial, data: TrainData, placement: Placement) ->
     on_epoch = partial(_report_epoch, trial)
     torch.cuda.empty_cache()  # what this actor's last trial held, for the trials beside it
     try:
-        with explaining_batch_size(trial.job):
+        with fenced(), explaining_batch_size(trial.job):
             train_worker(trial.job, data, trial.run, group, channel=trial.channel, on_epoch=on_epoch)
     except GpuMemoryError as error:
         if placement.workers_per_gpu == 1:
