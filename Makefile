@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 KUBERNETES := .tools/kubernetes
 
-.PHONY: install demo test test-quick test-cluster test-gpu test-wheel test-models kubernetes-tools lint bench
+.PHONY: install demo test test-quick test-cluster test-ray test-deploy test-gpu test-wheel test-models kubernetes-tools lint bench
 
 install: $(INSTALLED)
 
@@ -24,8 +24,13 @@ test: install
 test-quick: install
 	$(BIN)/pytest tests/unit -n2 $(ARGS)
 
-test-cluster: install
-	$(BIN)/pytest tests/ray tests/deploy $(ARGS)
+test-cluster: test-ray test-deploy
+
+test-ray: install
+	$(BIN)/pytest tests/ray $(ARGS)
+
+test-deploy: install
+	$(BIN)/pytest tests/deploy $(ARGS)
 
 # On the first GPU, in ten minutes at most. ARGS=--rehearse tries the script on the CPU.
 test-gpu: test-models

@@ -75,12 +75,14 @@ def trainer_type(with_cleaner: bool, handle_ctrl_c: Callable[[Any], None]) -> "t
     """
     from ray.train.torch import TorchTrainer
 
+    left_out = {"DatasetsCallback"}  # it starts a process to deal out datasets, and the trainer is given none
+    if not with_cleaner:
+        left_out.add("PlacementGroupCleanerCallback")
+
     class Trainer(TorchTrainer):
         def _create_default_callbacks(self) -> list[Any]:
             callbacks = super()._create_default_callbacks()  # type: ignore[misc]
-            if with_cleaner:
-                return callbacks
-            return [callback for callback in callbacks if "PlacementGroupCleaner" not in type(callback).__name__]
+            return [callback for callback in callbacks if type(callback).__name__ not in left_out]
 
         def _register_sigint_handler(self, controller: Any) -> None:
             handle_ctrl_c(controller)
