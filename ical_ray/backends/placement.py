@@ -1,7 +1,7 @@
 """How many workers of what size, and whether the machine or the cluster can ever hold them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ical_ray.config.job import Job, Scaling
 from ical_ray.errors import JobError
@@ -30,6 +30,10 @@ class Placement:
     def label_selector(self) -> dict[str, str]:
         """Return what keeps Ray from putting a worker on the avoided nodes."""
         return {"ray.io/node-id": f"!in({','.join(self.avoided_nodes)})"} if self.avoided_nodes else {}
+
+    def suits(self, wanted: "Placement") -> bool:
+        """Whether a trial that would get `wanted` may run here. One that could share a GPU may have it alone."""
+        return self in (wanted, replace(wanted, workers_per_gpu=1))
 
     def room(self, nodes: Sequence[Node]) -> int:
         """Return how many such workers the nodes hold."""

@@ -24,6 +24,7 @@ from ical_ray.models.sentence_embedding import POOLINGS, SentenceEmbedding
 
 # A pass costs its longest text for every row, so texts of like length go together. A GPU needs more work to be busy.
 TOKENS_IN_A_PASS = {"cpu": 1024, "cuda": 32_768}
+SCORING_ROWS = 512
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ class Encoder(Backbone):
     All these parts have one length. A long text's are the means over its windows, weighted by their tokens.
     """
 
-    scoring_rows = 512
+    scoring_rows = SCORING_ROWS
     may_skip_parameters = True
 
     def __init__(
@@ -101,10 +102,13 @@ class Encoder(Backbone):
     def _pooled_in_passes(self, tokens: Tensor) -> Tensor:
         lengths, order = _lengths(tokens).sort(descending=True, stable=True)
         longest = lengths.tolist()  # among the rows from each place on
+        tokens_in_a_pass = TOKENS_IN_A_PASS[tokens.device.type]
+        if tokens.device.type != "cpu":  # so that a lower batch size needs less memory, however long the texts
+            tokens_in_a_pass = tokens_in_a_pass * min(self.scoring_rows, SCORING_ROWS) // SCORING_ROWS
         pooled = []
         start = 0
         while start < len(tokens):
-            rows = order[start : start + TOKENS_IN_A_PASS[tokens.device.type] // longest[start] + 1]
+            rows = order[start : start + tokens_in_a_pass // longest[start] + 1]
             pooled.append(self._pooled(tokens[rows, : longest[start]]))
             start += len(rows)
         return torch.cat(pooled)[order.argsort()]

@@ -36,7 +36,7 @@ class ComparisonQueue(TrialQueue):
             of_cell = list(_plan_trials(study, cell, numbers))
             self.planned += of_cell
             # Trials that need the same workers run together, since each change of workers restarts Ray Tune.
-            self.pending += sorted(of_cell, key=lambda planned: planned.resolved.job.scaling.model_dump_json())
+            self.pending += sorted(of_cell, key=_kind_of_workers)
         super().__init__(study, len(self.planned))
 
     def runs_of(self, arm: Arm) -> list[TrialRun]:
@@ -65,6 +65,12 @@ class ComparisonQueue(TrialQueue):
             parts.append(f"fold {planned.fold + 1}")
         parts.append(f"seed {planned.resolved.job.train.seed}")
         return ", ".join(parts)
+
+
+def _kind_of_workers(planned: _PlannedTrial) -> tuple[str, bool, bool]:
+    """Return all that a trial's placement depends on. Small trials sort first, or they would follow onto whole GPUs."""
+    job = planned.resolved.job
+    return job.scaling.model_dump_json(), bool(job.model.freeze), not planned.resolved.pipeline.is_small(job)
 
 
 def _plan_trials(study: Study, cell: Cell, numbers: Iterator[int]) -> Iterator[_PlannedTrial]:

@@ -2,6 +2,7 @@
 
 import gc
 import logging
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -21,7 +22,7 @@ from ical_ray.runs.resolved_job import resolve_job
 from ical_ray.studies.folder import Study
 from tests.support import mock_gpu_node
 from tests.support.commands import ROOT, wait_until
-from tests.support.samples import prepare_locally
+from tests.support.samples import begin_locally, prepare_locally
 
 
 @pytest.fixture(autouse=True)
@@ -66,14 +67,39 @@ def test_a_card_that_torch_cannot_use_is_found_out_while_other_work_holds_it(clu
 
 def test_prediction_takes_the_card_that_works(working_node, colours_run, colours, caplog):
     images = colours["data.path"]
+    wait_until(lambda: ray.available_resources().get("GPU") == 2)
     with pytest.raises(GpuMemoryError, match=r"Set scaling.scoring_batch_size=128 or lower"):
         ical_ray.predict(colours_run, images)
+    wait_until(lambda: ray.available_resources().get("GPU") == 2)
     found = ical_ray.predict(colours_run, images, {"scaling.scoring_batch_size": 8})
     assert "Leaving some GPUs out" in caplog.text
     assert "Predicting on 1 GPU" in caplog.text
     expected = ical_ray.predict(colours_run, images, {"scaling.backend": "local", "scaling.use_gpu": False})
     assert found["prediction"] == expected["prediction"]
     np.testing.assert_allclose(found["confidence"], expected["confidence"], atol=1e-5)
+
+
+def test_prediction_does_not_wait_for_cards_that_other_work_holds(working_node):
+    other_work = placement_group([{"GPU": 1}] * 2)
+    ray.get(other_work.ready())
+    wait_until(lambda: not ray.available_resources().get("GPU"))
+    assert RayBackend()._place_on_gpus(Scaling()) is None
+    assert RayBackend()._place_on_gpus(Scaling(use_gpu=True)).workers == 1
+    remove_placement_group(other_work)
+
+
+def test_ray_train_keeps_off_the_node_whose_card_does_not_work(working_node, tickets, tmp_path):
+    """The worker takes no card, since its process group would need NCCL. Ray would else prefer the driver's node."""
+    backend = RayBackend()
+    placement = backend.place(Scaling(), locate(tmp_path))
+    assert (placement.use_gpu, placement.avoided_nodes) == (True, (ray.get_runtime_context().get_node_id(),))
+
+    def note_node(job, data, run, group):
+        run.write("node", ray.get_runtime_context().get_node_id().encode())
+
+    job, data, run = begin_locally(tickets | {"storage": tmp_path})
+    backend.fit(job, data, run, replace(placement, use_gpu=False), note_node)
+    assert run.read("node").decode() == working_node.node_id
 
 
 def test_small_trials_share_that_card_and_their_data_is_freed(working_node, colours, caplog, monkeypatch):

@@ -102,7 +102,7 @@ class RayBackend(Backend):
             from ical_ray.backends.ray.gpu_predict import predict_on_gpus
 
             log.info("Predicting on %s", counted(on_gpus.workers, "GPU"))
-            return predict_on_gpus(run, predictor, blocks, top_k, on_gpus, scaling.scoring_batch_size)
+            return predict_on_gpus(run, predictor, blocks, top_k, on_gpus, scaling)
         from ical_ray.backends.ray.predict import predict_blocks
 
         return predict_blocks(run, predictor, blocks, top_k, scaling)
@@ -115,4 +115,7 @@ class RayBackend(Backend):
         if not placement.use_gpu:
             return None
         free, _ = gpus.count_usable()
+        if not free and scaling.use_gpu is None:
+            log.info("Using the CPUs, since other work holds the GPUs. scaling.use_gpu=true would wait for one")
+            return None
         return replace(placement, workers=max(min(free, scaling.workers or free), 1))

@@ -15,7 +15,9 @@ import ray
 
 from ical_ray.backends.placement import Placement
 from ical_ray.backends.ray.connect import explained
+from ical_ray.backends.ray.nodes import keeping_room
 from ical_ray.backends.ray.shared_model import load_predictor
+from ical_ray.config.job import Scaling
 from ical_ray.data.readers.unlabelled import BLOCK_ROWS, Block
 from ical_ray.pipelines.base import Pipeline
 from ical_ray.runs.decisions import decide
@@ -32,7 +34,7 @@ def predict_on_gpus(
     blocks: Iterable[Block],
     top_k: int | None,
     placement: Placement,
-    batch_size: int | None,
+    scaling: Scaling,
 ) -> Iterator[tuple[Block, pa.Table]]:
     """Yield each block, in order, with its decisions."""
     actor_type: Any = ray.remote(
@@ -48,8 +50,15 @@ def predict_on_gpus(
     cores = ray.cluster_resources().get("CPU", 1)
     most_pending = 2 * placement.workers + math.ceil(cores / BLOCK_ROWS[predictor.modality])
 
-    actors = [actor_type.remote(files, predictor.rule, batch_size) for _ in range(placement.workers)]
+    actors = [actor_type.remote(files, predictor.rule, scaling.scoring_batch_size) for _ in range(placement.workers)]
     pending: deque[tuple[Block, ray.ObjectRef]] = deque()
+
+    def awaited() -> tuple[Block, pa.Table]:
+        block, decisions = pending.popleft()
+        # An actor whose node is lost waits for another GPU.
+        with keeping_room(placement, scaling), explained("Labelling"):
+            return block, ray.get(decisions)
+
     try:
         for block, actor in zip(blocks, cycle(actors)):
             inputs = block.inputs
@@ -57,17 +66,12 @@ def predict_on_gpus(
                 inputs = [None if item is None else decode.remote(pipeline, item) for item in inputs]
             pending.append((block, actor.decide.remote(top_k, *inputs)))
             if len(pending) >= most_pending:
-                yield _awaited(*pending.popleft())
+                yield awaited()
         while pending:
-            yield _awaited(*pending.popleft())
+            yield awaited()
     finally:
         for actor in actors:
             ray.kill(actor)
-
-
-def _awaited(block: Block, decisions: ray.ObjectRef) -> tuple[Block, pa.Table]:
-    with explained("Labelling"):
-        return block, ray.get(decisions)
 
 
 class _GpuPredictor:

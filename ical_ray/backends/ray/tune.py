@@ -173,7 +173,7 @@ class _Experiment:
         return min(room, limit) if limit else room
 
     def _can_run(self, trial: Trial) -> bool:
-        if self._place(trial) != self.placement:
+        if not self.placement.suits(self._place(trial)):
             return False
         return not self.store.preprocessor.pending_steps(self.queue.resolved_job(trial))
 

@@ -3,7 +3,11 @@ import pytest
 from ical_ray.backends.placement import Placement
 from ical_ray.backends.trial_placement import TrialPlacer
 from ical_ray.config.given import given_keys
+from ical_ray.io.paths import locate
 from ical_ray.runs.resolved_job import JobResolver
+from ical_ray.studies.comparison_queue import ComparisonQueue
+from ical_ray.studies.design import design
+from ical_ray.studies.folder import Study
 
 TWO_CARDS = [{"CPU": 16, "GPU": 2}]
 DIGITS = {"data.name": "digits"}
@@ -54,3 +58,16 @@ def test_cached_features_are_made_on_the_cards_and_trained_on_by_every_core(reso
     assert placer.place(resolve(keys | {"scaling.use_gpu": True})) == Placement(1, True, 1, workers_per_gpu=4)
     assert not placer.prepares_on_gpu(resolve(keys | {"scaling.use_gpu": False}).job)
     assert placer.place(resolve(keys | {"model.freeze": False})) == Placement(1, True, 1)
+
+
+def test_a_comparison_of_unlike_arms_changes_its_workers_once(tmp_path):
+    arms = {"compare.arms.large.train.batch_size": 512, "compare.arms.small.train.batch_size": 64}
+    keys = given_keys(DIGITS | arms | {"compare.folds": 1, "compare.seeds": 2, "storage": tmp_path})
+    queue = ComparisonQueue(Study(locate(tmp_path)), design(keys, JobResolver()))
+    placements = [TrialPlacer(TWO_CARDS).place(queue.resolved_job(trial)) for trial in iter(queue.next, None)]
+    assert [placement.workers_per_gpu for placement in placements] == [4, 4, 1, 1]
+
+    shared, _, whole, _ = placements
+    assert whole.suits(shared)
+    assert not shared.suits(whole)
+    assert not whole.suits(Placement(1, False, 1))
