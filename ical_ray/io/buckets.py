@@ -29,6 +29,7 @@ def open_key(uri: str) -> tuple[fs.FileSystem, str, str]:
     written_key = written_key.rstrip("/")
     key = _key_meant_by(written_key, store, bucket)
     encoded_key = key.replace("%", "%25") if key == written_key else written_key
+    encoded_key = encoded_key.replace("#", "%23")
     return store, f"{bucket}/{key}".rstrip("/"), f"{bucket_uri}/{encoded_key}".rstrip("/") + mark + query
 
 

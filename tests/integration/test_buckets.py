@@ -39,6 +39,9 @@ def test_a_key_may_be_written_as_it_is_or_percent_encoded(bucket):
     folder.write_all({key: key.encode() for key in ODD_KEYS})
     assert [locate(bucket(f"keys/{key}")).read().decode() for key in ODD_KEYS] == ODD_KEYS
     assert [locate(locate(bucket(f"keys/{key}")).uri).read().decode() for key in ODD_KEYS] == ODD_KEYS
+    for key in ODD_KEYS:
+        below = locate(bucket(f"keys/{key}")) / "né #2"
+        assert locate(below.uri) == below
     (folder / "t=10%3A00/part.csv").write(b"")
     assert list(locate(bucket("keys/t=10%3A00/*.csv")).files()) == ["part.csv"]
     assert locate(bucket("keys/new%best.csv")).name == "new%best.csv"
