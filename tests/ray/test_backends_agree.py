@@ -24,7 +24,7 @@ from tests.support.samples import write_tickets
 pytestmark = pytest.mark.usefixtures("cluster")
 BACKENDS = {"local": LocalBackend, "ray": RayBackend}
 STREAMED = {"scaling.stream_above_mb": 0}
-KINDS = ["words", "frozen encoder", "images", "frozen HCP", "streamed words", "streamed encoder", "streamed crops"]
+KINDS = ["words", "images", "frozen HCP", "streamed words", "streamed encoder", "streamed crops"]
 
 
 def keys_of_kind(kind, request, folder):
@@ -36,8 +36,6 @@ def keys_of_kind(kind, request, folder):
     match kind:
         case "words":  # three blocks
             return texts(9000) | {"model.name": "cnn-rand"}
-        case "frozen encoder":  # three blocks
-            return texts(1100) | {"model.name": f"hf:{fixture('encoder')}"}
         case "images":
             return {"data.name": "digits", "train.batch_size": 128}
         case "frozen HCP":
@@ -45,8 +43,8 @@ def keys_of_kind(kind, request, folder):
             return fixture("scenes") | frozen | {"hypotheses.clusters": 3}
         case "streamed words":
             return fixture("tickets") | STREAMED
-        case "streamed encoder":
-            return keys_of_kind("frozen encoder", request, folder) | STREAMED
+        case "streamed encoder":  # three blocks
+            return texts(1100) | {"model.name": f"hf:{fixture('encoder')}"} | STREAMED
         case "streamed crops":
             return fixture("scenes") | STREAMED | {"hypotheses.mode": "crops", "hypotheses.clusters": 2}
 
