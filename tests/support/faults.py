@@ -1,17 +1,15 @@
 """What the tests of faults share on both backends: ways to damage a run, and what must hold at its end."""
 
 import errno
-import subprocess
 from contextlib import contextmanager
 from pathlib import Path
-
-import pytest
 
 from ical_ray.io.paths import locate
 from ical_ray.runs import checkpoints
 from ical_ray.runs.folder import FILES, Run
 from tests.support.commands import check_equal, check_tracked_once, wait_until
 from tests.support.gate import LAMBDA, STEPS_IN_AN_EPOCH
+from tests.support.mounts import mounted
 
 ON_TWO_WORKERS = LAMBDA | {"scaling.workers": 2, "scaling.cpus_per_worker": 1, "scaling.use_gpu": "false"}
 
@@ -54,19 +52,10 @@ def cut_newest_checkpoint(run):
     return newest, _step_of(older)
 
 
-@contextmanager
 def small_disk(mount_point):
-    """Give a folder on a disk of 64 MB. It is mounted in a namespace, which every process reaches through /proc."""
-    mount_point.mkdir()
+    """Give a folder on a disk of 64 MB, for the length of a block."""
     script = f"mount -t tmpfs -o size=64m small '{mount_point}' && echo mounted && exec sleep 1000"
-    command = ["unshare", "--mount", "--map-root-user", "sh", "-c", script]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as holder:
-        try:
-            if not holder.stdout.readline():
-                pytest.skip("needs a mount namespace")
-            yield Path(f"/proc/{holder.pid}/root{mount_point}")
-        finally:
-            holder.kill()
+    return mounted(["unshare", "--mount", "--map-root-user", "sh", "-c", script], mount_point, "a mount namespace")
 
 
 @contextmanager

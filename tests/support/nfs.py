@@ -7,34 +7,25 @@ from it for good, unless it makes that name itself. Listing a folder gives what 
 import errno
 import os
 import re
-import subprocess
 import sys
 import time
 from collections import defaultdict
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-import pytest
+from tests.support.mounts import mounted
 
 SECONDS_FOR_A_REQUEST = 0.005
 STAT_FIELDS = ("st_mode", "st_nlink", "st_uid", "st_gid", "st_size", "st_atime", "st_mtime", "st_ctime")
 
 
-@contextmanager
 def nfs_mount(folder):
-    """Give the mount's path. It lies in a mount namespace of its own, which every process reaches through /proc."""
+    """Give the mount's path, for the length of a block."""
     exported, mount_point = folder / "exported", folder / "mounted"
     exported.mkdir()
-    mount_point.mkdir()
-    command = ["unshare", "--mount", sys.executable, __file__, exported, mount_point]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
-        try:
-            if not server.stdout.readline():
-                pytest.skip("needs root, /dev/fuse and libfuse")
-            yield Path(f"/proc/{server.pid}/root{mount_point}")
-        finally:
-            server.kill()
+    server = ["env", f"--chdir={Path(__file__).parents[2]}", sys.executable, "-m", __name__, exported, mount_point]
+    return mounted(["unshare", "--mount", *server], mount_point, "root, /dev/fuse and libfuse")
 
 
 @cache
@@ -109,5 +100,4 @@ def _serve(exported, mount_point):
 
 
 if __name__ == "__main__":
-    sys.path.pop(0)  # this folder has modules named like libraries
     _serve(*sys.argv[1:])
