@@ -7,7 +7,7 @@ from ical_ray.pipelines.hcp.model import HypothesisClassifier, Scenes, Settings
 from ical_ray.training.group import Group
 from ical_ray.training.loader import BatchLoader, logits_of
 from ical_ray.training.optimizers import OptimizerConfig
-from ical_ray.training.rowwise import RowwiseOptimizer
+from ical_ray.training.optimizers.rowwise import RowwiseOptimizer
 from tests.support import learners
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")

@@ -3,15 +3,15 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-import torch
 from torch import Tensor, nn
 
 from ical_ray.models.linear_members import LinearMember
 from ical_ray.models.words import WordTable
-from ical_ray.training.adadelta import Adadelta
-from ical_ray.training.adamw import AdamW
 from ical_ray.training.group import Group
-from ical_ray.training.rowwise import ACCUMULATORS, ADAGRAD_EPS, RowwiseOptimizer, as_dense
+from ical_ray.training.optimizers.adadelta import Adadelta
+from ical_ray.training.optimizers.base import Optimizer
+from ical_ray.training.optimizers.functional import Adagrad, AdamW, Sgd
+from ical_ray.training.optimizers.rowwise import ACCUMULATORS, RowwiseOptimizer, as_dense
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class OptimizerConfig:
     def leaves_unused_rows_alone(self) -> bool:
         return self.name in ACCUMULATORS and not self.weight_decay and not self.momentum
 
-    def build(self, parameters: list[nn.Parameter], fused: bool) -> torch.optim.Optimizer | AdamW:
+    def build(self, parameters: list[nn.Parameter], fused: bool) -> Optimizer:
         """Return the ordinary, dense optimiser for these parameters."""
         learning_rate = self.learning_rate
         decay = self.weight_decay
@@ -35,16 +35,9 @@ class OptimizerConfig:
             case "adadelta":
                 return Adadelta(parameters, learning_rate, decay)
             case "adagrad":
-                return torch.optim.Adagrad(parameters, learning_rate, eps=ADAGRAD_EPS, weight_decay=decay)
+                return Adagrad(parameters, learning_rate, decay, fused and parameters[0].is_cpu)
             case "sgd":
-                return torch.optim.SGD(
-                    parameters,
-                    learning_rate,
-                    self.momentum,
-                    weight_decay=decay,
-                    nesterov=self.momentum > 0,
-                    fused=fused,
-                )
+                return Sgd(parameters, learning_rate, decay, fused, self.momentum)
             case "adamw":
                 return AdamW(parameters, learning_rate, decay, fused)
         raise ValueError(f"no optimiser is named {self.name}")
@@ -96,9 +89,7 @@ class Optimizers:
     def step(self, rate_factor: float) -> None:
         """Update every parameter at `rate_factor` times its base learning rate, and clear the gradients."""
         for part in self.parts:
-            part.param_groups[0]["lr"] = rate_factor * part.defaults["lr"]
-            part.step()
-            part.zero_grad()
+            part.step(rate_factor)
 
     def tensors(self) -> dict[str, Tensor]:
         """Return the optimisers' state, with each tensor named `PARAMETER/ACCUMULATOR`."""
@@ -116,20 +107,8 @@ class Optimizers:
             name, key = path.split("/")
             states.setdefault(name, {})[key] = value
         for part in self.parts:
-            for parameter in part.param_groups[0]["params"]:
-                state = states.get(self.names[parameter], {})
-                # A run may have moved between a CPU and a GPU, and so between the two forms.
-                if isinstance(part, RowwiseOptimizer):
-                    part.restore(state)
-                elif state:
-                    fused = bool(part.defaults.get("fused"))
-                    part.state[parameter] = {
-                        key: _copy_for(key, value, parameter, fused) for key, value in as_dense(state).items()
-                    }
-
-
-def _copy_for(key: str, value: Tensor, parameter: Tensor, fused: bool) -> Tensor:
-    """Copy a state tensor to its parameter's device and layout: a fused optimiser walks both as flat memory."""
-    if key == "step":
-        return value.to(parameter.device if fused else "cpu", copy=True)
-    return torch.empty_like(parameter).copy_(value)
+            for parameter in part.parameters:
+                state = states.get(self.names[parameter])
+                if state:
+                    # A run may have moved between a CPU and a GPU, and so between the two forms.
+                    part.restore(parameter, state if isinstance(part, RowwiseOptimizer) else as_dense(state))

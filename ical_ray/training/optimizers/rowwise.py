@@ -5,55 +5,58 @@ So the row can be left alone, and ρᵏ applied when it appears again k steps la
 Momentum, Adam and weight decay move such rows, and have no row-wise form here.
 """
 
-from typing import Any
+from collections.abc import Mapping
 
 import torch
 from torch import Tensor
 
 from ical_ray.models.words import WordTable
-from ical_ray.training import adadelta
 from ical_ray.training.group import Group
+from ical_ray.training.optimizers import adadelta
+from ical_ray.training.optimizers.base import Optimizer
+from ical_ray.training.optimizers.functional import ADAGRAD_EPS
 
-ADAGRAD_EPS = 1e-10
 # Each rule's accumulators, and their starting values.
 ACCUMULATORS = {"adadelta": dict.fromkeys(adadelta.ACCUMULATORS, adadelta.EPS), "adagrad": {"sum": 0.0}, "sgd": {}}
 
 
-class RowwiseOptimizer(torch.optim.Optimizer):
+class RowwiseOptimizer(Optimizer):
     """Takes the table from autograd and DDP, and itself averages the rows' gradients over the ranks."""
 
     def __init__(self, table: WordTable, rule: str, learning_rate: float, group: Group) -> None:
-        super().__init__([table.weight], {"lr": learning_rate})
+        super().__init__([table.weight], learning_rate)
         table.use_rowwise_gradients()
         self.table = table
         self.rule = rule
         self.group = group
-        self.state[table.weight] = {
+
+    def initial_state(self, parameter: Tensor) -> dict[str, Tensor]:
+        return {
             "step": torch.zeros((), dtype=torch.int64),
-            "last_step": torch.zeros(len(table.weight), dtype=torch.int64),
-            **{name: torch.full_like(table.weight, start) for name, start in ACCUMULATORS[rule].items()},
+            "last_step": torch.zeros(len(parameter), dtype=torch.int64),
+            **{name: torch.full_like(parameter, start) for name, start in ACCUMULATORS[self.rule].items()},
         }
 
     @torch.no_grad()
-    def step(self, closure: Any = None) -> Any:
-        state = self.state[self.table.weight]
+    def step(self, rate_factor: float = 1.0) -> None:
+        state = self.state_of(self.table.weight)
         words, update = self._global_gradient()
         idle_steps = state["step"] - state["last_step"][words]
         state["last_step"][words] = state["step"].add_(1)
 
         rows = {name: state[name].index_select(0, words) for name in ACCUMULATORS[self.rule]}
         if self.rule == "adadelta":
-            caught_up = [adadelta.decay_idle_rows(accumulator, idle_steps) for accumulator in rows.values()]
-            update = adadelta.update(update, *caught_up)
+            adadelta.decay_idle_rows(list(rows.values()), idle_steps)
+            update = adadelta.update(update, **rows)
         elif self.rule == "adagrad":
             update = update / rows["sum"].addcmul_(update, update).sqrt().add_(ADAGRAD_EPS)
         for name, accumulator in rows.items():
-            state[name].index_copy_(0, words, accumulator)
-        self.table.weight.index_add_(0, words, update, alpha=-self.param_groups[0]["lr"])
+            state[name].numpy()[words.numpy()] = accumulator.numpy()  # twice as fast as index_copy_
+        self.table.weight.index_add_(0, words, update, alpha=-rate_factor * self.learning_rate)
 
-    def restore(self, saved: dict[str, Tensor]) -> None:
+    def restore(self, parameter: Tensor, saved: Mapping[str, Tensor]) -> None:
         """Load this optimiser's state, or that of its dense twin, in which no row has missed a step."""
-        for key, value in self.state[self.table.weight].items():
+        for key, value in self.state_of(parameter).items():
             value.copy_(saved.get(key, saved.get("step", value)))
 
     def _global_gradient(self) -> tuple[Tensor, Tensor]:
@@ -78,9 +81,7 @@ def as_dense(state: dict[str, Tensor]) -> dict[str, Tensor]:
         return state
     if "sum" in state:
         return {"sum": state["sum"], "step": state["step"].float()}
-    idle_steps = state["step"] - state["last_step"]
-    return {
-        name: adadelta.decay_idle_rows(state[name].clone(), idle_steps)
-        for name in adadelta.ACCUMULATORS
-        if name in state
-    }
+    accumulators = {name: state[name].clone() for name in adadelta.ACCUMULATORS if name in state}
+    if accumulators:
+        adadelta.decay_idle_rows(list(accumulators.values()), state["step"] - state["last_step"])
+    return accumulators

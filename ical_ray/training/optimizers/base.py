@@ -1,0 +1,48 @@
+"""What `Optimizers` needs of an optimiser.
+
+None is a `torch.optim.Optimizer`, since making one imports torch's compiler. That takes each process a second or two,
+which is about as long as a small network trains.
+"""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor, nn
+
+
+class Optimizer:
+    """Updates some parameters. Its state has the names that torch's optimisers give it, and checkpoints store those."""
+
+    def __init__(self, parameters: list[nn.Parameter], learning_rate: float, weight_decay: float = 0.0) -> None:
+        self.parameters = parameters
+        self.learning_rate = learning_rate
+        self.weight_decay = weight_decay
+        self.state: dict[Tensor, dict[str, Tensor]] = {}
+
+    @torch.no_grad()
+    def step(self, rate_factor: float = 1.0) -> None:
+        """Update the parameters that have a gradient, at `rate_factor` times the learning rate, and clear it."""
+        gradients: dict[Tensor, Tensor] = {}
+        for parameter in self.parameters:
+            if parameter.grad is not None:
+                gradients[parameter] = parameter.grad
+                parameter.grad = None
+        self.update(gradients, rate_factor * self.learning_rate)
+
+    def update(self, gradients: Mapping[Tensor, Tensor], learning_rate: float) -> None:
+        """Update each parameter by its gradient, which may be overwritten."""
+        raise NotImplementedError
+
+    def initial_state(self, parameter: Tensor) -> dict[str, Tensor]:
+        raise NotImplementedError
+
+    def state_of(self, parameter: Tensor) -> dict[str, Tensor]:
+        if parameter not in self.state:
+            self.state[parameter] = self.initial_state(parameter)
+        return self.state[parameter]
+
+    def restore(self, parameter: Tensor, saved: Mapping[str, Tensor]) -> None:
+        """Copy a parameter's saved state into this optimiser's own layout: a fused kernel walks it as flat memory."""
+        for name, value in self.state_of(parameter).items():
+            if name in saved:
+                value.copy_(saved[name])

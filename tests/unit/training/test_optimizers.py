@@ -1,0 +1,69 @@
+import copy
+import subprocess
+import sys
+
+import pytest
+import torch
+from torch import nn
+
+from ical_ray.training.optimizers import OptimizerConfig
+
+TORCHS = {
+    OptimizerConfig("adamw", 0.1, 0.01): lambda weights: torch.optim.AdamW(weights, 0.1, weight_decay=0.01),
+    OptimizerConfig("adagrad", 0.1, 0.01): lambda weights: torch.optim.Adagrad(weights, 0.1, weight_decay=0.01),
+    OptimizerConfig("adadelta", 0.1, 0.01): lambda weights: torch.optim.Adadelta(weights, 0.1, 0.95, weight_decay=0.01),
+    OptimizerConfig("sgd", 0.1): lambda weights: torch.optim.SGD(weights, 0.1),
+    OptimizerConfig("sgd", 0.1, 0.01, 0.9): lambda weights: torch.optim.SGD(
+        weights, 0.1, 0.9, weight_decay=0.01, nesterov=True
+    ),
+}
+
+
+@pytest.mark.parametrize("fused", [False, True])
+@pytest.mark.parametrize("config", TORCHS, ids=lambda config: config.name)
+def test_steps_and_state_equal_torchs(config, fused):
+    torch.manual_seed(0)
+    model = nn.ModuleDict({"used": nn.Linear(5, 3), "sometimes": nn.Linear(5, 3), "never": nn.Linear(5, 3)}).double()
+    twin = copy.deepcopy(model)
+    optimizer = config.build(list(model.parameters()), fused)
+    reference = TORCHS[config](twin.parameters())
+    for step, inputs in enumerate(torch.randn(30, 4, 5, dtype=torch.float64)):
+        for layers in model, twin:
+            outputs = layers["used"](inputs) + (layers["sometimes"](inputs) if step % 2 else 0)
+            outputs.square().mean().backward()
+        optimizer.step(rate_factor=1 / (1 + step))
+        reference.param_groups[0]["lr"] = 0.1 / (1 + step)
+        reference.step()
+        reference.zero_grad()
+    torch.testing.assert_close(model.state_dict(), twin.state_dict(), rtol=0, atol=1e-12)
+    if config.name != "adadelta":  # whose accumulators are its own
+        ours, theirs = optimizer.state[model["sometimes"].weight], reference.state[twin["sometimes"].weight]
+        torch.testing.assert_close(ours, theirs, rtol=0, atol=1e-12)
+
+
+def sparse_step(name):
+    table = nn.Embedding.from_pretrained(torch.ones(3, 2), freeze=False, sparse=True)
+    table(torch.tensor([1])).backward(torch.ones(1, 2))
+    OptimizerConfig(name, 0.5).build([table.weight], fused=True).step()
+    return table.weight[:, 0].tolist()
+
+
+@pytest.mark.parametrize("name", ["sgd", "adagrad"])
+def test_the_optimisers_that_adamw_recommends_take_sparse_gradients(name):
+    with pytest.raises(RuntimeError, match=f"no sparse gradients.*{name}"):
+        sparse_step("adamw")
+    assert sparse_step(name) == [1, 0.5, 1]
+
+
+def test_no_optimiser_imports_torchs_compiler():
+    script = """
+import sys, torch
+from ical_ray.training.optimizers import OptimizerConfig
+for name in "adamw", "sgd", "adagrad", "adadelta":
+    for fused in False, True:
+        weight = torch.nn.Parameter(torch.ones(2))
+        weight.sum().backward()
+        OptimizerConfig(name, 0.1).build([weight], fused).step()
+sys.exit("torch._dynamo" in sys.modules)
+"""
+    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
