@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from ical_ray.models.dropout import Dropout
 from ical_ray.models.limits import require_positive
 from ical_ray.models.words import TextBackbone, Words, WordTable, encode_by_length, lengths_of
 
@@ -42,7 +43,7 @@ class DCNN(TextBackbone):
             self.layers.append(nn.Conv1d(2 * rows * maps_in, rows * maps_out, window, padding=window - 1, groups=rows))
         self.windows = tuple(windows)
         self.k_top = k_top
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
         self.width = rows * maps[-1] * k_top
 
     def plain_forward(self, tokens: Tensor) -> Tensor:

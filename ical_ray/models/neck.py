@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ical_ray.models.classifier import FEATURE_LENGTH
+from ical_ray.models.dropout import Dropout
 
 
 class FeatureScaler(nn.Module):
@@ -32,9 +33,9 @@ class Neck(nn.Module):
     def __init__(self, width: int, standardise: bool, hidden: int, dropout: float) -> None:
         super().__init__()
         self.scaler = FeatureScaler(width) if standardise else nn.Identity()
-        self.layers = nn.Sequential(nn.Dropout(dropout))
+        self.layers = nn.Sequential(Dropout(dropout))
         if hidden:
-            self.layers.extend([nn.Linear(width, hidden), nn.GELU(), nn.Dropout(dropout)])
+            self.layers.extend([nn.Linear(width, hidden), nn.GELU(), Dropout(dropout)])
         self.width = hidden or width
 
     def forward(self, features: Tensor) -> Tensor:

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from ical_ray.models.dropout import Dropout
 from ical_ray.models.limits import require_positive
 from ical_ray.models.reserved import PAD
 from ical_ray.models.window_max import window_max
@@ -37,25 +38,24 @@ class TextCNN(TextBackbone):
             bound = (len(filters) * self.words.dim) ** -0.5  # as nn.Conv1d starts
             nn.init.uniform_(filters, -bound, bound)
         self.bias = nn.Parameter(torch.zeros(self.width))
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
 
     def plain_forward(self, tokens: Tensor) -> Tensor:
         padded = F.pad(tokens, (self.margin, self.margin), value=PAD)
         vectors = self.words(padded).transpose(1, 2)  # (B, dim, T)
         peaks = [F.conv1d(vectors, filters.permute(1, 2, 0)).amax(dim=2) for filters in self.filters]
-        return self._activate(peaks)
+        return self._activate(torch.cat(peaks, dim=1))
 
     def fast_forward(self, tokens: Tensor) -> Tensor:
         # Windows of padding alone all give the same response, so one column past the longest text stands for the rest.
         longest = int(lengths_of(tokens).max())
         padded = F.pad(tokens[:, : longest + 1], (self.margin, self.margin), value=PAD)
         rows, indices = self.words.distinct(padded)
-        peaks = [window_max(rows, filters, indices) for filters in self.filters]
-        return self._activate(peaks)
+        return self._activate(window_max(rows, indices, *self.filters))
 
-    def _activate(self, peaks: list[Tensor]) -> Tensor:
+    def _activate(self, peaks: Tensor) -> Tensor:
         # Bias and ReLU keep the order of a filter's responses, so they can follow the maximum.
-        return self.dropout(F.relu(torch.cat(peaks, dim=1) + self.bias))
+        return self.dropout(F.relu(peaks + self.bias))
 
 
 class StaticTextCNN(TextCNN):

@@ -7,6 +7,7 @@ winning window of each filter has a gradient, and ReLU and dropout have zeroed m
 The bookkeeping is in NumPy, which is several times as fast as torch on integer arrays this small.
 """
 
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -17,67 +18,95 @@ from torch.nn import functional as F
 from ical_ray.models.reserved import PAD
 
 
-def window_max(rows: Tensor, filters: Tensor, tokens: Tensor) -> Tensor:
-    """Return each filter's largest response to each text, (B, maps).
+def window_max(rows: Tensor, tokens: Tensor, *filters: Tensor) -> Tensor:
+    """Return each filter's largest response to each text, (B, all maps).
 
     Args:
         rows: (n, dim), the batch's distinct word vectors. Row 0 is padding: it is zero, and gets no gradient.
-        filters: (taps, maps, dim).
         tokens: (B, T), the texts as indices into `rows`.
+        filters: (taps, maps, dim) for each width of window.
     """
-    return _WindowMax.apply(rows, filters, tokens)
+    return _WindowMax.apply(rows, tokens, *filters)
 
 
 class _WindowMax(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, rows: Tensor, filters: Tensor, tokens: Tensor) -> Tensor:
-        taps, maps, _ = filters.shape
-        products = (rows @ filters.flatten(0, 1).T).view(-1, maps)  # row u·taps + j is word u under tap j
-
-        windows = tokens.unfold(1, taps, 1).numpy()  # (B, starts, taps)
-        is_word = windows != PAD
-        product_rows = (windows * taps + np.arange(taps))[is_word]
-        words_per_window = is_word.sum(axis=2).ravel()
-        responses = _sum_bags(products, product_rows, words_per_window)
-
-        # Channels-last pooling finds the positions eight times as fast as Tensor.max does.
-        texts, starts, _ = windows.shape
-        responses = responses.view(texts, starts, 1, maps).permute(0, 3, 1, 2)
-        peaks, winners = F.max_pool2d(responses, (starts, 1), return_indices=True)
-        ctx.save_for_backward(rows, filters, tokens, winners.view(texts, maps))
-        return peaks.view(texts, maps)
+    def forward(ctx: Any, rows: Tensor, tokens: Tensor, *filters: Tensor) -> Tensor:
+        widths = [len(each) for each in filters]
+        all_taps = torch.cat(filters)  # (all taps, maps, dim)
+        products = (rows @ all_taps.flatten(0, 1).T).view(len(rows), len(all_taps), -1)
+        tap_ranges = [range(start, end) for start, end in pairwise(accumulate(widths, initial=0))]
+        peaks, winners = zip(*(_largest_responses(products, tokens.numpy(), taps) for taps in tap_ranges), strict=True)
+        ctx.save_for_backward(rows, tokens, all_taps, torch.cat(winners, dim=1))
+        ctx.widths = widths
+        return torch.cat(peaks, dim=1)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor, None]:
-        rows, filters, tokens, winners = ctx.saved_tensors
-        taps, maps, _ = filters.shape
-
-        # A term for each tap of each winning window that has a gradient, in the order of the filters' rows.
-        filter_index, text_index = np.nonzero(gradient.numpy().T != 0)
-        tap = np.arange(taps)[:, None]
-        window_start = text_index * tokens.shape[1] + winners.numpy()[text_index, filter_index]
-        word = tokens.numpy().take(window_start + tap).ravel()
-        terms = np.flatnonzero(word != PAD)
-        word = word[terms]
-        filter_row = (tap * maps + filter_index).take(terms)
-        weight = np.tile(gradient.numpy()[text_index, filter_index], taps)[terms]
-
-        terms_per_filter_row = np.bincount(filter_row, minlength=taps * maps)
-        filters_gradient = _sum_bags(rows, word, terms_per_filter_row, weight)
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        rows, tokens, all_taps, winners = ctx.saved_tensors
+        narrow_tokens = tokens.numpy().astype(np.min_scalar_type(len(rows)))  # which NumPy sorts by radix
+        word, weight, terms_per_tap = _gradient_terms(gradient.numpy(), winners.numpy(), narrow_tokens, ctx.widths)
+        taps_gradient = _sum_bags(rows, word, terms_per_tap, weight).view_as(all_taps)
         rows_gradient = None
         if ctx.needs_input_grad[0]:
-            order = word.astype(np.min_scalar_type(len(rows))).argsort(kind="stable")  # narrow keys get a radix sort
+            tap = np.arange(len(terms_per_tap), dtype=np.int32).repeat(terms_per_tap)
             terms_per_word = np.bincount(word, minlength=len(rows))
-            rows_gradient = _sum_bags(filters.flatten(0, 1), filter_row[order], terms_per_word, weight[order])
-        return rows_gradient, filters_gradient.view_as(filters), None
+            by_word = word.argsort(kind="stable")[terms_per_word[PAD] :]
+            terms_per_word[PAD] = 0
+            rows_gradient = _sum_bags(all_taps.flatten(0, 1), tap.take(by_word), terms_per_word, weight.take(by_word))
+        return rows_gradient, None, *taps_gradient.split(ctx.widths)
 
 
-def _sum_bags(table: Tensor, index: np.ndarray, counts: np.ndarray, weight: np.ndarray | None = None) -> Tensor:
+def _largest_responses(products: Tensor, tokens: np.ndarray, taps: range) -> tuple[Tensor, Tensor]:
+    """Return the largest responses (B, maps) of the filters that have these taps, and where their windows start.
+
+    `products` is (n, all taps, maps): each distinct word under each tap.
+    """
+    _, all_taps, maps = products.shape
+    texts, length = tokens.shape
+    starts = length - len(taps) + 1
+    first_product = tokens.astype(np.int32) * all_taps
+    windows = np.empty((texts, starts, len(taps)), np.int32)
+    for offset, tap in enumerate(taps):
+        windows[:, :, offset] = first_product[:, offset : offset + starts] + tap
+    responses = F.embedding_bag(torch.from_numpy(windows).flatten(0, 1), products.flatten(0, 1), mode="sum")
+    # Channels-last pooling finds the positions eight times as fast as Tensor.max does.
+    responses = responses.view(texts, starts, 1, maps).permute(0, 3, 1, 2)
+    peaks, winners = F.max_pool2d(responses, (starts, 1), return_indices=True)
+    return peaks.view(texts, maps), winners.view(texts, maps)
+
+
+def _gradient_terms(
+    gradient: np.ndarray, winners: np.ndarray, tokens: np.ndarray, widths: list[int]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """List a term for each tap of each winning window that has a gradient, in the order of the filters' rows.
+
+    Returns each term's word and gradient, and how many terms each of those rows has.
+    """
+    texts, length = tokens.shape
+    filters = gradient.shape[1]
+    maps = filters // len(widths)
+    by_filter = gradient.T.ravel()
+    active = np.flatnonzero(by_filter != 0)
+    weights = by_filter.take(active)
+    window_starts = (winners + length * np.arange(texts)[:, None]).T.take(active)
+    first_active = active.searchsorted(texts * np.arange(filters + 1))  # of each filter
+
+    words, term_weights = [], []
+    for width, (start, end) in zip(widths, pairwise(first_active[::maps]), strict=True):
+        for offset in range(width):
+            words.append(tokens.take(window_starts[start:end] + offset))
+            term_weights.append(weights[start:end])
+    terms_per_row = np.diff(first_active).reshape(-1, maps).repeat(widths, axis=0)
+    return np.concatenate(words), np.concatenate(term_weights), terms_per_row.ravel()
+
+
+def _sum_bags(table: Tensor, index: np.ndarray, counts: np.ndarray, weight: np.ndarray) -> Tensor:
     """Return a matrix whose row i is the weighted sum of the next `counts[i]` rows of `table` that `index` names."""
     return F.embedding_bag(
-        torch.from_numpy(index),
+        torch.from_numpy(index.astype(np.int32, copy=False)),
         table.detach(),  # or embedding_bag keeps books for a backward pass of its own
-        torch.from_numpy(counts.cumsum() - counts),
+        torch.from_numpy((counts.cumsum() - counts).astype(np.int32)),
         mode="sum",
-        per_sample_weights=None if weight is None else torch.from_numpy(weight),
+        per_sample_weights=torch.from_numpy(weight),
     )

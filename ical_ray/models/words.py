@@ -13,7 +13,7 @@ from torch.nn import functional as F
 from ical_ray.models.classifier import Backbone
 from ical_ray.models.reserved import PAD, UNKNOWN
 
-# What one more call of an LSTM or a DCNN costs. A batch is split by length only where that saves more padding.
+# What one more call of a DCNN costs. A batch is split by length only where that saves more padding.
 CALL_COST_IN_WORDS = 150
 
 

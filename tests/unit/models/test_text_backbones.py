@@ -75,3 +75,16 @@ def test_dcnn_is_the_papers_convolve_fold_pool_bias_tanh():
         pooled = folded.gather(2, folded.topk(k).indices.sort().values)
         signal = (pooled + layer.bias.view(rows // 2, -1, 1)).tanh()
     torch.testing.assert_close(network(padded(*words))[0], signal.flatten())
+
+
+@pytest.mark.parametrize("name", TEXT_BACKBONES)
+@pytest.mark.parametrize("texts", [[()], [(), ()], [(7,)], [(), (7, 8, 7), (9,), (9,) * MAX_TOKENS, (8, 9, 7)]])
+def test_both_forms_give_every_weight_the_same_gradient_however_short_the_texts(name, texts):
+    tokens = torch.cat([padded(*words) for words in texts])
+    gradients = []
+    for fast in True, False:
+        model = learners.classifier(name)
+        model.backbone.fast = fast
+        model(tokens).sin().sum().backward()
+        gradients.append({name: weight.grad for name, weight in model.named_parameters()})
+    torch.testing.assert_close(*gradients, rtol=0, atol=1e-12)

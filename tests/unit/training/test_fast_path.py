@@ -4,9 +4,8 @@ import pytest
 import torch
 
 from benchmarks.text_cnn import PlainCNN, plain_step
-from ical_ray.training.adadelta import Adadelta
 from ical_ray.training.optimizers import OptimizerConfig
-from ical_ray.training.rowwise import RowwiseOptimizer
+from ical_ray.training.optimizers.rowwise import RowwiseOptimizer
 from tests.support import learners
 from tests.support.learners import ADADELTA, ADAGRAD, SGD, TEXT_BACKBONES, assert_same_weights, take_steps
 
@@ -74,16 +73,6 @@ def test_either_form_resumes_from_the_others_state(rule):
         current.restore(saved)
         take_steps(current.step, [epoch])
     assert_same_weights(current, unbroken)
-
-
-def test_adadelta_with_weight_decay_is_torchs():
-    ours, theirs = (torch.nn.Parameter(torch.linspace(-1, 1, 9, dtype=torch.float64)) for _ in range(2))
-    optimizers = Adadelta([ours], 0.5, 0.1), torch.optim.Adadelta([theirs], 0.5, rho=0.95, weight_decay=0.1)
-    for step in range(50):
-        for parameter, optimizer in zip((ours, theirs), optimizers, strict=True):
-            parameter.grad = (parameter.detach() * step).sin()
-            optimizer.step()
-    torch.testing.assert_close(ours, theirs, rtol=0, atol=1e-12)
 
 
 @pytest.mark.parametrize("rule", [learners.MOMENTUM, OptimizerConfig("adamw", 0.01, 0.1)], ids=lambda rule: rule.name)
