@@ -24,7 +24,7 @@ from ical_ray.pipelines.manifest import read_manifest, write_manifest
 from ical_ray.pipelines.shards import Shards
 from ical_ray.pipelines.steps import BlockFunction, BlockMapper, Step, with_arrays
 
-VERSION = 7  # raise it when a transform changes, so that older entries are ignored
+VERSION = 8  # raise it when a transform changes, so that older entries are ignored
 HASHES = "hashes"  # of an attempt's inputs. It is written first, so it also shows a worker that it shares the storage.
 MAX_ENTRIES_SEARCHED = 32  # for rows to reuse
 ABSENT_OR_DAMAGED = (OSError, ValueError, IcalError)

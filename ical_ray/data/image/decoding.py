@@ -33,6 +33,7 @@ class Decoding:
 
     Version 2 spreads a `window` of values over the 256 levels. All images share it, since a stretch of each on its
     own would erase classes that differ in brightness. There is none if the training images all have 8 bits.
+    It also lets the JPEG decoder itself reduce a large photograph.
     """
 
     version: Literal[1, 2] = 2

@@ -40,7 +40,7 @@ def read_file(content: bytes, header: ImageFile.ImageFile | None) -> DeepImage |
     if _has_deep_colour(content, header):
         array = tiff.opencv_decode(content)
         if array is not None:
-            return DeepImage.of_array(array, _orientation_of(header))
+            return DeepImage.of_array(array, orientation_of(header))
     return from_pillow(header)
 
 
@@ -52,7 +52,7 @@ def from_pillow(image: Image.Image) -> DeepImage | None:
     alpha = None
     if "transparency" in image.info:  # one value stands for transparent
         alpha = (values != image.info["transparency"]) * np.uint8(255)
-    return DeepImage(values, alpha, _orientation_of(image))
+    return DeepImage(values, alpha, orientation_of(image))
 
 
 def _has_deep_colour(content: bytes, header: ImageFile.ImageFile) -> bool:
@@ -70,7 +70,7 @@ def _has_deep_colour(content: bytes, header: ImageFile.ImageFile) -> bool:
     return False
 
 
-def _orientation_of(image: Image.Image) -> int:
+def orientation_of(image: Image.Image) -> int:
     with suppress(Exception):  # garbled EXIF, above sound pixels
         return image.getexif().get(ExifTags.Base.Orientation, 1)
     return 1

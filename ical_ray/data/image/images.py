@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 from PIL import ExifTags, Image, ImageFile, ImageOps
+from PIL.JpegImagePlugin import JpegImageFile
 
 from ical_ray.config.limits import MAX_PIXELS
 from ical_ray.data.image import deep_images, tiff
@@ -23,6 +24,8 @@ SUFFIXES = (
     *(".heic", ".heif"),  # Pillow cannot read these, but a phone's photographs should be named, not skipped
 )
 SHORTEST_SIDE = 80  # Inception has no output for less than 75 pixels
+JPEG_MARGIN = 2  # a reduced JPEG keeps this many times the pixels that are wanted along each side
+_FULL_SIZE = (0, 0)  # the key in `info` of a reduced image's own size. A file can set only keys that are strings.
 _budget = PixelBudget()
 
 
@@ -39,7 +42,7 @@ def decode(
     fit = Image.Image.resize if squash else ImageOps.fit
     fitted = []
     for source in images:
-        with _open_image(source, decoding, "L" if channels == 1 else "RGB") as image:
+        with _open_image(source, decoding, "L" if channels == 1 else "RGB", max(height, width)) as image:
             fitted.append(np.asarray(fit(image, (width, height), method)))
     return np.array(fitted, dtype=np.uint8).reshape(-1, *shape)
 
@@ -48,15 +51,16 @@ def decode_whole(
     source: ImageSource, longest_side: int, decoding: Decoding = DEFAULT_DECODING
 ) -> tuple[np.ndarray, tuple[int, int]]:
     """Return an uncropped RGB image (H, W, 3), shrunk to `longest_side` if longer, and its original size (W, H)."""
-    with _open_image(source, decoding, "RGB") as image:
-        scale = min(longest_side / max(image.size), 1)
-        width, height = (max(round(scale * side), SHORTEST_SIDE) for side in image.size)
-        return np.array(image.resize((width, height), Image.Resampling.BILINEAR)), image.size
+    with _open_image(source, decoding, "RGB", longest_side) as image:
+        size = image.info.get(_FULL_SIZE, image.size)
+        scale = min(longest_side / max(size), 1)
+        width, height = (max(round(scale * side), SHORTEST_SIDE) for side in size)
+        return np.array(image.resize((width, height), Image.Resampling.BILINEAR)), size
 
 
 def thumbnail(source: ImageSource, pixels: int, decoding: Decoding, kind: str = "PNG") -> bytes:
     """Return an image file, no larger than a square of this side."""
-    with _open_image(source, decoding, "RGB") as image:
+    with _open_image(source, decoding, "RGB", pixels) as image:
         image.thumbnail((pixels, pixels))
         file = io.BytesIO()
         image.save(file, kind)
@@ -88,8 +92,11 @@ def deep_range_of(content: bytes) -> Range | None:
 
 
 @contextmanager
-def _open_image(source: ImageSource, decoding: Decoding, mode: str) -> Iterator[Image.Image]:
-    """Yield the image upright, in 8 bits and in this mode. The caller may change it, until the block frees it."""
+def _open_image(source: ImageSource, decoding: Decoding, mode: str, side: int | None = None) -> Iterator[Image.Image]:
+    """Yield the image upright, in 8 bits and in this mode. The caller may change it, until the block frees it.
+
+    If the caller will shrink it to a `side`, a much larger JPEG file is decoded at 1/2, 1/4 or 1/8 of its size.
+    """
     if isinstance(source, np.ndarray):
         yield _in_mode(_from_array(source, decoding), mode)
     elif isinstance(source, Image.Image):
@@ -101,7 +108,7 @@ def _open_image(source: ImageSource, decoding: Decoding, mode: str) -> Iterator[
             content = source if isinstance(source, bytes) else Path(source).read_bytes()
             with (
                 _open_header(content) as header,
-                closing(_in_mode(_from_file(content, header, decoding), mode)) as image,
+                closing(_in_mode(_from_file(content, header, decoding, side), mode)) as image,
             ):
                 yield image
     else:
@@ -156,11 +163,25 @@ def _read_without_pillow(content: bytes) -> DeepImage:
     return image
 
 
-def _from_file(content: bytes, header: ImageFile.ImageFile | None, decoding: Decoding) -> Image.Image:
+def _from_file(content: bytes, header: ImageFile.ImageFile | None, decoding: Decoding, side: int | None) -> Image.Image:
     if header is None:
         return _from_deep(_read_without_pillow(content), decoding)
+    if side and decoding.version > 1 and isinstance(header, JpegImageFile):
+        return _from_jpeg(header, decoding, side)
     deep = deep_images.read_file(content, header) if decoding.version > 1 else None
     return _from_deep(deep, decoding) if deep else _from_pillow(header, decoding)
+
+
+def _from_jpeg(header: JpegImageFile, decoding: Decoding, side: int) -> Image.Image:
+    full_size = header.size
+    is_on_its_side = deep_images.orientation_of(header) in (5, 6, 7, 8)
+    _, box = header.draft(None, (JPEG_MARGIN * side, JPEG_MARGIN * side)) or (None, (0, 0, *full_size))
+    image: Image.Image = header
+    if box[2:] != header.size:  # the decoder has rounded its size up, and the picture ends within the last pixels
+        image = header.resize(header.size, Image.Resampling.BICUBIC, box)
+    image = _from_pillow(image, decoding)
+    image.info[_FULL_SIZE] = full_size[::-1] if is_on_its_side else full_size
+    return image
 
 
 def _from_pillow(image: Image.Image, decoding: Decoding) -> Image.Image:
