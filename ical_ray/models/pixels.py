@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from ical_ray.models.classifier import Backbone
+from ical_ray.models.winograd import Conv3x3, suits_this_processor
 
 
 @dataclass(frozen=True)
@@ -47,13 +48,22 @@ class LayeredBackbone(Backbone):
         self.width = width
         self.layers = nn.Sequential(Standardise(pixels), *layers)
 
+    def set_fast_path(self, enabled: bool) -> None:
+        super().set_fast_path(enabled)
+        for layer in self.modules():
+            if isinstance(layer, Conv3x3):
+                layer.winograd = enabled and suits_this_processor()
+
     def forward(self, images: Tensor) -> Tensor:
         return self.layers(images)
 
 
 def conv(inputs: int, outputs: int, size: int, stride: int = 1, groups: int = 1) -> nn.Conv2d:
     """Return a convolution without bias, padded to keep the size, and with He's initialisation."""
-    layer = nn.Conv2d(inputs, outputs, size, stride, padding=size // 2, groups=groups, bias=False)
+    if (size, stride, groups) == (3, 1, 1):
+        layer: nn.Conv2d = Conv3x3(inputs, outputs)
+    else:
+        layer = nn.Conv2d(inputs, outputs, size, stride, padding=size // 2, groups=groups, bias=False)
     nn.init.kaiming_normal_(layer.weight, mode="fan_out", nonlinearity="relu")
     return layer
 
