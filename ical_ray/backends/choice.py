@@ -30,6 +30,13 @@ def reason_to_train_on_ray(resolved: ResolvedJob, preprocessor: Preprocessor) ->
     return _reason_in_the_setup(resolved.job.scaling) or _reason_in_the_training(resolved, preprocessor)
 
 
+def prepares_on_ray(resolved: ResolvedJob, preprocessor: Preprocessor) -> bool:
+    """Whether a trial on an embedded Ray has Ray Data preprocess its rows. A GPU is left to Ray's own processes."""
+    scaling = resolved.job.scaling
+    may_use_gpu = this_machine()["GPU"] > 0 and scaling.use_gpu is not False
+    return scaling.backend == "ray" or may_use_gpu or bool(_reason_in_the_training(resolved, preprocessor))
+
+
 def reason_to_predict_on_ray(scaling: Scaling, rows: int, rows_for_ray: int | None) -> str | None:
     may_spread = not scaling.workers and this_machine()["CPU"] > 1
     is_large = may_spread and rows_for_ray is not None and rows >= rows_for_ray

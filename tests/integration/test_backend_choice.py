@@ -56,6 +56,22 @@ def test_much_text_goes_to_ray_until_it_is_cached(reason, tickets, tmp_path, mon
     assert reason() is None
 
 
+@pytest.mark.parametrize(
+    ("keys", "gpus", "on_ray"),
+    [
+        ({}, 0, False),
+        ({"scaling.workers": 2}, 0, False),
+        ({"scaling.use_gpu": False}, 1, False),
+        ({}, 1, True),
+        ({"scaling.backend": "ray"}, 0, True),
+        ({"scaling.stream_above_mb": 0}, 0, True),
+    ],
+)
+def test_a_study_preprocesses_on_ray_data_only_for_a_reason(tickets, tmp_path, monkeypatch, keys, gpus, on_ray):
+    monkeypatch.setattr(choice, "this_machine", lambda: {"CPU": 2, "GPU": gpus})
+    assert choice.prepares_on_ray(resolve_job(given_keys(tickets, keys)), Preprocessor(locate(tmp_path))) is on_ray
+
+
 def test_many_rows_are_predicted_on_ray_unless_one_worker_is_asked_for(monkeypatch):
     monkeypatch.setattr(choice, "this_machine", lambda: {"CPU": 2, "GPU": 0})
     assert choice.reason_to_predict_on_ray(Scaling(), 10**6, None) is None

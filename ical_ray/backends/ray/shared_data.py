@@ -1,5 +1,6 @@
 """Trials' data in Ray's object store. Each large part lies there once, however many splits and trials use it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -55,9 +56,9 @@ class _Kept:
 class ObjectStore:
     """Preprocesses a study's jobs, and keeps the data of the latest few in the object store."""
 
-    def __init__(self, preprocessor: Preprocessor, backend: BlockMapper) -> None:
+    def __init__(self, preprocessor: Preprocessor, mapper_for: Callable[[ResolvedJob], BlockMapper]) -> None:
         self.preprocessor = preprocessor
-        self.backend = backend
+        self.mapper_for = mapper_for
         self._kept: dict[tuple[int, int, str], _Kept] = {}  # the latest last
 
     def share(self, resolved: ResolvedJob, use_gpu: bool) -> SharedData:
@@ -70,7 +71,7 @@ class ObjectStore:
         return replace(kept.shared)
 
     def _put(self, resolved: ResolvedJob, use_gpu: bool) -> _Kept:
-        data = self.preprocessor.train_data(resolved, self.backend, use_gpu)
+        data = self.preprocessor.train_data(resolved, self.mapper_for(resolved), use_gpu)
         known = {id(part): reference for kept in self._kept.values() for part, reference in kept.parts}
         parts = []
 

@@ -9,13 +9,16 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ray import tune
 from ray.tune.search import Searcher
 
+from ical_ray.backends.choice import prepares_on_ray
 from ical_ray.backends.deadline import OverdueError, WithDeadline
+from ical_ray.backends.local import LocalBackend
 from ical_ray.backends.output import last_line
 from ical_ray.backends.placement import Placement
 from ical_ray.backends.ray.backend import RayBackend
@@ -29,7 +32,9 @@ from ical_ray.backends.trial_placement import TrialPlacer
 from ical_ray.environment import default_variables, in_notebook
 from ical_ray.errors import IcalError, TrainingError
 from ical_ray.io.paths import locate
+from ical_ray.pipelines.steps import BlockMapper
 from ical_ray.runs.preprocessor import Preprocessor
+from ical_ray.runs.resolved_job import ResolvedJob
 from ical_ray.runs.resumption import warn_if_it_will_differ
 from ical_ray.studies.queue import TrialQueue
 from ical_ray.studies.trial import Trial
@@ -52,7 +57,8 @@ def run_trials(queue: TrialQueue, backend: RayBackend, placer: TrialPlacer) -> N
     trial = queue.next()
     if trial is None:
         return
-    store = ObjectStore(Preprocessor(locate(trial.job.storage)), WithDeadline(backend, queue.is_overdue))
+    preprocessor = Preprocessor(locate(trial.job.storage))
+    store = ObjectStore(preprocessor, partial(_mapper_for, backend, preprocessor, queue))
     announced_placement = None
     while trial:
         experiment = _Experiment(queue, store, placer, first=trial)
@@ -66,6 +72,12 @@ def run_trials(queue: TrialQueue, backend: RayBackend, placer: TrialPlacer) -> N
             announced_placement = placement
         experiment.run()
         trial = experiment.waiting or queue.next()
+
+
+def _mapper_for(backend: RayBackend, preprocessor: Preprocessor, queue: TrialQueue, job: ResolvedJob) -> BlockMapper:
+    """Return what preprocesses a job. Ray Data's start would take most of the time of one that `train` runs locally."""
+    is_local = backend.is_embedded and not prepares_on_ray(job, preprocessor)
+    return WithDeadline(LocalBackend() if is_local else backend, queue.is_overdue)
 
 
 def _prepare(trial: Trial, queue: TrialQueue, store: ObjectStore, use_gpu: bool) -> bool:
