@@ -22,3 +22,11 @@ def dropout(values: Tensor, probability: float) -> Tensor:
 class Dropout(nn.Dropout):
     def forward(self, input: Tensor) -> Tensor:
         return dropout(input, self.p) if self.training else input
+
+
+def replace_dropouts(network: nn.Module) -> None:
+    """Give a library's network this dropout in place of torch's."""
+    for parent in list(network.modules()):
+        for name, layer in parent.named_children():
+            if type(layer) is nn.Dropout:
+                setattr(parent, name, Dropout(layer.p))

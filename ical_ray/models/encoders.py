@@ -8,21 +8,26 @@ every copy.
 import json
 import math
 import sys
+from bisect import bisect
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from ical_ray.models import packed_bert
 from ical_ray.models.classifier import FEATURE_LENGTH, Backbone
+from ical_ray.models.dropout import replace_dropouts
 from ical_ray.models.limits import require_positive
 from ical_ray.models.pretrained import Pretrained
 from ical_ray.models.sentence_embedding import POOLINGS, SentenceEmbedding
 
-# A pass costs its longest text for every row, so texts of like length go together. A GPU needs more work to be busy.
+# Unless it is packed, a pass costs its longest text for every row. So texts of like length go together.
+# A GPU needs more work to be busy.
 TOKENS_IN_A_PASS = {"cpu": 1024, "cuda": 32_768}
 SCORING_ROWS = 512
 
@@ -68,7 +73,9 @@ class Encoder(Backbone):
             config = architecture.config
             safe = {key: value for key, value in config.items() if key[0] != "_" and "implementation" not in key}
             network = AutoModel.from_config(AutoConfig.for_model(**safe), dtype=torch.float32, trust_remote_code=False)
-        self.network = _encoding_part(network)
+        self.network: Any = _encoding_part(network)
+        replace_dropouts(self.network)
+        self.packs = packed_bert.can_pack(network.config)
         hidden_size = network.config.hidden_size
         if pooling == "own":
             self.embedding = SentenceEmbedding(hidden_size, architecture.poolings, architecture.layers)
@@ -80,6 +87,9 @@ class Encoder(Backbone):
         self.width = sum(self.part_widths)
         if pooling == "first":
             self._check_first_token()
+
+    def set_fast_path(self, enabled: bool) -> None:
+        self.packs = enabled and packed_bert.can_pack(self.network.config)
 
     def forward(self, inputs: Tensor | Windows) -> Tensor:
         if isinstance(inputs, Windows):
@@ -105,24 +115,34 @@ class Encoder(Backbone):
         tokens_in_a_pass = TOKENS_IN_A_PASS[tokens.device.type]
         if tokens.device.type != "cpu":  # so that a lower batch size needs less memory, however long the texts
             tokens_in_a_pass = tokens_in_a_pass * min(self.scoring_rows, SCORING_ROWS) // SCORING_ROWS
+        packed = self.packs and tokens.is_cpu
+        ends = list(accumulate(longest))
         pooled = []
         start = 0
         while start < len(tokens):
-            rows = order[start : start + tokens_in_a_pass // longest[start] + 1]
-            pooled.append(self._pooled(tokens[rows, : longest[start]]))
-            start += len(rows)
+            if packed:
+                end = bisect(ends, ends[start] + tokens_in_a_pass)
+            else:
+                end = start + tokens_in_a_pass // longest[start] + 1
+            pooled.append(self._pooled(tokens[order[start:end], : longest[start]], packed))
+            start = end
         return torch.cat(pooled)[order.argsort()]
 
-    def _pooled(self, tokens: Tensor) -> Tensor:
+    def _pooled(self, tokens: Tensor, packed: bool = False) -> Tensor:
         is_real = tokens >= 0
         is_real[:, 0] = True  # an empty text has no token at all with some tokenizers
-        outputs = self.network(
-            input_ids=tokens.clamp(min=0).long(),
-            attention_mask=is_real.long(),
-            output_hidden_states=bool(self.inner_layers),
-        )
-        inner = [POOLINGS["mean"](outputs.hidden_states[layer].float(), is_real) for layer in self.inner_layers]
-        return torch.cat([*inner, self.embedding(outputs.last_hidden_state.float(), is_real)], dim=1)
+        ids = tokens.clamp(min=0).long()
+        if packed:
+            depths = [*self.inner_layers, self.network.config.num_hidden_layers]
+            *inner, last = packed_bert.hidden_states(self.network, ids, is_real, depths)
+        else:
+            outputs = self.network(
+                input_ids=ids, attention_mask=is_real.long(), output_hidden_states=bool(self.inner_layers)
+            )
+            inner = [outputs.hidden_states[layer] for layer in self.inner_layers]
+            last = outputs.last_hidden_state
+        means = [POOLINGS["mean"](states.float(), is_real) for states in inner]
+        return torch.cat([*means, self.embedding(last.float(), is_real)], dim=1)
 
     @torch.no_grad()
     def _check_first_token(self) -> None:

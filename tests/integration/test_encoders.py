@@ -45,6 +45,11 @@ def features_of(keys, texts):
     return pipeline.features_of(model, pa.table({"input": texts}), "cpu").detach()
 
 
+def test_repeated_texts_each_get_their_features(job):
+    order = [2, 0, 2, 1, 0, 3, 1]
+    torch.testing.assert_close(features_of(job, [TEXTS[row] for row in order]), features_of(job, TEXTS)[order])
+
+
 def unit(vector):
     return vector / vector.norm()
 

@@ -164,7 +164,9 @@ class TextEncoderPipeline(Pipeline[TextEncoderConfig]):
         return self.config.model_dump(include={"args", "inputs"})
 
     def features_of(self, model: Classifier, block: pa.Table, device: str) -> Tensor:
-        return model.backbone(self._tokens(block["input"].to_pylist()).to(device))
+        texts = block["input"].combine_chunks().dictionary_encode()  # so that a repeated text is read once
+        features = model.backbone(self._tokens(texts.dictionary.to_pylist()).to(device))
+        return features[texts.indices.to_pylist()]
 
     def fit_preprocessing(self, job: Job, dataset: Dataset, data: TrainData, lexicon: list[str]) -> TrainData:
         """Add what the linear members take from the training rows."""

@@ -1,0 +1,60 @@
+import pytest
+import torch
+from torch import nn
+from transformers import AutoConfig
+
+from ical_ray.models import encoders, packed_bert
+from ical_ray.models.encoders import Architecture, Encoder
+
+SIZES = {"vocab_size": 30, "hidden_size": 8, "num_hidden_layers": 3, "num_attention_heads": 2, "intermediate_size": 12}
+LENGTHS = torch.tensor([5, 0, 9, 5, 1, 14, 2, 2, 5])
+
+
+def encoder_of(kind, poolings=("mean", "cls", "max", "lasttoken"), dropout=0.0, **settings):
+    dropouts = {"hidden_dropout_prob": dropout, "attention_probs_dropout_prob": dropout}
+    config = AutoConfig.for_model(kind, initializer_range=0.5, **SIZES, **dropouts, **settings).to_dict()
+    torch.manual_seed(0)
+    return Encoder(Architecture(config, poolings), pooling="own", layers=3)
+
+
+def texts():
+    """Some of the tokens have the padding's number, as when a text holds the word `<pad>`."""
+    tokens = torch.randint(30, (len(LENGTHS), 16), generator=torch.Generator().manual_seed(0))
+    tokens[2, 3:5] = torch.tensor([0, 1])
+    return tokens.masked_fill(torch.arange(16) >= LENGTHS[:, None], -1)
+
+
+@pytest.mark.parametrize("kind", packed_bert.MODEL_TYPES)
+@pytest.mark.parametrize("training", [False, True])
+@pytest.mark.parametrize("tokens_in_a_pass", [4, 1024])
+def test_features_and_gradients_are_the_librarys(kind, training, tokens_in_a_pass, monkeypatch):
+    monkeypatch.setitem(encoders.TOKENS_IN_A_PASS, "cpu", tokens_in_a_pass)
+    encoder = encoder_of(kind).train(training)
+    results = []
+    for fast in True, False:
+        encoder.set_fast_path(fast)
+        assert encoder.packs is fast
+        features = encoder(texts())
+        results.append([features, *torch.autograd.grad(features.sin().sum(), list(encoder.parameters()))])
+    torch.testing.assert_close(*results, rtol=1e-3, atol=1e-3)
+
+
+def test_a_text_has_the_same_features_alone_as_in_a_batch():
+    encoder = encoder_of("bert").eval()
+    alone = torch.cat([encoder(text[None]) for text in texts()])
+    torch.testing.assert_close(encoder(texts()), alone, rtol=0, atol=1e-5)
+
+
+def test_training_passes_through_every_dropout_of_the_library():
+    encoder = encoder_of("bert", dropout=0.1).train()
+    dropouts = {layer for layer in encoder.modules() if isinstance(layer, nn.Dropout)}
+    dropping = set()
+    for layer in dropouts:
+        layer.register_forward_hook(lambda layer, _, output: dropping.add(layer) if (output == 0).any() else None)
+    encoder(texts())
+    assert len(dropouts) == 1 + 3 * SIZES["num_hidden_layers"]
+    assert dropping == dropouts
+
+
+def test_a_bert_that_is_a_decoder_keeps_its_own_mask():
+    assert not encoder_of("bert", is_decoder=True).packs
