@@ -3,18 +3,15 @@
 A batch of texts is a (B, T) tensor of vocabulary rows, padded on the right with row 0. Row 1 is the unknown word.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ical_ray.models.classifier import Backbone
 from ical_ray.models.reserved import PAD, UNKNOWN
-
-# What one more call of a DCNN costs. A batch is split by length only where that saves more padding.
-CALL_COST_IN_WORDS = 150
 
 
 @dataclass(frozen=True)
@@ -58,7 +55,7 @@ class WordTable(nn.Module):
     def distinct(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
         """Return the vectors (n, dim) of the batch's distinct words, padding first, and `tokens` as their indices."""
         with_padding = F.pad(tokens.flatten(), (1, 0), value=PAD)
-        words, indices = torch.unique(with_padding, return_inverse=True)
+        words, indices = _unique(with_padding)
         rows = F.embedding(words, self.weight, padding_idx=PAD)
         if self.rowwise and torch.is_grad_enabled():
             self.batch_rows = (words, rows.requires_grad_())
@@ -95,28 +92,17 @@ class TextBackbone(Backbone):
         return self.plain_forward(tokens.long())
 
 
+def _unique(tokens: Tensor) -> tuple[Tensor, Tensor]:
+    """Compute `torch.unique` with its inverse. On a CPU, NumPy's plain sort does it in a third of the time."""
+    if not tokens.is_cpu:
+        return torch.unique(tokens, return_inverse=True)
+    keys = np.sort(tokens.numpy().astype(np.int64, copy=False) << 32 | np.arange(len(tokens)))  # token, then place
+    in_order = keys >> 32
+    is_first = np.concatenate([[True], in_order[1:] != in_order[:-1]])
+    indices = np.empty_like(keys)
+    indices[keys & 0xFFFFFFFF] = is_first.cumsum() - 1
+    return torch.from_numpy(in_order[is_first]), torch.from_numpy(indices)
+
+
 def lengths_of(tokens: Tensor) -> Tensor:
     return (tokens != PAD).sum(dim=1)
-
-
-def encode_by_length(encode: Callable[[Tensor, Tensor], Tensor], table: WordTable, tokens: Tensor) -> Tensor:
-    """Run `encode(vectors, lengths)` on groups of texts of similar length, each cut to its longest text."""
-    lengths, order = lengths_of(tokens).sort(descending=True, stable=True)
-    sizes = _group_sizes(lengths.tolist())
-    rows, indices = table.distinct(tokens[order])
-    encoded = []
-    for group_indices, group_lengths in zip(indices.split(sizes), lengths.split(sizes), strict=True):
-        longest = max(int(group_lengths[0]), 1)
-        vectors = F.embedding(group_indices[:, :longest], rows, padding_idx=PAD)
-        encoded.append(encode(vectors, group_lengths))
-    return torch.cat(encoded)[order.argsort()]
-
-
-def _group_sizes(lengths: list[int]) -> list[int]:
-    """Split descending lengths wherever that saves enough padding, and return the groups' sizes."""
-    longest = lengths[0]
-    savings = [((longest - length) * (len(lengths) - cut), cut) for cut, length in enumerate(lengths)]
-    padding_saved, best_cut = max(savings)
-    if padding_saved <= CALL_COST_IN_WORDS:
-        return [len(lengths)]
-    return _group_sizes(lengths[:best_cut]) + _group_sizes(lengths[best_cut:])

@@ -20,6 +20,7 @@ TEXT_BACKBONES = {
     "cnn-rand": {"maps": 6},
     "cnn-static": {"maps": 6},
     "dcnn": {"maps": (2, 3)},
+    "dcnn on whole vectors": {"maps": (5, 3), "span": "vector"},
     "lstm": {"hidden": 7},
     "bilstm": {"hidden": 7},
 }
@@ -41,7 +42,8 @@ def texts(rows, seed=0):
 
 def classifier(name, dropout=0.0):
     torch.manual_seed(0)
-    backbone = BACKBONES["text"][name](Words(WORDS), dim=8, dropout=dropout, **TEXT_BACKBONES[name])
+    arguments = TEXT_BACKBONES[name] | ({"input_dropout": dropout} if name.startswith("dcnn") else {})
+    backbone = BACKBONES["text"][name.split()[0]](Words(WORDS), dim=8, dropout=dropout, **arguments)
     return Classifier(backbone, Head(backbone.width, CLASSES)).double()
 
 

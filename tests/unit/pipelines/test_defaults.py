@@ -67,13 +67,23 @@ def test_a_mistake_names_the_key_and_the_remedy(override, message):
         (["model.name=lstm"], {"train.optimizer": "adagrad", "train.learning_rate": 0.05, "train.batch_size": 25}),
         (["model.name=bilstm"], {"train.word_optimizer": "sgd", "train.word_learning_rate": 0.1}),
         (["model.name=lstm", "train.optimizer=adamw"], {"train.learning_rate": 1e-3, "train.word_optimizer": None}),
-        (["model.name=dcnn"], {"model.args.windows": [7, 5], "model.args.maps": [6, 14], "model.args.k_top": 4}),
-        (["model.name=dcnn", "data.name=trec"], {"model.args.windows": [8], "model.args.dim": 32}),
+        (["model.name=dcnn", "model.args.span=rows"], {"model.args.windows": [7, 5], "model.args.maps": [6, 14]}),
+        (
+            ["model.name=dcnn", "model.args.span=rows", "data.name=trec"],
+            {"model.args.windows": [8], "model.args.dim": 32},
+        ),
     ],
 )
 def test_defaults_are_the_papers(overrides, expected):
     keys = keys_of(job(*overrides))
     assert {key: keys.get(key) for key in expected} == expected
+
+
+def test_a_dcnn_spans_whole_vectors_unless_its_job_is_of_format_1():
+    now, then = (job("model.name=dcnn", f"data.rules_version={version}") for version in (2, 1))
+    assert (now.model.args["span"], now.model.args["maps"], now.train.optimizer) == ("vector", [100, 100], "adagrad")
+    assert (then.model.args["span"], then.model.args["maps"], then.model.args["input_dropout"]) == ("rows", [6, 14], 0)
+    assert (then.train.optimizer, then.train.epochs, then.train.weight_decay) == ("adadelta", 25, 0)
 
 
 @pytest.mark.parametrize(
