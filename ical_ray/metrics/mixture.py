@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy.special import expit, log_softmax
+from threadpoolctl import threadpool_limits
 
 PRIOR_SPREAD = 0.5  # the standard deviation of a weight about its prior
 SHIFT_SPREAD = 3.0
@@ -30,7 +31,9 @@ def mixture_weights(scores: np.ndarray, labels: np.ndarray, prior: np.ndarray) -
         return (loss + deviations @ deviations / 2) / rows, (gradient + deviations / spread) / rows
 
     bounds = [*((LEAST_SHARE * weight, None) for weight in prior), (None, None)]
-    best = minimize(loss_and_gradient, centre, jac=True, bounds=bounds, method="L-BFGS-B").x
+    # BLAS's threads would spin on afterwards, and take a core from the next epoch.
+    with threadpool_limits(1, "blas"):
+        best = minimize(loss_and_gradient, centre, jac=True, bounds=bounds, method="L-BFGS-B").x
     return best[:-1], float(best[-1])
 
 

@@ -8,8 +8,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ical_ray.models.classifier import Backbone, Classifier, Head
-from ical_ray.models.linear_members import Ngrams, NgramSvm, Probe
+from ical_ray.models.linear_members import NgramSvm, Probe
 from ical_ray.models.neck import Neck
+from ical_ray.models.tf_idf import Ngrams, TfIdf
 
 # Each member's weight until the validation rows show a better one. The classes' names must first prove that they help.
 PRIOR_WEIGHTS = {"head": 0.4, "ngrams": 1.0, "probe": 0.5, "label_names": 0.0}
@@ -20,7 +21,7 @@ class Texts:
     """B texts as the members read them."""
 
     encoded: Any  # for the backbone: tokens, or cached features
-    ngrams: Ngrams | None
+    ngrams: Ngrams | TfIdf | None
 
     def __len__(self) -> int:
         return len(self.encoded)
@@ -94,7 +95,8 @@ class Ensemble(Classifier):
         return torch.stack(scores, dim=-1)
 
     def member_loss(self, inputs: Texts, labels: Tensor, row_weights: Tensor) -> Tensor:
-        inputs = inputs[torch.arange(len(labels), device=labels.device)]  # without the batch's padding
+        if len(inputs) > len(labels):  # the batch is padded
+            inputs = inputs[torch.arange(len(labels), device=labels.device)]
         is_true = labels if labels.ndim == 2 else self._one_hot(labels)
         loss = row_weights.new_zeros(())
         if self.ngrams:

@@ -2,7 +2,6 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from ical_ray.models.classifier import FEATURE_LENGTH
 from ical_ray.models.dropout import Dropout
@@ -23,8 +22,10 @@ class FeatureScaler(nn.Module):
         self.register_buffer("std", torch.ones(width))
 
     def forward(self, features: Tensor) -> Tensor:
+        standardised = (features - self.mean).div_(self.std)
+        lengths = torch.linalg.vector_norm(standardised, dim=-1, keepdim=True)
         # A row's usual length is √width. One that is far shorter holds only rounding, which must not be enlarged.
-        return FEATURE_LENGTH * F.normalize((features - self.mean) / self.std, dim=-1, eps=1.0)
+        return standardised * (FEATURE_LENGTH / lengths.clamp(min=1.0))
 
 
 class Neck(nn.Module):

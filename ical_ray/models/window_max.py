@@ -3,8 +3,6 @@
 A filter's response to a window is a sum over its taps, of (tap · the word under it). So each distinct word of the
 batch meets each tap once, in one matrix product, and a window's response is a sum of look-ups. Backwards, only the
 winning window of each filter has a gradient, and ReLU and dropout have zeroed most of those.
-
-The bookkeeping is in NumPy, which is several times as fast as torch on integer arrays this small.
 """
 
 from itertools import accumulate, pairwise
@@ -15,6 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from ical_ray.models.bags import sum_bags
 from ical_ray.models.reserved import PAD
 
 
@@ -46,14 +45,14 @@ class _WindowMax(torch.autograd.Function):
         rows, tokens, all_taps, winners = ctx.saved_tensors
         narrow_tokens = tokens.numpy().astype(np.min_scalar_type(len(rows)))  # which NumPy sorts by radix
         word, weight, terms_per_tap = _gradient_terms(gradient.numpy(), winners.numpy(), narrow_tokens, ctx.widths)
-        taps_gradient = _sum_bags(rows, word, terms_per_tap, weight).view_as(all_taps)
+        taps_gradient = sum_bags(rows, word, terms_per_tap, weight).view_as(all_taps)
         rows_gradient = None
         if ctx.needs_input_grad[0]:
-            tap = np.arange(len(terms_per_tap), dtype=np.int32).repeat(terms_per_tap)
+            tap = np.arange(len(terms_per_tap)).repeat(terms_per_tap)
             terms_per_word = np.bincount(word, minlength=len(rows))
             by_word = word.argsort(kind="stable")[terms_per_word[PAD] :]
             terms_per_word[PAD] = 0
-            rows_gradient = _sum_bags(all_taps.flatten(0, 1), tap.take(by_word), terms_per_word, weight.take(by_word))
+            rows_gradient = sum_bags(all_taps.flatten(0, 1), tap.take(by_word), terms_per_word, weight.take(by_word))
         return rows_gradient, None, *taps_gradient.split(ctx.widths)
 
 
@@ -99,14 +98,3 @@ def _gradient_terms(
             term_weights.append(weights[start:end])
     terms_per_row = np.diff(first_active).reshape(-1, maps).repeat(widths, axis=0)
     return np.concatenate(words), np.concatenate(term_weights), terms_per_row.ravel()
-
-
-def _sum_bags(table: Tensor, index: np.ndarray, counts: np.ndarray, weight: np.ndarray) -> Tensor:
-    """Return a matrix whose row i is the weighted sum of the next `counts[i]` rows of `table` that `index` names."""
-    return F.embedding_bag(
-        torch.from_numpy(index.astype(np.int32, copy=False)),
-        table.detach(),  # or embedding_bag keeps books for a backward pass of its own
-        torch.from_numpy((counts.cumsum() - counts).astype(np.int32)),
-        mode="sum",
-        per_sample_weights=torch.from_numpy(weight),
-    )

@@ -1,5 +1,6 @@
 """The processes that train one model together."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import torch
@@ -24,6 +25,16 @@ class Group:
         if self.size > 1:
             dist.all_reduce(tensor)
         return tensor
+
+    def start_sum(self, tensor: Tensor) -> Callable[[], Tensor]:
+        """Begin `sum` in the background, and return a function that waits for its result."""
+        work = dist.all_reduce(tensor, async_op=True)
+
+        def result() -> Tensor:
+            work.wait()
+            return tensor
+
+        return result
 
     def any(self, condition: bool) -> bool:
         """Whether the condition holds on any rank."""

@@ -120,6 +120,7 @@ class Learner:
         # DDP averages over ranks. So the rows add up to their global mean, and the ICAL term counts once.
         row_weight = self.group.size / batch.global_rows
         loss = self.synchronised(batch.inputs, batch.labels, row_weight)
+        self.optimizers.after_forward()
         self.objective.backward(loss)
         self.optimizers.step(rate_factor * self.schedule(done))
         if self.max_norm:

@@ -53,6 +53,12 @@ def tiny(encoder, tmp_path):
     return {"model.name": f"hf:{encoder}", "model.hidden": 32, "train.folds": 1, "storage": tmp_path}
 
 
+@pytest.mark.parametrize(("rows", "epochs"), [(300, 15), (5000, 15), (8000, 10), (20_000, 8)])
+def test_many_rows_get_fewer_epochs(tiny, tmp_path, rows, epochs):
+    job = resolve_job(given_keys(tiny | write_texts(tmp_path / "t.csv", WORDS["English"], rows))).job
+    assert job.train.epochs == epochs
+
+
 def predictions(run, texts):
     return [decision["prediction"] for decision in ical_ray.load(run.folder.local).predict(texts)]
 

@@ -9,7 +9,7 @@ import torch
 
 from ical_ray.data.text import ngrams
 from ical_ray.models.ensemble import Texts
-from ical_ray.models.linear_members import Ngrams
+from ical_ray.models.tf_idf import Ngrams, TfIdf
 from ical_ray.pipelines.steps import FILE_CONTENTS, Step
 from ical_ray.pipelines.text_encoder.spec import EncoderInputs
 from ical_ray.pipelines.train_data import TrainData
@@ -19,6 +19,7 @@ NGRAMS = "ngrams"  # the array's name
 # The vocabulary holds the commonest n-grams that fit this many weights, within these bounds.
 MAX_WEIGHTS = 2**23
 VOCABULARY_BOUNDS = (2**12, 2**20)
+TEXTS_WEIGHED_AT_ONCE = 1024  # the work takes ten times the memory of its result
 
 
 def ngram_step(inputs: EncoderInputs) -> Step:
@@ -43,7 +44,13 @@ def as_ngrams(codes: Sequence[np.ndarray]) -> Ngrams:
 
 def gather_texts(data: TrainData, rows: np.ndarray) -> Texts:
     cells = data.arrays.get(NGRAMS)
-    return Texts(gather_inputs(data, rows), None if cells is None else _ngrams_in(cells.take(rows)))
+    if cells is None:
+        return Texts(gather_inputs(data, rows), None)
+    vocabulary = torch.tensor(data.fitted["ngrams.vocabulary"], dtype=torch.int32)
+    idf = torch.tensor(data.fitted["ngrams.idf"], dtype=torch.float32)
+    parts = np.split(rows, range(TEXTS_WEIGHED_AT_ONCE, len(rows), TEXTS_WEIGHED_AT_ONCE))
+    tf_idf = TfIdf.joined([TfIdf.of(_ngrams_in(cells.take(part)), vocabulary, idf) for part in parts])
+    return Texts(gather_inputs(data, rows), tf_idf)
 
 
 def fit_vocabulary(data: TrainData) -> dict[str, np.ndarray]:

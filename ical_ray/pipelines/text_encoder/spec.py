@@ -1,6 +1,7 @@
 """The stored configuration, the defaults and the checks of pretrained text encoders."""
 
 import logging
+import math
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -52,6 +53,9 @@ LINEAR_MEMBERS: Keys = {"train.word_optimizer": "adagrad", "train.word_learning_
 # The default batch is the largest of these that gives an epoch so many steps.
 BATCH_SIZES = (8, 16, 32, 64, 128)
 STEPS_IN_AN_EPOCH = 16
+# Single labels are learnt in so many steps, so many rows get fewer epochs, down to these.
+ENOUGH_STEPS = 600
+FEWEST_EPOCHS = 8
 FINE_TUNING: Keys = {
     **recipes.ADAMW,
     **recipes.ONE_CYCLE,
@@ -118,7 +122,11 @@ class TextEncoderSpec(PipelineSpec):
             rows = len(dataset.rows_in("train"))
             sizes = [size for size in BATCH_SIZES if size * STEPS_IN_AN_EPOCH <= rows]
             defaults["train.batch_size"] = max(sizes, default=BATCH_SIZES[0])
-            if dataset.multi_label and given.get("train.optimizer") in (None, FROZEN["optimizer"]):
+            if not dataset.multi_label:
+                steps_in_an_epoch = max(rows, 1) / defaults["train.batch_size"]
+                epochs = math.ceil(ENOUGH_STEPS / steps_in_an_epoch)
+                defaults["train.epochs"] = min(max(epochs, FEWEST_EPOCHS), FROZEN["epochs"])
+            elif given.get("train.optimizer") in (None, FROZEN["optimizer"]):
                 defaults["train.learning_rate"] = MULTI_LABEL_LEARNING_RATE
         return defaults
 

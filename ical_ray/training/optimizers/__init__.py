@@ -86,8 +86,14 @@ class Optimizers:
                 self.parts.append(word_config.build([table.weight], fused=fast))
         self.names: dict[Tensor, str] = {parameter: name for name, parameter in module.named_parameters()}
 
+    def after_forward(self) -> None:
+        for part in self.parts:
+            part.after_forward()
+
     def step(self, rate_factor: float) -> None:
         """Update every parameter at `rate_factor` times its base learning rate, and clear the gradients."""
+        for part in self.parts:
+            part.after_backward()
         for part in self.parts:
             part.step(rate_factor)
 

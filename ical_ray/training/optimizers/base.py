@@ -19,6 +19,12 @@ class Optimizer:
         self.weight_decay = weight_decay
         self.state: dict[Tensor, dict[str, Tensor]] = {}
 
+    def after_forward(self) -> None:
+        """Begin whatever exchange between the ranks needs only the forward pass."""
+
+    def after_backward(self) -> None:
+        """Begin whatever exchange needs the gradients."""
+
     @torch.no_grad()
     def step(self, rate_factor: float = 1.0) -> None:
         """Update the parameters that have a gradient, at `rate_factor` times the learning rate, and clear it."""

@@ -1,6 +1,7 @@
 """AdamW, SGD and Adagrad, by the update functions of torch's own optimisers."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -109,6 +110,12 @@ class Adagrad(_Fusable):
             eps=ADAGRAD_EPS,
             maximize=False,
         )
+
+
+def adagrad_rows(weights: Tensor, gradient: Tensor, sums: Tensor, learning_rate: float) -> None:
+    """Update some rows of a table and their sums of squares, in place and by the fused kernel."""
+    settings: dict[str, Any] = {"lr": learning_rate, "weight_decay": 0.0, "lr_decay": 0.0, "eps": ADAGRAD_EPS}
+    adagrad([weights], [gradient], [sums], [torch.zeros(())], fused=True, maximize=False, **settings)
 
 
 def _has_sparse(gradients: Mapping[Tensor, Tensor]) -> bool:
