@@ -16,6 +16,7 @@ class Backbone(nn.Module):
 
     width: int
     scoring_rows = 256  # a batch that fits in memory when there is no gradient to keep
+    rows_for_a_thread: int | None = None  # on a CPU, where a larger batch leaves the cache and is slower
     may_skip_parameters = False  # whether a pass may leave some without a gradient, which DDP must be told
 
     def set_fast_path(self, enabled: bool) -> None:
@@ -88,11 +89,16 @@ class Classifier(nn.Module):
 
     @property
     def scoring_rows(self) -> int:
-        return self.backbone.scoring_rows
+        backbone = self.backbone
+        if backbone.rows_for_a_thread and self.head.weight.is_cpu:
+            return min(backbone.scoring_rows, backbone.rows_for_a_thread * torch.get_num_threads())
+        return backbone.scoring_rows
 
     def set_scoring_rows(self, rows: int | None) -> None:
         """Score so many rows at once. None keeps the backbone's own number."""
-        self.backbone.scoring_rows = rows or self.backbone.scoring_rows
+        if rows:
+            self.backbone.scoring_rows = rows
+            self.backbone.rows_for_a_thread = None
 
     def features(self, inputs: Any) -> Tensor:
         """Return what the head is given."""

@@ -23,12 +23,13 @@ from ical_ray.models import packed_bert
 from ical_ray.models.classifier import FEATURE_LENGTH, Backbone
 from ical_ray.models.dropout import replace_dropouts
 from ical_ray.models.limits import require_positive
+from ical_ray.models.linear import set_fast_linears
 from ical_ray.models.pretrained import Pretrained
 from ical_ray.models.sentence_embedding import POOLINGS, SentenceEmbedding
 
 # Unless it is packed, a pass costs its longest text for every row. So texts of like length go together.
 # A GPU needs more work to be busy.
-TOKENS_IN_A_PASS = {"cpu": 1024, "cuda": 32_768}
+TOKENS_IN_A_PASS = {"cpu": 640, "cuda": 32_768}
 SCORING_ROWS = 512
 
 
@@ -75,7 +76,7 @@ class Encoder(Backbone):
             network = AutoModel.from_config(AutoConfig.for_model(**safe), dtype=torch.float32, trust_remote_code=False)
         self.network: Any = _encoding_part(network)
         replace_dropouts(self.network)
-        self.packs = packed_bert.can_pack(network.config)
+        self.set_fast_path(True)
         hidden_size = network.config.hidden_size
         if pooling == "own":
             self.embedding = SentenceEmbedding(hidden_size, architecture.poolings, architecture.layers)
@@ -90,6 +91,7 @@ class Encoder(Backbone):
 
     def set_fast_path(self, enabled: bool) -> None:
         self.packs = enabled and packed_bert.can_pack(self.network.config)
+        set_fast_linears(self.network, enabled)
 
     def forward(self, inputs: Tensor | Windows) -> Tensor:
         if isinstance(inputs, Windows):

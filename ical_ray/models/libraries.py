@@ -14,6 +14,7 @@ from torch.nn import functional as F
 
 from ical_ray.models.classifier import Backbone
 from ical_ray.models.limits import require_positive
+from ical_ray.models.linear import set_fast_linears
 from ical_ray.models.pixels import Pixels, Standardise
 from ical_ray.models.pooling import class_and_mean
 
@@ -40,11 +41,17 @@ class LibraryBackbone(Backbone):
         self.resize = resize
         self.crop = crop
         self.scoring_rows = min(max(2**21 // crop**2, 1), self.scoring_rows)  # 41 at 224 pixels
+        self.rows_for_a_thread = max(2**18 // crop**2, 1)  # 5
         self.interpolation = "bicubic" if interpolation == "bicubic" else "bilinear"
         self.standardise = Standardise(Pixels(crop, crop, mean, std))  # which also spreads grey over the channels
         with torch.no_grad():
             self.width = network.eval()(torch.zeros(1, len(mean), crop, crop)).shape[1]
         network.train()
+        set_fast_linears(network, True)
+
+    def set_fast_path(self, enabled: bool) -> None:
+        super().set_fast_path(enabled)
+        set_fast_linears(self.network, enabled)
 
     def forward(self, images: Tensor) -> Tensor:
         # Here rather than when the data is prepared, so that small images are stored small.

@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ical_ray.models.bags import sum_bags
+from ical_ray.models.linear import linear
 from ical_ray.models.reserved import PAD
 
 
@@ -33,7 +34,7 @@ class _WindowMax(torch.autograd.Function):
     def forward(ctx: Any, rows: Tensor, tokens: Tensor, *filters: Tensor) -> Tensor:
         widths = [len(each) for each in filters]
         all_taps = torch.cat(filters)  # (all taps, maps, dim)
-        products = (rows @ all_taps.flatten(0, 1).T).view(len(rows), len(all_taps), -1)
+        products = linear(rows, all_taps.flatten(0, 1)).view(len(rows), len(all_taps), -1)
         tap_ranges = [range(start, end) for start, end in pairwise(accumulate(widths, initial=0))]
         peaks, winners = zip(*(_largest_responses(products, tokens.numpy(), taps) for taps in tap_ranges), strict=True)
         ctx.save_for_backward(rows, tokens, all_taps, torch.cat(winners, dim=1))

@@ -22,6 +22,9 @@ if TYPE_CHECKING:
     from ical_ray.data.readers.origins import Extract
 
 BLOCK_BYTES = 2**24
+# A network is so slow on images that even a small set is worth cutting for every core.
+IMAGE_BLOCKS = 32
+FEWEST_IMAGES_IN_A_BLOCK = 32
 FILE_CONTENTS = "object"  # the `dtype` of rows that differ in size, such as files
 Array = np.ndarray | Shards
 BlockFunction = Callable[[pa.Table], pa.Table]
@@ -65,7 +68,11 @@ class Step:
 
     def blocks(self, dataset: Dataset, is_reused: np.ndarray | None = None) -> "Blocks":
         row_bytes = max(self.row_bytes(dataset), _mean_input_bytes(dataset))
-        return Blocks(dataset, self.rows(dataset), min(self.max_block_rows, BLOCK_BYTES // row_bytes + 1), is_reused)
+        rows = self.rows(dataset)
+        block_rows = min(self.max_block_rows, BLOCK_BYTES // row_bytes + 1)
+        if self.runs_model and dataset.modality == "image":
+            block_rows = min(block_rows, max(rows // IMAGE_BLOCKS + 1, FEWEST_IMAGES_IN_A_BLOCK))
+        return Blocks(dataset, rows, block_rows, is_reused)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from torch.nn.parallel import DistributedDataParallel
 from ical_ray.losses.base import Outputs
 from ical_ray.losses.ical import ical_penalty
 from ical_ray.models.classifier import Classifier
+from ical_ray.models.linear import set_fast_linears
 from ical_ray.training.devices import move_model
 from ical_ray.training.group import Group
 from ical_ray.training.loader import Batch
@@ -97,6 +98,8 @@ class Learner:
         self.schedule = SCHEDULES[schedule]
         self.max_norm = max_norm
         self.model.backbone.set_fast_path(fast)
+        if self.model.neck is not None:
+            set_fast_linears(self.model.neck, fast)
         if compiled:
             self.model.backbone.compile()
         self.build_optimizers = partial(Optimizers, objective, rule, word_config, group, fast, rate_factors)

@@ -112,3 +112,14 @@ def test_an_oblong_image_is_cut_or_squashed():
     stripes = np.repeat(np.array([[0, 255, 255, 0]], dtype=np.uint8), 2, axis=0)
     assert decode([stripes], (2, 2, 1), "nearest").ravel().tolist() == [255] * 4
     assert decode([stripes], (2, 2, 1), "box", squash=True).ravel().tolist() == [128] * 4
+
+
+def test_a_cpu_scores_few_large_images_at_once_unless_a_number_is_set(monkeypatch):
+    backbone = factory_of("timm:test_resnet", "image")(CIFAR, pretrained=False, size=224)
+    model = Classifier(backbone, Head(backbone.width, 2))
+    for threads, rows in (1, 5), (2, 10), (64, 41):
+        monkeypatch.setattr(torch, "get_num_threads", lambda threads=threads: threads)
+        assert model.scoring_rows == rows
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 1)
+    model.set_scoring_rows(100)
+    assert model.scoring_rows == 100
