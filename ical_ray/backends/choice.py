@@ -6,15 +6,18 @@ import sys
 
 from ical_ray.backends.base import Backend
 from ical_ray.backends.local import LocalBackend
-from ical_ray.backends.placement import this_machine
+from ical_ray.backends.placement import Placement, this_machine
 from ical_ray.config.job import Scaling
 from ical_ray.errors import JobError
+from ical_ray.report.formatting import counted
 from ical_ray.runs.preprocessor import Preprocessor
 from ical_ray.runs.resolved_job import ResolvedJob
 
 # Threads cannot share a step that holds the GIL. From this size, Ray Data's processes make up for the start
 # of Ray and of Ray Train. docs/performance.md has the measurements.
 TOKENISING_BYTES_FOR_RAY = 50 * 2**20
+# With fewer of a batch's cheap rows for each worker, a second one gains little or loses. Measured there too.
+CHEAP_ROWS_FOR_A_WORKER = 400
 log = logging.getLogger(__name__)
 
 
@@ -35,6 +38,21 @@ def prepares_on_ray(resolved: ResolvedJob, preprocessor: Preprocessor) -> bool:
     scaling = resolved.job.scaling
     may_use_gpu = this_machine()["GPU"] > 0 and scaling.use_gpu is not False
     return scaling.backend == "ray" or may_use_gpu or bool(_reason_in_the_training(resolved, preprocessor))
+
+
+def warn_if_workers_will_not_pay(resolved: ResolvedJob, placement: Placement) -> None:
+    job = resolved.job
+    rows = job.train.batch_size // placement.workers
+    if placement.workers == 1 or placement.use_gpu or rows >= CHEAP_ROWS_FOR_A_WORKER:
+        return
+    if resolved.pipeline.is_cheap_per_row(job, resolved.dataset):
+        log.warning(
+            "%d workers will train this model little faster than one, or slower: each has only %s of a batch, and "
+            "must exchange all its gradients. Leave scaling.workers out. They pay from a train.batch_size of about %s.",
+            placement.workers,
+            counted(rows, "row"),
+            f"{CHEAP_ROWS_FOR_A_WORKER * placement.workers:,}",
+        )
 
 
 def reason_to_predict_on_ray(scaling: Scaling, rows: int, rows_for_ray: int | None) -> str | None:

@@ -184,6 +184,10 @@ class Pipeline(ABC, Generic[Config]):
         """Whether the job is known to leave most of a GPU idle, so that several trials can share one."""
         return job.model.freeze
 
+    def is_cheap_per_row(self, job: Job, dataset: Dataset) -> bool:
+        """Whether a row costs a CPU so little that, at usual batch sizes, a step is mostly the update."""
+        return job.model.freeze
+
     def initial_model(self, job: Job, data: TrainData, group: Group) -> Classifier:
         """Return the model as training begins. A frozen backbone is no part of it."""
         cached_width = data.arrays["inputs"].shape[-1] if job.model.freeze else None

@@ -10,7 +10,7 @@ from ical_ray.audits.folder import Audit, AuditProgress
 from ical_ray.audits.folds import job_of_a_fold, resolve_audit
 from ical_ray.audits.records import AuditFindings, AuditResult
 from ical_ray.audits.worker import audit_worker
-from ical_ray.backends.choice import backend_for_training
+from ical_ray.backends.choice import backend_for_training, warn_if_workers_will_not_pay
 from ical_ray.backends.torch_state import default_torch_state
 from ical_ray.config.defaults import fresh_name, storage_of
 from ical_ray.config.given import JobSource, Overrides, given_keys, keys_for
@@ -101,6 +101,7 @@ def _run(resolved: ResolvedJob, folder: Audit, show: Show) -> AuditLogger:
     backend = backend_for_training(resolved, preprocessor)
     with running(backend, folder, logger):
         placement = backend.place(job.scaling, storage)
+        warn_if_workers_will_not_pay(resolved, placement)
         job = placement.applied_to(job)
         logger.keys = keys_of(job)
         data = preprocessor.train_data(resolved, backend, placement.use_gpu)

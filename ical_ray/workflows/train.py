@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextvars import copy_context
 from functools import partial
 
-from ical_ray.backends.choice import backend_for_training
+from ical_ray.backends.choice import backend_for_training, warn_if_workers_will_not_pay
 from ical_ray.backends.torch_state import default_torch_state
 from ical_ray.config.given import JobSource, Overrides, given_keys, keys_for
 from ical_ray.config.job import Job
@@ -93,6 +93,7 @@ def _fit(resolved: ResolvedJob, show: Show) -> MlflowLogger:
     backend = backend_for_training(resolved, preprocessor)
     with running(backend, run, logger):
         placement = backend.place(job.scaling, storage)
+        warn_if_workers_will_not_pay(resolved, placement)
         job = placement.applied_to(job)
         logger.keys = keys_of(job)
         data = preprocessor.train_data(resolved, backend, placement.use_gpu)

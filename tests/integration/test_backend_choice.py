@@ -14,6 +14,7 @@ import torch
 import ical_ray
 from ical_ray.backends import choice
 from ical_ray.backends.local import LocalBackend
+from ical_ray.backends.placement import Placement
 from ical_ray.config.given import given_keys
 from ical_ray.config.job import Scaling
 from ical_ray.io.paths import locate
@@ -70,6 +71,29 @@ def test_much_text_goes_to_ray_until_it_is_cached(reason, tickets, tmp_path, mon
 def test_a_study_preprocesses_on_ray_data_only_for_a_reason(tickets, tmp_path, monkeypatch, keys, gpus, on_ray):
     monkeypatch.setattr(choice, "this_machine", lambda: {"CPU": 2, "GPU": gpus})
     assert choice.prepares_on_ray(resolve_job(given_keys(tickets, keys)), Preprocessor(locate(tmp_path))) is on_ray
+
+
+@pytest.mark.parametrize(
+    ("keys", "placement", "is_warned"),
+    [
+        ({"train.batch_size": 50}, Placement(2, False, 1), True),
+        ({"train.batch_size": 800}, Placement(4, False, 1), True),
+        ({"train.batch_size": 800}, Placement(2, False, 1), False),
+        ({"train.batch_size": 50}, Placement(1, False, 2), False),
+        ({"train.batch_size": 50}, Placement(2, True, 1), False),
+    ],
+)
+def test_workers_that_will_not_pay_get_a_warning(tickets, caplog, keys, placement, is_warned):
+    choice.warn_if_workers_will_not_pay(resolve_job(given_keys(tickets, keys)), placement)
+    assert ("Leave scaling.workers out" in caplog.text) is is_warned
+
+
+def test_workers_pay_for_images_and_for_long_texts(tmp_path, caplog):
+    reviews = tmp_path / "reviews.csv"
+    reviews.write_text("text,label\n" + "".join(f"{f'word {row} ' * 100},{'ab'[row % 2]}\n" for row in range(40)))
+    for keys in {"data.name": "digits", "model.name": "resnet-20"}, {"data.path": reviews, "model.name": "cnn-rand"}:
+        choice.warn_if_workers_will_not_pay(resolve_job(given_keys(keys)), Placement(2, False, 1))
+    assert "scaling.workers" not in caplog.text
 
 
 def test_many_rows_are_predicted_on_ray_unless_one_worker_is_asked_for(monkeypatch):

@@ -16,7 +16,7 @@ from typing import Any
 from ray import tune
 from ray.tune.search import Searcher
 
-from ical_ray.backends.choice import prepares_on_ray
+from ical_ray.backends.choice import prepares_on_ray, warn_if_workers_will_not_pay
 from ical_ray.backends.deadline import OverdueError, WithDeadline
 from ical_ray.backends.local import LocalBackend
 from ical_ray.backends.output import last_line
@@ -69,6 +69,7 @@ def run_trials(queue: TrialQueue, backend: RayBackend, placer: TrialPlacer) -> N
 
         if placement != announced_placement:
             log.info("Each trial trains on %s, %d at a time", placement, experiment.trials_at_once)
+            warn_if_workers_will_not_pay(queue.resolved_job(trial), placement)
             announced_placement = placement
         experiment.run()
         trial = experiment.waiting or queue.next()

@@ -142,6 +142,10 @@ class HcpPipeline(ImagePipeline[HcpConfig]):
         """A backbone that trains meets many crops, or a large image, for each row."""
         return job.model.freeze
 
+    def is_cheap_per_row(self, job: Job, dataset: Dataset) -> bool:
+        """Even a frozen backbone's head meets every box."""
+        return False
+
     def initial_model(self, job: Job, data: TrainData, group: Group) -> Classifier:
         """The centre is the mean of what the head will meet in the last stage, as the backbone is at the start."""
         model = super().initial_model(job, data, group)

@@ -32,6 +32,7 @@ from ical_ray.pipelines.words.spec import DEFAULT_MAX_TOKENS, WordInputs, WordsC
 from ical_ray.pipelines.words.transforms import find_words, number_words
 
 SMALL_BATCH_TOKENS = 16_384
+SENTENCE_BYTES = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,6 +108,9 @@ class WordsPipeline(Pipeline[WordsConfig]):
     def is_small(self, job: Job) -> bool:
         tokens = job.train.batch_size * self.config.inputs.max_tokens
         return not is_own(job.model.name) and tokens <= SMALL_BATCH_TOKENS
+
+    def is_cheap_per_row(self, job: Job, dataset: Dataset) -> bool:
+        return not is_own(job.model.name) and dataset.input_bytes <= SENTENCE_BYTES * len(dataset.labels)
 
     def export_plan(self, model: Classifier, answers: Answers) -> ExportPlan:
         inputs = self.config.inputs
