@@ -74,8 +74,10 @@ bench: install
 	$(BIN)/python -m benchmarks.backends
 	$(BIN)/python -m benchmarks.hcp --only time $(if $(VOC),--data '$(VOC)')
 ifdef SCALE_DATA
-	$(BIN)/python -c 'import cleanlab, fasttext' 2>/dev/null || $(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
+	$(BIN)/python -c 'import cleanlab, fasttext, model2vec, setfit' 2>/dev/null || $(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
 	$(BIN)/python -m benchmarks.banking77 --data '$(SCALE_DATA)/text/banking77'
+	$(BIN)/python -m benchmarks.whole_job --data '$(SCALE_DATA)/text/banking77'
+	$(BIN)/python -m benchmarks.features --banking77 '$(SCALE_DATA)/text/banking77' $(if $(VOC),--voc '$(VOC)')
 	$(BIN)/python -m benchmarks.text_default --data '$(SCALE_DATA)/text'
 	$(BIN)/python -m benchmarks.audit --data '$(SCALE_DATA)/text'
 	$(BIN)/python -m benchmarks.image_defaults --cifar100 '$(SCALE_DATA)/cifar/cifar100' $(if $(VOC),--voc '$(VOC)')

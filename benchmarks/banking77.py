@@ -72,11 +72,10 @@ def main() -> None:
         start = time.perf_counter()
         accuracy = np.mean(fit(*train, **best)(test[0]) == test[1])
         print(f"| {name}, {best} | {accuracy:.3f} | {time.perf_counter() - start:.1f} |", flush=True)
-    for backend in ("ray", "local"):
-        with tempfile.TemporaryDirectory() as storage:
-            for name in (f"ical train, {backend}", "The same, with its features cached"):
-                result, phases = whole_command(*keys, f"storage={storage}", f"scaling.backend={backend}")
-                print(f"| {name} | {result['metrics']['test_accuracy']:.3f} | {sum(phases.values()):.1f} |", flush=True)
+    with tempfile.TemporaryDirectory() as storage:
+        for name in ("ical train", "The same, with its features cached"):
+            result, phases = whole_command(*keys, f"storage={storage}")
+            print(f"| {name} | {result['metrics']['test_accuracy']:.3f} | {sum(phases.values()):.1f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """A whole `ical train` of the digits on each backend, and where its time goes: python -m benchmarks.command
 
-Each run has an empty storage, so it also prepares the data and creates MLflow's database.
+Then the same for a whole `ical compare`. Each run has an empty storage, so it also prepares the data and creates
+MLflow's database.
 """
 
 import json
@@ -26,6 +27,11 @@ PHASES = {
     "The worker starts": "epoch ",
     "Training": "100%",
 }
+STUDY_PHASES = {
+    "Imports, and reading the data": "Starting an embedded Ray",
+    "Ray starts, and the rows are prepared": "Each trial trains on",
+    "The actors start, and run the trials": "100%",
+}
 LAST_PHASE = "The backend stops; the report, MLflow and the exit"
 
 
@@ -44,11 +50,22 @@ def whole_command(*arguments: str, verb: str = "train") -> tuple[dict[str, Any],
     if process.returncode:
         sys.exit("".join(line for _, line in notices))
     phases = {}
-    for phase, words in PHASES.items():
+    for phase, words in (STUDY_PHASES if verb == "compare" else PHASES).items():
         ended = next((moment for moment, line in notices if words in line), start)
         phases[phase] = ended - start
         start = ended
     return json.loads(output), phases | {LAST_PHASE: end - start}
+
+
+def time_comparison() -> None:
+    runs = []
+    for _ in range(ROUNDS):
+        with tempfile.TemporaryDirectory() as storage:
+            _, phases = whole_command("data.name=digits", f"storage={storage}", verb="compare")
+        runs.append(phases | {"The whole command": sum(phases.values())})
+    print("\n| Phase of `ical compare` | Seconds |\n| --- | --- |")
+    for phase in runs[0]:
+        print(f"| {phase} | {statistics.median(run[phase] for run in runs):.1f} |")
 
 
 def main() -> None:
@@ -73,6 +90,7 @@ def main() -> None:
     ratio = seconds["local"] / seconds["ray"]
     print(f"\nRay with nothing to do takes {seconds['bare']:.1f} s.")
     print(f"The local backend takes {ratio:.2f} of the time on Ray, target {TARGET}: {verdict(ratio <= TARGET)}")
+    time_comparison()
 
 
 if __name__ == "__main__":

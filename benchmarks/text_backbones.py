@@ -6,11 +6,12 @@ python -m benchmarks.text_backbones [--data FOLDER]
 import torch
 
 from benchmarks.sentences import data_argument, load, stepper
-from benchmarks.timing import machine, median_seconds
+from benchmarks.timing import machine, median_seconds, verdict
 from ical_ray.runs.learners import build_learner
 from ical_ray.training.group import Group
 
-STEPS, ROUNDS = 10, 5
+LSTM_TARGET = 2.0
+STEPS, ROUNDS = 40, 5
 
 
 def main() -> None:
@@ -25,7 +26,9 @@ def main() -> None:
                 job, train_data = load(name, data, {"model.name": model, "train.fast": fast})
                 forms[form] = stepper(build_learner(job, train_data, Group()).step, job, train_data, Group(), STEPS)
             plain, tuned = (1000 * seconds / STEPS for seconds in median_seconds(forms, ROUNDS).values())
-            print(f"| {model} | {name} | {plain:.1f} | {tuned:.1f} | {plain / tuned:.1f} |", flush=True)
+            ratio = plain / tuned
+            against_target = f", target {LSTM_TARGET:g}: {verdict(ratio >= LSTM_TARGET)}" if "lstm" in model else ""
+            print(f"| {model} | {name} | {plain:.1f} | {tuned:.1f} | {ratio:.1f}{against_target} |", flush=True)
 
 
 if __name__ == "__main__":
