@@ -20,7 +20,7 @@ from ical_ray.runs.learners import build_learner
 from ical_ray.training.group import Group
 from ical_ray.training.loader import Batch
 
-TARGET = 8.75
+TARGET = 7.0
 STEPS, ROUNDS = 20, 7
 
 

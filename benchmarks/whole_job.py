@@ -71,6 +71,15 @@ def frozen(keys: list[str], train: Path, test: Path) -> None:
     print(f"\nIt takes {ratio:.2f} of the plain script's time, target 1: {verdict(ratio <= 1)}", flush=True)
 
 
+def libraries(keys: list[str], train: Path, test: Path) -> None:
+    contestants = {
+        "ical train": partial(ours, *keys),
+        "model2vec": partial(peer, "model2vec", train, test),
+        "SetFit, for 300 steps": partial(peer, "setfit", train, test),
+    }
+    in_turns(contestants, rounds=1)
+
+
 def fine_tuning(keys: list[str], test: Path, epochs: int) -> None:
     """The `Trainer` gets only the rows that ours trains on, and spends nothing on validation or checkpoints."""
     keys = [*keys, "model.freeze=false", f"train.epochs={epochs}"]
@@ -104,7 +113,7 @@ def main() -> None:
     if arguments.only in (None, "frozen"):
         frozen(keys, train, test)
     if arguments.only in (None, "libraries"):
-        in_turns({name: partial(peer, name, train, test) for name in ("model2vec", "setfit")}, rounds=1)
+        libraries(keys, train, test)
     if arguments.only in (None, "fine-tuning"):
         fine_tuning(keys, test, arguments.epochs)
 

@@ -12,6 +12,7 @@ from ical_ray.factories import make_importable
 from ical_ray.losses.base import Loss, Setting
 from ical_ray.losses.registry import loss_of
 from ical_ray.models.classifier import Backbone
+from ical_ray.models.words import TextBackbone
 from ical_ray.pipelines.registry import pipeline_of
 from ical_ray.pipelines.train_data import TrainData
 from ical_ray.pipelines.views import StageViews
@@ -102,6 +103,8 @@ def _build_loss(job: Job, data: TrainData, width: int, group: Group) -> Loss:
 def _trains_in_bfloat16(train: Train, backbone: Backbone, device: torch.device) -> bool:
     if device.type == "cpu" and any(isinstance(layer, torch.jit.ScriptModule) for layer in backbone.modules()):
         return False  # `SafeConvolutions` cannot see into TorchScript
+    if device.type == "cpu" and isinstance(backbone, TextBackbone):
+        return False  # its fast path is written for one type
     return train.precision == "bfloat16" or (train.precision == "auto" and has_native_bfloat16(device))
 
 

@@ -28,13 +28,11 @@ class Group:
 
     def start_sum(self, tensor: Tensor) -> Callable[[], Tensor]:
         """Begin `sum` in the background, and return a function that waits for its result."""
-        work = dist.all_reduce(tensor, async_op=True)
+        return _start_reducing(tensor, dist.ReduceOp.SUM)
 
-        def result() -> Tensor:
-            work.wait()
-            return tensor
-
-        return result
+    def start_any(self, mask: Tensor) -> Callable[[], Tensor]:
+        """Likewise find which of a mask's places are true on any rank."""
+        return _start_reducing(mask, dist.ReduceOp.MAX)
 
     def any(self, condition: bool) -> bool:
         """Whether the condition holds on any rank."""
@@ -44,3 +42,13 @@ class Group:
         """Replace `tensor` by rank 0's."""
         if self.size > 1:
             dist.broadcast(tensor, src=0)
+
+
+def _start_reducing(tensor: Tensor, operation: dist.ReduceOp.RedOpType) -> Callable[[], Tensor]:
+    work = dist.all_reduce(tensor, operation, async_op=True)
+
+    def result() -> Tensor:
+        work.wait()
+        return tensor
+
+    return result

@@ -83,6 +83,13 @@ def test_setting(keys, tmp_path):
     assert_learnt_and_reloads(train_digits(tmp_path, keys))
 
 
+@pytest.mark.parametrize("name", ["cnn-rand", "lstm"])
+def test_a_word_network_keeps_float32_on_a_cpu_with_bfloat16(tickets, tmp_path, monkeypatch, name):
+    monkeypatch.setattr("ical_ray.runs.learners.has_native_bfloat16", lambda device: True)
+    keys = {"data.path": tickets["data.path"], "model.name": name, "train.precision": "auto", "train.epochs": 1}
+    assert train_locally(keys | {"storage": tmp_path}).result()["precision"] == "float32"
+
+
 @pytest.mark.parametrize("freeze", [True, False])
 def test_a_pretrained_backbone(pretrained_resnet, tmp_path, freeze):
     keys = {"model.name": pretrained_resnet, "model.args.size": 32, "model.freeze": freeze, "train.folds": 1}

@@ -53,9 +53,13 @@ def tiny(encoder, tmp_path):
     return {"model.name": f"hf:{encoder}", "model.hidden": 32, "train.folds": 1, "storage": tmp_path}
 
 
-@pytest.mark.parametrize(("rows", "epochs"), [(300, 15), (5000, 15), (8000, 10), (20_000, 8)])
-def test_many_rows_get_fewer_epochs(tiny, tmp_path, rows, epochs):
-    job = resolve_job(given_keys(tiny | write_texts(tmp_path / "t.csv", WORDS["English"], rows))).job
+@pytest.mark.parametrize(
+    ("rows", "batch_size", "epochs"),
+    [(300, None, 15), (5000, None, 15), (8000, None, 10), (20_000, None, 8), (8000, 2048, 15), (8000, 16, 8)],
+)
+def test_many_steps_get_fewer_epochs(tiny, tmp_path, rows, batch_size, epochs):
+    keys = write_texts(tmp_path / "t.csv", WORDS["English"], rows) | {"train.batch_size": batch_size}
+    job = resolve_job(given_keys(tiny | keys)).job
     assert job.train.epochs == epochs
 
 

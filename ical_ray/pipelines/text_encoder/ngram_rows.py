@@ -44,7 +44,7 @@ def as_ngrams(codes: Sequence[np.ndarray]) -> Ngrams:
 
 def gather_texts(data: TrainData, rows: np.ndarray) -> Texts:
     cells = data.arrays.get(NGRAMS)
-    if cells is None:
+    if cells is None or not len(data.fitted["ngrams.vocabulary"]):
         return Texts(gather_inputs(data, rows), None)
     vocabulary = torch.tensor(data.fitted["ngrams.vocabulary"], dtype=torch.int32)
     idf = torch.tensor(data.fitted["ngrams.idf"], dtype=torch.float32)

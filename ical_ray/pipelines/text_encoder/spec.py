@@ -123,8 +123,10 @@ class TextEncoderSpec(PipelineSpec):
             sizes = [size for size in BATCH_SIZES if size * STEPS_IN_AN_EPOCH <= rows]
             defaults["train.batch_size"] = max(sizes, default=BATCH_SIZES[0])
             if not dataset.multi_label:
-                steps_in_an_epoch = max(rows, 1) / defaults["train.batch_size"]
-                epochs = math.ceil(ENOUGH_STEPS / steps_in_an_epoch)
+                batch_size = given.get("train.batch_size")  # not yet checked
+                if not isinstance(batch_size, int):
+                    batch_size = defaults["train.batch_size"]
+                epochs = math.ceil(ENOUGH_STEPS * batch_size / max(rows, 1))
                 defaults["train.epochs"] = min(max(epochs, FEWEST_EPOCHS), FROZEN["epochs"])
             elif given.get("train.optimizer") in (None, FROZEN["optimizer"]):
                 defaults["train.learning_rate"] = MULTI_LABEL_LEARNING_RATE

@@ -73,6 +73,8 @@ class Sgd(_Fusable):
         return {"momentum_buffer": torch.zeros_like(parameter)} if self.momentum else {}
 
     def update(self, gradients: Mapping[Tensor, Tensor], learning_rate: float) -> None:
+        if self.momentum:  # which moves every row
+            gradients = {parameter: gradient.to_dense() for parameter, gradient in gradients.items()}
         has_sparse = _has_sparse(gradients)
         sgd(
             params=list(gradients),

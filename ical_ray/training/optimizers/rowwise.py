@@ -5,7 +5,7 @@ So the row can be left alone, and ρᵏ applied when it appears again k steps la
 Momentum, Adam and weight decay move such rows, and have no row-wise form here.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import torch
@@ -27,6 +27,11 @@ class RowwiseOptimizer(Optimizer):
     The ranks agree on the batch's words during the backward pass, and add their gradients during the other updates.
     """
 
+    # Of the step in progress, on several ranks:
+    _wait_for_used: Callable[[], Tensor]
+    _words: Tensor
+    _wait_for_gradient: Callable[[], Tensor]
+
     def __init__(self, table: WordTable, rule: str, learning_rate: float, group: Group) -> None:
         super().__init__([table.weight], learning_rate)
         table.use_rowwise_gradients()
@@ -45,16 +50,16 @@ class RowwiseOptimizer(Optimizer):
         if self.group.size > 1:
             words, _ = self._batch_rows()
             is_used = torch.zeros(len(self.table.weight), dtype=torch.bool).index_fill_(0, words, True)
-            self._is_used = self.group.start_sum(is_used)
+            self._wait_for_used = self.group.start_any(is_used)
 
     def after_backward(self) -> None:
         if self.group.size > 1:
             rank_words, rows = self._batch_rows()
             assert rows.grad is not None
-            self._words = self._is_used().nonzero().squeeze(1)
+            self._words = self._wait_for_used().nonzero().squeeze(1)
             gradient = rows.new_zeros(len(self._words), self.table.dim)
             _put_rows(gradient, torch.searchsorted(self._words, rank_words), rows.grad / self.group.size)
-            self._gradient = self.group.start_sum(gradient)
+            self._wait_for_gradient = self.group.start_sum(gradient)
 
     @torch.no_grad()
     def step(self, rate_factor: float = 1.0) -> None:
@@ -87,7 +92,7 @@ class RowwiseOptimizer(Optimizer):
         words, rows = self._batch_rows()
         self.table.batch_rows = None
         assert rows.grad is not None
-        return (words, rows.grad) if self.group.size == 1 else (self._words, self._gradient())
+        return (words, rows.grad) if self.group.size == 1 else (self._words, self._wait_for_gradient())
 
     def _batch_rows(self) -> tuple[Tensor, Tensor]:
         assert self.table.batch_rows is not None, "a step follows a forward and a backward pass"

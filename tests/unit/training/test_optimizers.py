@@ -41,10 +41,10 @@ def test_steps_and_state_equal_torchs(config, fused):
         torch.testing.assert_close(ours, theirs, rtol=0, atol=1e-12)
 
 
-def sparse_step(name):
+def sparse_step(name, **settings):
     table = nn.Embedding.from_pretrained(torch.ones(3, 2), freeze=False, sparse=True)
     table(torch.tensor([1])).backward(torch.ones(1, 2))
-    OptimizerConfig(name, 0.5).build([table.weight], fused=True).step()
+    OptimizerConfig(name, 0.5, **settings).build([table.weight], fused=True).step()
     return table.weight[:, 0].tolist()
 
 
@@ -53,6 +53,10 @@ def test_the_optimisers_that_adamw_recommends_take_sparse_gradients(name):
     with pytest.raises(RuntimeError, match=f"no sparse gradients.*{name}"):
         sparse_step("adamw")
     assert sparse_step(name) == [1, 0.5, 1]
+
+
+def test_momentum_takes_sparse_gradients():
+    assert sparse_step("sgd", momentum=0.5) == [1, 0.25, 1]
 
 
 def test_no_optimiser_imports_torchs_compiler():
