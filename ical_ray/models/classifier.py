@@ -27,6 +27,9 @@ class Backbone(nn.Module):
             if isinstance(layer, nn.Conv2d):
                 layer.to(memory_format=torch.channels_last)
 
+    def use_sparse_gradients(self) -> None:
+        """Let a large table of embeddings give the gradient of a batch's rows alone."""
+
     def unresized(self, inputs: Tensor) -> Tensor:
         """Return the features of images at their present size, which `forward` may change."""
         return self(inputs)

@@ -93,6 +93,10 @@ class Encoder(Backbone):
         self.packs = enabled and packed_bert.can_pack(self.network.config)
         set_fast_linears(self.network, enabled)
 
+    def use_sparse_gradients(self) -> None:
+        if self.packs:  # and so is known to use its table for look-ups alone
+            self.network.embeddings.word_embeddings.sparse = True
+
     def forward(self, inputs: Tensor | Windows) -> Tensor:
         if isinstance(inputs, Windows):
             weighted = self._pooled_in_passes(inputs.tokens) * _lengths(inputs.tokens)[:, None]

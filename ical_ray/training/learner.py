@@ -100,6 +100,8 @@ class Learner:
         self.model.backbone.set_fast_path(fast)
         if self.model.neck is not None:
             set_fast_linears(self.model.neck, fast)
+        if fast and group.size == 1 and group.device.type == "cpu":
+            self.model.backbone.use_sparse_gradients()
         if compiled:
             self.model.backbone.compile()
         self.build_optimizers = partial(Optimizers, objective, rule, word_config, group, fast, rate_factors)

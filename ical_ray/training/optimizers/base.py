@@ -18,6 +18,12 @@ class Optimizer:
         self.learning_rate = learning_rate
         self.weight_decay = weight_decay
         self.state: dict[Tensor, dict[str, Tensor]] = {}
+        self._dense_gradients: dict[Tensor, Tensor] = {}
+
+    @property
+    def takes_sparse_gradients(self) -> bool:
+        """Whether `update` leaves a row without gradient alone, and so can be given only the others."""
+        return False
 
     def after_forward(self) -> None:
         """Begin whatever exchange between the ranks needs only the forward pass."""
@@ -31,9 +37,16 @@ class Optimizer:
         gradients: dict[Tensor, Tensor] = {}
         for parameter in self.parameters:
             if parameter.grad is not None:
-                gradients[parameter] = parameter.grad
+                must_be_dense = parameter.grad.is_sparse and not self.takes_sparse_gradients
+                gradients[parameter] = self._as_dense(parameter, parameter.grad) if must_be_dense else parameter.grad
                 parameter.grad = None
         self.update(gradients, rate_factor * self.learning_rate)
+
+    def _as_dense(self, parameter: Tensor, gradient: Tensor) -> Tensor:
+        """The memory is kept between steps. Mapping a large table's anew takes longer than its update."""
+        if parameter not in self._dense_gradients:
+            self._dense_gradients[parameter] = torch.empty_like(parameter)
+        return self._dense_gradients[parameter].zero_().add_(gradient)
 
     def update(self, gradients: Mapping[Tensor, Tensor], learning_rate: float) -> None:
         """Update each parameter by its gradient, which may be overwritten."""

@@ -39,8 +39,6 @@ class AdamW(_Fusable):
         }
 
     def update(self, gradients: Mapping[Tensor, Tensor], learning_rate: float) -> None:
-        if _has_sparse(gradients):
-            raise RuntimeError("AdamW takes no sparse gradients. Set train.optimizer=sgd or adagrad.")
         adamw(
             params=list(gradients),
             grads=list(gradients.values()),
@@ -69,12 +67,14 @@ class Sgd(_Fusable):
         super().__init__(parameters, learning_rate, weight_decay, fused)
         self.momentum = momentum
 
+    @property
+    def takes_sparse_gradients(self) -> bool:
+        return not self.momentum and not self.weight_decay
+
     def initial_state(self, parameter: Tensor) -> dict[str, Tensor]:
         return {"momentum_buffer": torch.zeros_like(parameter)} if self.momentum else {}
 
     def update(self, gradients: Mapping[Tensor, Tensor], learning_rate: float) -> None:
-        if self.momentum:  # which moves every row
-            gradients = {parameter: gradient.to_dense() for parameter, gradient in gradients.items()}
         has_sparse = _has_sparse(gradients)
         sgd(
             params=list(gradients),
@@ -92,6 +92,10 @@ class Sgd(_Fusable):
 
 
 class Adagrad(_Fusable):
+    @property
+    def takes_sparse_gradients(self) -> bool:
+        return not self.weight_decay
+
     def initial_state(self, parameter: Tensor) -> dict[str, Tensor]:
         return {"step": self._step_counter(parameter), "sum": torch.zeros_like(parameter)}
 

@@ -29,6 +29,7 @@ def texts():
 @pytest.mark.parametrize("tokens_in_a_pass", [4, 1024])
 def test_features_and_gradients_are_the_librarys(kind, training, tokens_in_a_pass, monkeypatch):
     monkeypatch.setitem(encoders.TOKENS_IN_A_PASS, "cpu", tokens_in_a_pass)
+    monkeypatch.setattr(packed_bert, "TOKEN_MULTIPLE", 5)
     encoder = encoder_of(kind).train(training)
     results = []
     for fast in True, False:
@@ -54,6 +55,16 @@ def test_training_passes_through_every_dropout_of_the_library():
     encoder(texts())
     assert len(dropouts) == 1 + 3 * SIZES["num_hidden_layers"]
     assert dropping == dropouts
+
+
+def test_a_sparse_gradient_of_the_words_is_the_dense_one():
+    encoder = encoder_of("bert")
+    table = encoder.network.embeddings.word_embeddings.weight
+    (dense,) = torch.autograd.grad(encoder(texts()).sin().sum(), table)
+    encoder.use_sparse_gradients()
+    (sparse,) = torch.autograd.grad(encoder(texts()).sin().sum(), table)
+    assert sparse.is_sparse
+    torch.testing.assert_close(sparse.to_dense(), dense)
 
 
 def test_a_bert_that_is_a_decoder_keeps_its_own_mask():

@@ -41,22 +41,26 @@ def test_steps_and_state_equal_torchs(config, fused):
         torch.testing.assert_close(ours, theirs, rtol=0, atol=1e-12)
 
 
-def sparse_step(name, **settings):
-    table = nn.Embedding.from_pretrained(torch.ones(3, 2), freeze=False, sparse=True)
-    table(torch.tensor([1])).backward(torch.ones(1, 2))
-    OptimizerConfig(name, 0.5, **settings).build([table.weight], fused=True).step()
-    return table.weight[:, 0].tolist()
-
-
-@pytest.mark.parametrize("name", ["sgd", "adagrad"])
-def test_the_optimisers_that_adamw_recommends_take_sparse_gradients(name):
-    with pytest.raises(RuntimeError, match=f"no sparse gradients.*{name}"):
-        sparse_step("adamw")
-    assert sparse_step(name) == [1, 0.5, 1]
-
-
-def test_momentum_takes_sparse_gradients():
-    assert sparse_step("sgd", momentum=0.5) == [1, 0.25, 1]
+@pytest.mark.parametrize(
+    "config",
+    [
+        *(OptimizerConfig(name, 0.5) for name in ("adadelta", "adagrad", "adamw", "sgd")),
+        OptimizerConfig("adagrad", 0.5, weight_decay=0.1),
+        OptimizerConfig("sgd", 0.5, weight_decay=0.1),
+        OptimizerConfig("sgd", 0.5, momentum=0.9),
+    ],
+    ids=str,
+)
+def test_sparse_gradients_train_as_dense_ones_do(config):
+    weights = []
+    for sparse in False, True:
+        table = nn.Embedding.from_pretrained(torch.ones(4, 2), freeze=False, sparse=sparse)
+        optimizer = config.build([table.weight], fused=True)
+        for rows in [1, 1, 2], [3], [2, 1]:
+            table(torch.tensor(rows)).square().sum().backward()
+            optimizer.step()
+        weights.append(table.weight)
+    torch.testing.assert_close(*weights)
 
 
 def test_no_optimiser_imports_torchs_compiler():
