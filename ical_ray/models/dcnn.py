@@ -11,7 +11,6 @@ from torch.nn import functional as F
 from ical_ray.models.dropout import Dropout
 from ical_ray.models.length_groups import encode_by_length
 from ical_ray.models.limits import require_positive
-from ical_ray.models.linear import linear
 from ical_ray.models.words import TextBackbone, Words, WordTable, lengths_of
 
 
@@ -109,7 +108,7 @@ def _dense_conv(layer: nn.Conv1d, signal: Tensor) -> Tensor:
     """Each column meets every tap at once, and a tap's responses are then shifted to its windows."""
     maps, _, window = layer.weight.shape
     taps = layer.weight.permute(2, 0, 1).flatten(0, 1)
-    products = linear(signal.transpose(1, 2), taps).split(maps, dim=2)  # (B, T, maps) for each tap
+    products = F.linear(signal.transpose(1, 2), taps).split(maps, dim=2)  # (B, T, maps) for each tap
     shifted = (F.pad(product, (0, 0, window - 1 - tap, tap)) for tap, product in enumerate(products))
     assert layer.bias is not None
     return sum(shifted, layer.bias).transpose(1, 2)

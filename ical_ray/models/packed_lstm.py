@@ -11,7 +11,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ical_ray.models.linear import linear
 from ical_ray.models.reserved import PAD
 from ical_ray.models.words import lengths_of
 
@@ -25,7 +24,7 @@ def last_states(lstm: nn.LSTM, rows: Tensor, tokens: Tensor) -> Tensor:
         tokens: (B, T), the texts as indices into `rows`.
     """
     input_weight, hidden_weight, input_bias, hidden_bias = lstm.parameters()
-    word_gates = linear(rows, input_weight, input_bias + hidden_bias)
+    word_gates = F.linear(rows, input_weight, input_bias + hidden_bias)
     order = lengths_of(tokens).argsort(descending=True, stable=True)
     by_step = tokens[order].T
     is_word = by_step != PAD
@@ -92,7 +91,7 @@ class _Recurrence(torch.autograd.Function):
             cell_gradient.mul_(step_f)
             torch.mm(step_gradient, weight, out=state_gradient)
 
-        weight_gradient = linear(gates_gradient[first_step:].T, states.index_select(0, previous).T)
+        weight_gradient = gates_gradient[first_step:].T @ states.index_select(0, previous)
         words_gradient = gates.new_zeros(ctx.distinct_words, len(weight)).index_add_(0, words, gates_gradient)
         return words_gradient, weight_gradient, None, None
 
