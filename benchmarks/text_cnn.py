@@ -14,7 +14,6 @@ from benchmarks.sentences import data_argument, load, stepper
 from benchmarks.timing import machine, median_seconds, verdict
 from ical_ray.data.builtin.sentence_sets import SETS
 from ical_ray.losses import ical_penalty
-from ical_ray.models.dropout import Dropout
 from ical_ray.models.reserved import FIRST_WORD
 from ical_ray.runs.learners import build_learner
 from ical_ray.training.group import Group
@@ -32,7 +31,7 @@ class PlainCNN(nn.Module):
         self.embedding = nn.Embedding(words, dim, padding_idx=0)
         nn.init.uniform_(self.embedding.weight[1:], -0.25, 0.25)
         self.convolutions = nn.ModuleList(nn.Conv1d(dim, maps, width) for width in (3, 4, 5))
-        self.dropout = Dropout(dropout)  # torch's would drop other features
+        self.dropout = nn.Dropout(dropout)
         self.head = nn.Linear(3 * maps, classes)
 
     def forward(self, tokens: Tensor) -> Tensor:

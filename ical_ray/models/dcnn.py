@@ -43,7 +43,7 @@ class DCNN(TextBackbone):
         self.layers = nn.ModuleList(make_layers(self.words.dim, windows, maps))
         self.windows = tuple(windows)
         self.k_top = k_top
-        self.dropout = Dropout(dropout)
+        self.dropout = nn.Dropout(dropout)
         self.width = cast(nn.Conv1d, self.layers[-1]).out_channels * k_top
 
     def plain_forward(self, tokens: Tensor) -> Tensor:

@@ -1,4 +1,7 @@
-"""Dropout that is six times as fast as torch's on a CPU, where torch draws a double for each element."""
+"""Dropout that is six times as fast as torch's on a CPU, where torch draws a double for each element.
+
+It draws other masks than torch's. So the word networks, whose stored runs resume with the same masks, keep torch's.
+"""
 
 import torch
 from torch import Tensor, nn

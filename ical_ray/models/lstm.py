@@ -3,7 +3,6 @@
 import torch
 from torch import Tensor, nn
 
-from ical_ray.models.dropout import Dropout
 from ical_ray.models.limits import require_positive
 from ical_ray.models.packed_lstm import last_states
 from ical_ray.models.words import TextBackbone, Words, WordTable, lengths_of
@@ -19,7 +18,7 @@ class LSTM(TextBackbone):
         require_positive(dim=dim, hidden=hidden)
         self.words = WordTable(words, dim, default_dim=300, spread=0.05)
         self.lstm = nn.LSTM(self.words.dim, hidden, batch_first=True)
-        self.dropout = Dropout(dropout)
+        self.dropout = nn.Dropout(dropout)
         self.width = self.directions * hidden
 
     def plain_forward(self, tokens: Tensor) -> Tensor:

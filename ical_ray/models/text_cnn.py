@@ -6,7 +6,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ical_ray.models.dropout import Dropout
 from ical_ray.models.limits import require_positive
 from ical_ray.models.reserved import PAD
 from ical_ray.models.window_max import window_max
@@ -38,7 +37,7 @@ class TextCNN(TextBackbone):
             bound = (len(filters) * self.words.dim) ** -0.5  # as nn.Conv1d starts
             nn.init.uniform_(filters, -bound, bound)
         self.bias = nn.Parameter(torch.zeros(self.width))
-        self.dropout = Dropout(dropout)
+        self.dropout = nn.Dropout(dropout)
 
     def plain_forward(self, tokens: Tensor) -> Tensor:
         padded = F.pad(tokens, (self.margin, self.margin), value=PAD)

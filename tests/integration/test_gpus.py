@@ -170,7 +170,7 @@ def features_of(keys, use_gpu):
 
 def test_images_reach_the_gpu_decoded_and_give_the_cpus_features(on_gpu, frozen_images, tmp_path):
     found, card = on_gpu(features_of, frozen_images | {"storage": str(tmp_path / "gpu")}, True)
-    assert card.blocks == [["row", "input", "decoded"]]
+    assert card.blocks == 2 * [["row", "input", "decoded"]]
     _, expected = prepare_locally(frozen_images | {"storage": tmp_path / "cpu"})
     np.testing.assert_allclose(found, expected.arrays["inputs"], atol=1e-5)
 
