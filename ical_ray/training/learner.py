@@ -128,6 +128,8 @@ class Learner:
         self.optimizers.after_forward()
         self.objective.backward(loss)
         self.optimizers.step(rate_factor * self.schedule(done))
+        # Autocast keeps its rounded copies of the weights until the outermost of its blocks ends, even a disabled one.
+        torch.clear_autocast_cache()
         if self.max_norm:
             with torch.no_grad():
                 self.model.head.weight.renorm_(p=2, dim=0, maxnorm=self.max_norm)

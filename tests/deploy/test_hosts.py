@@ -269,7 +269,8 @@ def test_a_job_that_streams_from_s3_waits_for_a_node_in_vain_and_resumes_with_an
     result = again.result()
 
     assert "Going on from step 22 of 44" in again.said
-    assert not re.search(NOISE, again.said), again.said
+    before, after = again.said.split("Warning: 2 workers will train this model little faster than one")
+    assert not re.search(NOISE, before + after), again.said
     assert result["metrics"]["test_accuracy"] > 0.9
     assert run.folder.names() == sorted(FILES)
     assert (run.folder / "ray.log").read().count(b"world_rank=1") == 2

@@ -9,7 +9,7 @@ from torch.nn import functional as F
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.checkpoint import checkpoint
 
-from ical_ray.models.classifier import Classifier, Head
+from ical_ray.models.classifier import CachedFeatures, Classifier, Head
 from ical_ray.models.pixels import LayeredBackbone, Pixels, global_mean
 from ical_ray.models.registry import factory_of
 from ical_ray.pipelines.hcp.model import HypothesisClassifier, Scenes, Settings
@@ -189,3 +189,19 @@ def test_torchscript_trains_in_float32_on_a_cpu(tmp_path, monkeypatch):
     keys = {"data.name": "digits", "model.name": "py:scripted:net", "train.precision": "bfloat16"}
     resolved, data = prepare_locally(keys)
     assert not build_learner(resolved.job, data, Group()).objective.in_bfloat16
+
+
+def test_steps_within_a_disabled_autocast_meet_the_updated_weights():
+    """The local backend puts such a block around a whole run."""
+
+    def losses():
+        torch.manual_seed(0)
+        model = Classifier(CachedFeatures(8), Head(8, 2))
+        model.neck = nn.Linear(8, 8)
+        learner = Learner(Objective(model, SOFTMAX, bfloat16=True), SGD, Group())
+        batch = Batch(torch.randn(4, 8), torch.tensor([0, 1, 0, 1]), 4)
+        return [learner.step(batch).item() for _ in range(4)]
+
+    with torch.autocast("cpu", enabled=False):
+        within = losses()
+    assert within == losses()
