@@ -144,7 +144,9 @@ def test_trials_that_hold_every_core_stream_from_s3_and_leave_the_working_direct
     script = with_more(COMPARE, "scaling.stream_above_mb=0 train.epochs=2 --json")
     job = cluster.run(f"{EXPORTS}cd work\n{script}")
     result = job.result()
-    assert "[4/4] py:examples.focal:Focal" in job.said
+    ended = re.findall(r"^\[(\d)/4\] (softmax|py:examples.focal:Focal)", job.said, re.MULTILINE)
+    assert [count for count, _ in ended] == ["1", "2", "3", "4"], job.said
+    assert sorted(loss for _, loss in ended) == ["py:examples.focal:Focal"] * 2 + ["softmax"] * 2
     assert not re.search(NOISE, job.said), job.said
     assert [(arm["status"], arm["mean"] > 0.8) for arm in result["arms"]] == [("finished", True)] * 2
     assert Study(locate(result["run_dir"])).findings()["arms"] == result["arms"]
@@ -207,8 +209,12 @@ def test_commands_that_fail_give_their_status_and_fail_the_job(cluster):
 
 def test_a_caller_who_is_connected_through_ray_client_is_told_to_submit_a_job(cluster):
     program = "import ical_ray, ray; ray.init('ray://127.0.0.1:10001'); ical_ray.train({'data.name': 'digits'})"
-    caller = cluster.run(EXPORTS + shlex.join(["python", "-c", program]))
-    assert caller.process.wait(400) == 1
+    # Ray's proxy forks beside gRPC's threads, which kills about one server in 15: ray-project/ray#63202.
+    for _ in range(5):
+        caller = cluster.run(EXPORTS + shlex.join(["python", "-c", program]))
+        assert caller.process.wait(400) == 1
+        if "Starting Ray client server failed" not in caller.said:
+            break
     assert re.search(r"JobError: This process is connected through Ray Client.*ray job submit", caller.said), (
         caller.said
     )
