@@ -255,7 +255,7 @@ class Train(Section):
     compile: bool = False
     """Run an image backbone through `torch.compile`."""
     fast: bool = True
-    """Use the fast path, which gives the plain form's result up to rounding. Off, `auto` precision is `float32`."""
+    """The fast path changes only rounding and an encoder's dropout masks. Off, `auto` precision is `float32`."""
     max_failures: NonNegativeInt = 2
     """Restarts allowed after a worker fails."""
     checkpoint_minutes: PositiveFloat = 10.0

@@ -1,6 +1,7 @@
 """Dropout that is six times as fast as torch's on a CPU, where torch draws a double for each element.
 
-It draws other masks than torch's. So the word networks, whose stored runs resume with the same masks, keep torch's.
+It draws other masks than torch's. So the word networks keep torch's wherever a run of format 1 has dropout, and such a
+run resumes with the same masks.
 """
 
 import torch

@@ -102,20 +102,22 @@ class Adagrad(_Fusable):
     def update(self, gradients: Mapping[Tensor, Tensor], learning_rate: float) -> None:
         has_sparse = _has_sparse(gradients)
         has_complex = any(parameter.is_complex() for parameter in gradients)
-        adagrad(
-            params=list(gradients),
-            grads=list(gradients.values()),
-            state_sums=self._states(gradients, "sum"),
-            state_steps=self._states(gradients, "step"),
-            fused=(self.fused and not has_sparse and not has_complex) or None,  # None lets torch choose the rest
-            has_sparse_grad=has_sparse,
-            has_complex=has_complex,
-            lr=learning_rate,
-            weight_decay=self.weight_decay,
-            lr_decay=0.0,
-            eps=ADAGRAD_EPS,
-            maximize=False,
-        )
+        # Left unsaid, torch warns that it does not check the sparse tensors which it makes itself.
+        with torch.sparse.check_sparse_tensor_invariants(enable=False):
+            adagrad(
+                params=list(gradients),
+                grads=list(gradients.values()),
+                state_sums=self._states(gradients, "sum"),
+                state_steps=self._states(gradients, "step"),
+                fused=(self.fused and not has_sparse and not has_complex) or None,  # None lets torch choose the rest
+                has_sparse_grad=has_sparse,
+                has_complex=has_complex,
+                lr=learning_rate,
+                weight_decay=self.weight_decay,
+                lr_decay=0.0,
+                eps=ADAGRAD_EPS,
+                maximize=False,
+            )
 
 
 def adagrad_rows(weights: Tensor, gradient: Tensor, sums: Tensor, learning_rate: float) -> None:

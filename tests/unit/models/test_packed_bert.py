@@ -4,7 +4,11 @@ from torch import nn
 from transformers import AutoConfig
 
 from ical_ray.models import encoders, packed_bert
+from ical_ray.models.classifier import Classifier, Head
 from ical_ray.models.encoders import Architecture, Encoder
+from ical_ray.training.group import Group
+from ical_ray.training.learner import Learner, Objective
+from tests.support.learners import SGD, SOFTMAX
 
 SIZES = {"vocab_size": 30, "hidden_size": 8, "num_hidden_layers": 3, "num_attention_heads": 2, "intermediate_size": 12}
 LENGTHS = torch.tensor([5, 0, 9, 5, 1, 14, 2, 2, 5])
@@ -65,6 +69,26 @@ def test_a_sparse_gradient_of_the_words_is_the_dense_one():
     (sparse,) = torch.autograd.grad(encoder(texts()).sin().sum(), table)
     assert sparse.is_sparse
     torch.testing.assert_close(sparse.to_dense(), dense)
+
+
+def test_bfloat16_moves_the_features_and_the_gradients_by_rounding_alone():
+    encoder = encoder_of("bert", poolings=("mean",)).train()
+    table = encoder.network.embeddings.word_embeddings.weight
+    results = []
+    for rounds in True, False:
+        with torch.autocast("cpu", torch.bfloat16, enabled=rounds):
+            features = encoder(texts()).float()
+        results.append([features, *torch.autograd.grad(features.sin().sum(), table)])
+    for rounded, exact in zip(*results, strict=True):
+        assert 0 < (rounded - exact).norm() / exact.norm() < 0.1
+
+
+@pytest.mark.parametrize("fast", [True, False])
+def test_a_learner_asks_for_sparse_gradients_on_the_fast_path(fast):
+    encoder = encoder_of("bert")
+    Learner(Objective(Classifier(encoder, Head(encoder.width, 2)), SOFTMAX), SGD, Group(), fast=fast)
+    encoder(texts()).sum().backward()
+    assert encoder.network.embeddings.word_embeddings.weight.grad.is_sparse is fast
 
 
 def test_a_bert_that_is_a_decoder_keeps_its_own_mask():

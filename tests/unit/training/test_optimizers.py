@@ -63,6 +63,18 @@ def test_sparse_gradients_train_as_dense_ones_do(config):
     torch.testing.assert_close(*weights)
 
 
+def test_adagrad_takes_a_sparse_gradient_without_a_warning():
+    script = """
+import torch
+from ical_ray.training.optimizers import OptimizerConfig
+table = torch.nn.Embedding(4, 2, sparse=True)
+table(torch.tensor([1, 1])).sum().backward()
+OptimizerConfig("adagrad", 0.1).build([table.weight], fused=True).step()
+"""
+    said = subprocess.run([sys.executable, "-c", script], check=True, capture_output=True, text=True)  # it warns once
+    assert said.stderr == ""
+
+
 def test_no_optimiser_imports_torchs_compiler():
     script = """
 import sys, torch
