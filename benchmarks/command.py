@@ -30,7 +30,8 @@ PHASES = {
 STUDY_PHASES = {
     "Imports, and reading the data": "Starting an embedded Ray",
     "Ray starts, and the rows are prepared": "Each trial trains on",
-    "The actors start, and run the trials": "100%",
+    "The actors start, and run a trial": "[1/10]",
+    "The other nine trials": "[10/10]",
 }
 LAST_PHASE = "The backend stops; the report, MLflow and the exit"
 

@@ -17,7 +17,7 @@ from ical_ray.runs.resolved_job import ResolvedJob
 # of Ray and of Ray Train. docs/performance.md has the measurements.
 TOKENISING_BYTES_FOR_RAY = 50 * 2**20
 # With fewer of a batch's cheap rows for each worker, a second one gains little or loses. Measured there too.
-CHEAP_ROWS_FOR_A_WORKER = 400
+CHEAP_ROWS_FOR_A_WORKER = 1600
 log = logging.getLogger(__name__)
 
 

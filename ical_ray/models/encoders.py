@@ -91,6 +91,7 @@ class Encoder(Backbone):
 
     def set_fast_path(self, enabled: bool) -> None:
         self.packs = enabled and packed_bert.can_pack(self.network.config)
+        self.may_convolve = not self.packs
         set_fast_linears(self.network, enabled)
 
     def use_sparse_gradients(self) -> None:

@@ -13,6 +13,8 @@ from torch.nn import functional as F
 
 # oneDNN compiles a kernel for each new shape, which a smaller product does not repay.
 MIN_MULTIPLICATIONS = 2**24
+# It also keeps each kernel. So a number of rows that changes with each batch is filled up to a multiple of this.
+ROW_MULTIPLE = 32
 
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -22,6 +24,13 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     rows = input.reshape(-1, input.shape[-1]).contiguous()
     bias = None if bias is None else bias.contiguous()
     return _Product.apply(rows, weight.contiguous(), bias).view(*input.shape[:-1], -1)
+
+
+def linear_of_any_rows(rows: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """Compute `linear` for rows (N, d) whose number changes with each batch."""
+    if not _pays(rows, weight):
+        return F.linear(rows, weight, bias)
+    return linear(F.pad(rows, (0, 0, 0, -len(rows) % ROW_MULTIPLE)), weight, bias)[: len(rows)]
 
 
 class Linear(nn.Linear):

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from ical_ray.models.linear import linear_of_any_rows
 from ical_ray.models.reserved import PAD
 from ical_ray.models.words import lengths_of
 
@@ -24,7 +25,7 @@ def last_states(lstm: nn.LSTM, rows: Tensor, tokens: Tensor) -> Tensor:
         tokens: (B, T), the texts as indices into `rows`.
     """
     input_weight, hidden_weight, input_bias, hidden_bias = lstm.parameters()
-    word_gates = F.linear(rows, input_weight, input_bias + hidden_bias)
+    word_gates = linear_of_any_rows(rows, input_weight, input_bias + hidden_bias)
     order = lengths_of(tokens).argsort(descending=True, stable=True)
     by_step = tokens[order].T
     is_word = by_step != PAD

@@ -72,7 +72,8 @@ class Objective(nn.Module):
             torch.autograd.backward(get_gradient_edge(loss), torch.ones_like(loss))
 
     def _convolution_guard(self, device: torch.device) -> AbstractContextManager[Any]:
-        return SafeConvolutions() if self.in_bfloat16 and device.type == "cpu" else nullcontext()
+        is_needed = self.in_bfloat16 and device.type == "cpu" and self.model.backbone.may_convolve
+        return SafeConvolutions() if is_needed else nullcontext()
 
 
 class Learner:

@@ -77,8 +77,8 @@ def test_a_study_preprocesses_on_ray_data_only_for_a_reason(tickets, tmp_path, m
     ("keys", "placement", "is_warned"),
     [
         ({"train.batch_size": 50}, Placement(2, False, 1), True),
-        ({"train.batch_size": 800}, Placement(4, False, 1), True),
-        ({"train.batch_size": 800}, Placement(2, False, 1), False),
+        ({"train.batch_size": 3200}, Placement(4, False, 1), True),
+        ({"train.batch_size": 3200}, Placement(2, False, 1), False),
         ({"train.batch_size": 50}, Placement(1, False, 2), False),
         ({"train.batch_size": 50}, Placement(2, True, 1), False),
     ],

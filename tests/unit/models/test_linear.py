@@ -35,6 +35,18 @@ def test_results_and_gradients_are_torchs(shape, outputs, has_bias, products):
     torch.testing.assert_close(ours, torchs, rtol=1e-4, atol=1e-4)
 
 
+@pytest.mark.parametrize("rows", [1, 32, 33])
+def test_rows_that_are_filled_up_give_torchs_results_and_gradients(rows, products):
+    torch.manual_seed(0)
+    arguments = [torch.randn(shape, requires_grad=True) for shape in [(rows, 7), (5, 7), (5,)]]
+    ours, torchs = (
+        (result, *torch.autograd.grad(result.sin().sum(), arguments))
+        for result in (linear.linear_of_any_rows(*arguments), F.linear(*arguments))
+    )
+    assert len(products) == 3
+    torch.testing.assert_close(ours, torchs, rtol=1e-4, atol=1e-4)
+
+
 def test_views_and_a_result_that_is_changed_in_place():
     torch.manual_seed(0)
     whole = torch.randn(40, 40, requires_grad=True)

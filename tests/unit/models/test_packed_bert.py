@@ -33,7 +33,7 @@ def texts():
 @pytest.mark.parametrize("tokens_in_a_pass", [4, 1024])
 def test_features_and_gradients_are_the_librarys(kind, training, tokens_in_a_pass, monkeypatch):
     monkeypatch.setitem(encoders.TOKENS_IN_A_PASS, "cpu", tokens_in_a_pass)
-    monkeypatch.setattr(packed_bert, "TOKEN_MULTIPLE", 5)
+    monkeypatch.setattr(packed_bert, "ROW_MULTIPLE", 5)
     encoder = encoder_of(kind).train(training)
     results = []
     for fast in True, False:
