@@ -18,7 +18,7 @@ class Backbone(nn.Module):
     scoring_rows = 256  # a batch that fits in memory when there is no gradient to keep
     rows_for_a_thread: int | None = None  # on a CPU, where a larger batch leaves the cache and is slower
     may_skip_parameters = False  # whether a pass may leave some without a gradient, which DDP must be told
-    may_convolve = True  # so that in bfloat16, each of its calls of torch must be looked at
+    may_convolve = True  # if so, bfloat16 on a CPU needs `SafeConvolutions`
 
     def set_fast_path(self, enabled: bool) -> None:
         """Prepare for training with or without the fast path. By default, that path is channels-last convolutions."""

@@ -1,4 +1,4 @@
-"""Self-attention on texts whose tokens are laid end to end, longest text first. For CPUs."""
+"""Self-attention on texts whose tokens are laid end to end. It is quickest if they are in order of length. For CPUs."""
 
 from collections.abc import Sequence
 from itertools import accumulate, groupby
@@ -7,9 +7,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+MOST_PADDING = 32  # tokens for a text. The scores grow with the square of its length.
+
 
 class ScoringAttention:
-    """Runs on each group of equally long texts, and so needs no mask."""
+    """Runs on each group of equally long texts, and so needs no mask. It leaves the dropout out."""
 
     def __init__(self, lengths: Sequence[int], heads: int) -> None:
         self.groups = [(len(list(texts)), length) for length, texts in groupby(lengths)]
@@ -39,36 +41,38 @@ class TrainingAttention:
         places = []
         is_real = []
         for starts, group_lengths in _groups_of_like_length(lengths):
-            positions = torch.arange(int(group_lengths.max()))
+            positions = torch.arange(int(group_lengths[0]))
             is_token = (positions < group_lengths[:, None]).repeat_interleave(heads, dim=0)
             tokens = starts[:, None] + positions.minimum(group_lengths[:, None] - 1)
             places.append((tokens[:, None] * heads + torch.arange(heads)[:, None]).flatten())
             is_real.append(is_token.flatten())
             self.masks.append(torch.where(is_token, 0.0, -torch.inf)[:, None])
-        # A row is one head's part of a token. These two lead from the packed rows to the padded ones, and back.
-        self.packed_rows = torch.cat(places)
+        # A row is one head's part of a token. Selecting these rows pads the texts, and packs them again.
+        self.to_padded = torch.cat(places)
         real_rows = torch.cat(is_real).nonzero().squeeze(1)
-        self.padded_rows = real_rows[self.packed_rows[real_rows].argsort()]
+        self.to_packed = real_rows[self.to_padded[real_rows].argsort()]
 
     def __call__(self, projections: Sequence[Tensor], dropout: nn.Module) -> Tensor:
         """Return the attended values (N, d), from the N tokens' queries, keys and values."""
         tokens, width = projections[0].shape
         head_width = width // self.heads
         sizes = [mask.numel() for mask in self.masks]
-        padded = (each.view(-1, head_width).index_select(0, self.packed_rows).split(sizes) for each in projections)
+        padded = (each.view(-1, head_width).index_select(0, self.to_padded).split(sizes) for each in projections)
         results = []
         for mask, *parts in zip(self.masks, *padded, strict=True):
             query, key, value = (part.view(len(mask), -1, head_width) for part in parts)
             scores = torch.baddbmm(mask.to(query.dtype), query, key.mT, alpha=head_width**-0.5)
             results.append(torch.bmm(dropout(scores.softmax(dim=-1)), value).flatten(0, 1))
-        return torch.cat(results).index_select(0, self.padded_rows).view(tokens, width)
+        return torch.cat(results).index_select(0, self.to_packed).view(tokens, width)
 
 
 def _groups_of_like_length(lengths: Sequence[int]) -> list[tuple[Tensor, ...]]:
-    """Return each group's starts and lengths. No text is padded by more than its own length."""
+    """Return each group's starts and lengths. Its first text is its longest, and at most twice as long as any."""
     groups: list[list[tuple[int, int]]] = []
+    longest = 0  # in the last group
     for start, length in zip(accumulate(lengths, initial=0), lengths, strict=False):
-        if not groups or not length <= groups[-1][0][1] <= 2 * length:
+        if not 0 <= longest - length <= min(length, MOST_PADDING):
             groups.append([])
+            longest = length
         groups[-1].append((start, length))
     return [torch.tensor(group).unbind(dim=1) for group in groups]

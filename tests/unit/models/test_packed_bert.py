@@ -6,6 +6,7 @@ from transformers import AutoConfig
 from ical_ray.models import encoders, packed_bert
 from ical_ray.models.classifier import Classifier, Head
 from ical_ray.models.encoders import Architecture, Encoder
+from ical_ray.models.packed_attention import TrainingAttention
 from ical_ray.training.group import Group
 from ical_ray.training.learner import Learner, Objective
 from tests.support.learners import SGD, SOFTMAX
@@ -54,8 +55,13 @@ def test_training_passes_through_every_dropout_of_the_library():
     encoder = encoder_of("bert", dropout=0.1).train()
     dropouts = {layer for layer in encoder.modules() if isinstance(layer, nn.Dropout)}
     dropping = set()
+
+    def note(layer, inputs, output):
+        if ((output == 0) & (inputs[0] != 0)).any():
+            dropping.add(layer)
+
     for layer in dropouts:
-        layer.register_forward_hook(lambda layer, _, output: dropping.add(layer) if (output == 0).any() else None)
+        layer.register_forward_hook(note)
     encoder(texts())
     assert len(dropouts) == 1 + 3 * SIZES["num_hidden_layers"]
     assert dropping == dropouts
@@ -89,6 +95,19 @@ def test_a_learner_asks_for_sparse_gradients_on_the_fast_path(fast):
     Learner(Objective(Classifier(encoder, Head(encoder.width, 2)), SOFTMAX), SGD, Group(), fast=fast)
     encoder(texts()).sum().backward()
     assert encoder.network.embeddings.word_embeddings.weight.grad.is_sparse is fast
+
+
+def test_only_a_packed_encoder_goes_without_the_guard_on_convolutions():
+    encoder = encoder_of("bert")
+    assert not encoder.may_convolve
+    encoder.set_fast_path(False)
+    assert encoder.may_convolve
+    assert encoder_of("convbert", embedding_size=8).may_convolve
+
+
+def test_long_texts_are_padded_little_in_training():
+    masks = TrainingAttention([512, 500, 256, 40, 20, 19, 25], heads=1).masks
+    assert [(len(mask), mask.shape[-1]) for mask in masks] == [(2, 512), (1, 256), (2, 40), (1, 19), (1, 25)]
 
 
 def test_a_bert_that_is_a_decoder_keeps_its_own_mask():
