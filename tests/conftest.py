@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import samples
+from tests.support.startup import sitecustomize
 
 TIERS_WITHOUT_RAY = ("unit", "integration")
 
@@ -35,6 +36,8 @@ def pytest_configure(config):
         GOOGLE_APPLICATION_CREDENTIALS=os.devnull,  # or a client that wants some asks the metadata server
         HF_HUB_OFFLINE="1",
     )
+    python_path = [str(Path(sitecustomize.__file__).parent), os.environ.get("PYTHONPATH")]
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, python_path))
     for name in "RAY_ADDRESS", "MLFLOW_TRACKING_URI", "ICAL_TEXT_MIRROR":
         os.environ.pop(name, None)
     if hasattr(config, "workerinput"):  # one of several processes, whose threads would spin on each other's cores

@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import os
 from dataclasses import replace
 
 import numpy as np
@@ -34,7 +35,7 @@ def disconnected():
 def cluster():
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CUDA_VISIBLE_DEVICES", "99")  # so that a real card does not work either
-        patch.setenv("PYTHONPATH", str(ROOT))
+        patch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
         head = {"num_cpus": 2, "num_gpus": 1, "include_dashboard": False}
         cluster = Cluster(initialize_head=True, head_node_args=head)
         ray.init(address=cluster.address, runtime_env=mock_gpu_node.RUNTIME_ENV)

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from tests.support.commands import ROOT, Command
 from tests.support.hosts import HOME
+from tests.support.startup import sitecustomize
 
 MANUAL = (ROOT / "docs/clusters.md").read_text()
 START, JOIN, SUBMIT, INSTALL = re.findall(r"```sh\n(.*?)```", MANUAL, re.DOTALL)[:4]
@@ -50,6 +51,7 @@ class Cluster:
         self.variables = {name: os.environ[name] for name in SWITCHES} | variables
         self.variables |= {"HOME": HOME, "PATH": f"{ENVIRONMENT}/bin:{os.environ['PATH']}", "PYTHONUNBUFFERED": "1"}
         self.variables |= {"PIP_NO_INDEX": "1", "PIP_NO_BUILD_ISOLATION": "0"}
+        self.variables["PYTHONPATH"] = str(Path(sitecustomize.__file__).parent)
         self.head = self._boot("head")
         self.nodes = {}
         # Ray would look for its address on a route to the internet.
