@@ -279,7 +279,7 @@ def test_a_job_that_streams_from_s3_waits_for_a_node_in_vain_and_resumes_with_an
     assert not re.search(NOISE, before + after), again.said
     assert result["metrics"]["test_accuracy"] > 0.9
     assert run.folder.names() == sorted(FILES)
-    assert (run.folder / "ray.log").read().count(b"world_rank=1") == 2
+    assert (run.folder / "ray.log").read().count(b"Started training worker group of size 2") == 2  # one by each job
     check_tracked_once(result)
     assert "model.json" in {file.path for file in MlflowClient(result["tracking_uri"]).list_artifacts(result["run_id"])}
     listed = {run["name"]: run for run in ical_ray.list_runs({"storage": STORAGE})["runs"]}[result["name"]]
