@@ -4,6 +4,8 @@ import logging
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from http import HTTPStatus
+from pathlib import Path
 from typing import TypeVar
 
 from ical_ray.errors import JobError
@@ -24,6 +26,23 @@ def answers(repository: str) -> bool:
     except JobError:
         return False
     return True
+
+
+def download_file(repository: str, name: str) -> Path | None:
+    """Put one file in the hub's cache and return where it lies, or None if the repository has no such file."""
+    from huggingface_hub import hf_hub_download
+    from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError, RemoteEntryNotFoundError
+
+    try:
+        return Path(hf_hub_download(repository, name))
+    except RemoteEntryNotFoundError:
+        return None
+    except LocalEntryNotFoundError as error:
+        # A mirror's 404 may lack the hub's own error code, and the client then reports a failed connection.
+        cause = error.__cause__
+        if isinstance(cause, HfHubHTTPError) and cause.response.status_code == HTTPStatus.NOT_FOUND:
+            return None
+        raise
 
 
 def download_model(repository: str, seconds: float) -> None:

@@ -2,7 +2,6 @@
 
 import json
 import sys
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -45,17 +44,14 @@ class EncoderFiles:
         """Return where a file lies, after downloading it if need be. None if there is none, or it cannot be had."""
         if self.is_folder:
             return Path(self.source, name) if Path(self.source, name).is_file() else None
-        from huggingface_hub import hf_hub_download, try_to_load_from_cache
-        from huggingface_hub.errors import RemoteEntryNotFoundError
+        from huggingface_hub import try_to_load_from_cache
 
         cached = try_to_load_from_cache(self.source, name)
         if cached is not None:  # the cache also notes which files do not exist
             return Path(cached) if isinstance(cached, str) else None
         if self.hub_answers:
-            with suppress(RemoteEntryNotFoundError):
-                return Path(hf_hub_download(self.source, name))
-        else:
-            self.unanswered.append(name)
+            return hub.download_file(self.source, name)
+        self.unanswered.append(name)
         return None
 
     def json(self, name: str) -> Any:
