@@ -41,7 +41,9 @@ def download_file(repository: str, name: str) -> Path | None:
         # A mirror's 404 may lack the hub's own error code, and the client then reports a failed connection.
         cause = error.__cause__
         if isinstance(cause, HfHubHTTPError) and cause.response.status_code == HTTPStatus.NOT_FOUND:
-            return None
+            was_redirected = not cause.response.url.path.endswith(f"/{name}")  # and so the file exists
+            if not was_redirected:
+                return None
         raise
 
 

@@ -164,13 +164,10 @@ def _lengths(tokens: Tensor) -> Tensor:
     return (tokens >= 0).sum(dim=1).clamp(min=1)
 
 
-def fetch(name: str) -> Pretrained:
-    """Load an encoder from a folder or the hub. The cache comes first: a hub that is out of reach takes minutes."""
+def fetch(name: str, local_files_only: bool) -> Pretrained:
+    """Load an encoder from a folder, the hub's cache or the hub."""
     with _quietly():
-        try:
-            return _load(name, local_files_only=True)
-        except (OSError, ValueError):
-            return _load(name, local_files_only=False)
+        return _load(name, local_files_only)
 
 
 def _load(name: str, local_files_only: bool) -> Pretrained:

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from ical_ray.errors import JobError
+from ical_ray.io import hub
 from ical_ray.models import encoders
 from ical_ray.models.pretrained import Pretrained
 from ical_ray.models.sentence_embedding import POOLINGS
@@ -25,6 +26,14 @@ _POOLING_FLAGS = {
     "pooling_mode_weightedmean_tokens": "weightedmean",
     "pooling_mode_lasttoken": "lasttoken",
 }
+# An encoder loads without any one of these, but then as another model.
+_OPTIONAL_FILES = (
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "added_tokens.json",
+    "modules.json",
+)
 log = logging.getLogger(__name__)
 
 
@@ -32,7 +41,7 @@ def fetch(source: str, own_modules: bool = True) -> Pretrained:
     """Load the encoder in a folder or a repository of the hub."""
     if Path(source).is_absolute() and not Path(source, "config.json").is_file():
         raise OSError("that is no folder with a config.json")
-    pretrained = encoders.fetch(source)
+    pretrained = _transformer(source)
     if not own_modules:
         return pretrained
     files = EncoderFiles(source)
@@ -40,8 +49,33 @@ def fetch(source: str, own_modules: bool = True) -> Pretrained:
     if modules:
         return _with_modules(pretrained, files, modules)
     if files.unanswered:
-        log.info("The hub cannot be asked whether %s has a pooling of its own, so the mean is taken", source)
+        log.warning("The hub cannot be asked whether %s has a pooling of its own, so the mean is taken", source)
     return pretrained
+
+
+def _transformer(source: str) -> Pretrained:
+    """The cache comes first: a hub that is out of reach takes minutes."""
+    try:
+        return encoders.fetch(source, local_files_only=True)
+    except (OSError, ValueError):
+        if Path(source).is_dir():
+            raise
+    _download_optional_files(source)
+    return encoders.fetch(source, local_files_only=False)
+
+
+def _download_optional_files(repository: str) -> None:
+    """Get these before the weights, which mark a cached model as complete.
+
+    `transformers` takes a file that it fails to download for one that does not exist.
+    """
+    from huggingface_hub import try_to_load_from_cache
+    from transformers.utils import cached_file
+
+    cached_file(repository, "config.json")  # its errors say whether a repository is unknown, private or gated
+    for name in _OPTIONAL_FILES:
+        if try_to_load_from_cache(repository, name) is None:
+            hub.download_file(repository, name)
 
 
 def _with_modules(pretrained: Pretrained, files: EncoderFiles, modules: list[dict[str, Any]]) -> Pretrained:
@@ -60,6 +94,7 @@ def _with_modules(pretrained: Pretrained, files: EncoderFiles, modules: list[dic
         if kind != "Normalize":
             state = _module_weights(files, module["path"])
             weights |= {f"embedding.layers.{number}.{name}": tensor.float() for name, tensor in state.items()}
+    files.require_answer("sentence_bert_config.json")
     lowers_case = files.json("sentence_bert_config.json").get("do_lower_case")
     return replace(
         pretrained,
@@ -84,20 +119,22 @@ def _module_file(files: EncoderFiles, folder: str, name: str) -> Path | None:
     return files.path(str(path))
 
 
+def _required_file(files: EncoderFiles, folder: str, name: str, what: str) -> Path:
+    path = _module_file(files, folder, name)
+    if path:
+        return path
+    raise OSError(f"the cache lacks {what}, and the hub does not answer" if files.unanswered else f"it lacks {what}")
+
+
 def _module_config(files: EncoderFiles, folder: str) -> dict[str, Any]:
-    path = _module_file(files, folder, "config.json")
-    if not path:
-        raise OSError(f"it lacks {folder}/config.json")
-    return json.loads(path.read_bytes())
+    return json.loads(_required_file(files, folder, "config.json", f"{folder}/config.json").read_bytes())
 
 
 def _module_weights(files: EncoderFiles, folder: str) -> dict[str, Tensor]:
     path = _module_file(files, folder, "model.safetensors")
     if path:
         return safetensors.torch.load_file(path)
-    path = _module_file(files, folder, "pytorch_model.bin")
-    if not path:
-        raise OSError(f"it lacks the weights of {folder}")
+    path = _required_file(files, folder, "pytorch_model.bin", f"the weights of {folder}")
     return torch.load(path, map_location="cpu", weights_only=True)
 
 

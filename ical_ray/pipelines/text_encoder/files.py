@@ -54,6 +54,11 @@ class EncoderFiles:
         self.unanswered.append(name)
         return None
 
+    def require_answer(self, name: str) -> None:
+        """Raise `OSError` unless it is known whether the file exists."""
+        if not self.path(name) and name in self.unanswered:
+            raise OSError(f"its {name} is not in the cache, and the hub does not answer")
+
     def json(self, name: str) -> Any:
         """Return a JSON file's content, or an empty mapping if there is no such file."""
         path = self.path(name)
